@@ -1,0 +1,68 @@
+# `make` builds build/graphlathe and build/graphlathed. `make help` lists the other targets.
+VERSION := 0.1.0
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+MAKEFLAGS += --no-print-directory --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
+
+ifdef SANITIZE
+BUILD ?= build/sanitized
+CFLAGS ?= -O1 -g1
+FLAVOUR := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -Werror
+else
+BUILD ?= build
+CFLAGS ?= -O2 -g1
+endif
+
+include mk/dependencies.mk
+
+WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
+            -Wno-unused-parameter -Wno-missing-field-initializers
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DGRAPHLATHE_VERSION='"$(VERSION)"' -I. -I$(BUILD)/generated $(LIBRARY_CFLAGS)
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fopenmp -fno-math-errno -ffp-contract=off $(CFLAGS) $(FLAVOUR) -MMD -MP
+LINK = $(CC) -fopenmp $(FLAVOUR) $(LDFLAGS) -Wl,--as-needed
+
+sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c' -not -path '*/node_modules/*'))
+objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(patsubst $(BUILD)/%,%,$(1)))
+
+PROTOS := $(sort $(shell find core -name '*.proto'))
+PROTO_SOURCES := $(PROTOS:%.proto=$(BUILD)/generated/%.pb-c.c)
+RULES := $(sort $(wildcard passes/rules/*.rules))
+
+LIBRARY_OBJECTS := $(call objects,$(call sources,core passes api) $(PROTO_SOURCES) generated/builtin_rule_files.c)
+TOOL_OBJECTS := $(call objects,$(call sources,server/cli server/worker))
+DAEMON_OBJECTS := $(call objects,$(call sources,server/daemon server/http server/jobs server/store))
+
+include $(filter-out mk/dependencies.mk,$(sort $(wildcard mk/*.mk)))
+
+.PHONY: all clean help
+all: $(BUILD)/graphlathe $(BUILD)/graphlathed ## build both programs; installs nothing
+
+$(BUILD)/graphlathe: $(TOOL_OBJECTS) $(BUILD)/libgraphlathe.a
+	@echo "link $@" && $(LINK) -o $@ $^ $(TOOL_LIBS)
+
+$(BUILD)/graphlathed: $(DAEMON_OBJECTS) $(BUILD)/libgraphlathe.a
+	@echo "link $@" && $(LINK) -o $@ $^ $(DAEMON_LIBS)
+
+$(BUILD)/libgraphlathe.a: $(LIBRARY_OBJECTS)
+	@rm -f $@ && $(AR) qcsT $@ $^
+
+$(BUILD)/objects/%.o: %.c | have-packages $(PROTO_SOURCES)
+	@mkdir -p $(@D) && echo "compile $<" && $(COMPILE) -c -o $@ $<
+
+$(BUILD)/objects/generated/%.o: $(BUILD)/generated/%.c | have-packages $(PROTO_SOURCES)
+	@mkdir -p $(@D) && $(COMPILE) -w -c -o $@ $<
+
+$(BUILD)/generated/%.pb-c.c: %.proto | have-packages
+	@mkdir -p $(BUILD)/generated && protoc-c --c_out=$(BUILD)/generated $<
+
+$(BUILD)/generated/builtin_rule_files.c: $(RULES) $(wildcard passes/rules) tools/embed
+	@mkdir -p $(@D) && tools/embed builtin_rule_files $(RULES) > $@
+
+clean: ## remove everything that was built
+	rm -rf build
+
+help: ## list the targets
+	@grep -hE '^[a-z-]+:.* ## ' $(MAKEFILE_LIST) | sed -E 's/:.* ## /\t/' | sort | expand -t 18
+
+-include $(shell find $(BUILD)/objects -name '*.d' 2>/dev/null)

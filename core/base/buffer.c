@@ -1,0 +1,113 @@
+#include "core/base/buffer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/base/file.h"
+
+enum { ALIGNMENT = 64, LASTING_HEAP_BYTES = 160 << 20, SMALLEST_SPILL = 256 << 10 };
+
+typedef enum { PASSING, LASTING, SPILLED } Home;
+
+typedef struct BufferPool {
+    Buffer *live;
+    size_t lasting_bytes;
+} BufferPool;
+
+/* Heap data follows its header in one allocation. */
+struct Buffer {
+    BufferPool *pool;
+    Buffer *previous, *next;
+    void *data;
+    size_t size;
+    void (*finish)(void *data, size_t size);
+    int references;
+    Home home;
+};
+
+static void destroy(Buffer *buffer) {
+    if (buffer->next) buffer->next->previous = buffer->previous;
+    *(buffer->previous ? &buffer->previous->next : &buffer->pool->live) = buffer->next;
+    if (buffer->home == SPILLED) munmap(buffer->data, buffer->size);
+    if (buffer->home == LASTING) buffer->pool->lasting_bytes -= buffer->size;
+    free(buffer);
+}
+
+static void drain(void *resource) {
+    BufferPool *pool = resource;
+    while (pool->live) destroy(pool->live);
+}
+
+static BufferPool *pool_of(Ctx *cx) {
+    if (!cx->buffers) {
+        cx->buffers = NEW(cx, BufferPool, 1);
+        ctx_defer(cx, drain, cx->buffers);
+    }
+    return cx->buffers;
+}
+
+Buffer *buffer_new(Ctx *cx, size_t size) {
+    BufferPool *pool = pool_of(cx);
+    Buffer *buffer = size > PTRDIFF_MAX / 2 ? NULL : malloc(sizeof *buffer + ALIGNMENT + size);
+    if (!buffer) {
+        fail(cx, E_MEMORY, "out of memory for a tensor of %zu bytes; give the job more, or use smaller shapes", size);
+        return NULL;
+    }
+    char *data = (char *)(buffer + 1);
+    data += -(uintptr_t)data % ALIGNMENT;
+    *buffer = (Buffer){.pool = pool, .next = pool->live, .data = data, .size = size, .references = 1};
+    if (pool->live) pool->live->previous = buffer;
+    return pool->live = buffer;
+}
+
+/* The space is reserved first: on a full disk, a write to the mapping would be a SIGBUS. */
+static void *map_scratch(Ctx *cx, size_t size) {
+    int fd = file_open_scratch(cx);
+    if (fd < 0) return NULL;
+    errno = posix_fallocate(fd, 0, (off_t)size);
+    void *data = errno ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (data == MAP_FAILED) error_from_errno(&cx->error, "cannot keep %zu bytes of weights in a scratch file", size);
+    close(fd);
+    return data == MAP_FAILED ? NULL : data;
+}
+
+static Buffer *buffer_new_spilled(Ctx *cx, size_t size) {
+    Buffer *buffer = buffer_new(cx, 0);
+    if (!buffer || !(buffer->data = map_scratch(cx, size))) {
+        buffer_release(buffer);
+        return NULL;
+    }
+    buffer->size = size;
+    buffer->home = SPILLED;
+    return buffer;
+}
+
+Buffer *buffer_new_lasting(Ctx *cx, size_t size) {
+    BufferPool *pool = pool_of(cx);
+    if (size >= SMALLEST_SPILL && pool->lasting_bytes + size > LASTING_HEAP_BYTES) return buffer_new_spilled(cx, size);
+    Buffer *buffer = buffer_new(cx, size);
+    if (!buffer) return NULL;
+    buffer->home = LASTING;
+    pool->lasting_bytes += size;
+    return buffer;
+}
+
+void *buffer_data(const Buffer *buffer) { return buffer->data; }
+
+Buffer *buffer_retain(Buffer *buffer) {
+    if (buffer) buffer->references++;
+    return buffer;
+}
+
+void buffer_release(Buffer *buffer) {
+    if (!buffer || --buffer->references > 0) return;
+    if (buffer->finish) buffer->finish(buffer->data, buffer->size);
+    destroy(buffer);
+}
+
+bool buffer_is_shared(const Buffer *buffer) { return !buffer || buffer->references > 1; }
+
+void buffer_on_release(Buffer *buffer, void (*finish)(void *data, size_t size)) { buffer->finish = finish; }

@@ -1,0 +1,20 @@
+/* Counted blocks for tensor data. The context frees those that are left when it closes. */
+#pragma once
+
+#include "core/base/ctx.h"
+
+typedef struct Buffer Buffer;
+
+/* Uninitialised, aligned to 64 bytes, with one reference. NULL with E_MEMORY when memory ends. */
+Buffer *buffer_new(Ctx *cx, size_t size);
+/* The same for data that stays, such as a rewritten weight. Once enough of those are on the heap, large ones go to a
+ * mapped scratch file, so that the heap follows the largest tensor and not the model. */
+Buffer *buffer_new_lasting(Ctx *cx, size_t size);
+
+void *buffer_data(const Buffer *buffer);
+/* These two accept NULL, which stands for borrowed memory. */
+Buffer *buffer_retain(Buffer *buffer);
+void buffer_release(Buffer *buffer);
+bool buffer_is_shared(const Buffer *buffer);
+/* Calls `finish(data, size)` when the last reference goes: a sequence releases its items this way. */
+void buffer_on_release(Buffer *buffer, void (*finish)(void *data, size_t size));

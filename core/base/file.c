@@ -1,0 +1,70 @@
+#include "core/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void unmap(void *resource) {
+    const Str *mapping = resource;
+    munmap((void *)mapping->data, mapping->size);
+}
+
+static bool map_descriptor(Ctx *cx, int fd, const char *path, Str *mapping) {
+    struct stat status;
+    if (fstat(fd, &status) != 0) return error_from_errno(&cx->error, "cannot read %s", path);
+    if (!S_ISREG(status.st_mode)) return fail(cx, E_USAGE, "%s is not a regular file", path);
+    *mapping = (Str){"", status.st_size};
+    if (mapping->size) mapping->data = mmap(NULL, mapping->size, PROT_READ, MAP_SHARED, fd, 0);
+    return mapping->data != MAP_FAILED || error_from_errno(&cx->error, "cannot map %s", path);
+}
+
+bool file_map(Ctx *cx, const char *path, Str *contents) {
+    Str *mapping = NEW(cx, Str, 1);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0) return fail(cx, E_USAGE, "cannot open %s: %s", path, strerror(errno));
+    bool mapped = map_descriptor(cx, fd, path, mapping);
+    close(fd);
+    if (!mapped) return false;
+    if (mapping->size) ctx_defer(cx, unmap, mapping);
+    *contents = *mapping;
+    return true;
+}
+
+static const char *scratch_dir(const Ctx *cx) {
+    const char *folder = cx->scratch_dir ? cx->scratch_dir : getenv("TMPDIR");
+    return folder && *folder ? folder : "/tmp";
+}
+
+int file_open_scratch(Ctx *cx) {
+    char *path = format(cx, "%s/.graphlathe-XXXXXX", scratch_dir(cx));
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        error_from_errno(&cx->error, "cannot make a scratch file in %s", scratch_dir(cx));
+    else
+        unlink(path);
+    return fd;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    return remove(path);
+}
+
+bool path_remove_all(const char *path) { return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0; }
+
+static void remove_folder(void *path) { path_remove_all(path); }
+
+const char *folder_make_temporary(Ctx *cx, const char *parent) {
+    if (!parent) parent = scratch_dir(cx);
+    char *path = format(cx, "%s/.graphlathe-XXXXXX", parent);
+    if (!mkdtemp(path)) {
+        error_from_errno(&cx->error, "cannot make a folder in %s", parent);
+        return NULL;
+    }
+    ctx_defer(cx, remove_folder, path);
+    return path;
+}

@@ -1,0 +1,13 @@
+/* Files whose lifetime is the context's. */
+#pragma once
+
+#include "core/base/text.h"
+
+/* Maps a regular file read-only until the context closes. A file that is missing is E_USAGE. */
+bool file_map(Ctx *cx, const char *path, Str *contents);
+/* A nameless file in the scratch folder, which the caller closes; -1 on failure. */
+int file_open_scratch(Ctx *cx);
+/* A new folder inside `parent` (NULL for the scratch folder), removed with its contents when the context closes. */
+const char *folder_make_temporary(Ctx *cx, const char *parent);
+/* Removes a file or a folder with all in it, following no links. */
+bool path_remove_all(const char *path);

@@ -1,0 +1,9 @@
+/* Every limit on what a model or a request may hold. docs/limits.md states them for users. */
+#pragma once
+
+#include <stdint.h>
+
+#define MAX_RANK 12
+#define MAX_TENSOR_BYTES (INT64_C(1) << 36)
+#define MAX_NODES 5000000
+#define MAX_GRAPH_DEPTH 32 /* subgraphs and function calls inside one another */

@@ -1,0 +1,43 @@
+# `make test` is the whole of CI. Each part also runs alone.
+
+VENV := .venv
+UNIT_OBJECTS := $(call objects,$(call sources,tests/unit))
+SANITIZED := build/sanitized
+
+.PHONY: test test-unit test-python lint format
+test: ## install what is missing, then run the linters and every test
+	@tools/packages install $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	@$(MAKE) all $(VENV)/ready
+	@$(MAKE) lint
+	@$(MAKE) SANITIZE=1 all test-unit
+	@$(MAKE) test-python
+
+test-unit: $(BUILD)/unit-tests ## Check suites and the text cases; CK_RUN_SUITE=NAME picks one
+	$(BUILD)/unit-tests
+
+$(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/libgraphlathe.a
+	@echo "link $@" && $(LINK) -o $@ $^ $(TOOL_LIBS) $(shell pkg-config --libs check 2>/dev/null)
+
+test-python: all $(VENV)/ready ## end-to-end and conformance tests against the real programs
+	$(VENV)/bin/pytest $(PYTEST_FLAGS)
+
+$(VENV)/ready: tests/requirements.txt
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
+C_FILES = $(sort $(shell find api core passes server tests -name '*.[ch]' -not -path '*/node_modules/*'))
+TIDY_STAMPS = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+
+lint: $(TIDY_STAMPS) $(VENV)/ready ## formatters and linters; warnings are errors
+	@clang-format --dry-run -Werror $(C_FILES)
+	@tools/check-layers
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+
+$(BUILD)/tidy/%.ok: %.c .clang-tidy $(BUILD)/objects/%.o
+	@mkdir -p $(@D) && echo "tidy $<" && { clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) > $@ 2>&1 || ! cat $@; }
+
+format: $(VENV)/ready ## rewrite the sources in the project's format
+	@clang-format -i $(C_FILES)
+	$(VENV)/bin/ruff format .
