@@ -85,14 +85,29 @@ static Buffer *buffer_new_spilled(Ctx *cx, size_t size) {
     return buffer;
 }
 
-Buffer *buffer_new_lasting(Ctx *cx, size_t size) {
-    BufferPool *pool = pool_of(cx);
-    if (size >= SMALLEST_SPILL && pool->lasting_bytes + size > LASTING_HEAP_BYTES) return buffer_new_spilled(cx, size);
-    Buffer *buffer = buffer_new(cx, size);
+static bool must_spill(const BufferPool *pool, size_t size) {
+    return size >= SMALLEST_SPILL && pool->lasting_bytes + size > LASTING_HEAP_BYTES;
+}
+
+static Buffer *count_as_lasting(Buffer *buffer) {
     if (!buffer) return NULL;
     buffer->home = LASTING;
-    pool->lasting_bytes += size;
+    buffer->pool->lasting_bytes += buffer->size;
     return buffer;
+}
+
+Buffer *buffer_new_lasting(Ctx *cx, size_t size) {
+    return must_spill(pool_of(cx), size) ? buffer_new_spilled(cx, size) : count_as_lasting(buffer_new(cx, size));
+}
+
+Buffer *buffer_settle(Ctx *cx, Buffer *buffer, void **data) {
+    if (!buffer || buffer->home != PASSING) return buffer;
+    if (!must_spill(buffer->pool, buffer->size) || buffer->finish) return count_as_lasting(buffer);
+    Buffer *spilled = buffer_new_spilled(cx, buffer->size);
+    if (spilled)
+        *data = (char *)memcpy(spilled->data, buffer->data, buffer->size) + ((char *)*data - (char *)buffer->data);
+    buffer_release(buffer);
+    return spilled;
 }
 
 void *buffer_data(const Buffer *buffer) { return buffer->data; }

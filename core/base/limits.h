@@ -7,3 +7,4 @@
 #define MAX_TENSOR_BYTES (INT64_C(1) << 36)
 #define MAX_NODES 5000000
 #define MAX_GRAPH_DEPTH 32 /* subgraphs and function calls inside one another */
+#define MAX_SEQUENCE_LENGTH 1000000

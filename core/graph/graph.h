@@ -1,0 +1,271 @@
+/* Model, Graph, Node and Value, with ONNX's semantics. Read the fields freely; only the calls here change structure.
+ *
+ *     Model -- graph --> Graph -- first --> Node <-> Node <-> ... Node       in an order that can run
+ *       |                  |                 | in[i], uses[i]      | out[i]
+ *   functions        inputs, weights         v                     v
+ *                    exit->in: the outputs  Value -- uses --> Use <-> Use    every reader, in subgraphs too
+ *
+ * A subgraph reads outer values by pointer. Whatever is called `source` is the reader's own record of an object, which
+ * lets the writer carry over what the graph does not model.
+ *
+ * A value keeps its name only while it keeps its contents. The verifier relies on that. */
+#pragma once
+
+#include "core/base/map.h"
+#include "core/graph/attr.h"
+#include "core/types/type.h"
+
+typedef struct OpDef OpDef;
+typedef struct Model Model;
+typedef struct Node Node;
+typedef struct Value Value;
+
+typedef VEC(Node *) Nodes;
+typedef VEC(Value *) Values;
+typedef VEC(Graph *) Graphs;
+
+typedef struct {
+    const char *key, *value;
+} Property;
+typedef VEC(Property) Properties;
+
+typedef struct {
+    const char *domain; /* "" for ONNX's own */
+    int version;
+} Opset;
+typedef VEC(Opset) Opsets;
+
+/* A type as the file states it. Inference trusts it only for inputs, and for outputs of unknown operators. */
+typedef struct {
+    Kind kind;
+    bool optional;
+    DType dtype;
+    int rank;
+    struct {
+        int64_t size;     /* -1 unless a number is given */
+        const char *name; /* or NULL */
+    } dims[MAX_RANK];
+    const void *source;
+} Declared;
+
+typedef struct Use {
+    Node *node;
+    int index;
+    struct Use *previous, *next;
+} Use;
+
+struct Value {
+    const char *name; /* NULL until a new value is named; "" for an output that its node omits */
+    int id;           /* below Model.value_count, for side tables */
+    Graph *graph;     /* NULL for a constant that nothing has read yet */
+    Node *producer;   /* NULL for inputs and weights */
+    int index;        /* among the producer's outputs */
+    bool is_input;    /* with a weight as well, that is only a default */
+    bool kept;        /* the user needs it to stay, under its name */
+    const Tensor *weight;
+    Use *uses;
+    int use_count, exit_count; /* all uses, and those as a graph's output */
+    Type type;
+    const Declared *declared;
+    const void *source;
+};
+
+/* Which rule made a node, and the names of the original nodes that it came from. */
+typedef struct {
+    const char *rule;
+    Names sources;
+} Origin;
+
+typedef struct {
+    const char *domain, *name, *overload;
+    Graph *body;
+    Opsets opsets;
+    Names parameters; /* the attributes that have no default */
+    Attrs defaults;
+    const void *source;
+} Function;
+
+struct Node {
+    const char *name, *domain, *op_type, *overload; /* "" when not given */
+    const OpDef *op;                                /* NULL for a call, and for an operator that we do not know */
+    Function *function;                             /* the local function that it calls */
+    int opset;                                      /* of its domain */
+    int in_count, out_count;
+    Value **in; /* NULL where an optional input is omitted */
+    Value **out;
+    Use *uses; /* one for each input */
+    Attrs attrs;
+
+    Graph *graph;
+    Node *previous, *next;
+    int64_t order; /* grows along the list */
+    bool erased;
+    bool stale; /* its inputs have changed since its outputs' types were inferred */
+
+    int id;               /* below Model.node_count; reading one file twice gives the same ids */
+    int lineage;          /* its own id, or that of the original node at which it was made */
+    const Origin *origin; /* NULL for a node of the original */
+    const char *module;   /* its path in the module tree, or NULL */
+    const char *doc;      /* or NULL */
+    Properties metadata;
+    const void *source;
+};
+
+struct Graph {
+    const char *name;
+    Model *model;
+    Node *parent;       /* the node whose attribute this is */
+    Function *function; /* the function whose body this is, or is inside */
+    Node *first, *last;
+    Node *exit; /* outside the list, after every node; its inputs are the graph's outputs */
+    Values inputs, weights;
+    const void *source;
+};
+
+typedef const OpDef *OpFinder(const char *domain, const char *op_type, int opset);
+
+struct Model {
+    int ir_version;
+    Opsets opsets;
+    Graph *graph;
+    VEC(Function *) functions;
+    Properties metadata;
+    const void *source;
+
+    OpFinder *find_op;
+    Map functions_by_key, value_names, node_names;
+    int node_count, value_count;
+};
+
+/* Erasing any node during the walk is safe. */
+#define EACH_NODE(n, g) for (Node *n = (g)->first; n; n = node_after(n))
+/* Do not change the value's uses during the walk. */
+#define EACH_USE(use, v) for (const Use *use = (v)->uses; use; use = use->next)
+#define VALUES(...) ((Values){(Value *[]){__VA_ARGS__}, COUNT_OF(((Value *[]){__VA_ARGS__}))})
+
+/* model.c: set the opsets and add the functions before making the nodes that refer to them. */
+
+Model *model_new(Ctx *cx, OpFinder *find_op);
+/* With an empty body. NULL if the model has one of that name already. */
+Function *model_add_function(Ctx *cx, Model *model, const char *domain, const char *name, const char *overload);
+Function *model_function(const Model *model, const char *domain, const char *name, const char *overload);
+void model_remove_function(Ctx *cx, Model *model, Function *function);
+/* The main graph, function bodies and all subgraphs, each before those inside it. */
+Graphs model_graphs(Ctx *cx, const Model *model);
+/* 0 if the domain is not imported. "ai.onnx" is "". */
+int opset_version(Opsets opsets, const char *domain);
+void opset_set(Ctx *cx, Opsets *opsets, const char *domain, int version);
+/* The opsets in force: the enclosing function's, or the model's. */
+Opsets *graph_opsets(const Graph *g);
+const char *property_get(Properties properties, const char *key);
+/* NULL removes it. */
+void property_set(Ctx *cx, Properties *properties, const char *key, const char *value);
+
+/* names.c */
+
+/* Gives exactly this name, as a reader does. */
+void value_set_name(Ctx *cx, Value *v, const char *name);
+void node_set_name(Ctx *cx, Node *n, const char *name);
+/* `hint`, with a number after it if the model has ever held that name. */
+const char *fresh_value_name(Ctx *cx, Model *model, const char *hint);
+const char *fresh_node_name(Ctx *cx, Model *model, const char *hint);
+/* Sibling subgraphs can use one name for different values; such a value needs a fresh one before it moves outwards. */
+bool value_name_is_shared(const Value *v);
+/* Names every value that has no name yet. */
+void model_name_values(Ctx *cx, Model *model);
+/* "node 'conv1' (Conv)", or by its first output if it has no name; for messages. */
+const char *node_label(Ctx *cx, const Node *n);
+
+/* graph.c: making and changing things. */
+
+/* `outer` is the graph that it will be a subgraph in, or NULL; `node_set_attrs` ties it to its node. */
+Graph *graph_new(Ctx *cx, Model *model, const Graph *outer, const char *name);
+Value *graph_add_input(Ctx *cx, Graph *g, const char *name);
+/* These two take a reference to the tensor. */
+Value *graph_add_weight(Ctx *cx, Graph *g, const char *name, const Tensor *t);
+void graph_set_default(Ctx *cx, Value *input, const Tensor *t);
+void graph_set_outputs(Ctx *cx, Graph *g, Values outputs);
+static inline Values graph_outputs(const Graph *g) { return (Values){g->exit->in, g->exit->in_count}; }
+/* A nameless constant that joins the weights of the first graph to read it. Takes a reference to the tensor. */
+Value *constant_new(Ctx *cx, Model *model, const Tensor *t);
+/* Turns an input with a default into a constant, or removes an input that nothing reads. */
+void graph_remove_input(Graph *g, Value *input);
+/* Removes the weights that nothing reads, and returns how many. */
+int graph_sweep_weights(Graph *g);
+
+/* Before `before`, or at the end if that is NULL, with no inputs set and nameless outputs. */
+Node *graph_add_node(Ctx *cx, Graph *g, Node *before, const char *domain, const char *op_type, int in_count,
+                     int out_count);
+/* Finds `op`, `function` and `opset` anew, after a change of overload or of the model's opsets. */
+void node_resolve(Node *n);
+void node_set_input(Ctx *cx, Node *n, int index, Value *v);
+void node_set_inputs(Ctx *cx, Node *n, Values inputs);
+/* Copies the list and its integers, floats and string, so all may be on the stack. Adopts the graphs. */
+void node_set_attrs(Ctx *cx, Node *n, Attrs attrs);
+/* Adds or replaces one. */
+void node_set_attr(Ctx *cx, Node *n, Attr attr);
+/* Drops an output that nothing reads; unless `shift`, a later output keeps its place. */
+void node_drop_output(Node *n, int index, bool shift);
+/* To before `before` in `g`, which may be another graph, or to its end. */
+void graph_move(Ctx *cx, Graph *g, Node *n, Node *before);
+/* Nothing may read its outputs, unless that is being erased too. */
+void graph_erase(Node *n);
+/* Erases the node if nothing needs its outputs, and then each producer that this leaves idle. */
+void graph_erase_if_idle(Ctx *cx, Node *n);
+
+/* replace.c */
+
+/* Makes every reader of `old` but `spared` read `new`. It asks nothing about names or contents, so it serves edits. */
+void graph_redirect(Ctx *cx, Value *old, Value *new, const Node *spared);
+/* Puts `new` in the place of `old`, which holds the same contents. A nameless `new` takes over the name. An output or
+ * a kept value always keeps its name, if need be through an Identity, which is returned. */
+Node *graph_replace(Ctx *cx, Value *old, Value *new);
+/* Whether `graph_replace` would need that Identity. */
+bool replacing_needs_identity(const Value *old, const Value *new);
+
+/* query.c */
+
+Node *node_after(const Node *n);
+static inline Value *node_input(const Node *n, int index) { return index < n->in_count ? n->in[index] : NULL; }
+static inline bool value_is_omitted(const Value *v) { return v->name && !*v->name; }
+static inline bool node_has_output(const Node *n, int index) {
+    return index < n->out_count && !value_is_omitted(n->out[index]);
+}
+/* A known operator of ONNX's own domain; false for NULL. */
+static inline bool node_is(const Node *n, const char *op_type) {
+    return n && n->op && !*n->domain && same(n->op_type, op_type);
+}
+/* The node that makes `v`, if it is such an operator; else NULL. */
+static inline Node *made_by(const Value *v, const char *op_type) {
+    return v && node_is(v->producer, op_type) ? v->producer : NULL;
+}
+static inline bool value_is_output(const Value *v) { return v->exit_count > 0; }
+static inline bool value_is_needed(const Value *v) { return v->use_count > 0 || v->kept; }
+bool node_is_needed(const Node *n);
+/* The one node that reads it, if that is in the same graph and the value is neither an output nor kept; else NULL. */
+Node *value_sole_user(const Value *v);
+/* The node of `g` that is `n` or holds it in a subgraph; NULL if `n` is outside `g`. */
+Node *node_ancestor_in(const Node *n, const Graph *g);
+/* Whether `v` is in scope and computed by the time that `n` runs. */
+bool value_is_ready_at(const Value *v, const Node *n);
+/* The graph that an attribute holds, or NULL. */
+static inline Graph *attr_subgraph(const Attr *attr) {
+    return attr->kind == ATTR_GRAPH && !attr->reference ? attr->graph : NULL;
+}
+bool node_has_subgraphs(const Node *n);
+/* The outer values that its subgraphs read, each once. */
+Values node_captures(Ctx *cx, const Node *n);
+
+/* sort.c */
+
+/* Puts the nodes in an order that can run, moving as few as it can. Fails on a cycle, and names a node in it. */
+bool graph_sort(Ctx *cx, Graph *g);
+
+/* clone.c: `copies` maps each Value to the one that stands for it, by address. Values that it lacks are read as they
+ * are, and the values that are made get added to it. Copies keep their names. */
+
+Node *node_clone(Ctx *cx, const Node *n, Graph *into, Node *before, Map *copies);
+Graph *graph_clone(Ctx *cx, const Graph *g, const Graph *outer, Map *copies);
+/* A copy of the called function's body, outside the model, with the call's attributes filled in. Its nodes do not read
+ * the inputs that the call omits. */
+Graph *function_instance(Ctx *cx, const Node *call);

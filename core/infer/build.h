@@ -1,0 +1,42 @@
+/* Makes checked, typed nodes, for rewrites, edits and importers.
+ *
+ * Give operands and attributes in the newest opset's form; the builder writes the graph's. If that opset cannot say
+ * it, or the types or shapes do not fit, the call fails. After a failure every call does nothing and returns NULL, so
+ * build a whole expression and check once. New nodes and values have no names yet. */
+#pragma once
+
+#include "core/ops/op.h"
+
+typedef struct {
+    Ctx *cx;
+    Graph *graph;
+    Node *before; /* where new nodes go; NULL for the end */
+    bool folds;   /* `build` computes a result whose operands are all constant, and makes no node */
+    Nodes made;
+} Builder;
+
+/* `op_type` may have a domain before it, as in "com.microsoft.Attention", or name a local function. A NULL operand is
+ * an omitted one. A domain that the model does not import yet is imported at version 1. */
+Node *build_node(Builder *b, const char *op_type, Values operands, Attrs attrs, int outputs);
+Value *build(Builder *b, const char *op_type, Values operands, Attrs attrs);
+#define BUILD(b, op_type, ...) build(b, op_type, VALUES(__VA_ARGS__), NO_ATTRS)
+/* The operator and attributes of `n`, on other inputs in the node's own form. It takes over no subgraph. */
+Node *build_like(Builder *b, const Node *n, Values inputs);
+/* Erases the nodes that were made. */
+void build_undo(Builder *b);
+
+/* Takes a reference to the tensor, and moves a large one to where weights are kept. */
+Value *build_constant(Builder *b, const Tensor *t);
+Value *build_ints(Builder *b, Ints ints);
+Value *build_int(Builder *b, int64_t value); /* of rank 0 */
+Value *build_scalar(Builder *b, DType dtype, double value);
+
+/* Operators that nearly every caller needs. A cast or a permutation that would change nothing makes no node. */
+Value *build_cast(Builder *b, Value *x, DType dtype);
+Value *build_transpose(Builder *b, Value *x, Ints perm);
+Value *build_reshape(Builder *b, Value *x, Ints shape);
+Value *build_concat(Builder *b, Values parts, int axis);
+
+/* Runs a pure node whose inputs are all constant, the same way on any number of cores. The caller owns the outputs. */
+bool node_evaluate(Ctx *cx, const Node *n, Tensor outputs[]);
+bool node_inputs_are_constant(const Node *n);

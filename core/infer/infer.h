@@ -1,0 +1,21 @@
+/* Types, symbolic shapes and small contents, through a graph and its subgraphs.
+ *
+ * `type.data` is set for weights that are not inputs, for Constant nodes, and for results of at most MAX_ITEMS elements
+ * that inference worked out, whose tensors live as long as the context. Nothing larger is handed on. */
+#pragma once
+
+#include "core/graph/graph.h"
+
+/* Checks a model that a reader made: limits, and each known operator against its schema. A node that is valid but not
+ * in a form that we know, such as one with an extra attribute, loses its `op` and passes through with a note. */
+bool model_validate(Ctx *cx, Model *model);
+
+/* Forgets every type and infers them afresh from the declared inputs. Fails if the main graph provably cannot run. */
+bool infer_model(Ctx *cx, Model *model);
+
+/* Infers the stale nodes again after rewrites that kept each value's contents, so it only ever adds to what is known.
+ */
+bool infer_stale(Ctx *cx, Model *model);
+
+/* One node, with its subgraphs, from its inputs' present types. Fails, naming the node, if it provably cannot run. */
+bool infer_node(Ctx *cx, Node *n);

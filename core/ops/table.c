@@ -1,0 +1,69 @@
+#include <assert.h>
+#include <stdlib.h>
+
+#include "core/ops/op.h"
+
+#define FAMILY(name) extern const OpDef name##_ops[];
+#include "core/ops/families.def"
+#undef FAMILY
+
+static const OpDef *const families[] = {
+#define FAMILY(name) name##_ops,
+#include "core/ops/families.def" /* NOLINT(readability-duplicate-include) */
+    NULL,
+};
+
+enum { MOST_OPERATORS = 512 };
+
+static const OpDef *sorted[MOST_OPERATORS];
+static int sorted_count;
+
+static const char *domain_of(const OpDef *op) { return op->domain ? op->domain : ""; }
+
+static int by_name(const void *a, const void *b) {
+    const OpDef *one = *(const OpDef *const *)a, *other = *(const OpDef *const *)b;
+    int order = strcmp(one->name, other->name);
+    if (order == 0) order = strcmp(domain_of(one), domain_of(other));
+    return order ? order : other->since - one->since;
+}
+
+__attribute__((constructor)) static void sort_operators(void) {
+    for (const OpDef *const *family = families; *family; family++)
+        for (const OpDef *op = *family; op->name; op++) {
+            assert(sorted_count < MOST_OPERATORS);
+            sorted[sorted_count++] = op;
+        }
+    qsort(sorted, sorted_count, sizeof *sorted, by_name);
+}
+
+static int first_named(const char *op_type) {
+    int low = 0, high = sorted_count;
+    while (low < high) {
+        int middle = (low + high) / 2;
+        if (strcmp(sorted[middle]->name, op_type) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const OpDef *op_find(const char *domain, const char *op_type, int opset) {
+    if (opset <= 0 || opset > NEWEST_OPSET) return NULL; /* a later opset may give any operator a new meaning */
+    for (int i = first_named(op_type); i < sorted_count && same(sorted[i]->name, op_type); i++) {
+        const OpDef *op = sorted[i];
+        if (same(domain_of(op), domain) && opset >= op->since && (!op->until || opset < op->until)) return op;
+    }
+    return NULL;
+}
+
+const OpDef *op_named(const char *domain, const char *op_type) {
+    for (int i = first_named(op_type); i < sorted_count && same(sorted[i]->name, op_type); i++)
+        if (same(domain_of(sorted[i]), domain)) return sorted[i];
+    return NULL;
+}
+
+const OpDef *const *op_list(int *count) {
+    *count = sorted_count;
+    return sorted;
+}

@@ -1,0 +1,30 @@
+/* The pass table, and the loop that runs it. */
+#pragma once
+
+#include "passes/rewrite.h"
+
+enum { MOST_ORDERINGS = 4 };
+
+typedef enum {
+    PHASE_REQUESTED, /* conversions that an option asks for; `passes` and `skip` do not switch them off */
+    PHASE_SIMPLIFY,  /* repeated until nothing changes */
+    PHASE_FINISH,    /* once at the end, for what would hide a pattern from the others; simplification then resumes */
+} Phase;
+
+/* A pass has one of `run`, `run_model` and `rules`. Types are up to date when it starts. */
+typedef struct {
+    const char *name, *summary;
+    Phase phase;
+    bool (*run)(PassRun *run, Graph *g); /* called for every graph, each before those inside it */
+    bool (*run_model)(PassRun *run);
+    const char *rules;                    /* a file in passes/rules */
+    bool (*wanted)(const Policy *policy); /* NULL for always */
+    const char *after[MOST_ORDERINGS], *before[MOST_ORDERINGS];
+} Pass;
+
+/* In the order in which ties are broken; ends with a NULL name. */
+extern const Pass pass_table[];
+
+/* Rewrites a validated and inferred model in place. `run` starts with `cx`, `model` and `policy` set, and ends with
+ * the account of what was done. An unknown name in `passes` or `skip`, or a `keep` that matches nothing, is E_USAGE. */
+bool pipeline_run(PassRun *run);

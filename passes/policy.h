@@ -1,0 +1,31 @@
+/* What the user allows the passes to do, and what an earlier attempt has ruled out. */
+#pragma once
+
+#include "core/graph/graph.h"
+
+typedef enum { TARGET_PORTABLE, TARGET_ONNXRUNTIME, TARGET_PRIMITIVE } Target;
+typedef enum { FUNCTIONS_BY_COST, FUNCTIONS_KEEP, FUNCTIONS_INLINE } FunctionPolicy;
+
+enum { EVERYWHERE = -1 };
+
+typedef struct {
+    const char *rule;
+    int lineage; /* of the node at which the rule may not fire, or EVERYWHERE */
+} Ban;
+
+/* Zero-initialised, with a `fold_limit`, is the default. */
+typedef struct {
+    Names passes, skip;  /* of passes or rules; no `passes` is all of them, and "none" is none */
+    Names forbid, allow; /* operator types; no `allow` is any, and "original" stands for those that the model has */
+    Names keep;          /* globs over value names */
+    Target target;
+    FunctionPolicy functions;
+    int64_t fold_limit;
+    bool strip;
+
+    VEC(Ban) bans;
+    bool stops_early; /* after `most_rewrites`, so that a faulty rewrite can be found by bisection */
+    int most_rewrites;
+} Policy;
+
+#define DEFAULT_FOLD_LIMIT (1 << 20)

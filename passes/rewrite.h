@@ -1,0 +1,74 @@
+/* A rewrite, as a transaction. Every pass and rule changes the graph through one:
+ *
+ *     Rewrite rw = rewrite_at(run, "merge-casts", n);
+ *     rewrite_replace(&rw, n->out[0], build_cast(&rw.b, x, dtype));
+ *     rewrite_commit(&rw);
+ *
+ * The commit applies the policy, erases what has become idle, and gives the new nodes their names and their origin.
+ * A rewrite that the opset, the types or the policy disallow is undone there, and is no error. */
+#pragma once
+
+#include "core/infer/build.h"
+#include "passes/policy.h"
+
+/* One rewrite that was made. The names lead from a value that differs back to the rules that may be at fault. */
+typedef struct {
+    const char *rule;
+    int lineage;
+    const char *node; /* the name of the node at which it fired, or of that node's result */
+    Names values;     /* those that it replaced, and those that it made or put in their place */
+} RewriteRecord;
+
+typedef struct {
+    const char *pass, *rule;
+    int rewrites;
+    double seconds;
+} RuleTally;
+
+/* One run of the pipeline over one model. */
+typedef struct {
+    Ctx *cx;
+    Model *model;
+    const Policy *policy;
+    const char *pass;   /* the one that is running */
+    bool pass_selected; /* as a whole; otherwise only its rules that `passes` names may fire */
+    VEC(RewriteRecord) log;
+    VEC(RuleTally *) tallies;
+    Map tallies_by_rule;
+    Map allowed; /* by operator type, if the policy has an `allow` */
+} PassRun;
+
+typedef struct {
+    Value *old, *new;
+} Replacement;
+
+typedef struct {
+    Builder b; /* folds constants, and puts nodes before the anchor */
+    PassRun *run;
+    const char *rule;
+    Node *anchor;
+    VEC(Replacement) replacements;
+} Rewrite;
+
+/* Whether the policy lets this rule fire at this node. The commit asks too; ask first to spare costly work. */
+bool rule_may_fire(const PassRun *run, const char *rule, const Node *anchor);
+/* Whether the result may hold this operator. */
+bool operator_is_allowed(const PassRun *run, const char *domain, const char *op_type);
+RuleTally *rule_tally(PassRun *run, const char *rule);
+
+/* `rule` must outlive the run. */
+Rewrite rewrite_at(PassRun *run, const char *rule, Node *anchor);
+/* `new` must hold what `old` holds, and be ready before each of its readers. It is NULL after a failed build. */
+void rewrite_replace(Rewrite *rw, Value *old, Value *new);
+/* How much the cost (passes/cost.h) would fall: that of the nodes left idle, less that of the nodes made. */
+int64_t rewrite_gain(Rewrite *rw);
+/* Whether it was applied. If not, it was undone, and `ok` is false only after a fatal error. */
+bool rewrite_commit(Rewrite *rw);
+/* Commits only if the cost falls. */
+bool rewrite_commit_if_cheaper(Rewrite *rw);
+void rewrite_abandon(Rewrite *rw);
+
+/* The whole of a rewrite that replaces one result by a value that exists already. */
+bool rewrite_value(PassRun *run, const char *rule, Value *old, Value *new);
+/* Records a change that a pass makes with graph calls, where no replacement can say it. Ask `rule_may_fire` first. */
+void rewrite_record(PassRun *run, const char *rule, const Node *anchor, Values changed);
