@@ -1,0 +1,39 @@
+/* The rule language, which docs/rules.md describes. Built-in and posted rules share all of it. */
+#pragma once
+
+#include "core/base/embedded.h"
+#include "passes/rewrite.h"
+
+typedef struct Rule {
+    const char *name;
+    const char *summary; /* the comment on its first line, or "" */
+    const char *text;    /* all of it, as written */
+    Names before, after; /* passes that it is ordered against */
+    const struct RuleBody *body;
+} Rule;
+
+typedef VEC(const Rule *) Rules;
+
+/* passes/rules, as text. */
+extern const EmbeddedFile builtin_rule_files[];
+
+/* Appends the rules of one file. An error is E_USAGE, with line, column and a caret. */
+bool rules_parse(Ctx *cx, const char *file_name, Str text, Rules *rules);
+
+/* Rewrites `g`, but not its subgraphs, until no rule fires. At each node the first rule that can fire does. */
+bool rules_apply(PassRun *run, Graph *g, Rules rules);
+
+typedef struct {
+    const char *name; /* such as "x" or "$weight" */
+    Value *value;     /* NULL for an omitted input */
+} NamedValue;
+
+/* What an expression outside a rule can refer to. */
+typedef struct {
+    VEC(NamedValue) values;
+    const Node *attrs_from; /* gives `{..a}`; may be NULL */
+} EmitScope;
+
+/* Parses and builds what could follow `emit`: an expression, or several with commas between. `what` names the text in
+ * messages. A lone operator is given `outputs` outputs. On failure the caller undoes the builder. */
+bool emit_expression(Builder *b, const char *what, Str text, const EmitScope *scope, int outputs, Values *results);
