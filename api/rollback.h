@@ -1,0 +1,35 @@
+/* What to rule out after the verifier finds that a result differs. A job goes round this loop:
+ *
+ *     Rollback rollback = {0};
+ *     do {
+ *         rollback_apply(&rollback, &policy);
+ *         read the upload, run the passes, write, read back, verify;
+ *     } while (rollback_again(cx, &rollback, &run, &verdict));
+ *
+ * Each attempt may have a context of its own: `cx` here is one that outlives them all. */
+#pragma once
+
+#include "core/verify/verify.h"
+#include "passes/rewrite.h"
+
+typedef struct {
+    const char *rule;
+    const char *node;    /* where it fired */
+    const char *value;   /* the first that differed */
+    const char *message; /* how it differed */
+    bool everywhere;     /* it was the rule's second fault */
+} RolledBack;
+
+typedef struct {
+    VEC(RolledBack) undone;
+    VEC(Ban) bans;
+    struct Bisection *bisection; /* while the faulty rewrite is being searched for */
+} Rollback;
+
+/* Sets the bans, and the count of rewrites to stop at, for the next attempt. */
+void rollback_apply(const Rollback *rollback, Policy *policy);
+
+/* Whether to make another attempt. If not, and `ok` holds, the attempt that was just made is the job's result and is no
+ * mismatch. Fails with E_DIFFERS if no rewrite can be blamed, if the faulty one was a requested conversion, or after
+ * too many faults. */
+bool rollback_again(Ctx *cx, Rollback *rollback, const PassRun *run, const Verdict *verdict);

@@ -1,0 +1,18 @@
+/* Tensors with names: a model's feed, its results, or the arrays of an .npz file. */
+#pragma once
+
+#include "core/types/tensor.h"
+
+typedef struct {
+    const char *name;
+    Tensor tensor;
+} NamedTensor;
+
+typedef VEC(NamedTensor) NamedTensors;
+
+/* NULL if there is none. */
+static inline const Tensor *tensor_named(NamedTensors tensors, const char *name) {
+    EACH(item, tensors)
+        if (same(item->name, name)) return &item->tensor;
+    return NULL;
+}

@@ -1,0 +1,64 @@
+/* Do two models compute the same thing? docs/verification.md says how this is decided, and what a verdict means. */
+#pragma once
+
+#include "core/graph/graph.h"
+#include "core/types/named.h"
+
+/* Sizes to test at: the shape of one input, where -1 leaves a size to be chosen, or the size of one named dimension. */
+typedef struct {
+    const char *name;
+    bool is_dimension; /* `dims` then holds one size */
+    Ints dims;
+} TestShape;
+
+/* Zero-initialised is the default, for two models that may have nothing in common. */
+typedef struct {
+    bool names_trusted; /* the second model is our own result, so a value of the same name must hold the same */
+    bool thorough;
+    uint64_t seed;
+    double rtol, atol;         /* widen the measured tolerance; 0 for not at all */
+    VEC(NamedTensors) samples; /* the user's inputs; arrays named like outputs are expected results */
+    VEC(TestShape) test_shapes;
+} VerifyOptions;
+
+/* From worst to best. */
+typedef enum { STATUS_MISMATCH, STATUS_INCONCLUSIVE, STATUS_UNVERIFIED, STATUS_PARTIAL, STATUS_VERIFIED } VerifyStatus;
+
+/* How one output, or the result of one changed region, compared over all trials. */
+typedef struct {
+    const char *name;
+    int trials; /* in which it was compared */
+    double max_abs_error;
+    double max_rel_error; /* as a share of the original's largest element */
+} Agreement;
+
+typedef struct {
+    const char *what, *why;
+} NotChecked;
+
+/* The first value that differs. */
+typedef struct {
+    const char *value;
+    const char *message; /* a whole sentence, with the numbers */
+    const char *trial;
+    Names region;        /* the values that either model computes on the way to it from values that agree */
+    NamedTensors inputs; /* the counterexample; none if the region was run alone or the interfaces differ */
+} Difference;
+
+typedef struct {
+    VerifyStatus status;
+    uint64_t seed;
+    Names trials; /* a description of each that counted */
+    VEC(Agreement) outputs, regions;
+    VEC(NotChecked) not_checked;
+    const char *advice;    /* below STATUS_VERIFIED: a sentence on why, and on what to supply */
+    Difference difference; /* with STATUS_MISMATCH */
+} Verdict;
+
+/* Both models are validated and inferred in `cx`, where the verdict lives too. Neither is of use to a pass afterwards.
+ * Any verdict is a success; it fails only for samples or test shapes that the original does not accept (E_BAD_DATA,
+ * E_USAGE), and for fatal errors. */
+bool verify_models(Ctx *cx, Model *original, Model *result, const VerifyOptions *options, Verdict *verdict);
+
+/* "verified", "partial" and so on. */
+const char *verify_status_name(VerifyStatus status);
