@@ -8,3 +8,6 @@
 #define MAX_NODES 5000000
 #define MAX_GRAPH_DEPTH 32 /* subgraphs and function calls inside one another */
 #define MAX_SEQUENCE_LENGTH 1000000
+#define MAX_LABELS 32
+#define MAX_LABEL_LENGTH 256 /* bytes in a key, and in a value */
+#define MAX_FILE_NAME 200

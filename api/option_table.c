@@ -1,0 +1,44 @@
+/* Every option. The command line's flags, `GET /options` and the dashboard's form are all made from this table. */
+#include "api/options.h"
+
+const Option option_table[] = {
+    /* What the model is to be. */
+    {"shapes", OPTION_SHAPES, "Fix dimensions, by input or by symbol; ? leaves one as it is",
+     .example = "image:?x3x224x224,batch=1", .use = COMMON | ALSO_VERIFY},
+    {"inputs", OPTION_LIST, "Cut the model so that it starts at these tensors", .example = "features"},
+    {"outputs", OPTION_LIST, "Cut the model so that it ends at these tensors", .example = "logits"},
+    {"overridable", OPTION_CHOICE, "Keep or freeze the initializers that are also listed as inputs",
+     .choices = "keep|freeze"},
+
+    /* What it may be made of. */
+    {"forbid", OPTION_LIST, "Operator types that the result must not contain", .example = "Einsum,ReduceL2"},
+    {"allow", OPTION_LIST, "The only operator types that the result may contain; 'original' is those that it has now",
+     .example = "original"},
+    {"functions", OPTION_CHOICE, "Keep or inline local functions; by default, whichever costs less",
+     .choices = "keep|inline"},
+
+    /* Which rewrites are made. */
+    {"passes", OPTION_LIST, "Run only these passes or rules; 'none' for none", .example = "fold-constants"},
+    {"skip", OPTION_LIST, "Leave out these passes or rules", .example = "merge-twins", .use = COMMON},
+    {"keep", OPTION_LIST, "Values and weights (globs) that keep their name and contents",
+     .example = "encoder.*.weight"},
+    {"fold_limit", OPTION_BYTES, "The most bytes that folding one node may add", "1048576", .example = "16MiB"},
+    {"rules", OPTION_TEXT, "Your own rewrite rules, each a pass by its name"},
+
+    /* How the result is checked. */
+    {"verify", OPTION_CHOICE, "How hard to check the result against the original", "on", "on|thorough|off",
+     .use = COMMON | ALSO_VERIFY},
+    {"require", OPTION_CHOICE, "The lowest verdict that still yields a model", "partial", "verified|partial"},
+    {"test_shapes", OPTION_SHAPES, "Dimensions to verify at", .example = "batch=2,sequence=16", .use = ALSO_VERIFY},
+    {"rtol", OPTION_NUMBER, "Relative tolerance, in place of the measured one", .example = "1e-3", .use = ALSO_VERIFY},
+    {"atol", OPTION_NUMBER, "Absolute tolerance, in place of the measured one", .example = "1e-5", .use = ALSO_VERIFY},
+    {"seed", OPTION_INTEGER, "Seed of the generated inputs", "0", .use = ALSO_VERIFY},
+
+    /* How it is written and filed. */
+    {"strip", OPTION_FLAG, "Drop doc strings and node metadata, such as exporters' stack traces", "false",
+     .use = COMMON},
+    {"external_data", OPTION_FLAG_OR_FILE,
+     "Put the weights in a second file: true, or its name; past 2 GiB they always are", "false", .example = "true"},
+    {"labels", OPTION_LABELS, "Labels to find the job by", .example = "run=42,step=9000", .use = COMMON | ALSO_VERIFY},
+    {0},
+};

@@ -1,0 +1,156 @@
+#include "api/options.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "api/option_value.h"
+
+enum { MOST_OPTIONS = 128 };
+
+static bool spells(const char *given, const char *name) {
+    for (; *name; given++, name++)
+        if ((*given == '-' ? '_' : *given) != *name) return false;
+    return !*given;
+}
+
+const Option *option_named(const char *name, Error *error) {
+    const char *known[MOST_OPTIONS];
+    int count = 0;
+    for (const Option *option = option_table; option->name; option++) {
+        if (spells(name, option->name)) return option;
+        assert(count < MOST_OPTIONS);
+        known[count++] = option->name;
+    }
+    if (same(name, "samples") || same(name, "weights"))
+        error_set(error, E_USAGE, "'%s' is an .npz file and not an option; send it as a part: -F %s=@FILE.npz", name,
+                  name);
+    else
+        error_set(error, E_USAGE, "there is no option '%.100s'; did you mean '%s'?", name,
+                  nearest_name(name, (Names){known, count}));
+    return NULL;
+}
+
+static const Option *known_option(const char *name) {
+    const Option *option = option_named(name, &(Error){0});
+    assert(option && "the name is in option_table.c");
+    return option;
+}
+
+/* Null if the option has none. */
+static json_t *default_value(const Option *option) {
+    if (!option->standard) return json_null();
+    json_t *text = json_string(option->standard), *value = option_value(option, text, &(Error){0});
+    json_decref(text);
+    return value;
+}
+
+static bool says_nothing(const Option *option, const json_t *value) {
+    json_t *standard = default_value(option);
+    bool is_default = json_equal(value, standard);
+    json_decref(standard);
+    return is_default || json_is_null(value) || (json_is_string(value) && !json_string_length(value)) ||
+           (json_is_array(value) && !json_array_size(value)) || (json_is_object(value) && !json_object_size(value));
+}
+
+static bool add_option(json_t *options, const char *name, json_t *given, Error *error) {
+    const Option *option = option_named(name, error);
+    if (!option) return false;
+    if (json_is_null(given)) return true;
+    if (json_object_get(options, option->name))
+        return error_set(error, E_USAGE, "option '%s' is given twice; keep one", option->name);
+    json_t *value = option_value(option, given, error);
+    bool added = value && (says_nothing(option, value) || json_object_set(options, option->name, value) == 0);
+    json_decref(value);
+    return added || error_set(error, E_MEMORY, "out of memory while reading option '%s'", option->name);
+}
+
+json_t *options_normalize(json_t *given, Error *error) {
+    if (given && !json_is_object(given) && !json_is_null(given)) {
+        error_set(error, E_USAGE, "options are a JSON object, such as {\"verify\": \"thorough\"}");
+        return NULL;
+    }
+    json_t *options = json_object(), *value;
+    const char *name;
+    json_object_foreach(given, name, value) {
+        if (add_option(options, name, value, error)) continue;
+        json_decref(options);
+        return NULL;
+    }
+    return options;
+}
+
+json_t *options_in_effect(const json_t *options) {
+    json_t *all = json_object();
+    for (const Option *option = option_table; option->name; option++) {
+        const json_t *given = json_object_get(options, option->name);
+        if (given || option->standard)
+            json_object_set_new(all, option->name, given ? json_deep_copy(given) : default_value(option));
+    }
+    return all;
+}
+
+json_t *options_catalogue(void) {
+    static const char *const kinds[] = {[OPTION_FLAG] = "flag",
+                                        [OPTION_CHOICE] = "choice",
+                                        [OPTION_INTEGER] = "integer",
+                                        [OPTION_BYTES] = "bytes",
+                                        [OPTION_NUMBER] = "number",
+                                        [OPTION_WORD] = "word",
+                                        [OPTION_TEXT] = "text",
+                                        [OPTION_LIST] = "list",
+                                        [OPTION_PAIRS] = "pairs",
+                                        [OPTION_SHAPES] = "shapes",
+                                        [OPTION_LABELS] = "labels",
+                                        [OPTION_OBJECTS] = "objects",
+                                        [OPTION_FLAG_OR_FILE] = "flag-or-file"};
+    json_t *list = json_array();
+    for (const Option *option = option_table; option->name; option++)
+        json_array_append_new(list,
+                              json_pack("{s:s, s:s, s:s, s:o, s:o, s:s?, s:b, s:b}", "name", option->name, "kind",
+                                        kinds[option->kind], "help", option->help, "default", default_value(option),
+                                        "choices", choice_list(option), "example", option->example, "common",
+                                        (option->use & COMMON) != 0, "verify", (option->use & ALSO_VERIFY) != 0));
+    return json_pack("{s:o}", "options", list);
+}
+
+const json_t *option_json(const json_t *options, const char *name) {
+    return json_object_get(options, known_option(name)->name);
+}
+
+bool option_given(const json_t *options, const char *name) { return option_json(options, name) != NULL; }
+
+const char *option_text(const json_t *options, const char *name) {
+    const json_t *value = option_json(options, name);
+    return value ? json_string_value(value) : known_option(name)->standard;
+}
+
+bool option_flag(const json_t *options, const char *name) {
+    const json_t *value = option_json(options, name);
+    const char *standard = known_option(name)->standard;
+    return value ? !json_is_false(value) : standard && same(standard, "true");
+}
+
+int64_t option_integer(const json_t *options, const char *name) {
+    if (option_given(options, name)) return json_integer_value(option_json(options, name));
+    json_t *standard = default_value(known_option(name));
+    int64_t number = json_integer_value(standard);
+    json_decref(standard);
+    return number;
+}
+
+double option_number(const json_t *options, const char *name) {
+    if (option_given(options, name)) return json_number_value(option_json(options, name));
+    return option_text(options, name) ? strtod(option_text(options, name), NULL) : 0;
+}
+
+int option_choice(const json_t *options, const char *name) {
+    const char *word = option_text(options, name);
+    return word ? choice_index(known_option(name), word) : -1;
+}
+
+Names option_names(Ctx *cx, const json_t *options, const char *name) {
+    const json_t *list = option_json(options, name);
+    Names names = {0};
+    for (size_t i = 0; i < json_array_size(list); i++) PUSH(cx, names, json_string_value(json_array_get(list, i)));
+    return names;
+}
