@@ -1,0 +1,269 @@
+/* Large float products go to oneDNN. The others are done here, since loading it costs more than most models' whole run:
+ *
+ *                    B: a block of panels, copied to lie in the L2 cache
+ *                    +----+----+----+----+
+ *                    |    |    |    |    |  BLOCK_DEPTH
+ *     A, in place    +----+----+----+----+
+ *     +---------+    +----+
+ *     +---------+    +----+ --> a tile of C, TILE_ROWS high, in registers
+ *
+ * Each block's sums start from zero, which keeps the rounding error of a long sum small. */
+#include "core/ops/matrix.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "core/base/parallel.h"
+#include "core/ops/simd.h"
+
+enum { TILE_ROWS = 6, BLOCK_DEPTH = 256, BLOCK_ROW_BYTES = 1024 };
+
+/* Multiply-adds in a product that takes about as long as oneDNN does to start. */
+#define WORTH_ONEDNN 0x1p31
+
+typedef struct {
+    int rows, columns;
+    int64_t depth;
+    const char *a, *b, *row_bias;
+    int64_t a_row_bytes, a_column_bytes, b_row_bytes;
+    void *c;
+    int64_t c_row_step, c_column_step;
+    bool accumulate;
+} Tile;
+
+#define UNROLLED _Pragma("GCC unroll 8")
+
+/* NOLINTBEGIN(readability-duplicate-include, misc-redundant-expression) */
+#ifdef __x86_64__
+#define TILE float_tile_avx512
+#define ELEMENT float
+#define VECTOR_BYTES 64
+#define VECTORS 4
+#define TARGET __attribute__((target("avx512f")))
+#include "core/ops/matrix_tile.h"
+
+#define TILE float_tile_avx2
+#define ELEMENT float
+#define VECTOR_BYTES 32
+#define VECTORS 2
+#define TARGET __attribute__((target("avx2,fma")))
+#include "core/ops/matrix_tile.h"
+#endif
+
+#define TILE float_tile
+#define ELEMENT float
+#define VECTOR_BYTES 16
+#define VECTORS 2
+#define TARGET
+#include "core/ops/matrix_tile.h"
+
+#define TILE double_tile
+#define ELEMENT double
+#define VECTOR_BYTES 16
+#define VECTORS 2
+#define TARGET
+#include "core/ops/matrix_tile.h"
+
+#define TILE integer_tile
+#define ELEMENT uint64_t
+#define VECTOR_BYTES 16
+#define VECTORS 1
+#define TARGET
+#include "core/ops/matrix_tile.h"
+/* NOLINTEND(readability-duplicate-include, misc-redundant-expression) */
+
+typedef struct {
+    void (*run)(const Tile *tile);
+    int columns, vector_bytes;
+} Tiler;
+
+static Tiler tiler_for(DType dtype) {
+    if (dtype == DT_DOUBLE) return (Tiler){double_tile, 4, 16};
+    if (dtype != DT_FLOAT) return (Tiler){integer_tile, 2, 16};
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512f")) return (Tiler){float_tile_avx512, WIDEST_PANEL, 64};
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return (Tiler){float_tile_avx2, 16, 32};
+#endif
+    return (Tiler){float_tile, 8, 16};
+}
+
+typedef struct {
+    Product product;
+    Tiler tiler;
+    int64_t size; /* of an element */
+    int64_t c_row_step, c_column_step;
+} Plan;
+
+typedef struct {
+    int64_t begin, end;
+} Range;
+
+static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+static int64_t parts_of(int64_t count, int64_t part) { return (count + part - 1) / part; }
+
+ALWAYS_INLINE void copy_transposed(const Factor *b, const Panel *panel, int64_t size) {
+    for (int64_t column = 0; column < panel->columns; column++) {
+        const char *from = (const char *)b->at + ((panel->first_column + column) * b->stride + panel->first_row) * size;
+        char *to = (char *)panel->to + column * size;
+        for (int64_t row = 0, step = panel->stride * size; row < panel->rows; row++, to += step, from += size)
+            memcpy(to, from, size);
+    }
+}
+
+/* Row by row through all the panels of a block, so that B is read in long runs. */
+static void copy_rows(const Plan *plan, Range depth, Range columns, char *block) {
+    const Factor *b = &plan->product.b;
+    int64_t panel_bytes = plan->tiler.columns * plan->size, bytes = (columns.end - columns.begin) * plan->size;
+    for (int64_t row = depth.begin; row < depth.end; row++) {
+        const char *from = (const char *)b->at + (row * b->stride + columns.begin) * plan->size;
+        char *to = block + (row - depth.begin) * panel_bytes;
+        for (int64_t done = 0; done < bytes; done += panel_bytes)
+            memcpy(to + done * BLOCK_DEPTH, from + done, least(panel_bytes, bytes - done));
+    }
+}
+
+static void pack_block(const Plan *plan, Range depth, Range columns, char *block) {
+    const Product *p = &plan->product;
+    int64_t width = plan->tiler.columns, panel_bytes = width * plan->size, vector_bytes = plan->tiler.vector_bytes;
+    for (int64_t first = columns.begin; first < columns.end; first += width) {
+        char *to = block + (first - columns.begin) * plan->size * BLOCK_DEPTH;
+        Panel panel = {depth.begin, depth.end - depth.begin, first, least(width, columns.end - first), to, width};
+        /* Stray bits in the lanes past the last column could be subnormal numbers, which are slow. */
+        int64_t used = panel.columns * plan->size;
+        for (int64_t row = 0; row < panel.rows && used % vector_bytes; row++)
+            memset(to + row * panel_bytes + used / vector_bytes * vector_bytes, 0, vector_bytes);
+        if (p->make_panel)
+            p->make_panel(p->b.at, &panel);
+        else if (p->b.transposed)
+            plan->size == 4 ? copy_transposed(&p->b, &panel, 4) : copy_transposed(&p->b, &panel, 8);
+    }
+    if (!p->make_panel && !p->b.transposed) copy_rows(plan, depth, columns, block);
+}
+
+static void multiply_block(const Plan *plan, Range rows, Range depth, Range columns) {
+    const Product *p = &plan->product;
+    _Alignas(64) char block[BLOCK_DEPTH * BLOCK_ROW_BYTES];
+    int64_t size = plan->size, width = plan->tiler.columns;
+    bool in_place = rows.end - rows.begin <= TILE_ROWS && !p->make_panel && !p->b.transposed &&
+                    (columns.end - columns.begin) * size % plan->tiler.vector_bytes == 0;
+    if (!in_place) pack_block(plan, depth, columns, block);
+    Tile tile = {
+        .depth = depth.end - depth.begin,
+        .a_row_bytes = (p->a.transposed ? 1 : p->a.stride) * size,
+        .a_column_bytes = (p->a.transposed ? p->a.stride : 1) * size,
+        .b_row_bytes = (in_place ? p->b.stride : width) * size,
+        .c_row_step = plan->c_row_step,
+        .c_column_step = plan->c_column_step,
+        .accumulate = p->accumulate || depth.begin > 0,
+    };
+    for (int64_t row = rows.begin; row < rows.end; row += TILE_ROWS) {
+        tile.rows = (int)least(TILE_ROWS, rows.end - row);
+        tile.a = (const char *)p->a.at + row * tile.a_row_bytes + depth.begin * tile.a_column_bytes;
+        tile.row_bias = p->row_bias && !tile.accumulate ? (const char *)p->row_bias + row * size : NULL;
+        for (int64_t column = columns.begin; column < columns.end; column += width) {
+            tile.columns = (int)least(width, columns.end - column);
+            tile.b = in_place ? (const char *)p->b.at + depth.begin * tile.b_row_bytes + column * size
+                              : block + (column - columns.begin) * size * BLOCK_DEPTH;
+            tile.c = (char *)p->c + (row * tile.c_row_step + column * tile.c_column_step) * size;
+            plan->tiler.run(&tile);
+        }
+    }
+}
+
+static void multiply_part(const Plan *plan, Range rows, Range columns) {
+    int64_t depth = plan->product.depth, block_columns = BLOCK_ROW_BYTES / plan->size;
+    int64_t block_depth = parts_of(depth, parts_of(depth, BLOCK_DEPTH));
+    for (int64_t column = columns.begin; column < columns.end; column += block_columns)
+        for (int64_t done = 0; done < depth; done += block_depth)
+            multiply_block(plan, rows, (Range){done, least(done + block_depth, depth)},
+                           (Range){column, least(column + block_columns, columns.end)});
+}
+
+static void multiply_panels(const void *job, int64_t begin, int64_t end) {
+    const Plan *plan = job;
+    int64_t width = plan->tiler.columns;
+    multiply_part(plan, (Range){0, plan->product.rows},
+                  (Range){begin * width, least(end * width, plan->product.columns)});
+}
+
+static void multiply_strips(const void *job, int64_t begin, int64_t end) {
+    const Plan *plan = job;
+    multiply_part(plan, (Range){begin * TILE_ROWS, least(end * TILE_ROWS, plan->product.rows)},
+                  (Range){0, plan->product.columns});
+}
+
+/* A transposed B is slow to copy, while A is read in place either way round. So a few rows times transposed weights
+ * are better computed as the transpose of B' A'. */
+static Plan plan_product(const Product *p) {
+    Plan plan = {*p, tiler_for(p->dtype), (int64_t)dtype_size(p->dtype), p->c_stride, 1};
+    bool few_rows = 2 * p->rows < p->columns && p->rows * parts_of(p->depth, BLOCK_DEPTH) < p->depth;
+    if (!p->b.transposed || p->row_bias || !few_rows) return plan;
+    plan.product.rows = p->columns;
+    plan.product.columns = p->rows;
+    plan.product.a = (Factor){p->b.at, p->b.stride, false};
+    plan.product.b = (Factor){p->a.at, p->a.stride, !p->a.transposed};
+    plan.c_row_step = 1;
+    plan.c_column_step = p->c_stride;
+    return plan;
+}
+
+static void multiply_in_tiles(const Product *product) {
+    enum { PANELS_TO_SHARE_EVENLY = 6, OPERATIONS_AT_ONCE = 8 };
+    Plan plan = plan_product(product);
+    const Product *p = &plan.product;
+    int64_t panels = parts_of(p->columns, plan.tiler.columns), strips = parts_of(p->rows, TILE_ROWS);
+    int64_t tile_cost = TILE_ROWS * plan.tiler.columns * p->depth / OPERATIONS_AT_ONCE;
+    if (panels >= strips || panels >= PANELS_TO_SHARE_EVENLY * parallel_threads())
+        parallel_for(panels, strips * tile_cost, multiply_panels, &plan);
+    else
+        parallel_for(strips, panels * tile_cost, multiply_strips, &plan);
+}
+
+static void fill_empty_sums(const Product *p) {
+    size_t size = dtype_size(p->dtype);
+    for (int64_t row = 0; row < p->rows; row++) {
+        char *c = (char *)p->c + row * p->c_stride * size;
+        memset(c, 0, p->columns * size);
+        for (int64_t column = 0; column < p->columns && p->row_bias; column++)
+            memcpy(c + column * size, (const char *)p->row_bias + row * size, size);
+    }
+}
+
+/* dnnl_sgemm, which returns 0 for success. */
+static int (*onednn_sgemm)(char transpose_a, char transpose_b, int64_t rows, int64_t columns, int64_t depth,
+                           float alpha, const void *a, int64_t a_stride, const void *b, int64_t b_stride, float beta,
+                           float *c, int64_t c_stride);
+
+static void load_onednn(void) {
+    void *library = dlopen("libdnnl.so.3", RTLD_LAZY);
+    if (!library) library = dlopen("libdnnl.so.2", RTLD_LAZY);
+    if (library) onednn_sgemm = dlsym(library, "dnnl_sgemm");
+}
+
+static bool multiply_in_onednn(const Product *p) {
+    static pthread_once_t loaded = PTHREAD_ONCE_INIT;
+    pthread_once(&loaded, load_onednn);
+    return onednn_sgemm &&
+           onednn_sgemm(p->a.transposed ? 'T' : 'N', p->b.transposed ? 'T' : 'N', p->rows, p->columns, p->depth, 1,
+                        p->a.at, p->a.stride, p->b.at, p->b.stride, p->accumulate ? 1 : 0, p->c, p->c_stride) == 0;
+}
+
+void matrix_multiply(const Product *product) {
+    if (product->rows == 0 || product->columns == 0) return;
+    if (product->depth == 0) {
+        if (!product->accumulate) fill_empty_sums(product);
+        return;
+    }
+    bool plain = product->dtype == DT_FLOAT && !product->make_panel && !product->row_bias;
+    bool large = (double)product->rows * (double)product->columns * (double)product->depth >= WORTH_ONEDNN;
+    if (!plain || !large || !multiply_in_onednn(product)) multiply_in_tiles(product);
+}
+
+void matrix_warm_up(void) {
+    enum { SIDE = 64 };
+    float zeros[SIDE * SIDE] = {0}, result[SIDE * SIDE];
+    int threads = parallel_set_threads(1);
+    multiply_in_onednn(&(Product){DT_FLOAT, SIDE, SIDE, SIDE, {zeros, SIDE}, {zeros, SIDE}, result, SIDE});
+    parallel_set_threads(threads);
+}

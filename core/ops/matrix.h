@@ -1,0 +1,40 @@
+/* The one matrix product. Its result depends on the operands alone, never on what ran before it. */
+#pragma once
+
+#include "core/types/dtype.h"
+
+/* A row-major matrix in memory, at any alignment. `stride` is the elements from one stored row to the next. */
+typedef struct {
+    const void *at;
+    int64_t stride;
+    bool transposed;
+} Factor;
+
+/* A part of B to write to `to`, with `stride` elements from row to row. It is at most WIDEST_PANEL columns wide. */
+typedef struct {
+    int64_t first_row, rows, first_column, columns;
+    void *to;
+    int64_t stride;
+} Panel;
+
+enum { WIDEST_PANEL = 64 };
+
+/* C[rows, columns] = A[rows, depth] B[depth, columns], where A and B are the factors after any transposing. */
+typedef struct {
+    DType dtype; /* float, double, or int64 or uint64, which wrap */
+    int64_t rows, columns, depth;
+    Factor a, b;
+    void *c;
+    int64_t c_stride;
+    bool accumulate;      /* add to what C holds */
+    const void *row_bias; /* else add one number to each row, unless this is NULL */
+    /* For a B that is never whole in memory, such as a convolution's: makes its parts from `b.at`, on any thread. */
+    void (*make_panel)(const void *source, const Panel *panel);
+} Product;
+
+/* Uses every thread, or only its own inside a `parallel_for`. */
+void matrix_multiply(const Product *product);
+
+/* Loads oneDNN and lets it generate its code, which else happens at the first product that is large enough to need it.
+ * Starts no thread, so a process may fork afterwards. */
+void matrix_warm_up(void);
