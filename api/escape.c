@@ -1,0 +1,74 @@
+#include "api/escape.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { ESCAPE_LENGTH = 4 };
+
+/* The length of the well-formed UTF-8 character that `s` starts with, or 0. */
+static size_t decode(Str s, uint32_t *character) {
+    static const uint32_t lowest_of_length[] = {0, 0, 0x80, 0x800, 0x10000};
+    unsigned char first = s.data[0];
+    size_t length = first < 0x80 ? 1 : first < 0xC0 ? 0 : first < 0xE0 ? 2 : first < 0xF0 ? 3 : first < 0xF8 ? 4 : 0;
+    if (!length || length > s.size) return 0;
+    uint32_t code = length == 1 ? first : first & (0x7F >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((s.data[i] & 0xC0) != 0x80) return 0;
+        code = code << 6 | (s.data[i] & 0x3F);
+    }
+    *character = code;
+    bool surrogate = code >= 0xD800 && code <= 0xDFFF;
+    return code < lowest_of_length[length] || code > 0x10FFFF || surrogate ? 0 : length;
+}
+
+static bool steers_terminal(uint32_t code) {
+    bool reorders_text = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+    return code < ' ' || (code >= 0x7F && code < 0xA0) || reorders_text;
+}
+
+/* `out` has room for ESCAPE_LENGTH times the size. A NULL `spared` spares every control character but NUL. */
+static size_t spell_out(Str s, const char *spared, char *out) {
+    size_t size = 0;
+    for (size_t at = 0; at < s.size;) {
+        uint32_t code = 0;
+        size_t length = decode((Str){s.data + at, s.size - at}, &code);
+        if (length && code && (!spared || !steers_terminal(code) || (length == 1 && strchr(spared, (int)code)))) {
+            while (length--) out[size++] = s.data[at++];
+            continue;
+        }
+        unsigned char byte = s.data[at++];
+        out[size++] = '\\';
+        out[size++] = 'x';
+        out[size++] = "0123456789abcdef"[byte >> 4];
+        out[size++] = "0123456789abcdef"[byte & 15];
+    }
+    return size;
+}
+
+json_t *json_of_bytes(Str bytes) {
+    if (!bytes.size) return json_string("");
+    json_t *string = memchr(bytes.data, '\0', bytes.size) ? NULL : json_stringn(bytes.data, bytes.size);
+    char *spelt = string ? NULL : malloc(bytes.size * ESCAPE_LENGTH);
+    if (spelt) string = json_stringn(spelt, spell_out(bytes, NULL, spelt));
+    free(spelt);
+    return string;
+}
+
+json_t *json_of_text(const char *text) { return text ? json_of_bytes(str_of(text)) : json_null(); }
+
+json_t *json_of_names(Names names) {
+    json_t *list = json_array();
+    EACH(name, names) json_array_append_new(list, json_of_text(*name));
+    return list;
+}
+
+json_t *json_of_real(double number) {
+    if (isfinite(number)) return json_real(number);
+    return json_string(isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity");
+}
+
+const char *printable(Ctx *cx, const char *text, const char *spared) {
+    char *spelt = NEW(cx, char, strlen(text) * ESCAPE_LENGTH + 1);
+    spell_out(str_of(text), spared, spelt);
+    return spelt;
+}

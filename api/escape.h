@@ -1,0 +1,16 @@
+/* Names in a model are any bytes. These make them fit for JSON and for a terminal. */
+#pragma once
+
+#include <jansson.h>
+
+#include "core/base/text.h"
+
+/* A JSON string in which NUL and each byte that is not UTF-8 is spelt \xNN. A NULL text gives null. */
+json_t *json_of_text(const char *text);
+json_t *json_of_bytes(Str bytes);
+json_t *json_of_names(Names names);
+/* A number, or "NaN", "Infinity" or "-Infinity". */
+json_t *json_of_real(double number);
+
+/* The text with those bytes spelt out too that a terminal would act on, but for the ones in `spared`. */
+const char *printable(Ctx *cx, const char *text, const char *spared);

@@ -1,0 +1,8 @@
+#include "api/load.h"
+
+#include "core/infer/infer.h"
+
+Model *model_load(Ctx *cx, const char *path, ReadOptions options, ReadResult *result) {
+    Model *model = model_read(cx, path, options, result);
+    return model && model_validate(cx, model) && infer_model(cx, model) ? model : NULL;
+}
