@@ -32,10 +32,12 @@ typedef struct {
     const Policy *policy;
     const char *pass;   /* the one that is running */
     bool pass_selected; /* as a whole; otherwise only its rules that `passes` names may fire */
+    bool requested;     /* it is a conversion that an option asks for, whose steps may use any operator */
     VEC(RewriteRecord) log;
     VEC(RuleTally *) tallies;
     Map tallies_by_rule;
     Map allowed; /* by operator type, if the policy has an `allow` */
+    int64_t original_weight_bytes, bytes_added_by_folding;
 } PassRun;
 
 typedef struct {

@@ -42,7 +42,7 @@ static Attrs clone_attrs(Ctx *cx, const Cloner *cloner, const Node *n, const Gra
 
 static Node *clone_node(Ctx *cx, const Cloner *cloner, const Node *n, Graph *into, Node *before) {
     Node *copy = graph_add_node(cx, into, before, n->domain, n->op_type, n->in_count, n->out_count);
-    copy->name = n->name;
+    node_set_name(cx, copy, n->name);
     copy->overload = n->overload;
     copy->op = n->op;
     copy->function = n->function;

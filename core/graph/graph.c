@@ -68,14 +68,27 @@ static void mark_stale(Node *n) {
     for (; n; n = n->graph->parent) n->stale = true;
 }
 
+/* Drops the inputs whose `is_input` has been cleared. */
+static void compact_inputs(Graph *g) {
+    int before = g->inputs.count;
+    g->inputs.count = 0;
+    for (int i = 0; i < before; i++) {
+        Value *v = g->inputs.at[i];
+        if (v->is_input) g->inputs.at[g->inputs.count++] = v;
+        if (v->is_input || !v->weight) continue;
+        v->type = type_of_tensor(v->weight);
+        EACH_USE(use, v) mark_stale(use->node);
+    }
+}
+
 void graph_remove_input(Graph *g, Value *input) {
-    int kept = 0;
-    EACH(each, g->inputs)
-        if (*each != input) g->inputs.at[kept++] = *each;
-    g->inputs.count = kept;
     input->is_input = false;
-    if (input->weight) input->type = type_of_tensor(input->weight);
-    EACH_USE(use, input) mark_stale(use->node);
+    compact_inputs(g);
+}
+
+void graph_freeze_defaults(Graph *g) {
+    EACH(weight, g->weights) (*weight)->is_input = false;
+    compact_inputs(g);
 }
 
 /* Inference hands small contents on from value to value, so those must stay readable. */
@@ -226,6 +239,35 @@ void graph_move(Ctx *cx, Graph *g, Node *n, Node *before) {
     unlink_node(n);
     link_node(g, n, before);
     for (int i = 0; i < n->out_count; i++) n->out[i]->graph = g;
+}
+
+static void rename_if_shared(Ctx *cx, Value *v) {
+    if (value_name_is_shared(v)) value_set_name(cx, v, fresh_value_name(cx, v->graph->model, v->name));
+}
+
+/* The graphs inside a node that left a function body are no longer in that function. */
+static void set_function(Node *n, Function *function) {
+    EACH(attr, n->attrs) {
+        if (!attr_subgraph(attr) || attr->graph->function == function) continue;
+        attr->graph->function = function;
+        EACH_NODE(inner, attr->graph) set_function(inner, function);
+    }
+}
+
+void graph_absorb(Ctx *cx, Graph *g, Graph *inner, Node *before) {
+    EACH(weight, inner->weights) {
+        if ((*weight)->is_input) continue;
+        adopt(cx, g, *weight);
+        rename_if_shared(cx, *weight);
+    }
+    inner->weights.count = 0;
+    while (inner->first) {
+        Node *n = inner->first;
+        graph_move(cx, g, n, before);
+        set_function(n, g->function);
+        if (node_name_is_shared(n)) node_set_name(cx, n, fresh_node_name(cx, g->model, n->name));
+        for (int i = 0; i < n->out_count; i++) rename_if_shared(cx, n->out[i]);
+    }
 }
 
 /* An erased node keeps its inputs readable, but is no longer among their users. */

@@ -82,6 +82,7 @@ typedef struct {
     Opsets opsets;
     Names parameters; /* the attributes that have no default */
     Attrs defaults;
+    Properties metadata;
     const void *source;
 } Function;
 
@@ -122,6 +123,9 @@ struct Graph {
     const void *source;
 };
 
+#define OWN_DOMAIN "graphlathe"
+#define GROUP_MARK "graphlathe.group" /* a key in the metadata of a function that a `group` rule made */
+
 typedef const OpDef *OpFinder(const char *domain, const char *op_type, int opset);
 
 struct Model {
@@ -152,6 +156,10 @@ Function *model_function(const Model *model, const char *domain, const char *nam
 void model_remove_function(Ctx *cx, Model *model, Function *function);
 /* The main graph, function bodies and all subgraphs, each before those inside it. */
 Graphs model_graphs(Ctx *cx, const Model *model);
+/* Every named value in those graphs. */
+Values model_values(Ctx *cx, const Model *model);
+/* Whether we made the function to stand for one operator. Passes leave it alone, and inline it only on request. */
+bool function_is_marked(const Function *function);
 /* 0 if the domain is not imported. "ai.onnx" is "". */
 int opset_version(Opsets opsets, const char *domain);
 void opset_set(Ctx *cx, Opsets *opsets, const char *domain, int version);
@@ -171,6 +179,7 @@ const char *fresh_value_name(Ctx *cx, Model *model, const char *hint);
 const char *fresh_node_name(Ctx *cx, Model *model, const char *hint);
 /* Sibling subgraphs can use one name for different values; such a value needs a fresh one before it moves outwards. */
 bool value_name_is_shared(const Value *v);
+bool node_name_is_shared(const Node *n);
 /* Names every value that has no name yet. */
 void model_name_values(Ctx *cx, Model *model);
 /* "node 'conv1' (Conv)", or by its first output if it has no name; for messages. */
@@ -190,6 +199,8 @@ static inline Values graph_outputs(const Graph *g) { return (Values){g->exit->in
 Value *constant_new(Ctx *cx, Model *model, const Tensor *t);
 /* Turns an input with a default into a constant, or removes an input that nothing reads. */
 void graph_remove_input(Graph *g, Value *input);
+/* The same for every input that has a default. */
+void graph_freeze_defaults(Graph *g);
 /* Removes the weights that nothing reads, and returns how many. */
 int graph_sweep_weights(Graph *g);
 
@@ -208,6 +219,8 @@ void node_set_attr(Ctx *cx, Node *n, Attr attr);
 void node_drop_output(Node *n, int index, bool shift);
 /* To before `before` in `g`, which may be another graph, or to its end. */
 void graph_move(Ctx *cx, Graph *g, Node *n, Node *before);
+/* Moves all nodes and weights of `inner` into `g`, with fresh names for those whose names are shared. */
+void graph_absorb(Ctx *cx, Graph *g, Graph *inner, Node *before);
 /* Nothing may read its outputs, unless that is being erased too. */
 void graph_erase(Node *n);
 /* Erases the node if nothing needs its outputs, and then each producer that this leaves idle. */

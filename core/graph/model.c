@@ -56,6 +56,24 @@ Graphs model_graphs(Ctx *cx, const Model *model) {
     return graphs;
 }
 
+Values model_values(Ctx *cx, const Model *model) {
+    Values values = {0};
+    Graphs graphs = model_graphs(cx, model);
+    EACH(g, graphs) {
+        EACH(input, (*g)->inputs) PUSH(cx, values, *input);
+        EACH(weight, (*g)->weights)
+            if ((*weight)->name && !(*weight)->is_input) PUSH(cx, values, *weight);
+        EACH_NODE(n, *g)
+            for (int i = 0; i < n->out_count; i++)
+                if (n->out[i]->name && node_has_output(n, i)) PUSH(cx, values, n->out[i]);
+    }
+    return values;
+}
+
+bool function_is_marked(const Function *function) {
+    return same(function->domain, OWN_DOMAIN) || property_get(function->metadata, GROUP_MARK);
+}
+
 static Opset *opset_find(Opsets opsets, const char *domain) {
     if (same(domain, "ai.onnx")) domain = "";
     EACH(opset, opsets)

@@ -19,7 +19,7 @@ void value_set_name(Ctx *cx, Value *v, const char *name) {
 
 void node_set_name(Ctx *cx, Node *n, const char *name) {
     n->name = name;
-    if (*name) record_of(cx, &n->graph->model->node_names, name);
+    if (*name) record_of(cx, &n->graph->model->node_names, name)->holders++;
 }
 
 static const char *fresh_name(Ctx *cx, Map *names, const char *hint) {
@@ -40,6 +40,11 @@ const char *fresh_node_name(Ctx *cx, Model *model, const char *hint) {
 
 bool value_name_is_shared(const Value *v) {
     const NameRecord *record = v->name ? map_get(&v->graph->model->value_names, v->name) : NULL;
+    return record && record->holders > 1;
+}
+
+bool node_name_is_shared(const Node *n) {
+    const NameRecord *record = map_get(&n->graph->model->node_names, n->name);
     return record && record->holders > 1;
 }
 

@@ -116,16 +116,21 @@ bool node_inputs_are_constant(const Node *n) {
     return true;
 }
 
-bool node_evaluate(Ctx *cx, const Node *n, Tensor outputs[]) {
-    Arena mark = temp_mark(cx);
-    Tensor *inputs = TEMP(cx, Tensor, n->in_count);
-    for (int i = 0; i < n->in_count; i++)
-        if (n->in[i]) inputs[i] = *n->in[i]->type.data;
+bool node_evaluate_on(Ctx *cx, const Node *n, const Tensor inputs[], Tensor outputs[]) {
     /* Threads may share out a sum differently, which changes its last bit. */
     bool sums = !node_has_flag(n, OP_ELEMENTWISE | OP_EXACT);
     int threads = parallel_set_threads(sums ? 1 : parallel_threads());
     bool done = op_run(cx, n, inputs, outputs);
     parallel_set_threads(threads);
+    return done;
+}
+
+bool node_evaluate(Ctx *cx, const Node *n, Tensor outputs[]) {
+    Arena mark = temp_mark(cx);
+    Tensor *inputs = TEMP(cx, Tensor, n->in_count);
+    for (int i = 0; i < n->in_count; i++)
+        if (n->in[i]) inputs[i] = *n->in[i]->type.data;
+    bool done = node_evaluate_on(cx, n, inputs, outputs);
     temp_release(cx, mark);
     return done;
 }

@@ -39,4 +39,5 @@ Value *build_concat(Builder *b, Values parts, int axis);
 
 /* Runs a pure node whose inputs are all constant, the same way on any number of cores. The caller owns the outputs. */
 bool node_evaluate(Ctx *cx, const Node *n, Tensor outputs[]);
+bool node_evaluate_on(Ctx *cx, const Node *n, const Tensor inputs[], Tensor outputs[]);
 bool node_inputs_are_constant(const Node *n);

@@ -49,6 +49,9 @@ Dim dim_max(Ctx *cx, Dim a, Dim b);
 /* The size of two axes broadcast together, given that they can be. Not max: 0 with 1 gives 0. */
 Dim dim_broadcast(Ctx *cx, Dim a, Dim b);
 
+/* Its value if every symbol were `size`; NaN if it is unknown. For costs, never for a proof. */
+double dim_estimate(Dim d, double size);
+
 /* The model's name for it, if it is one named symbol; else NULL. */
 const char *dim_name(Dim d);
 /* "12", "batch", "2*batch + 1", "?" */

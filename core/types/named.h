@@ -16,3 +16,12 @@ static inline const Tensor *tensor_named(NamedTensors tensors, const char *name)
         if (same(item->name, name)) return &item->tensor;
     return NULL;
 }
+
+/* Sizes that a user gives: the shape of one input, where -1 leaves a size open, or the size of one named dimension. */
+typedef struct {
+    const char *name;
+    bool is_dimension; /* `dims` then holds one size */
+    Ints dims;
+} GivenShape;
+
+typedef VEC(GivenShape) GivenShapes;

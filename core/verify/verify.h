@@ -4,13 +4,6 @@
 #include "core/graph/graph.h"
 #include "core/types/named.h"
 
-/* Sizes to test at: the shape of one input, where -1 leaves a size to be chosen, or the size of one named dimension. */
-typedef struct {
-    const char *name;
-    bool is_dimension; /* `dims` then holds one size */
-    Ints dims;
-} TestShape;
-
 /* Zero-initialised is the default, for two models that may have nothing in common. */
 typedef struct {
     bool names_trusted; /* the second model is our own result, so a value of the same name must hold the same */
@@ -18,7 +11,7 @@ typedef struct {
     uint64_t seed;
     double rtol, atol;         /* widen the measured tolerance; 0 for not at all */
     VEC(NamedTensors) samples; /* the user's inputs; arrays named like outputs are expected results */
-    VEC(TestShape) test_shapes;
+    GivenShapes test_shapes;
 } VerifyOptions;
 
 /* From worst to best. */

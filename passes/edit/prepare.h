@@ -2,13 +2,14 @@
 #pragma once
 
 #include "core/graph/graph.h"
+#include "core/types/named.h"
 
 typedef enum { OVERRIDABLE_BY_MODEL, OVERRIDABLE_KEEP, OVERRIDABLE_FREEZE } Overridable;
 
 /* Zero-initialised is the default. */
 typedef struct {
     Overridable overridable;
-    Names shapes;          /* "image:?x3x224x224" or "batch=1" */
+    GivenShapes shapes;
     Names inputs, outputs; /* where to cut */
 } Preparation;
 

@@ -1,0 +1,35 @@
+#include "passes/edit/prepare.h"
+
+#include "core/infer/infer.h"
+#include "passes/edit/cut.h"
+#include "passes/edit/pin.h"
+
+/* Before IR 4 every initializer had to be listed as an input, and exporters kept the habit for years. */
+static bool lists_weights_by_habit(const Model *model, int listed) {
+    enum { MOST_LISTED_ON_PURPOSE = 10 };
+    return model->ir_version < 4 || (listed == model->graph->weights.count && listed > MOST_LISTED_ON_PURPOSE);
+}
+
+static void freeze_overridable(Ctx *cx, Model *model, Overridable choice) {
+    Graph *g = model->graph;
+    int listed = 0;
+    EACH(weight, g->weights) listed += (*weight)->is_input;
+    if (!listed || choice == OVERRIDABLE_KEEP) return;
+    if (choice == OVERRIDABLE_BY_MODEL) {
+        if (!lists_weights_by_habit(model, listed)) return;
+        note(cx,
+             "%d initializers were also listed as inputs, as old exporters did, and are now constants. Set "
+             "overridable=keep to go on feeding them.",
+             listed);
+    }
+    graph_freeze_defaults(g);
+}
+
+bool prepare_model(Ctx *cx, Model *model, const Preparation *preparation) {
+    freeze_overridable(cx, model, preparation->overridable);
+    if (!infer_model(cx, model)) return false;
+    bool cuts = preparation->inputs.count || preparation->outputs.count;
+    if (cuts && !(cut_model(cx, model, preparation->inputs, preparation->outputs) && infer_model(cx, model)))
+        return false;
+    return !preparation->shapes.count || (pin_shapes(cx, model, preparation->shapes) && infer_model(cx, model));
+}

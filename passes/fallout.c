@@ -1,0 +1,73 @@
+#include "passes/fallout.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    Ctx *cx;
+    Map readers; /* by value: how many it would have, where that differs from now */
+    Map fates;   /* by node */
+    Nodes pending;
+    Fallout fallout;
+} Forecast;
+
+enum { MADE = 1, IDLE = 2 };
+
+static int readers_of(const Forecast *f, const Value *v) {
+    const int *count = map_get_by_address(&f->readers, v);
+    return count ? *count : v->use_count + v->kept;
+}
+
+static void set_readers(Forecast *f, const Value *v, int count) {
+    void **slot = map_slot_by_address(f->cx, &f->readers, v);
+    if (!*slot) *slot = NEW(f->cx, int, 1);
+    *(int *)*slot = count;
+    if (count > 0) return;
+    if (v->producer) PUSH(f->cx, f->pending, v->producer);
+    if (v->weight && !v->is_input) f->fallout.bytes_freed += (int64_t)tensor_bytes(v->weight);
+}
+
+static intptr_t fate_of(const Forecast *f, const Node *n) { return (intptr_t)map_get_by_address(&f->fates, n); }
+
+static void add_fate(Forecast *f, const Node *n, intptr_t fate) {
+    fate |= fate_of(f, n);
+    *map_slot_by_address(f->cx, &f->fates, n) = (void *)fate;
+}
+
+static void retire_if_idle(Forecast *f, Node *n) {
+    if (fate_of(f, n) & IDLE) return;
+    for (int i = 0; i < n->out_count; i++)
+        if (readers_of(f, n->out[i]) > 0) return;
+    if (!(fate_of(f, n) & MADE)) PUSH(f->cx, f->fallout.idle, n);
+    add_fate(f, n, IDLE);
+    for (int i = 0; i < n->in_count; i++) {
+        const Value *v = n->in[i];
+        int left = v ? readers_of(f, v) - 1 : -1;
+        if (left < 0) continue; /* omitted, or replaced already */
+        if (v->kept && left == 1) f->fallout.strands_kept = true;
+        set_readers(f, v, left);
+    }
+}
+
+static int by_order(const void *a, const void *b) {
+    const Node *one = *(Node *const *)a, *other = *(Node *const *)b;
+    if (one->order != other->order) return one->order < other->order ? -1 : 1;
+    return one->id - other->id;
+}
+
+Fallout rewrite_fallout(const Rewrite *rw) {
+    Forecast f = {.cx = rw->b.cx};
+    EACH(n, rw->b.made) {
+        add_fate(&f, *n, MADE);
+        PUSH(f.cx, f.pending, *n);
+    }
+    EACH(each, rw->replacements) {
+        f.fallout.identities += replacing_needs_identity(each->old, each->new);
+        set_readers(&f, each->new, readers_of(&f, each->new) + readers_of(&f, each->old) + 1);
+        set_readers(&f, each->old, 0);
+    }
+    while (f.pending.count) retire_if_idle(&f, f.pending.at[--f.pending.count]);
+    EACH(n, rw->b.made)
+        if (!(fate_of(&f, *n) & IDLE)) PUSH(f.cx, f.fallout.made, *n);
+    if (f.fallout.idle.count) qsort(f.fallout.idle.at, f.fallout.idle.count, sizeof(Node *), by_order);
+    return f.fallout;
+}

@@ -1,0 +1,91 @@
+#include "passes/naming.h"
+
+#include "passes/origin.h"
+
+static void take_over(Node *heir, const Node *old) {
+    heir->name = old->name;
+    heir->module = old->module;
+    heir->doc = old->doc;
+    heir->metadata = old->metadata;
+    heir->lineage = old->lineage;
+}
+
+/* "conv1.weight_1" tells a reader more than "constant_17". */
+static void name_weights_after(Ctx *cx, const Node *heir, const Node *old) {
+    for (int i = 0; i < heir->in_count; i++) {
+        Value *weight = heir->in[i];
+        const Value *before = node_input(old, i);
+        if (weight && weight->weight && !weight->name && before && before->weight && before->name)
+            value_set_name(cx, weight, fresh_value_name(cx, heir->graph->model, before->name));
+    }
+}
+
+/* Idle nodes by operator, each list with its first node last. */
+static Map group_by_operator(Ctx *cx, Nodes nodes) {
+    Map groups = {0};
+    for (int i = nodes.count - 1; i >= 0; i--) {
+        void **slot = map_slot(cx, &groups, nodes.at[i]->op_type);
+        if (!*slot) *slot = NEW(cx, Nodes, 1);
+        PUSH(cx, *(Nodes *)*slot, nodes.at[i]);
+    }
+    return groups;
+}
+
+static Nodes sources_of(const Rewrite *rw, const Fallout *fallout) {
+    Nodes sources = {0};
+    EACH(n, fallout->idle)
+        if (!node_is(*n, "Constant")) PUSH(rw->b.cx, sources, *n);
+    PUSH(rw->b.cx, sources, rw->anchor);
+    return sources;
+}
+
+static const char *stem_of(const Origin *origin) {
+    return origin->sources.count ? origin->sources.at[0] : origin->rule;
+}
+
+void name_new_nodes(const Rewrite *rw, const Fallout *fallout) {
+    if (!fallout->made.count) return;
+    Ctx *cx = rw->b.cx;
+    const Origin *origin = origin_new(cx, rw->rule, sources_of(rw, fallout));
+    Map namesakes = group_by_operator(cx, fallout->idle);
+    const Node *anchor = rw->anchor;
+    bool anchor_is_free = false;
+    EACH(n, fallout->idle) anchor_is_free |= *n == anchor;
+    Nodes nameless = {0};
+    EACH(each, fallout->made) {
+        Node *n = *each;
+        Nodes *alike = map_get(&namesakes, n->op_type);
+        const Node *old = alike && alike->count ? alike->at[--alike->count] : NULL;
+        n->origin = origin;
+        if (!old) {
+            PUSH(cx, nameless, n);
+            continue;
+        }
+        take_over(n, old);
+        name_weights_after(cx, n, old);
+        anchor_is_free &= old != anchor;
+    }
+    EACH(each, nameless) {
+        Node *n = *each;
+        take_over(n, anchor);
+        if (anchor_is_free && n == rw->replacements.at[0].new->producer) continue;
+        n->doc = NULL;
+        if (*anchor->name)
+            n->name = fresh_node_name(cx, rw->run->model, format(cx, "%s_%s", stem_of(origin), n->op_type));
+    }
+}
+
+static void name_if_nameless(Ctx *cx, Value *v, const char *stem, const char *suffix) {
+    if (v && !v->name) value_set_name(cx, v, fresh_value_name(cx, v->graph->model, format(cx, "%s_%s", stem, suffix)));
+}
+
+void name_new_values(const Rewrite *rw, const Fallout *fallout) {
+    Ctx *cx = rw->b.cx;
+    EACH(each, fallout->made) {
+        const Node *n = *each;
+        const char *stem = *n->name ? n->name : stem_of(n->origin);
+        for (int i = 0; i < n->in_count; i++) name_if_nameless(cx, n->in[i], stem, "constant");
+        for (int i = 0; i < n->out_count; i++) name_if_nameless(cx, n->out[i], stem, *n->name ? "output" : n->op_type);
+    }
+    EACH(each, rw->replacements) name_if_nameless(cx, each->new, node_handle(rw->anchor), "constant");
+}

@@ -1,0 +1,176 @@
+#include "passes/rewrite.h"
+
+#include "passes/cost.h"
+#include "passes/naming.h"
+#include "passes/origin.h"
+
+static bool is_banned(const Policy *policy, const char *rule, const Node *anchor) {
+    EACH(ban, policy->bans)
+        if (same(ban->rule, rule) && (ban->lineage == EVERYWHERE || ban->lineage == anchor->lineage)) return true;
+    return false;
+}
+
+bool rule_may_fire(const PassRun *run, const char *rule, const Node *anchor) {
+    const Policy *policy = run->policy;
+    if (policy->stops_early && run->log.count >= policy->most_rewrites) return false;
+    if (is_banned(policy, rule, anchor)) return false;
+    if (run->requested) return true;
+    return !names_have(policy->skip, rule) && (run->pass_selected || names_have(policy->passes, rule));
+}
+
+bool operator_is_allowed(const PassRun *run, const char *domain, const char *op_type) {
+    const Policy *policy = run->policy;
+    if (!policy->forbid.count && !policy->allow.count) return true;
+    const char *qualified = *domain ? format(run->cx, "%s.%s", domain, op_type) : op_type;
+    if (names_have(policy->forbid, op_type) || names_have(policy->forbid, qualified)) return false;
+    return !policy->allow.count || map_get(&run->allowed, op_type) || map_get(&run->allowed, qualified);
+}
+
+RuleTally *rule_tally(PassRun *run, const char *rule) {
+    void **slot = map_slot(run->cx, &run->tallies_by_rule, rule);
+    if (!*slot) {
+        RuleTally *tally = *slot = NEW(run->cx, RuleTally, 1);
+        *tally = (RuleTally){.pass = run->pass, .rule = rule};
+        PUSH(run->cx, run->tallies, tally);
+    }
+    return *slot;
+}
+
+static RewriteRecord *open_record(PassRun *run, const char *rule, const Node *anchor) {
+    const char *place = anchor->origin && anchor->origin->sources.count && !*anchor->name
+                            ? anchor->origin->sources.at[0]
+                            : node_handle(anchor);
+    rule_tally(run, rule)->rewrites++;
+    PUSH(run->cx, run->log, (RewriteRecord){rule, anchor->lineage, place});
+    return &run->log.at[run->log.count - 1];
+}
+
+static void record_values(Ctx *cx, RewriteRecord *record, Values values) {
+    EACH(v, values)
+        if (*v && (*v)->name && *(*v)->name) PUSH(cx, record->values, (*v)->name);
+}
+
+void rewrite_record(PassRun *run, const char *rule, const Node *anchor, Values changed) {
+    record_values(run->cx, open_record(run, rule, anchor), changed);
+}
+
+Rewrite rewrite_at(PassRun *run, const char *rule, Node *anchor) {
+    return (Rewrite){{run->cx, anchor->graph, anchor, .folds = true}, run, rule, anchor};
+}
+
+void rewrite_replace(Rewrite *rw, Value *old, Value *new) {
+    if (!new)
+        fail(rw->b.cx, E_UNSUPPORTED, "%s has nothing to put in the place of '%s'", rw->rule, old->name);
+    else if (old != new)
+        PUSH(rw->b.cx, rw->replacements, (Replacement){old, new});
+}
+
+void rewrite_abandon(Rewrite *rw) {
+    build_undo(&rw->b);
+    rw->replacements.count = 0;
+    forgive(rw->b.cx);
+}
+
+static bool types_conflict(const Type *a, const Type *b) {
+    if (a->dtype && b->dtype && (a->dtype != b->dtype || a->kind != b->kind || a->optional != b->optional)) return true;
+    if (!type_has_rank(a) || !type_has_rank(b)) return false;
+    for (int axis = 0; axis < a->rank && a->rank == b->rank; axis++)
+        if (dim_equal(a->dims[axis], b->dims[axis]) == NO) return true;
+    return a->rank != b->rank;
+}
+
+static bool can_replace(const Replacement *each) {
+    if (types_conflict(&each->old->type, &each->new->type)) return false;
+    EACH_USE(use, each->old)
+        if (!value_is_ready_at(each->new, use->node)) return false;
+    return true;
+}
+
+static bool inputs_are_ready(const Node *n) {
+    for (int i = 0; i < n->in_count; i++)
+        if (n->in[i] && !value_is_ready_at(n->in[i], n)) return false;
+    return true;
+}
+
+/* Putting an Identity in the place of an equal one would go on for ever. */
+static bool changes_nothing(const Rewrite *rw) {
+    EACH(each, rw->replacements) {
+        const Node *identity = made_by(each->old, "Identity");
+        if (!identity || identity->in[0] != each->new || !replacing_needs_identity(each->old, each->new)) return false;
+    }
+    return true;
+}
+
+static bool is_permitted(const Rewrite *rw, const Fallout *fallout) {
+    const PassRun *run = rw->run;
+    if (changes_nothing(rw) || fallout->strands_kept || !rule_may_fire(run, rw->rule, rw->anchor)) return false;
+    if (fallout->identities && !operator_is_allowed(run, "", "Identity")) return false;
+    EACH(each, rw->replacements)
+        if (!can_replace(each)) return false;
+    EACH(n, fallout->made)
+        if (!inputs_are_ready(*n) || !(run->requested || operator_is_allowed(run, (*n)->domain, (*n)->op_type)))
+            return false;
+    return true;
+}
+
+/* Readers were inferred in terms of the old value's symbols, which hold for the new one too. */
+static void inherit_shape(Value *new, const Value *old) {
+    Type *t = &new->type;
+    if (new->name || !new->producer || t->kind != old->type.kind || !type_has_rank(&old->type)) return;
+    for (int axis = 0; axis < old->type.rank; axis++)
+        if (!type_has_rank(t) || !dim_is_number(t->dims[axis])) t->dims[axis] = old->type.dims[axis];
+    t->rank = old->type.rank;
+    new->producer->stale = true;
+}
+
+static void apply(Rewrite *rw, const Fallout *fallout) {
+    Ctx *cx = rw->b.cx;
+    RewriteRecord *record = open_record(rw->run, rw->rule, rw->anchor);
+    name_new_nodes(rw, fallout);
+    EACH(each, rw->replacements) {
+        record_values(cx, record, VALUES(each->old));
+        inherit_shape(each->new, each->old);
+        Node *identity = graph_replace(cx, each->old, each->new);
+        if (identity) identity->lineage = rw->anchor->lineage;
+    }
+    name_new_values(rw, fallout);
+    EACH(n, fallout->made) record_values(cx, record, (Values){(*n)->out, (*n)->out_count});
+    for (int i = rw->b.made.count - 1; i >= 0; i--) graph_erase_if_idle(cx, rw->b.made.at[i]);
+    EACH(each, rw->replacements)
+        if (each->old->producer) graph_erase_if_idle(cx, each->old->producer);
+}
+
+static int64_t gain_of(Ctx *cx, const Fallout *fallout) {
+    int64_t gain = -(int64_t)fallout->identities * (NODE_COST - 1); /* an Identity is the cheapest node of all */
+    EACH(n, fallout->idle) gain += node_cost(cx, *n);
+    EACH(n, fallout->made) gain -= node_cost(cx, *n);
+    return gain;
+}
+
+int64_t rewrite_gain(Rewrite *rw) {
+    if (!ok(rw->b.cx)) return 0;
+    Fallout fallout = rewrite_fallout(rw);
+    return gain_of(rw->b.cx, &fallout);
+}
+
+static bool commit(Rewrite *rw, bool must_gain) {
+    if (ok(rw->b.cx)) {
+        Fallout fallout = rewrite_fallout(rw);
+        if (is_permitted(rw, &fallout) && (!must_gain || gain_of(rw->b.cx, &fallout) > 0)) {
+            apply(rw, &fallout);
+            return true;
+        }
+    }
+    rewrite_abandon(rw);
+    return false;
+}
+
+bool rewrite_commit(Rewrite *rw) { return commit(rw, false); }
+
+bool rewrite_commit_if_cheaper(Rewrite *rw) { return commit(rw, true); }
+
+bool rewrite_value(PassRun *run, const char *rule, Value *old, Value *new) {
+    Rewrite rw = rewrite_at(run, rule, old->producer ? old->producer : old->graph->exit);
+    rewrite_replace(&rw, old, new);
+    return rewrite_commit(&rw);
+}

@@ -1,0 +1,94 @@
+#include "passes/simplify/simplify.h"
+
+/* Leaving out a later output of these changes nothing else. BatchNormalization's outputs select its training mode. */
+static bool has_optional_outputs(const Node *n) {
+    static const char *const operators[] = {"Dropout", "GRU", "LSTM", "LayerNormalization", "MaxPool", "RNN", "Unique"};
+    for (int i = 0; i < COUNT_OF(operators); i++)
+        if (node_is(n, operators[i])) return true;
+    return false;
+}
+
+/* The index from which a control-flow node's outputs can go without changing the others. */
+static int first_separable_output(const Node *n) {
+    if (node_is(n, "If")) return 0;
+    return node_is(n, "Loop") ? attr_graph(n, "body")->inputs.count - 2 : n->out_count;
+}
+
+static void drop_subgraph_outputs(Ctx *cx, Node *n, int index) {
+    EACH(attr, n->attrs) {
+        Graph *g = attr_subgraph(attr);
+        if (!g) continue;
+        Values outputs = {0};
+        int dropped = index + g->exit->in_count - n->out_count; /* a Loop's body gives its condition first */
+        for (int i = 0; i < g->exit->in_count; i++)
+            if (i != dropped) PUSH(cx, outputs, g->exit->in[i]);
+        graph_set_outputs(cx, g, outputs);
+    }
+}
+
+static void drop_idle_outputs(PassRun *run, Node *n) {
+    EACH(attr, n->attrs)
+        if (attr->reference) return;
+    bool optional = n->out_count > 1 && has_optional_outputs(n);
+    int first = optional ? 1 : first_separable_output(n);
+    for (int i = n->out_count - 1; i >= first && i >= 0; i--) {
+        if (i >= n->out_count || value_is_needed(n->out[i]) || (optional && !node_has_output(n, i))) continue;
+        if (!rule_may_fire(run, run->pass, n)) return;
+        rewrite_record(run, run->pass, n, VALUES(n->out[i]));
+        if (!optional) drop_subgraph_outputs(run->cx, n, i);
+        node_drop_output(n, i, !optional);
+    }
+}
+
+/* From the end, so that one sweep takes a whole chain. A node with no outputs can only be there for its effects. */
+static void sweep_graph(PassRun *run, Graph *g) {
+    for (Node *n = g->last; n; n = n->previous) {
+        if (n->out_count && !node_is_needed(n) && rule_may_fire(run, run->pass, n)) {
+            rewrite_record(run, run->pass, n, (Values){n->out, n->out_count});
+            graph_erase(n);
+            continue;
+        }
+        if (node_is_needed(n)) drop_idle_outputs(run, n);
+        EACH(attr, n->attrs)
+            if (attr_subgraph(attr)) sweep_graph(run, attr->graph);
+    }
+    graph_sweep_weights(g);
+}
+
+typedef struct {
+    Map functions, domains;
+} Reach;
+
+static void reach_graph(Ctx *cx, Reach *reach, const Graph *g) {
+    EACH_NODE(n, g) {
+        if (*n->domain) map_put(cx, &reach->domains, n->domain, n);
+        if (n->function && !map_get_by_address(&reach->functions, n->function)) {
+            *map_slot_by_address(cx, &reach->functions, n->function) = n;
+            reach_graph(cx, reach, n->function->body);
+        }
+        EACH(attr, n->attrs)
+            if (attr_subgraph(attr)) reach_graph(cx, reach, attr->graph);
+    }
+}
+
+void remove_unused_definitions(Ctx *cx, Model *model) {
+    Reach reach = {0};
+    reach_graph(cx, &reach, model->graph);
+    for (int i = model->functions.count - 1; i >= 0; i--) {
+        Function *function = model->functions.at[i];
+        if (!map_get_by_address(&reach.functions, function)) model_remove_function(cx, model, function);
+    }
+    Opsets used = {0};
+    EACH(opset, model->opsets)
+        if (!*opset->domain || same(opset->domain, "ai.onnx") || map_get(&reach.domains, opset->domain))
+            PUSH(cx, used, *opset);
+    if (used.count) model->opsets = used;
+}
+
+bool remove_dead_code(PassRun *run) {
+    sweep_graph(run, run->model->graph);
+    EACH(function, run->model->functions)
+        if (!function_is_marked(*function)) sweep_graph(run, (*function)->body);
+    remove_unused_definitions(run->cx, run->model);
+    return ok(run->cx);
+}

@@ -1,0 +1,141 @@
+#include "core/infer/infer.h"
+#include "passes/fallout.h"
+#include "passes/simplify/simplify.h"
+
+enum {
+    /* A constant that is too large to store is still computed, up to these bounds, for a reader whose result is not. */
+    LARGEST_PASSING_BYTES = 64 << 20,
+    LONGEST_PASSING_CHAIN = 8,
+    SMALLEST_ALLOWANCE = 256 << 10,
+};
+
+typedef struct {
+    PassRun *run;
+    Map passing; /* by value: how many unfolded nodes it takes to compute */
+} Folder;
+
+/* Runtimes choose integer kernels by these nodes, and the weights would grow fourfold. */
+static bool keeps_quantisation(const Node *n) {
+    if (node_is(n, "QuantizeLinear") || node_is(n, "DequantizeLinear")) return true;
+    if (!node_is(n, "Cast") || !dtype_is_float(n->out[0]->type.dtype)) return false;
+    const Type *from = &n->in[0]->type;
+    return dtype_size(from->dtype) == 1 && from->dtype != DT_BOOL && type_length(from) > MAX_ITEMS;
+}
+
+static bool can_run_now(const Node *n) {
+    if (!n->op || node_has_flag(n, OP_CONTROL) || !node_is_pure(n) || keeps_quantisation(n)) return false;
+    EACH(attr, n->attrs)
+        if (attr->reference) return false;
+    for (int i = 0; i < n->out_count; i++)
+        if (n->out[i]->type.kind != KIND_TENSOR || n->out[i]->type.optional) return false;
+    return true;
+}
+
+/* The nodes that must run to give `n` its inputs, or -1 if one is not constant. */
+static int passing_nodes(const Folder *folder, const Node *n) {
+    int count = 0;
+    for (int i = 0; i < n->in_count; i++) {
+        if (!n->in[i] || n->in[i]->type.data) continue;
+        intptr_t chain = (intptr_t)map_get_by_address(&folder->passing, n->in[i]);
+        if (!chain) return -1;
+        count += (int)chain;
+    }
+    return count;
+}
+
+static bool compute(Ctx *cx, const Node *n, Tensor outputs[]) {
+    Tensor *inputs = TEMP(cx, Tensor, n->in_count);
+    for (int i = 0; i < n->in_count && ok(cx); i++) {
+        if (!n->in[i]) continue;
+        if (n->in[i]->type.data)
+            inputs[i] = tensor_share(n->in[i]->type.data);
+        else
+            compute(cx, n->in[i]->producer, &inputs[i]);
+    }
+    bool done = ok(cx) && node_evaluate_on(cx, n, inputs, outputs);
+    for (int i = 0; i < n->in_count; i++) tensor_release(&inputs[i]);
+    return done;
+}
+
+/* What the results will weigh, as far as their shapes are known. */
+static double foreseen_bytes(const Node *n) {
+    double total = 0;
+    for (int i = 0; i < n->out_count; i++) {
+        const Type *t = &n->out[i]->type;
+        double bytes = type_is_static(t) && value_is_needed(n->out[i]) ? (double)dtype_size(t->dtype) : 0;
+        for (int axis = 0; axis < t->rank && bytes > 0; axis++) bytes *= (double)t->dims[axis].number;
+        total += bytes;
+    }
+    return total;
+}
+
+static int64_t bytes_freed_without(PassRun *run, Node *n) {
+    Rewrite trial = rewrite_at(run, run->pass, n);
+    Value *stand_in = build_int(&trial.b, 0);
+    for (int i = 0; i < n->out_count; i++) rewrite_replace(&trial, n->out[i], stand_in);
+    return rewrite_fallout(&trial).bytes_freed;
+}
+
+/* Beside the limit for each node, all folding together may add half of what the weights were, so that many small
+ * steps cannot blow a file up. Whoever raises the limit has asked for growth. */
+static bool may_grow_by(const PassRun *run, double growth) {
+    if (growth <= MAX_ITEMS * sizeof(int64_t) && growth <= (double)run->policy->fold_limit) return true;
+    double allowance =
+        SMALLEST_ALLOWANCE + (double)run->original_weight_bytes / 2 - (double)run->bytes_added_by_folding;
+    return growth <= (double)run->policy->fold_limit &&
+           (growth <= allowance || run->policy->fold_limit > DEFAULT_FOLD_LIMIT);
+}
+
+static void fold_node(Folder *folder, Node *n, int passing) {
+    PassRun *run = folder->run;
+    double foreseen = foreseen_bytes(n), freed = (double)bytes_freed_without(run, n);
+    if (!may_grow_by(run, foreseen - freed)) {
+        if (n->out_count == 1 && foreseen <= LARGEST_PASSING_BYTES && passing < LONGEST_PASSING_CHAIN)
+            *map_slot_by_address(run->cx, &folder->passing, n->out[0]) = (void *)(intptr_t)(passing + 1);
+        return;
+    }
+    Arena mark = temp_mark(run->cx);
+    Rewrite rw = rewrite_at(run, run->pass, n);
+    Tensor *results = TEMP(run->cx, Tensor, n->out_count);
+    double growth = -freed;
+    compute(run->cx, n, results);
+    for (int i = 0; i < n->out_count; i++) {
+        if (results[i].kind == KIND_TENSOR && value_is_needed(n->out[i])) {
+            growth += (double)tensor_bytes(&results[i]);
+            rewrite_replace(&rw, n->out[i], build_constant(&rw.b, &results[i]));
+        }
+        tensor_release(&results[i]);
+    }
+    temp_release(run->cx, mark);
+    if (!may_grow_by(run, growth))
+        rewrite_abandon(&rw);
+    else if (rewrite_commit(&rw))
+        run->bytes_added_by_folding += (int64_t)growth;
+}
+
+/* Inference knows some results that depend on shapes alone, and those of Constant nodes. */
+static void fold_inferred(PassRun *run, Node *n) {
+    if (node_is(n, "Constant") && n->graph->function) return; /* a function body has no other form for it */
+    Rewrite rw = rewrite_at(run, run->pass, n);
+    for (int i = 0; i < n->out_count; i++) {
+        Value *v = n->out[i];
+        if (v->type.data && v->type.kind == KIND_TENSOR && !v->type.optional && value_is_needed(v))
+            rewrite_replace(&rw, v, build_constant(&rw.b, v->type.data));
+    }
+    if (rw.replacements.count) rewrite_commit(&rw);
+}
+
+bool fold_constants(PassRun *run, Graph *g) {
+    Ctx *cx = run->cx;
+    Folder folder = {run};
+    EACH_NODE(n, g) {
+        if (n->stale && !node_has_subgraphs(n) && !infer_node(cx, n) && !forgive(cx)) return false;
+        if (keeps_quantisation(n) || !node_is_needed(n)) continue;
+        fold_inferred(run, n);
+        int passing = n->erased || node_is(n, "Constant") ? -1 : passing_nodes(&folder, n);
+        if (passing >= 0 && can_run_now(n) && rule_may_fire(run, run->pass, n) && in_time(cx))
+            fold_node(&folder, n, passing);
+        if (!ok(cx)) return false;
+    }
+    return true;
+}

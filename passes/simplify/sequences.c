@@ -1,0 +1,128 @@
+#include "passes/simplify/simplify.h"
+
+enum { LONGEST_RESOLVED = 256 };
+
+typedef struct {
+    PassRun *run;
+    Map contents; /* by sequence: the Values in it, where those are known */
+} Resolver;
+
+static const Values *contents_of(const Resolver *resolver, const Value *sequence) {
+    return map_get_by_address(&resolver->contents, sequence);
+}
+
+/* A constant position counted from the start, or -1 unless it is below `bound`. */
+static int position_in(const Values *items, const Value *position, int omitted, int bound) {
+    Dim given = position ? type_item(&position->type, 0) : dim_of(omitted);
+    if (!dim_is_number(given) || given.number < -items->count || given.number >= bound) return -1;
+    return (int)(given.number < 0 ? given.number + items->count : given.number);
+}
+
+static bool list_contents(const Resolver *resolver, const Node *n, Values *list) {
+    Ctx *cx = resolver->run->cx;
+    if (node_is(n, "SequenceConstruct")) *list = (Values){n->in, n->in_count};
+    if (node_is(n, "SequenceConstruct") || node_is(n, "SequenceEmpty")) return true;
+    bool inserts = node_is(n, "SequenceInsert");
+    const Values *old = inserts || node_is(n, "SequenceErase") ? contents_of(resolver, n->in[0]) : NULL;
+    if (!old || old->count >= LONGEST_RESOLVED) return false;
+    int at = position_in(old, node_input(n, inserts ? 2 : 1), inserts ? old->count : -1, old->count + inserts);
+    for (int i = 0; i <= old->count && at >= 0; i++) {
+        if (i == at && inserts) PUSH(cx, *list, n->in[1]);
+        if (i < old->count && (i != at || inserts)) PUSH(cx, *list, old->at[i]);
+    }
+    return at >= 0;
+}
+
+static Value *build_joined(Builder *b, const Node *n, Values items) {
+    int64_t axis = attr_int(n, "axis");
+    Values parts = {0};
+    EACH(item, items)
+        PUSH(b->cx, parts, attr_int(n, "new_axis") ? BUILD(b, "Unsqueeze", *item, build_ints(b, INTS(axis))) : *item);
+    return build(b, "Concat", parts, ATTRS(int_attr("axis", axis)));
+}
+
+static void resolve_reader(PassRun *run, Node *n, const Values *items) {
+    Rewrite rw = rewrite_at(run, run->pass, n);
+    int at = node_is(n, "SequenceAt") ? position_in(items, n->in[1], 0, items->count) : -1;
+    if (at >= 0) rewrite_replace(&rw, n->out[0], items->at[at]);
+    if (node_is(n, "SequenceLength")) rewrite_replace(&rw, n->out[0], build_int(&rw.b, items->count));
+    if (!node_is(n, "ConcatFromSequence")) {
+        rewrite_commit(&rw);
+        return;
+    }
+    rewrite_replace(&rw, n->out[0], build_joined(&rw.b, n, *items));
+    if (attr_int(n, "new_axis"))
+        rewrite_commit_if_cheaper(&rw);
+    else
+        rewrite_commit(&rw);
+}
+
+/* The sizes of a SplitToSequence's parts; none if they are not known. */
+static Ints split_sizes(Ctx *cx, const Node *n, int axis) {
+    const Value *split = node_input(n, 1);
+    if (split && split->type.rank == 1 && split->type.data) return tensor_ints(cx, split->type.data);
+    Dim size = n->in[0]->type.dims[axis], chunk = split ? type_item(&split->type, 0) : dim_of(1);
+    if (!dim_is_number(size) || !dim_is_number(chunk) || chunk.number <= 0 ||
+        size.number / chunk.number >= LONGEST_RESOLVED)
+        return NO_INTS;
+    VEC(int64_t) sizes = {0};
+    for (int64_t left = size.number; left > 0; left -= chunk.number)
+        PUSH(cx, sizes, left < chunk.number ? left : chunk.number);
+    return (Ints){sizes.at, sizes.count};
+}
+
+/* Each reader takes one part by a constant position, so a Split can hand them out directly. */
+static void resolve_split(PassRun *run, Node *n) {
+    Ctx *cx = run->cx;
+    int axis, rank = n->in[0]->type.rank;
+    if (rank <= 0 || (!node_input(n, 1) && !attr_int(n, "keepdims") && !operator_is_allowed(run, "", "Squeeze")))
+        return;
+    Rewrite rw = rewrite_at(run, run->pass, n);
+    Ints sizes = wrap_axis(cx, attr_int(n, "axis"), rank, &axis) ? split_sizes(cx, n, axis) : NO_INTS;
+    Node *split = sizes.count ? build_node(&rw.b, "Split", VALUES(n->in[0], build_ints(&rw.b, sizes)),
+                                           ATTRS(int_attr("axis", axis)), sizes.count)
+                              : NULL;
+    EACH_USE(use, n->out[0]) {
+        const Node *reader = use->node;
+        int at = split && node_is(reader, "SequenceAt")
+                     ? position_in(&(Values){split->out, sizes.count}, reader->in[1], 0, sizes.count)
+                     : -1;
+        if (at < 0) {
+            rewrite_abandon(&rw);
+            return;
+        }
+        bool squeezes = !node_input(n, 1) && !attr_int(n, "keepdims");
+        rewrite_replace(&rw, reader->out[0],
+                        squeezes ? BUILD(&rw.b, "Squeeze", split->out[at], build_ints(&rw.b, INTS(axis)))
+                                 : split->out[at]);
+    }
+    rewrite_commit(&rw);
+}
+
+static void resolve_optional(PassRun *run, Node *n) {
+    const Node *wrapper = made_by(node_input(n, 0), "Optional");
+    if (!wrapper) return;
+    Value *held = node_input(wrapper, 0);
+    Rewrite rw = rewrite_at(run, run->pass, n);
+    rewrite_replace(&rw, n->out[0],
+                    node_is(n, "OptionalGetElement") ? held : build_scalar(&rw.b, DT_BOOL, held != NULL));
+    rewrite_commit(&rw);
+}
+
+bool resolve_sequences(PassRun *run, Graph *g) {
+    Resolver resolver = {run};
+    EACH_NODE(n, g) {
+        Values list = {0};
+        const Values *read = node_input(n, 0) ? contents_of(&resolver, n->in[0]) : NULL;
+        if (list_contents(&resolver, n, &list))
+            *map_slot_by_address(run->cx, &resolver.contents, n->out[0]) = COPY(run->cx, &list, 1);
+        else if (read)
+            resolve_reader(run, n, read);
+        else if (node_is(n, "SplitToSequence"))
+            resolve_split(run, n);
+        else if (node_is(n, "OptionalGetElement") || node_is(n, "OptionalHasElement"))
+            resolve_optional(run, n);
+        if (!ok(run->cx)) return false;
+    }
+    return true;
+}

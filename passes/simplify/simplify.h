@@ -1,0 +1,18 @@
+/* The simplifications that a rule cannot say. The pass table has a line on each. */
+#pragma once
+
+#include "passes/rewrite.h"
+
+bool fold_constants(PassRun *run, Graph *g);
+bool remove_dead_code(PassRun *run);
+bool merge_equal_nodes(PassRun *run);
+bool merge_equal_weights(PassRun *run);
+bool inline_branches(PassRun *run, Graph *g);
+bool unroll_loops(PassRun *run, Graph *g);
+bool inline_functions(PassRun *run);
+bool resolve_sequences(PassRun *run, Graph *g);
+bool move_transposes(PassRun *run, Graph *g);
+bool slices_to_split(PassRun *run, Graph *g);
+
+/* Drops the functions that nothing calls, and the imports that no node uses. */
+void remove_unused_definitions(Ctx *cx, Model *model);

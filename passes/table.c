@@ -1,0 +1,31 @@
+#include "passes/pipeline.h"
+#include "passes/simplify/simplify.h"
+
+static bool inlines_by_cost(const Policy *policy) { return policy->functions == FUNCTIONS_BY_COST; }
+static bool inlines_all(const Policy *policy) { return policy->functions == FUNCTIONS_INLINE; }
+
+const Pass pass_table[] = {
+    {"inline-all-functions", "Replaces every call of a local function by its body.", PHASE_REQUESTED,
+     .run_model = inline_functions, .wanted = inlines_all},
+
+    {"remove-dead-code", "Drops nodes, outputs, weights, functions and imports that nothing needs.", PHASE_SIMPLIFY,
+     .run_model = remove_dead_code},
+    {"inline-functions", "Replaces calls by the function's body where that leaves no more nodes.", PHASE_SIMPLIFY,
+     .run_model = inline_functions, .wanted = inlines_by_cost},
+    {"inline-branches", "Replaces an If whose condition is known by the branch that it takes.", PHASE_SIMPLIFY,
+     .run = inline_branches},
+    {"fold-constants", "Computes what depends on constants and known shapes alone, within a cap on growth.",
+     PHASE_SIMPLIFY, .run = fold_constants, .after = {"inline-branches"}}, /* an untaken branch is not worth folding */
+    {"unroll-loops", "Replaces a Loop with a known trip count by copies of its body, if that leaves no more nodes.",
+     PHASE_SIMPLIFY, .run = unroll_loops},
+    {"resolve-sequences", "Reads the items of a sequence or an optional from the nodes that put them there.",
+     PHASE_SIMPLIFY, .run = resolve_sequences},
+    {"merge-equal-weights", "Keeps one of several equal weights.", PHASE_SIMPLIFY, .run_model = merge_equal_weights},
+    {"merge-equal-nodes", "Keeps one of several nodes that compute the same.", PHASE_SIMPLIFY,
+     .run_model = merge_equal_nodes, .after = {"merge-equal-weights"}}, /* it compares inputs by identity */
+    {"move-transposes", "Moves Transposes through the graph to where the fewest bytes need them.", PHASE_SIMPLIFY,
+     .run = move_transposes},
+    {"slices-to-split", "Turns Slices that share out one axis between them into a Split.", PHASE_SIMPLIFY,
+     .run = slices_to_split},
+    {0},
+};
