@@ -11,3 +11,4 @@
 #define MAX_LABELS 32
 #define MAX_LABEL_LENGTH 256 /* bytes in a key, and in a value */
 #define MAX_FILE_NAME 200
+#define MAX_LOOP_TRIPS 10000000

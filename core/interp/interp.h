@@ -12,3 +12,6 @@ bool interp_run(Ctx *cx, const Model *model, NamedTensors feed, NamedTensors *re
 /* Runs any one node, control flow and calls included, whose subgraphs read no outer value but constants. It takes one
  * tensor for each of the node's inputs, and the caller owns the outputs. */
 bool interp_run_node(Ctx *cx, const Node *n, const Tensor inputs[], Tensor outputs[]);
+
+/* Checks a feed as `interp_run` does, and lends one tensor to each of the graph's inputs, in their order. */
+bool interp_bind(Ctx *cx, const Graph *g, NamedTensors feed, Tensor inputs[]);

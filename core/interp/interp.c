@@ -1,0 +1,85 @@
+#include "core/interp/interp.h"
+
+#include <inttypes.h>
+
+#include "core/interp/machine.h"
+
+static const char *declared_text(Ctx *cx, const Declared *declared) {
+    Text text = {0};
+    text_printf(cx, &text, "%s%s", declared->kind == KIND_SEQUENCE ? "a sequence of " : "",
+                dtype_name(declared->dtype));
+    for (int axis = 0; axis < declared->rank; axis++) {
+        text_printf(cx, &text, axis ? "," : "[");
+        if (declared->dims[axis].size >= 0)
+            text_printf(cx, &text, "%" PRId64, declared->dims[axis].size);
+        else
+            text_printf(cx, &text, "%s", declared->dims[axis].name ? declared->dims[axis].name : "?");
+    }
+    text_printf(cx, &text, "%s", declared->rank > 0 ? "]" : declared->rank == 0 ? "[]" : "");
+    return text_string(&text);
+}
+
+static bool fits(const Tensor *t, const Declared *declared) {
+    if (declared->kind == KIND_OTHER || declared->dtype == DT_UNDEFINED) return true;
+    if (t->kind != declared->kind) return false;
+    if (t->kind == KIND_SEQUENCE) return t->dims[0] == 0 || t->dtype == declared->dtype;
+    if (t->dtype != declared->dtype || (declared->rank != RANK_UNKNOWN && t->rank != declared->rank)) return false;
+    for (int axis = 0; axis < declared->rank; axis++)
+        if (declared->dims[axis].size >= 0 && declared->dims[axis].size != t->dims[axis]) return false;
+    return true;
+}
+
+static bool bind_input(Ctx *cx, const Value *input, const Tensor *given, Tensor *bound) {
+    const Declared *declared = input->declared;
+    if (!given || !tensor_present(given)) {
+        *bound = input->weight ? *input->weight : (Tensor){0};
+        return input->weight || (declared && declared->optional) ||
+               fail(cx, E_BAD_DATA, "the input '%s' is missing; supply it as %s", input->name,
+                    declared ? declared_text(cx, declared) : "an array of that name");
+    }
+    *bound = *given;
+    return !declared || fits(given, declared) ||
+           fail(cx, E_BAD_DATA, "the input '%s' must be %s, but is %s%s%s", input->name, declared_text(cx, declared),
+                given->kind == KIND_SEQUENCE ? "a sequence of " : "", dtype_name(given->dtype),
+                given->kind == KIND_TENSOR ? ints_text(cx, tensor_dims(given)) : "");
+}
+
+bool interp_bind(Ctx *cx, const Graph *g, NamedTensors feed, Tensor inputs[]) {
+    Map given = {0}, known = {0};
+    Names names = {0};
+    EACH(input, g->inputs) {
+        map_put(cx, &known, (*input)->name, *input);
+        PUSH(cx, names, (*input)->name);
+    }
+    EACH(item, feed) {
+        if (!map_get(&known, item->name))
+            return fail(cx, E_BAD_DATA, "the model has no input '%s'%s", item->name,
+                        did_you_mean(cx, item->name, names));
+        map_put(cx, &given, item->name, &item->tensor);
+    }
+    for (int i = 0; i < g->inputs.count; i++)
+        if (!bind_input(cx, g->inputs.at[i], map_get(&given, g->inputs.at[i]->name), &inputs[i])) return false;
+    return true;
+}
+
+bool interp_run(Ctx *cx, const Model *model, NamedTensors feed, NamedTensors *results) {
+    const Graph *g = model->graph;
+    Tensor *inputs = NEW(cx, Tensor, g->inputs.count), *outputs = NEW(cx, Tensor, g->exit->in_count);
+    Machine machine = plain_machine(cx);
+    Program program;
+    if (!interp_bind(cx, g, feed, inputs) || !program_of_graph(cx, g, &program) ||
+        !block_run(&machine, program.main, inputs, outputs))
+        return false;
+    *results = (NamedTensors){0};
+    for (int i = 0; i < g->exit->in_count; i++) PUSH(cx, *results, {g->exit->in[i]->name, outputs[i]});
+    return true;
+}
+
+bool interp_run_node(Ctx *cx, const Node *n, const Tensor inputs[], Tensor outputs[]) {
+    Machine machine = plain_machine(cx);
+    Program program;
+    for (int i = 0; i < n->out_count; i++) outputs[i] = (Tensor){0};
+    bool done = program_of_node(cx, n, &program) && block_run(&machine, program.main, inputs, outputs);
+    EACH(slot, program.slots) slot_clear(*slot);
+    return done;
+}
