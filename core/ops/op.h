@@ -82,7 +82,7 @@ struct OpDef {
     struct {
         int since;
         DTypeSet types;
-    } more_types[4];
+    } more_types[6];
     const Operand *operands; /* NULL for one required operand */
     const AttrDef *attrs;
     int outputs; /* the most that it has, or ANY_OUTPUTS; 0 for one */
