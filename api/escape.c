@@ -67,6 +67,14 @@ json_t *json_of_real(double number) {
     return json_string(isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity");
 }
 
+static void release(void *value) { json_decref(value); }
+
+json_t *json_kept(Ctx *cx, json_t *value) {
+    if (!value) ctx_out_of_memory(cx);
+    ctx_defer(cx, release, value);
+    return value;
+}
+
 const char *printable(Ctx *cx, const char *text, const char *spared) {
     char *spelt = NEW(cx, char, strlen(text) * ESCAPE_LENGTH + 1);
     spell_out(str_of(text), spared, spelt);

@@ -8,7 +8,7 @@ const Option option_table[] = {
     {"inputs", OPTION_LIST, "Cut the model so that it starts at these tensors", .example = "features"},
     {"outputs", OPTION_LIST, "Cut the model so that it ends at these tensors", .example = "logits"},
     {"overridable", OPTION_CHOICE, "Keep or freeze the initializers that are also listed as inputs",
-     .choices = "keep|freeze"},
+     .choices = "keep|freeze", .use = ALSO_VERIFY},
 
     /* What it may be made of. */
     {"forbid", OPTION_LIST, "Operator types that the result must not contain", .example = "Einsum,ReduceL2"},
@@ -19,7 +19,7 @@ const Option option_table[] = {
 
     /* Which rewrites are made. */
     {"passes", OPTION_LIST, "Run only these passes or rules; 'none' for none", .example = "fold-constants"},
-    {"skip", OPTION_LIST, "Leave out these passes or rules", .example = "merge-twins", .use = COMMON},
+    {"skip", OPTION_LIST, "Leave out these passes or rules", .example = "merge-equal-nodes", .use = COMMON},
     {"keep", OPTION_LIST, "Values and weights (globs) that keep their name and contents",
      .example = "encoder.*.weight"},
     {"fold_limit", OPTION_BYTES, "The most bytes that folding one node may add", "1048576", .example = "16MiB"},
@@ -30,8 +30,10 @@ const Option option_table[] = {
      .use = COMMON | ALSO_VERIFY},
     {"require", OPTION_CHOICE, "The lowest verdict that still yields a model", "partial", "verified|partial"},
     {"test_shapes", OPTION_SHAPES, "Dimensions to verify at", .example = "batch=2,sequence=16", .use = ALSO_VERIFY},
-    {"rtol", OPTION_NUMBER, "Relative tolerance, in place of the measured one", .example = "1e-3", .use = ALSO_VERIFY},
-    {"atol", OPTION_NUMBER, "Absolute tolerance, in place of the measured one", .example = "1e-5", .use = ALSO_VERIFY},
+    {"rtol", OPTION_NUMBER, "Relative tolerance to allow on top of the measured one", .example = "1e-3",
+     .use = ALSO_VERIFY},
+    {"atol", OPTION_NUMBER, "Absolute tolerance to allow on top of the measured one", .example = "1e-5",
+     .use = ALSO_VERIFY},
     {"seed", OPTION_INTEGER, "Seed of the generated inputs", "0", .use = ALSO_VERIFY},
 
     /* How it is written and filed. */

@@ -4,14 +4,8 @@
  * is wrong fails with E_BAD_DATA. A write that fails leaves no file. */
 #pragma once
 
+#include "core/types/named.h"
 #include "core/types/type.h"
-
-typedef struct {
-    const char *name; /* "" if the file gives none */
-    Tensor tensor;
-} NamedTensor;
-
-typedef VEC(NamedTensor) NamedTensors;
 
 /* Appends the arrays of an .npz file in its order, or the one nameless array of an .npy file. An array of raw bytes,
  * as NumPy saves bfloat16 and the 8-bit floats, comes as uint16 or uint8. */

@@ -1,0 +1,29 @@
+#include "api/escape.h"
+#include "api/job.h"
+#include "passes/schedule.h"
+
+static json_t *pass_json(const Step *step) {
+    json_t *rules = json_array();
+    EACH(rule, step->rules)
+        json_array_append_new(rules, json_pack("{s:o, s:o, s:o}", "name", json_of_text((*rule)->name), "summary",
+                                               json_of_text((*rule)->summary), "text", json_of_text((*rule)->text)));
+    return json_pack("{s:s, s:s, s:b, s:o}", "name", step->pass.name, "summary", step->pass.summary, "on_request",
+                     step->pass.phase == PHASE_REQUESTED, "rules", rules);
+}
+
+static bool list_passes(Ctx *cx, void *list) {
+    Schedule schedule = {0};
+    if (!schedule_passes(cx, (Rules){0}, &schedule)) return false;
+    EACH(step, schedule) json_array_append_new(list, pass_json(step));
+    return true;
+}
+
+json_t *passes_catalogue(void) {
+    Ctx cx = {0};
+    json_t *list = json_array();
+    bool listed = ctx_guard(&cx, list_passes, list);
+    ctx_close(&cx);
+    json_t *catalogue = listed ? json_pack("{s:O}", "passes", list) : NULL;
+    json_decref(list);
+    return catalogue;
+}

@@ -1,0 +1,72 @@
+#include "api/job.h"
+
+#include "api/graph_json.h"
+#include "api/job_state.h"
+#include "api/load.h"
+#include "core/base/parallel.h"
+#include "core/ops/matrix.h"
+#include "core/ops/op.h"
+
+static bool compare_models(JobState *job) {
+    Ctx *cx = job->cx;
+    Side sides[2] = {0};
+    job_enter_stage(job, STAGE_READ);
+    if (!job_read_side(cx, job, job->request->model, &sides[0])) return error_prefix(&cx->error, "model A");
+    if (!job_read_side(cx, job, job->request->other, &sides[1])) return error_prefix(&cx->error, "model B");
+    job_enter_stage(job, STAGE_VERIFY);
+    Verdict verdict = {0};
+    if (!verify_models(cx, sides[0].model, sides[1].model, &job->settings.checks, &verdict) ||
+        !job_save_counterexample(cx, job, &verdict))
+        return false;
+    job_report(cx, job, sides, &verdict, NULL, NULL);
+    return true;
+}
+
+static void close_file(void *file) { fclose(file); }
+
+static bool describe_graph(JobState *job) {
+    Ctx *cx = job->cx;
+    ReadResult read;
+    job_enter_stage(job, STAGE_READ);
+    Model *model = model_load(cx, job->request->model, job->settings.reading, &read);
+    if (!model) return false;
+    job_enter_stage(job, STAGE_WRITE);
+    FILE *file = fopen(job_output_path(job, JOB_GRAPH_FILE), "we");
+    if (!file) return error_from_errno(&cx->error, "cannot write the graph");
+    ctx_defer(cx, close_file, file);
+    return graph_json_write(cx, model, &read, file) &&
+           ((fflush(file) == 0 && !ferror(file)) || error_from_errno(&cx->error, "cannot write the graph"));
+}
+
+static bool run_by_kind(Ctx *cx, void *argument) {
+    JobState *job = argument;
+    if (!settings_read(cx, job->request, &job->settings)) return false;
+    switch (job->request->kind) {
+    case JOB_OPTIMIZE: return job_optimize(job);
+    case JOB_VERIFY: return compare_models(job);
+    case JOB_GRAPH: return describe_graph(job);
+    default: return fail(cx, E_UNSUPPORTED, "this build cannot try rules without a model; post them with one");
+    }
+}
+
+bool run_job(const JobRequest *request, JobResult *result) {
+    double now = seconds_now();
+    Ctx cx = {.deadline = request->time_limit > 0 ? now + request->time_limit : 0,
+              .scratch_dir = request->output_dir,
+              .progress = request->progress};
+    JobState job = {&cx, request, .started_at = now, .stage_started_at = now};
+    int threads = parallel_set_threads(request->threads ? request->threads : parallel_threads());
+    ctx_guard(&cx, run_by_kind, &job);
+    ctx_close(&cx);
+    parallel_set_threads(threads);
+    *result = (JobResult){cx.error, job.report};
+    return ok(&cx);
+}
+
+void job_warm_up(void) {
+    int threads = parallel_set_threads(1); /* a process that forks after a parallel loop hangs in its next one */
+    formats_warm_up();
+    op_list(&(int){0});
+    matrix_warm_up();
+    parallel_set_threads(threads);
+}

@@ -1,0 +1,82 @@
+#include "api/job_state.h"
+
+#include <math.h>
+
+#include "api/escape.h"
+#include "api/load.h"
+#include "api/options.h"
+#include "api/report.h"
+#include "api/verdict_json.h"
+#include "core/formats/tensors.h"
+
+static const struct {
+    const char *key, *activity;
+} stages[STAGE_COUNT] = {
+    {"read", "reading"}, {"optimize", "optimizing"}, {"write", "writing"}, {"verify", "verifying"}};
+
+static void account_for_stage(JobState *job) {
+    double now = seconds_now();
+    job->seconds[job->stage] += now - job->stage_started_at;
+    job->stage_started_at = now;
+}
+
+void job_enter_stage(JobState *job, Stage stage) {
+    account_for_stage(job);
+    job->stage = stage;
+    progress(job->cx, stages[stage].activity, 0);
+}
+
+const char *job_output_path(const JobState *job, const char *name) {
+    return format(job->cx, "%s/%s", job->request->output_dir, name);
+}
+
+bool job_read_side(Ctx *cx, JobState *job, const char *path, Side *side) {
+    const JobRequest *request = job->request;
+    ReadResult read;
+    side->model = model_load(cx, path, job->settings.reading, &read);
+    if (!side->model) return false;
+    if (!request->skips_digests) side->digest = files_digest_start(cx, read.files.at, read.files.count);
+    if (request->file_read)
+        EACH(file, read.files) request->file_read(request->reader, file->name);
+    side->imported = read.imported;
+    side->summary = json_kept(cx, model_summary(cx, side->model, read.format, read.bytes));
+    return prepare_model(cx, side->model, &job->settings.preparation);
+}
+
+bool job_save_counterexample(Ctx *cx, JobState *job, const Verdict *verdict) {
+    if (job->has_counterexample || verdict->status != STATUS_MISMATCH || !verdict->difference.inputs.count) return true;
+    job->has_counterexample = true;
+    /* Inputs that .npz cannot hold cost the file, and not the verdict. */
+    return npz_write(cx, job_output_path(job, JOB_COUNTEREXAMPLE_FILE), verdict->difference.inputs) || forgive(cx);
+}
+
+static json_t *side_json(const Side *side) {
+    if (side->digest) json_object_set_new(side->summary, "sha256", json_string(files_digest_finish(side->digest)));
+    return side->summary;
+}
+
+static json_t *rounded_seconds(double seconds) { return json_real(round(seconds * 1e6) / 1e6); }
+
+static json_t *seconds_json(JobState *job) {
+    account_for_stage(job);
+    json_t *seconds = json_object();
+    for (Stage stage = 0; stage < STAGE_COUNT; stage++)
+        json_object_set_new(seconds, stages[stage].key, rounded_seconds(job->seconds[stage]));
+    json_object_set_new(seconds, "total", rounded_seconds(job->stage_started_at - job->started_at));
+    return seconds;
+}
+
+void job_report(Ctx *cx, JobState *job, const Side sides[2], const Verdict *verdict, const PassRun *run,
+                const Rollback *rollback) {
+    EACH(sentence, job->cx->notes) note(cx, "%s", *sentence);
+    const char *baseline = job->settings.edits_model ? "edited" : sides[0].imported ? "imported" : "original";
+    json_t *before = side_json(&sides[0]), *after = side_json(&sides[1]);
+    json_t *options = options_in_effect(job->request->options);
+    json_object_del(options, "labels"); /* they are the job's, and equal jobs share one report */
+    job->report = json_pack("{s:s, s:o, s:s, s:O, s:O, s:o, s:o, s:o, s:o, s:o}", "version", GRAPHLATHE_VERSION,
+                            "options", options, "baseline", baseline, "before", before, "after", after, "introduced",
+                            operators_introduced(before, after), "passes", run ? rule_tallies_json(run) : json_array(),
+                            "verification", verdict_json(verdict, rollback), "notes", json_of_names(cx->notes),
+                            "seconds", seconds_json(job));
+    if (!job->report) ctx_out_of_memory(cx);
+}

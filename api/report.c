@@ -1,0 +1,59 @@
+#include "api/report.h"
+
+#include <math.h>
+
+#include "api/escape.h"
+#include "passes/cost.h"
+
+static void set_count(json_t *object, const char *name, int64_t count) {
+    json_t *key = json_of_text(name);
+    if (key) json_object_set_new(object, json_string_value(key), json_integer(count));
+    json_decref(key);
+}
+
+static json_t *interface_json(Ctx *cx, Values values) {
+    json_t *list = json_array();
+    EACH(v, values) {
+        json_t *entry =
+            json_pack("{s:o, s:o}", "name", json_of_text((*v)->name), "type", json_of_text(type_text(cx, &(*v)->type)));
+        if ((*v)->is_input && (*v)->weight) json_object_set_new(entry, "has_default", json_true());
+        json_array_append_new(list, entry);
+    }
+    return list;
+}
+
+json_t *model_summary(Ctx *cx, const Model *model, const char *file_format, int64_t bytes) {
+    ModelTotals totals = model_totals(cx, model);
+    json_t *operators = json_object(), *opsets = json_object();
+    EACH(each, totals.operators) set_count(operators, each->op_type, each->count);
+    EACH(opset, model->opsets) set_count(opsets, *opset->domain ? opset->domain : "ai.onnx", opset->version);
+    json_t *flops = totals.flops < 0x1p62 ? json_integer(llround(totals.flops)) : json_of_real(totals.flops);
+    return json_pack("{s:i, s:I, s:I, s:o, s:o, s:s, s:i, s:o, s:o, s:o}", "nodes", totals.nodes, "bytes",
+                     (json_int_t)bytes, "parameters", (json_int_t)totals.parameters, "flops", flops, "operators",
+                     operators, "format", file_format, "ir_version", model->ir_version, "opsets", opsets, "inputs",
+                     interface_json(cx, model->graph->inputs), "outputs",
+                     interface_json(cx, graph_outputs(model->graph)));
+}
+
+json_t *rule_tallies_json(const PassRun *run) {
+    json_t *list = json_array();
+    EACH(each, run->tallies) {
+        const RuleTally *tally = *each;
+        double seconds = round(tally->seconds * 1e6) / 1e6;
+        if (!tally->rewrites && seconds == 0) continue;
+        json_array_append_new(list,
+                              json_pack("{s:o, s:o, s:i, s:f}", "name", json_of_text(tally->rule), "pass",
+                                        json_of_text(tally->pass), "rewrites", tally->rewrites, "seconds", seconds));
+    }
+    return list;
+}
+
+json_t *operators_introduced(const json_t *before, const json_t *after) {
+    json_t *list = json_array(), *operators = json_object_get(after, "operators"), *count;
+    const char *name;
+    json_object_foreach(operators, name, count) {
+        if (!json_object_get(json_object_get(before, "operators"), name))
+            json_array_append_new(list, json_string(name));
+    }
+    return list;
+}

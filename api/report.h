@@ -1,0 +1,13 @@
+/* The parts of a job's report, which docs/report.md describes. The caller owns each result. */
+#pragma once
+
+#include <jansson.h>
+
+#include "passes/rewrite.h"
+
+/* `before` or `after`: the totals and the interface of an inferred model. */
+json_t *model_summary(Ctx *cx, const Model *model, const char *file_format, int64_t bytes);
+/* `passes`: one entry for each rule that fired or took time. */
+json_t *rule_tallies_json(const PassRun *run);
+/* `introduced`: the operator types that only the second of two summaries has. */
+json_t *operators_introduced(const json_t *before, const json_t *after);

@@ -1,0 +1,115 @@
+#include "api/settings.h"
+
+#include <stdlib.h>
+
+#include "api/options.h"
+#include "core/formats/tensors.h"
+
+static bool chosen(const json_t *options, const char *name, const char *choice) {
+    const char *word = option_text(options, name);
+    return word && same(word, choice);
+}
+
+/* `options_normalize` has checked the syntax. */
+static GivenShape shape_of(Ctx *cx, const char *item) {
+    const char *colon = strrchr(item, ':'), *equals = strrchr(item, '=');
+    bool is_dimension = !colon || (equals && equals > colon);
+    const char *sizes = (is_dimension ? equals : colon) + 1;
+    VEC(int64_t) dims = {0};
+    for (const char *at = sizes; *at; at += *at == 'x') {
+        PUSH(cx, dims, *at == '?' ? -1 : strtoll(at, NULL, 10));
+        at += strcspn(at, "x");
+    }
+    return (GivenShape){str_copy(cx, (Str){item, sizes - 1 - item}), is_dimension, {dims.at, dims.count}};
+}
+
+static GivenShapes option_shapes(Ctx *cx, const json_t *options, const char *name) {
+    Names items = option_names(cx, options, name);
+    GivenShapes shapes = {0};
+    EACH(item, items) PUSH(cx, shapes, shape_of(cx, *item));
+    return shapes;
+}
+
+static Preparation preparation_of(Ctx *cx, const json_t *options) {
+    return (Preparation){
+        .overridable = chosen(options, "overridable", "keep")     ? OVERRIDABLE_KEEP
+                       : chosen(options, "overridable", "freeze") ? OVERRIDABLE_FREEZE
+                                                                  : OVERRIDABLE_BY_MODEL,
+        .shapes = option_shapes(cx, options, "shapes"),
+        .inputs = option_names(cx, options, "inputs"),
+        .outputs = option_names(cx, options, "outputs"),
+    };
+}
+
+static Policy policy_of(Ctx *cx, const json_t *options) {
+    return (Policy){
+        .passes = option_names(cx, options, "passes"),
+        .skip = option_names(cx, options, "skip"),
+        .forbid = option_names(cx, options, "forbid"),
+        .allow = option_names(cx, options, "allow"),
+        .keep = option_names(cx, options, "keep"),
+        .rules = option_text(options, "rules"),
+        .functions = chosen(options, "functions", "keep")     ? FUNCTIONS_KEEP
+                     : chosen(options, "functions", "inline") ? FUNCTIONS_INLINE
+                                                              : FUNCTIONS_BY_COST,
+        .fold_limit = option_integer(options, "fold_limit"),
+        .strip = option_flag(options, "strip"),
+    };
+}
+
+static WriteOptions writing_of(Ctx *cx, const JobRequest *request) {
+    const char *named = json_string_value(option_json(request->options, "external_data"));
+    return (WriteOptions){
+        .external_data = option_flag(request->options, "external_data"),
+        .data_path = format(cx, "%s/" JOB_DATA_FILE, request->output_dir),
+        .data_name = request->data_name ? request->data_name : named,
+        .strip = option_flag(request->options, "strip"),
+    };
+}
+
+static bool read_checks(Ctx *cx, const JobRequest *request, VerifyOptions *checks) {
+    const json_t *options = request->options;
+    *checks = (VerifyOptions){
+        .names_trusted = request->kind == JOB_OPTIMIZE,
+        .thorough = chosen(options, "verify", "thorough"),
+        .seed = option_integer(options, "seed"),
+        .rtol = option_number(options, "rtol"),
+        .atol = option_number(options, "atol"),
+        .test_shapes = option_shapes(cx, options, "test_shapes"),
+    };
+    for (int i = 0; i < request->sample_count; i++) {
+        NamedTensors arrays = {0};
+        if (!npz_read(cx, request->samples[i], &arrays)) return error_prefix(&cx->error, "samples");
+        PUSH(cx, checks->samples, arrays);
+    }
+    return true;
+}
+
+static bool options_agree(Ctx *cx, const JobRequest *request, const Settings *settings) {
+    for (const Option *option = option_table; request->kind == JOB_VERIFY && option->name; option++)
+        if (!(option->use & ALSO_VERIFY) && option_given(request->options, option->name))
+            return fail(cx, E_USAGE, "option '%s' is for optimising, and means nothing to a comparison; leave it out",
+                        option->name);
+    if (settings->verifies) return true;
+    if (request->kind == JOB_VERIFY)
+        return fail(cx, E_USAGE, "verify=off leaves a comparison nothing to do; leave it out");
+    if (settings->required == STATUS_VERIFIED)
+        return fail(cx, E_USAGE, "require=verified cannot be met with verify=off; leave one out");
+    if (request->sample_count) note(cx, "The samples were not used, because verification is off.");
+    return true;
+}
+
+bool settings_read(Ctx *cx, const JobRequest *request, Settings *settings) {
+    const json_t *options = request->options;
+    Preparation preparation = preparation_of(cx, options);
+    *settings = (Settings){
+        .reading = {.uploaded = request->uploaded},
+        .preparation = preparation,
+        .edits_model = preparation.shapes.count || preparation.inputs.count || preparation.outputs.count,
+        .policy = policy_of(cx, options),
+        .writing = writing_of(cx, request),
+        .verifies = !chosen(options, "verify", "off"),
+        .required = chosen(options, "require", "verified") ? STATUS_VERIFIED : STATUS_PARTIAL,
+    };
+    return options_agree(cx, request, settings) && read_checks(cx, request, &settings->checks);
+}

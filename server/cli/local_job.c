@@ -1,0 +1,100 @@
+#include "server/cli/local_job.h"
+
+#include <unistd.h>
+
+#include "server/cli/terminal.h"
+
+static void remember_input(void *reader, const char *path) {
+    LocalJob *job = reader;
+    PUSH(job->cx, job->inputs, str_copy(job->cx, str_of(path)));
+}
+
+static void release_report(void *job) { json_decref(((LocalJob *)job)->result.report); }
+
+bool local_job_reads(const LocalJob *job, const char *path) {
+    EACH(input, job->inputs)
+        if (same_file(job->cx, *input, path)) return true;
+    return false;
+}
+
+static bool spares_inputs(LocalJob *job, const char *path, const char *flag) {
+    return !local_job_reads(job, path) ||
+           fail(job->cx, E_USAGE, "%s would replace the input %s; choose another name", flag, path);
+}
+
+static bool add_output(LocalJob *job, const char *path, const char *what) {
+    if (!path) return true;
+    EACH(other, job->outputs)
+        if (same_file(job->cx, *other, path) && !path_is_stream(path))
+            return fail(job->cx, E_USAGE, "%s is named for two outputs; give %s another name", path, what);
+    PUSH(job->cx, job->outputs, path);
+    return output_check(job->cx, path, what);
+}
+
+static bool evidence_spares_inputs(LocalJob *job) {
+    return spares_inputs(job, job->report_path, "--report") &&
+           spares_inputs(job, job->counterexample_path, "--counterexample");
+}
+
+LocalJob *local_job_new(Ctx *cx, const Arguments *arguments, JobKind kind, const char *output) {
+    LocalJob *job = NEW(cx, LocalJob, 1);
+    Names samples = flag_values(cx, arguments, "samples");
+    *job = (LocalJob){cx, .report_path = flag_value(arguments, "report"),
+                      .counterexample_path = flag_value(arguments, "counterexample")};
+    job->request = (JobRequest){.kind = kind,
+                                .model = arguments->operands.at[0],
+                                .other = kind == JOB_VERIFY ? arguments->operands.at[1] : NULL,
+                                .options = arguments->options,
+                                .samples = samples.at,
+                                .sample_count = samples.count,
+                                .skips_digests = !job->report_path,
+                                .file_read = remember_input,
+                                .reader = job};
+    ctx_defer(cx, release_report, job);
+    remember_input(job, job->request.model);
+    if (job->request.other) remember_input(job, job->request.other);
+    EACH(path, samples) remember_input(job, *path);
+
+    bool ready = flag_threads(cx, arguments, &job->request.threads) && add_output(job, output, "OUT") &&
+                 add_output(job, job->report_path, "--report") &&
+                 add_output(job, job->counterexample_path, "--counterexample") && evidence_spares_inputs(job) &&
+                 workspace_open(cx, output);
+    job->request.output_dir = cx->scratch_dir;
+    return ready ? job : NULL;
+}
+
+static bool write_report(Ctx *cx, const char *path, const json_t *report) {
+    FILE *file = fopen(path, "we");
+    if (!file) return error_from_errno(&cx->error, "cannot write the report");
+    print_json(file, report, true);
+    bool failed = ferror(file);
+    return (fclose(file) == 0 && !failed) || error_from_errno(&cx->error, "cannot write the report");
+}
+
+static bool save_evidence(LocalJob *job) {
+    Ctx *cx = job->cx;
+    Move moves[2];
+    int count = 0;
+    if (job->report_path && job->result.report) {
+        moves[count] = (Move){format(cx, "%s/report.json", cx->scratch_dir), job->report_path};
+        if (!write_report(cx, moves[count++].from, job->result.report)) return false;
+    }
+    const char *counterexample = format(cx, "%s/" JOB_COUNTEREXAMPLE_FILE, cx->scratch_dir);
+    if (job->counterexample_path && access(counterexample, F_OK) == 0)
+        moves[count++] = (Move){counterexample, job->counterexample_path};
+    return evidence_spares_inputs(job) && workspace_publish(cx, moves, count, false);
+}
+
+bool local_job_run(LocalJob *job) {
+    job->request.progress = progress_line();
+    run_job(&job->request, &job->result);
+    progress_line_clear();
+    if (save_evidence(job)) job->cx->error = job->result.error;
+    return ok(job->cx);
+}
+
+FILE *local_job_screen(const LocalJob *job) {
+    EACH(path, job->outputs)
+        if (path_is_stream(*path) && same_file(job->cx, *path, "/dev/stdout")) return stderr;
+    return stdout;
+}

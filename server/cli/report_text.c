@@ -1,0 +1,135 @@
+#include "server/cli/report_text.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "api/escape.h"
+#include "server/cli/terminal.h"
+
+enum { OPERATORS_SHOWN = 12, FINDINGS_SHOWN = 8 };
+
+#define ROW "%-26s %11s %11s %8s"
+
+typedef struct {
+    const char *name;
+    int64_t before, after;
+} OperatorChange;
+
+typedef VEC(OperatorChange) OperatorChanges;
+
+static const json_t *member(const json_t *report, const char *part, const char *key) {
+    return json_object_get(json_object_get(report, part), key);
+}
+
+const char *report_status(const json_t *report) { return json_string_value(member(report, "verification", "status")); }
+
+static const char *change_text(Ctx *cx, double before, double after) {
+    if (before == 0) return after == 0 ? "" : "new";
+    double percent = 100 * (after - before) / before;
+    if (after > 0 && percent < -99) percent = -99; /* -100% says that none is left */
+    return fabs(percent) < 0.5 ? "" : format(cx, "%+.0f%%", percent);
+}
+
+/* `unit` is NULL for a count that is shown in full. */
+static void print_total(Ctx *cx, FILE *to, const json_t *report, const char *label, const char *key, const char *unit) {
+    const json_t *sides[] = {member(report, "before", key), member(report, "after", key)};
+    const char *texts[2];
+    if (!json_is_number(sides[0]) || !json_is_number(sides[1])) return;
+    for (int i = 0; i < 2; i++)
+        texts[i] =
+            unit ? scaled_text(cx, json_number_value(sides[i]), unit) : count_text(cx, json_integer_value(sides[i]));
+    fprintf(to, ROW "\n", label, texts[0], texts[1],
+            change_text(cx, json_number_value(sides[0]), json_number_value(sides[1])));
+}
+
+static int by_largest_change(const void *a, const void *b) {
+    const OperatorChange *one = a, *other = b;
+    int64_t gap = llabs(other->before - other->after) - llabs(one->before - one->after);
+    return gap ? (gap > 0) - (gap < 0) : strcmp(one->name, other->name);
+}
+
+static OperatorChanges operator_changes(Ctx *cx, const json_t *report) {
+    json_t *before = (json_t *)member(report, "before", "operators"), *count;
+    json_t *after = (json_t *)member(report, "after", "operators");
+    OperatorChanges changes = {0};
+    const char *name;
+    json_object_foreach(before, name, count) {
+        OperatorChange change = {name, json_integer_value(count), json_integer_value(json_object_get(after, name))};
+        if (change.before != change.after) PUSH(cx, changes, change);
+    }
+    json_object_foreach(after, name, count) {
+        if (!json_object_get(before, name)) PUSH(cx, changes, (OperatorChange){name, 0, json_integer_value(count)});
+    }
+    if (changes.count) qsort(changes.at, changes.count, sizeof *changes.at, by_largest_change);
+    return changes;
+}
+
+void print_comparison(Ctx *cx, FILE *to, const json_t *report, const char *first, const char *second) {
+    fprintf(to, "%s\n", styled(cx, to, BOLD, format(cx, ROW, "", first, second, "change")));
+    print_total(cx, to, report, "nodes", "nodes", NULL);
+    OperatorChanges changes = operator_changes(cx, report);
+    for (int i = 0; i < changes.count && i < OPERATORS_SHOWN; i++) {
+        OperatorChange change = changes.at[i];
+        const char *row =
+            format(cx, ROW, format(cx, "  %s", printable(cx, change.name, "")), count_text(cx, change.before),
+                   count_text(cx, change.after), change_text(cx, change.before, change.after));
+        fprintf(to, "%s\n", styled(cx, to, DIM, row));
+    }
+    if (changes.count > OPERATORS_SHOWN)
+        fprintf(to, "%s\n", styled(cx, to, DIM, format(cx, "  and %d more", changes.count - OPERATORS_SHOWN)));
+    print_total(cx, to, report, "parameters", "parameters", NULL);
+    print_total(cx, to, report, "size", "bytes", "B");
+    print_total(cx, to, report, "FLOPs", "flops", "");
+    fputc('\n', to);
+}
+
+static const char *note_text(Ctx *cx, const json_t *item) { return printable(cx, json_string_value(item), ""); }
+
+static const char *rollback_text(Ctx *cx, const json_t *item) {
+    return format(cx, "%s at '%s': %s", shown(cx, item, "rule"), shown(cx, item, "node"), shown(cx, item, "message"));
+}
+
+static const char *gap_text(Ctx *cx, const json_t *item) {
+    return format(cx, "%s: %s", shown(cx, item, "what"), shown(cx, item, "why"));
+}
+
+static void print_list(Ctx *cx, FILE *to, const char *label, const json_t *list,
+                       const char *describe(Ctx *, const json_t *)) {
+    size_t count = json_array_size(list);
+    for (size_t i = 0; i < count && i < FINDINGS_SHOWN; i++)
+        fprintf(to, "%s %s\n", label, describe(cx, json_array_get(list, i)));
+    if (count > FINDINGS_SHOWN) fprintf(to, "%s %zu more, which --report lists\n", label, count - FINDINGS_SHOWN);
+}
+
+void print_findings(Ctx *cx, FILE *to, const json_t *report) {
+    print_list(cx, to, styled(cx, to, BOLD, "Note:"), json_object_get(report, "notes"), note_text);
+    print_list(cx, to, styled(cx, to, YELLOW, "Undone:"), member(report, "verification", "rolled_back"), rollback_text);
+    print_list(cx, to, styled(cx, to, YELLOW, "Not checked:"), member(report, "verification", "not_checked"), gap_text);
+}
+
+static const char *agreement_text(Ctx *cx, const json_t *verification) {
+    const json_t *outputs = json_object_get(verification, "outputs");
+    double largest = 0;
+    for (size_t i = 0; i < json_array_size(outputs); i++)
+        largest = fmax(largest, json_number_value(json_object_get(json_array_get(outputs, i), "max_abs_error")));
+    long long trials = json_integer_value(json_object_get(verification, "trials"));
+    return format(cx, "the models agree in %lld trial%s; %s.", trials, trials == 1 ? "" : "s",
+                  largest > 0 ? format(cx, "the largest error in an output is %.2g", largest)
+                              : "the outputs are identical");
+}
+
+void print_verdict(Ctx *cx, FILE *to, const json_t *report) {
+    const json_t *verification = json_object_get(report, "verification");
+    const char *status = report_status(report), *sentence = shown(cx, verification, "advice");
+    Style style = YELLOW;
+    if (same(status, "verified")) {
+        style = GREEN;
+        sentence = agreement_text(cx, verification);
+    } else if (same(status, "mismatch")) {
+        style = RED;
+        sentence = shown(cx, json_object_get(verification, "mismatch"), "message");
+    } else if (same(status, "unverified")) {
+        sentence = "nothing was checked, as --verify off asks.";
+    }
+    fprintf(to, "%s %s\n", styled(cx, to, style, format(cx, "%s:", status)), sentence);
+}

@@ -1,0 +1,24 @@
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "server/cli/command.h"
+
+/* The daemon is a program of its own, so that this one loads no network or database library and starts fast. */
+static int serve(int argc, char **argv) {
+    static const char daemon_name[] = "graphlathed";
+    char path[PATH_MAX + sizeof daemon_name] = "";
+    char *slash = readlink("/proc/self/exe", path, PATH_MAX) > 0 ? strrchr(path, '/') : NULL;
+    if (!slash) {
+        perror("graphlathe: cannot find this program's folder in /proc/self/exe");
+        return EXIT_MACHINE;
+    }
+    memcpy(slash + 1, daemon_name, sizeof daemon_name);
+    argv[0] = path;
+    execv(path, argv);
+    fprintf(stderr, "graphlathe: cannot start %s: %s; the two programs belong in one folder\n", path, strerror(errno));
+    return EXIT_MACHINE;
+}
+
+const Command serve_command = {.name = "serve", .summary = "Start the HTTP service and its dashboard", .main = serve};

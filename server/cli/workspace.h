@@ -1,0 +1,28 @@
+/* How a command leaves either whole outputs or nothing. It writes into a scratch folder, and moves finished files into
+ * place. The folder goes when the context closes, and also when a signal ends the program. */
+#pragma once
+
+#include "core/base/text.h"
+
+/* Makes the folder where a rename can reach `output` from it, or among the system's temporary files if that is NULL,
+ * and makes it the context's scratch folder. Call it once, before any thread is started. */
+bool workspace_open(Ctx *cx, const char *output);
+
+typedef struct {
+    const char *from, *to;
+} Move;
+
+/* Puts all the files in place, or none. A destination that is a device or a pipe is written to, and not replaced.
+ * With `durably` the new contents reach the disk first, as they must when they replace the only copy of an input. */
+bool workspace_publish(Ctx *cx, const Move moves[], int count, bool durably);
+
+/* Fails early for a path that a file could not be put at. `what` names it in the message. */
+bool output_check(Ctx *cx, const char *path, const char *what);
+/* Whether it is a device or a pipe. */
+bool path_is_stream(const char *path);
+bool path_is_folder(const char *path);
+bool path_is_link(const char *path);
+/* Whether the paths lead to one file, or would once it is made. False if either is NULL. */
+bool same_file(Ctx *cx, const char *a, const char *b);
+const char *path_folder(Ctx *cx, const char *path);
+const char *path_name(const char *path);
