@@ -12,3 +12,5 @@
 #define MAX_LABEL_LENGTH 256 /* bytes in a key, and in a value */
 #define MAX_FILE_NAME 200
 #define MAX_LOOP_TRIPS 10000000
+#define MAX_ROI_SAMPLES 4096     /* of RoiAlign, across one bin */
+#define MAX_REGEX_STEPS 10000000 /* of RegexFullMatch, for one string */

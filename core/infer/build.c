@@ -83,7 +83,7 @@ Node *build_node(Builder *b, const char *op_type, Values operands, Attrs attrs, 
     const char *domain = dot ? str_copy(cx, (Str){op_type, dot - op_type}) : "";
     if (dot && !opset_version(*graph_opsets(b->graph), domain)) opset_set(cx, graph_opsets(b->graph), domain, 1);
     Node *n = graph_add_node(cx, b->graph, b->before, domain, dot ? dot + 1 : op_type, 0, outputs);
-    if (n->op) {
+    if (n->op && !node_has_flag(n, OP_NONSTANDARD)) {
         write_own_form(cx, n, operands, attrs);
     } else if (dot) {
         node_set_inputs(cx, n, operands);

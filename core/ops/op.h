@@ -57,6 +57,7 @@ enum {
     OP_HALF_AS_FLOAT = 1 << 8, /* floats narrower than 32 bits become float */
     OP_FLOATS_AS_DOUBLE = 1 << 9,
     OP_INTEGERS_AS_INT64 = 1 << 10, /* all but uint64 and bool */
+    OP_NONSTANDARD = 1 << 20, /* ONNX Runtime puts it in ONNX's domain, which lacks it: we read it, and never add it */
 };
 
 /* Fails only for what cannot run. `out` comes as tensors of operand 0's element type and unknown rank, so the rule may
