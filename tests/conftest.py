@@ -1,0 +1,20 @@
+"""Fixtures for every Python test. GRAPHLATHE_BINARY chooses the build; helpers are in tests/support."""
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.program import Program, running_daemon  # noqa: E402
+
+
+@pytest.fixture
+def graphlathe(tmp_path):
+    """The command line, run in the test's own folder."""
+    return Program(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def daemon_url(tmp_path_factory):
+    """One daemon with default settings, for tests that neither stop it nor count its jobs."""
+    with running_daemon(tmp_path_factory.mktemp("daemon")) as daemon:
+        yield daemon.url

@@ -1,0 +1,1 @@
+"""What the Python tests share: the programs, model builders, and ONNX Runtime as an outside opinion."""
