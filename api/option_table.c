@@ -7,6 +7,8 @@ const Option option_table[] = {
      .example = "image:?x3x224x224,batch=1", .use = COMMON | ALSO_VERIFY},
     {"inputs", OPTION_LIST, "Cut the model so that it starts at these tensors", .example = "features"},
     {"outputs", OPTION_LIST, "Cut the model so that it ends at these tensors", .example = "logits"},
+    {"edits", OPTION_OBJECTS, "Erase, insert, replace, reconnect or rename nodes, or set their attributes",
+     .example = "[{\"erase\": \"/layer1/pool\"}]"},
     {"overridable", OPTION_CHOICE, "Keep or freeze the initializers that are also listed as inputs",
      .choices = "keep|freeze", .use = ALSO_VERIFY},
 
@@ -20,6 +22,8 @@ const Option option_table[] = {
     /* Which rewrites are made. */
     {"passes", OPTION_LIST, "Run only these passes or rules; 'none' for none", .example = "fold-constants"},
     {"skip", OPTION_LIST, "Leave out these passes or rules", .example = "merge-equal-nodes", .use = COMMON},
+    {"scope", OPTION_LIST, "Change only nodes under these module paths; !PATH exempts one",
+     .example = "layer2,!layer2.0"},
     {"keep", OPTION_LIST, "Values and weights (globs) that keep their name and contents",
      .example = "encoder.*.weight"},
     {"fold_limit", OPTION_BYTES, "The most bytes that folding one node may add", "1048576", .example = "16MiB"},

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "api/edits_json.h"
 #include "api/options.h"
 #include "core/formats/tensors.h"
 
@@ -41,6 +42,14 @@ static Preparation preparation_of(Ctx *cx, const json_t *options) {
     };
 }
 
+static bool read_edits(Ctx *cx, const JobRequest *request, Preparation *preparation) {
+    if (!edits_from_json(cx, option_json(request->options, "edits"), &preparation->edits)) return false;
+    if (!request->weights) return true;
+    if (!preparation->edits.count)
+        return fail(cx, E_USAGE, "weights are for edits, and there are none; give `edits`, or leave the weights out");
+    return npz_read(cx, request->weights, &preparation->weights) || error_prefix(&cx->error, "weights");
+}
+
 static Policy policy_of(Ctx *cx, const json_t *options) {
     return (Policy){
         .passes = option_names(cx, options, "passes"),
@@ -48,6 +57,7 @@ static Policy policy_of(Ctx *cx, const json_t *options) {
         .forbid = option_names(cx, options, "forbid"),
         .allow = option_names(cx, options, "allow"),
         .keep = option_names(cx, options, "keep"),
+        .scope = option_names(cx, options, "scope"),
         .rules = option_text(options, "rules"),
         .functions = chosen(options, "functions", "keep")     ? FUNCTIONS_KEEP
                      : chosen(options, "functions", "inline") ? FUNCTIONS_INLINE
@@ -102,10 +112,12 @@ static bool options_agree(Ctx *cx, const JobRequest *request, const Settings *se
 bool settings_read(Ctx *cx, const JobRequest *request, Settings *settings) {
     const json_t *options = request->options;
     Preparation preparation = preparation_of(cx, options);
+    if (!read_edits(cx, request, &preparation)) return false;
     *settings = (Settings){
         .reading = {.uploaded = request->uploaded},
         .preparation = preparation,
-        .edits_model = preparation.shapes.count || preparation.inputs.count || preparation.outputs.count,
+        .edits_model = preparation.shapes.count || preparation.inputs.count || preparation.outputs.count ||
+                       preparation.edits.count,
         .policy = policy_of(cx, options),
         .writing = writing_of(cx, request),
         .verifies = !chosen(options, "verify", "off"),

@@ -6,6 +6,7 @@
 #include "passes/cost.h"
 #include "passes/origin.h"
 #include "passes/schedule.h"
+#include "passes/scope.h"
 
 enum { MOST_ROUNDS = 50 };
 
@@ -145,7 +146,7 @@ static bool plan(Pipeline *pipeline) {
     list_allowed(run, &original);
     Names known = schedule_names(cx, pipeline->steps);
     return names_exist(cx, "passes", policy->passes, known) && names_exist(cx, "skip", policy->skip, known) &&
-           mark_kept(run);
+           mark_kept(run) && scope_apply(cx, run->model, policy->scope);
 }
 
 bool pipeline_run(PassRun *run) {

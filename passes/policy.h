@@ -18,6 +18,7 @@ typedef struct {
     Names passes, skip;  /* of passes or rules; no `passes` is all of them, and "none" is none */
     Names forbid, allow; /* operator types; no `allow` is any, and "original" stands for those that the model has */
     Names keep;          /* globs over value names */
+    Names scope;         /* module paths; see passes/scope.h */
     const char *rules;   /* the user's, as text; or NULL */
     Target target;
     FunctionPolicy functions;

@@ -15,6 +15,7 @@ bool rule_may_fire(const PassRun *run, const char *rule, const Node *anchor) {
     if (policy->stops_early && run->log.count >= policy->most_rewrites) return false;
     if (is_banned(policy, rule, anchor)) return false;
     if (run->requested) return true;
+    if (anchor->exempt) return false;
     return !names_have(policy->skip, rule) && (run->pass_selected || names_have(policy->passes, rule));
 }
 
@@ -105,6 +106,8 @@ static bool is_permitted(const Rewrite *rw, const Fallout *fallout) {
     const PassRun *run = rw->run;
     if (changes_nothing(rw) || fallout->strands_kept || !rule_may_fire(run, rw->rule, rw->anchor)) return false;
     if (fallout->identities && !operator_is_allowed(run, "", "Identity")) return false;
+    EACH(n, fallout->idle)
+        if ((*n)->exempt && !run->requested && !node_is(*n, "Constant")) return false;
     EACH(each, rw->replacements)
         if (!can_replace(each)) return false;
     EACH(n, fallout->made)
@@ -170,7 +173,7 @@ bool rewrite_commit(Rewrite *rw) { return commit(rw, false); }
 bool rewrite_commit_if_cheaper(Rewrite *rw) { return commit(rw, true); }
 
 bool rewrite_value(PassRun *run, const char *rule, Value *old, Value *new) {
-    Rewrite rw = rewrite_at(run, rule, old->producer ? old->producer : old->graph->exit);
+    Rewrite rw = rewrite_at(run, rule, old->producer ? old->producer : old->uses->node);
     rewrite_replace(&rw, old, new);
     return rewrite_commit(&rw);
 }

@@ -70,7 +70,7 @@ bool rewrite_commit(Rewrite *rw);
 bool rewrite_commit_if_cheaper(Rewrite *rw);
 void rewrite_abandon(Rewrite *rw);
 
-/* The whole of a rewrite that replaces one result by a value that exists already. */
+/* The whole of a rewrite that replaces a value, which something reads, by one that exists already. */
 bool rewrite_value(PassRun *run, const char *rule, Value *old, Value *new);
 /* Records a change that a pass makes with graph calls, where no replacement can say it. Ask `rule_may_fire` first. */
 void rewrite_record(PassRun *run, const char *rule, const Node *anchor, Values changed);

@@ -14,3 +14,4 @@
 #define MAX_LOOP_TRIPS 10000000
 #define MAX_ROI_SAMPLES 4096     /* of RoiAlign, across one bin */
 #define MAX_REGEX_STEPS 10000000 /* of RegexFullMatch, for one string */
+#define MAX_EDITS 1000

@@ -50,6 +50,7 @@ static Node *clone_node(Ctx *cx, const Cloner *cloner, const Node *n, Graph *int
     copy->lineage = n->lineage;
     copy->origin = n->origin;
     copy->module = n->module;
+    copy->exempt = n->exempt;
     copy->doc = n->doc;
     copy->metadata = n->metadata;
     copy->source = n->source;

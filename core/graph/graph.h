@@ -101,7 +101,8 @@ struct Node {
     Node *previous, *next;
     int64_t order; /* grows along the list */
     bool erased;
-    bool stale; /* its inputs have changed since its outputs' types were inferred */
+    bool exempt; /* outside the scope that the user gave the passes */
+    bool stale;  /* its inputs have changed since its outputs' types were inferred */
 
     int id;               /* below Model.node_count; reading one file twice gives the same ids */
     int lineage;          /* its own id, or that of the original node at which it was made */

@@ -1,5 +1,7 @@
 #include "passes/edit/cut.h"
 
+#include "passes/edit/interface.h"
+
 static Value *find_tensor(Ctx *cx, const Model *model, const char *option, const char *name) {
     Values values = model_values(cx, model);
     Names known = {0};
@@ -19,13 +21,7 @@ static bool declare(Ctx *cx, Value *v, const char *option) {
     if (!t->dtype || (t->kind == KIND_TENSOR && !type_has_rank(t)))
         return fail(cx, E_USAGE, "%s: the type and rank of '%s' cannot be inferred; cut at another tensor", option,
                     v->name);
-    Declared *declared = NEW(cx, Declared, 1);
-    *declared = (Declared){t->kind, t->optional, t->dtype, t->rank};
-    for (int axis = 0; axis < t->rank; axis++) {
-        declared->dims[axis].size = dim_is_number(t->dims[axis]) ? t->dims[axis].number : -1;
-        declared->dims[axis].name = dim_name(t->dims[axis]);
-    }
-    v->declared = declared;
+    declare_as_inferred(cx, v);
     return true;
 }
 

@@ -1,5 +1,6 @@
 #include "passes/edit/prepare.h"
 
+#include "core/graph/module.h"
 #include "core/infer/infer.h"
 #include "passes/edit/cut.h"
 #include "passes/edit/pin.h"
@@ -28,6 +29,8 @@ static void freeze_overridable(Ctx *cx, Model *model, Overridable choice) {
 bool prepare_model(Ctx *cx, Model *model, const Preparation *preparation) {
     freeze_overridable(cx, model, preparation->overridable);
     if (!infer_model(cx, model)) return false;
+    modules_assign(cx, model);
+    if (preparation->edits.count && !edits_apply(cx, model, preparation->edits, preparation->weights)) return false;
     bool cuts = preparation->inputs.count || preparation->outputs.count;
     if (cuts && !(cut_model(cx, model, preparation->inputs, preparation->outputs) && infer_model(cx, model)))
         return false;

@@ -1,8 +1,7 @@
 /* The changes that a user asks for on purpose. The model after them is the baseline that verification starts from. */
 #pragma once
 
-#include "core/graph/graph.h"
-#include "core/types/named.h"
+#include "passes/edit/edits.h"
 
 typedef enum { OVERRIDABLE_BY_MODEL, OVERRIDABLE_KEEP, OVERRIDABLE_FREEZE } Overridable;
 
@@ -11,6 +10,8 @@ typedef struct {
     Overridable overridable;
     GivenShapes shapes;
     Names inputs, outputs; /* where to cut */
+    Edits edits;
+    NamedTensors weights; /* for the edits */
 } Preparation;
 
 /* Takes a validated model, and leaves it inferred. A name that the model lacks is E_USAGE, with the nearest match. */

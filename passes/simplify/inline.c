@@ -14,11 +14,14 @@ Values splice_before(Ctx *cx, Node *host, Graph *inner, Values arguments) {
     return results;
 }
 
-void retire_host(PassRun *run, Node *host, Values results) {
-    rewrite_record(run, run->pass, host, (Values){host->out, host->out_count});
+void retire_host(Ctx *cx, Node *host, Values results) {
     for (int i = 0; i < host->out_count; i++)
-        if (value_is_needed(host->out[i])) graph_replace(run->cx, host->out[i], results.at[i]);
-    graph_erase_if_idle(run->cx, host);
+        if (value_is_needed(host->out[i])) graph_replace(cx, host->out[i], results.at[i]);
+    graph_erase_if_idle(cx, host);
+}
+
+void record_inlining(PassRun *run, const Node *host) {
+    rewrite_record(run, run->pass, host, (Values){host->out, host->out_count});
 }
 
 bool may_inline(const PassRun *run, const Node *host) {
@@ -42,7 +45,8 @@ bool inline_branches(PassRun *run, Graph *g) {
         }
         Graph *taken = attr_graph(n, condition.number ? "then_branch" : "else_branch");
         if (taken->first) next = taken->first;
-        retire_host(run, n, splice_before(cx, n, taken, (Values){0}));
+        record_inlining(run, n);
+        retire_host(cx, n, splice_before(cx, n, taken, (Values){0}));
         if (next && next->erased) next = node_after(next);
     }
     return ok(cx);

@@ -5,7 +5,10 @@
 
 /* Moves the nodes and weights of `inner` before `host`, with `arguments` for its inputs, and returns its outputs. */
 Values splice_before(Ctx *cx, Node *host, Graph *inner, Values arguments);
-/* Puts `results` in the place of the host's outputs, erases it, and records the rewrite. */
-void retire_host(PassRun *run, Node *host, Values results);
+/* Puts `results` in the place of the host's outputs, and erases it. */
+void retire_host(Ctx *cx, Node *host, Values results);
+/* Replaces a call by the function's body. False, with no error, if that cannot be done. */
+bool inline_call(Ctx *cx, Node *call);
+void record_inlining(PassRun *run, const Node *host);
 /* Whether the policy lets `host` go. Its outputs may then need an Identity to keep their names. */
 bool may_inline(const PassRun *run, const Node *host);

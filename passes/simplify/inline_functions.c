@@ -22,22 +22,23 @@ static void prefix_names(Ctx *cx, Graph *instance, const Node *call) {
     const char *prefix = *call->name ? call->name : call->op_type;
     EACH_NODE(n, instance) {
         n->lineage = call->lineage;
-        if (*n->name) n->name = fresh_node_name(cx, instance->model, format(cx, "%s/%s", prefix, n->name));
+        if (*n->name)
+            n->name = fresh_node_name(cx, instance->model, format(cx, "%s/%s", prefix, n->name + (*n->name == '/')));
     }
 }
 
-static void inline_call(PassRun *run, Node *call) {
-    Ctx *cx = run->cx;
+bool inline_call(Ctx *cx, Node *call) {
     Opsets *outer = graph_opsets(call->graph);
     if (!opsets_agree(call->function, *outer)) {
         note(cx, "The function %s was not inlined, since it imports other opsets than its caller.", call->op_type);
-        return;
+        return false;
     }
     Graph *instance = function_instance(cx, call);
-    if (!has_all_results(call, instance)) return;
+    if (!has_all_results(call, instance)) return false;
     EACH(opset, call->function->opsets) opset_set(cx, outer, opset->domain, opset->version);
     prefix_names(cx, instance, call);
-    retire_host(run, call, splice_before(cx, call, instance, (Values){call->in, call->in_count}));
+    retire_host(cx, call, splice_before(cx, call, instance, (Values){call->in, call->in_count}));
+    return true;
 }
 
 static bool lowers_cost(const Function *function, int64_t calls) {
@@ -66,8 +67,9 @@ static bool inline_layer(PassRun *run) {
     EACH(each, calls) {
         Node *call = *each;
         if (call->erased || call->graph->function || !may_inline(run, call) || !in_time(cx)) continue;
-        if (run->requested || lowers_cost(call->function, (intptr_t)map_get_by_address(&counts, call->function)))
-            inline_call(run, call);
+        bool wanted =
+            run->requested || lowers_cost(call->function, (intptr_t)map_get_by_address(&counts, call->function));
+        if (wanted && inline_call(cx, call)) record_inlining(run, call);
     }
     return run->log.count > before;
 }

@@ -44,7 +44,9 @@ static void unroll(PassRun *run, Node *loop, int trips, int carried) {
             PUSH(cx, slices[i], BUILD(&b, "Unsqueeze", results.at[1 + carried + i], build_ints(&b, INTS(0))));
     }
     for (int i = 0; i < scans; i++) PUSH(cx, state, build_concat(&b, slices[i], 0));
-    if (ok(cx)) retire_host(run, loop, (Values){state.at + FIRST_CARRIED, loop->out_count});
+    if (!ok(cx)) return;
+    record_inlining(run, loop);
+    retire_host(cx, loop, (Values){state.at + FIRST_CARRIED, loop->out_count});
     model_name_values(cx, run->model);
 }
 

@@ -3,6 +3,7 @@
 
 #include <check.h>
 #include <string.h>
+#undef fail /* Check keeps this name for old programs, and we have a function by it */
 
 #include "core/base/ctx.h"
 
