@@ -31,7 +31,7 @@ RULES := $(sort $(wildcard passes/rules/*.rules))
 
 LIBRARY_OBJECTS := $(call objects,$(call sources,core passes api) $(PROTO_SOURCES) generated/builtin_rule_files.c)
 TOOL_OBJECTS := $(call objects,$(call sources,server/cli server/worker))
-DAEMON_OBJECTS := $(call objects,$(call sources,server/daemon server/http server/jobs server/store))
+DAEMON_OBJECTS := $(call objects,$(call sources,server/daemon server/http server/jobs server/store server/base))
 
 include $(filter-out mk/dependencies.mk,$(sort $(wildcard mk/*.mk)))
 

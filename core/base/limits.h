@@ -15,3 +15,11 @@
 #define MAX_ROI_SAMPLES 4096     /* of RoiAlign, across one bin */
 #define MAX_REGEX_STEPS 10000000 /* of RegexFullMatch, for one string */
 #define MAX_EDITS 1000
+
+/* Requests to the daemon. */
+#define MAX_UPLOAD_FILES 4096
+#define MAX_UPLOAD_NAME_BYTES 1024
+#define MAX_UPLOAD_NAME_DEPTH 16
+#define MAX_JSON_BODY_BYTES (16 << 20)
+#define MAX_JSON_VALUES 200000
+#define MAX_OPTION_BYTES (1 << 20) /* all the options of a request, with its rules and edits */

@@ -1,0 +1,721 @@
+openapi: 3.1.0
+info:
+  title: graphlathe
+  version: "1"
+  summary: Makes neural-network graphs leaner, and shows that they still compute the same thing.
+  description: |
+    Post a model to `/optimize`, and get back the optimised model or a job to follow.
+    Every error is `application/problem+json` (RFC 9457), whose `detail` names the cause and the remedy.
+    Each GET also answers HEAD. Objects may gain members in later releases.
+
+# A daemon that has tokens requires one, and one that has none ignores it.
+security:
+  - bearer: []
+  - {}
+
+paths:
+  /optimize:
+    post:
+      operationId: optimize
+      summary: Optimise a model, and verify the result
+      description: |
+        Waits for the job and answers with the model, unless `Accept` or `Prefer` ask otherwise.
+        Leaving never cancels the job. Any media type but the two named here is taken as the model's bytes.
+      parameters:
+        - $ref: "#/components/parameters/Options"
+        - $ref: "#/components/parameters/Prefer"
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/CacheControl"
+      requestBody:
+        required: true
+        content:
+          multipart/form-data:
+            schema:
+              type: object
+              required: [model]
+              properties:
+                model:
+                  description: The graph and any companions. A file name may lead through folders.
+                  $ref: "#/components/schemas/Files"
+                samples:
+                  description: Inputs to verify on, as .npz.
+                  $ref: "#/components/schemas/Files"
+                weights:
+                  description: Arrays that edits refer to, as .npz.
+                  $ref: "#/components/schemas/Bytes"
+                rules: {type: string, description: Rewrite rules.}
+                options: {type: string, contentMediaType: application/json, description: An Options object.}
+              additionalProperties: {description: Any option may also be a field of its own.}
+          application/json:
+            schema:
+              type: object
+              required: [model]
+              additionalProperties: false
+              properties:
+                model: {$ref: "#/components/schemas/ModelSource"}
+                options: {$ref: "#/components/schemas/Options"}
+            example:
+              model:
+                text: |
+                  <ir_version: 8, opset_import: ["" : 17]>
+                  g (float[n,4] x) => (float[n,4] y) { a = Identity(x) y = Relu(a) }
+          application/octet-stream:
+            schema:
+              description: A model, or a tar or zip of one. The format is told from the content.
+              $ref: "#/components/schemas/Bytes"
+      responses:
+        "200":
+          description: "The model (a tar, if it has external data), or with `Accept: application/json` the job."
+          headers:
+            Graphlathe-Job: {$ref: "#/components/headers/Job"}
+            Graphlathe-Verification: {$ref: "#/components/headers/Verification"}
+            Idempotent-Replayed: {$ref: "#/components/headers/Replayed"}
+          content:
+            application/octet-stream: {}
+            application/x-tar: {}
+            application/json:
+              schema: {$ref: "#/components/schemas/Job"}
+        "202": {$ref: "#/components/responses/Accepted"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Unprocessable"}
+        "429": {$ref: "#/components/responses/Busy"}
+        5XX: {$ref: "#/components/responses/ServerError"}
+
+  /verify:
+    post:
+      operationId: verify
+      summary: Compare two models
+      description: The job succeeds whatever the verdict, which is `report.verification.status`.
+      parameters:
+        - $ref: "#/components/parameters/Options"
+        - $ref: "#/components/parameters/Prefer"
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/CacheControl"
+      requestBody:
+        required: true
+        content:
+          multipart/form-data:
+            schema:
+              type: object
+              required: [a, b]
+              properties:
+                a: {$ref: "#/components/schemas/Files"}
+                b: {$ref: "#/components/schemas/Files"}
+                samples: {$ref: "#/components/schemas/Files"}
+                options: {type: string, contentMediaType: application/json, description: An Options object.}
+              additionalProperties: {description: Any option may also be a field of its own.}
+          application/json:
+            schema:
+              type: object
+              required: [a, b]
+              additionalProperties: false
+              properties:
+                a: {$ref: "#/components/schemas/ModelSource"}
+                b: {$ref: "#/components/schemas/ModelSource"}
+                options: {$ref: "#/components/schemas/Options"}
+            example:
+              a:
+                text: '<ir_version: 8, opset_import: ["" : 17]> g (float[4] x) => (float[4] y) { y = Relu(x) }'
+              b:
+                text: '<ir_version: 8, opset_import: ["" : 17]> g (float[4] x) => (float[4] y) { y = Abs(x) }'
+      responses:
+        "200":
+          description: The job.
+          headers:
+            Graphlathe-Job: {$ref: "#/components/headers/Job"}
+            Graphlathe-Verification: {$ref: "#/components/headers/Verification"}
+            Idempotent-Replayed: {$ref: "#/components/headers/Replayed"}
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Job"}
+        "202": {$ref: "#/components/responses/Accepted"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "415": {$ref: "#/components/responses/BadRequest"}
+        "422": {$ref: "#/components/responses/Unprocessable"}
+        "429": {$ref: "#/components/responses/Busy"}
+        5XX: {$ref: "#/components/responses/ServerError"}
+
+  /rules/check:
+    post:
+      operationId: checkRules
+      summary: Try each rule on small graphs built from its pattern
+      parameters:
+        - $ref: "#/components/parameters/Options"
+      requestBody:
+        required: true
+        content:
+          text/plain:
+            schema: {type: string}
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                rules: {type: string}
+                options: {$ref: "#/components/schemas/Options"}
+      responses:
+        "200":
+          description: The findings, as `graphlathe check-rules` reports them.
+          content:
+            application/json:
+              schema: {type: object}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Unprocessable"}
+        "429": {$ref: "#/components/responses/Busy"}
+        5XX: {$ref: "#/components/responses/ServerError"}
+
+  /jobs:
+    get:
+      operationId: listJobs
+      summary: Your jobs, newest first
+      description: In a list `report` is null, and so are `options` and `files` where they pass 16 KiB.
+      parameters:
+        - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
+        - {name: kind, in: query, schema: {$ref: "#/components/schemas/Kind"}}
+        - name: labels
+          in: query
+          description: All of these must hold.
+          schema: {type: string, pattern: "^[^=,]+=[^,]*(,[^=,]+=[^,]*)*$"}
+          example: run=42,step=9000
+        - name: q
+          in: query
+          description: Text to find in the id, the labels or the file names, in either case of ASCII letters.
+          schema: {type: string}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 500, default: 50}}
+        - name: cursor
+          in: query
+          description: The `next` of the page before.
+          schema: {type: string, pattern: "^[1-9][0-9]{0,17}$"}
+      responses:
+        "200":
+          description: A page of jobs.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [jobs, next]
+                properties:
+                  jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}
+                  next: {type: [string, "null"]}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        5XX: {$ref: "#/components/responses/ServerError"}
+
+  /jobs/{id}:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      operationId: getJob
+      summary: One job
+      description: "With `Prefer: wait=N` the answer is held until the job ends, for at most N seconds."
+      parameters:
+        - $ref: "#/components/parameters/Prefer"
+      responses:
+        "200": {$ref: "#/components/responses/Job"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        5XX: {$ref: "#/components/responses/ServerError"}
+    delete:
+      operationId: deleteJob
+      summary: Stop a job, and remove it with the files that no other job shares
+      responses:
+        "204": {description: It is gone.}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        5XX: {$ref: "#/components/responses/ServerError"}
+
+  /jobs/{id}/cancel:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    post:
+      operationId: cancelJob
+      summary: Stop a job that is queued or running
+      responses:
+        "200": {$ref: "#/components/responses/Job"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        5XX: {$ref: "#/components/responses/ServerError"}
+
+  /jobs/{id}/model:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      operationId: getModel
+      summary: The optimised model
+      parameters:
+        - {name: Range, in: header, schema: {type: string}, example: bytes=0-99}
+        - {name: If-Range, in: header, schema: {type: string}}
+        - {name: If-None-Match, in: header, schema: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/Model"}
+        "206": {$ref: "#/components/responses/Model"}
+        "304": {description: You have this model already.}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "416": {$ref: "#/components/responses/BadRequest"}
+        5XX: {$ref: "#/components/responses/ServerError"}
+
+  /jobs/{id}/graph:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      operationId: getGraph
+      summary: A model's graph, without large weights
+      description: Made on the first request, and then kept. For a comparison, `before` is `a` and `after` is `b`.
+      parameters:
+        - {name: side, in: query, schema: {type: string, enum: [before, after], default: after}}
+      responses:
+        "200":
+          description: The graph, as `graphlathe inspect --json` prints it.
+          content:
+            application/json:
+              schema: {type: object}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Unprocessable"}
+        "429": {$ref: "#/components/responses/Busy"}
+        5XX: {$ref: "#/components/responses/ServerError"}
+
+  /jobs/{id}/counterexample:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      operationId: getCounterexample
+      summary: The inputs that showed a mismatch or caused a rollback
+      responses:
+        "200":
+          description: An .npz file.
+          content:
+            application/octet-stream: {}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        5XX: {$ref: "#/components/responses/ServerError"}
+
+  /jobs/{id}/events:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      operationId: getEvents
+      summary: Progress, as server-sent events
+      description: |
+        Each `progress` event holds `state`, `stage` and `fraction`. The last event is `done`, and holds the job.
+        If the stream ends without it, ask again.
+      responses:
+        "200":
+          description: The stream.
+          content:
+            text/event-stream: {}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Busy"}
+        5XX: {$ref: "#/components/responses/ServerError"}
+
+  /status:
+    get:
+      operationId: getStatus
+      summary: The queue, the workers and the limits
+      responses:
+        "200":
+          description: The status.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Status"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        5XX: {$ref: "#/components/responses/ServerError"}
+
+  /passes:
+    get:
+      operationId: getPasses
+      summary: Every pass and rule
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Object"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
+  /options:
+    get:
+      operationId: getOptions
+      summary: Every option, with its type, default and meaning
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Object"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
+  /openapi.json:
+    get:
+      operationId: getContract
+      summary: This document
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Object"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: Liveness
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Object"}
+
+  /readyz:
+    get:
+      operationId: getReadiness
+      summary: Readiness, which needs both stores and ends with SIGTERM
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Object"}
+        5XX: {$ref: "#/components/responses/ServerError"}
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Metrics for Prometheus
+      security: []
+      responses:
+        "200":
+          description: The text format.
+          content:
+            text/plain: {}
+        "403": {$ref: "#/components/responses/Forbidden"}
+
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer}
+
+  parameters:
+    Id:
+      name: id
+      in: path
+      required: true
+      schema: {$ref: "#/components/schemas/Id"}
+    Options:
+      name: options
+      in: query
+      description: Each option is a parameter of its own name, as in `?target=onnxruntime&verify=thorough`.
+      style: form
+      explode: true
+      schema: {$ref: "#/components/schemas/Options"}
+    Prefer:
+      name: Prefer
+      in: header
+      description: "`respond-async` answers 202 at once, and `wait=N` only if the job takes more than N seconds."
+      schema: {type: string}
+      example: wait=30
+    IdempotencyKey:
+      name: Idempotency-Key
+      in: header
+      description: A repeat with the same key gets the same job, for as long as that job is kept.
+      schema: {type: string, pattern: "^[!-~]([ -~]*[!-~])?$", maxLength: 255}
+    CacheControl:
+      name: Cache-Control
+      in: header
+      description: "`no-cache` runs the job even if an equal one has a result."
+      schema: {type: string}
+
+  headers:
+    Job:
+      description: The job's id.
+      schema: {$ref: "#/components/schemas/Id"}
+    Verification:
+      description: The verdict.
+      schema: {$ref: "#/components/schemas/Verdict"}
+    Replayed:
+      description: "`true` if an earlier request with the same key made the job."
+      schema: {type: string}
+    RetryAfter:
+      description: Seconds to wait before trying again.
+      schema: {type: integer}
+
+  responses:
+    Job:
+      description: The job.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Job"}
+    Accepted:
+      description: The upload and the job are stored, and will outlive a crash.
+      headers:
+        Location: {required: true, description: The job's address., schema: {type: string}}
+        Graphlathe-Job: {$ref: "#/components/headers/Job"}
+        Idempotent-Replayed: {$ref: "#/components/headers/Replayed"}
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Job"}
+      links:
+        job: {operationId: getJob, parameters: {id: "$response.body#/id"}}
+        model: {operationId: getModel, parameters: {id: "$response.body#/id"}}
+        graph: {operationId: getGraph, parameters: {id: "$response.body#/id"}}
+        cancel: {operationId: cancelJob, parameters: {id: "$response.body#/id"}}
+        delete: {operationId: deleteJob, parameters: {id: "$response.body#/id"}}
+    Model:
+      description: ONNX, or a tar of model.onnx and its external data.
+      headers:
+        ETag: {required: true, schema: {type: string}}
+        Graphlathe-Verification: {$ref: "#/components/headers/Verification"}
+      content:
+        application/octet-stream: {}
+        application/x-tar: {}
+    Object:
+      description: A JSON object.
+      content:
+        application/json:
+          schema: {type: object}
+    BadRequest:
+      description: The request is malformed, or an option, rule or edit is wrong.
+      content: &problem
+        application/problem+json:
+          schema: {$ref: "#/components/schemas/Problem"}
+    Unauthorized:
+      description: The token is missing or unknown.
+      content: *problem
+    Forbidden:
+      description: A foreign Origin or Host, or an s3 address outside the listed prefixes.
+      content: *problem
+    NotFound:
+      description: You have no such job, or it has no such file.
+      content: *problem
+    Conflict:
+      description: The job's state does not allow it.
+      content: *problem
+    TooLarge:
+      description: The request or the model is past a stated limit.
+      content: *problem
+    Unprocessable:
+      description: |
+        The model is bad or unsupported, its result could not be verified, the job passed its time or memory,
+        or the idempotency key belongs to a different request.
+      content: *problem
+    Busy:
+      description: Your queue is full, or too many requests are waiting. No job was made.
+      headers:
+        Retry-After: {$ref: "#/components/headers/RetryAfter"}
+      content: *problem
+    ServerError:
+      description: 500 is a fault of the server's, 503 is worth trying again, and 507 is a full disk.
+      headers:
+        Retry-After: {$ref: "#/components/headers/RetryAfter"}
+      content: *problem
+
+  schemas:
+    Id: {type: string, pattern: "^[0-9a-f]{24}$"}
+    Kind: {type: string, enum: [optimize, verify]}
+    State: {type: string, enum: [queued, running, succeeded, failed, cancelled]}
+    Verdict: {type: string, enum: [verified, partial, unverified, mismatch, inconclusive]}
+    Moment: {type: [string, "null"], format: date-time}
+    Bytes: {type: string, format: binary}
+    Files:
+      anyOf:
+        - $ref: "#/components/schemas/Bytes"
+        - {type: array, items: {$ref: "#/components/schemas/Bytes"}}
+
+    Options:
+      description: "`GET /options` lists the names and their types. An unknown name is refused, with the nearest match."
+      type: object
+      additionalProperties: true
+
+    ModelSource:
+      type: object
+      minProperties: 1
+      maxProperties: 1
+      additionalProperties: false
+      properties:
+        base64: {type: string, contentEncoding: base64, description: The bytes of a model or an archive.}
+        text: {type: string, description: ONNX's textual syntax.}
+        job:
+          description: An earlier job, whose upload is used again with its samples and weights, but not its options.
+          $ref: "#/components/schemas/Id"
+        s3:
+          description: One object, or the graph and then its companions, under a prefix that the operator listed.
+          anyOf:
+            - {type: string}
+            - {type: array, minItems: 1, items: {type: string}}
+
+    Problem:
+      type: object
+      required: [type, title, status, code, detail]
+      properties:
+        type: {type: string}
+        title: {type: string}
+        status: {type: integer}
+        code: {type: string, description: "A stable name for the cause, such as `bad-model` or `queue-full`."}
+        detail: {type: string}
+        job: {$ref: "#/components/schemas/Id"}
+        report: {$ref: "#/components/schemas/Report"}
+
+    Job:
+      type: object
+      required: [id, kind, state, name, files, options, labels, progress, attempts, reused, created_at, started_at,
+                 finished_at, expires_at, result, has_counterexample, error, summary, report]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        kind: {$ref: "#/components/schemas/Kind"}
+        state: {$ref: "#/components/schemas/State"}
+        name: {type: string, description: The name of the first model file.}
+        files:
+          type: [array, "null"]
+          items:
+            type: object
+            required: [role, name, bytes, sha256]
+            properties:
+              role: {type: string, enum: [model, a, b, samples, weights]}
+              name: {type: string}
+              bytes: {type: integer}
+              sha256: {type: string}
+        options:
+          description: Those that differ from their defaults, in a form that can be posted again.
+          type: [object, "null"]
+        labels: {type: object, additionalProperties: {type: string}}
+        progress:
+          type: [object, "null"]
+          required: [stage, fraction]
+          properties:
+            stage: {type: string}
+            fraction: {type: number, minimum: 0, maximum: 1, description: Of the stage.}
+        attempts: {type: integer, description: How often a worker has begun it.}
+        reused: {type: [string, "null"], description: The equal job whose result this one shares.}
+        created_at: {$ref: "#/components/schemas/Moment"}
+        started_at: {$ref: "#/components/schemas/Moment"}
+        finished_at: {$ref: "#/components/schemas/Moment"}
+        expires_at:
+          description: When it will be deleted; null while it runs, and if the operator set no retention time.
+          $ref: "#/components/schemas/Moment"
+        result:
+          description: What `GET /jobs/{id}/model` gives.
+          type: [object, "null"]
+          required: [bytes, media_type]
+          properties:
+            bytes: {type: integer}
+            media_type: {type: string, enum: [application/octet-stream, application/x-tar]}
+        has_counterexample: {type: boolean}
+        error:
+          anyOf: [{$ref: "#/components/schemas/Problem"}, {type: "null"}]
+        summary:
+          description: The report's main figures, which a list of jobs has too.
+          type: [object, "null"]
+          properties:
+            nodes_before: {type: integer}
+            nodes_after: {type: integer}
+            bytes_before: {type: integer}
+            bytes_after: {type: integer}
+            verification: {$ref: "#/components/schemas/Verdict"}
+            rolled_back: {type: integer}
+        report:
+          description: A failed job has one if it got as far as verification.
+          anyOf: [{$ref: "#/components/schemas/Report"}, {type: "null"}]
+
+    ModelFigures:
+      type: object
+      properties:
+        nodes: {type: integer, description: "Through subgraphs and function bodies, without Constant nodes."}
+        bytes: {type: integer}
+        operators: {type: object, additionalProperties: {type: integer}}
+
+    Report:
+      type: object
+      required: [verification]
+      properties:
+        before: {$ref: "#/components/schemas/ModelFigures"}
+        after: {$ref: "#/components/schemas/ModelFigures"}
+        passes:
+          type: array
+          items:
+            type: object
+            properties:
+              name: {type: string}
+              rewrites: {type: integer}
+              seconds: {type: number}
+        layouts: {type: object}
+        notes: {type: array, items: {type: string}}
+        verification:
+          type: object
+          required: [status]
+          properties:
+            status: {$ref: "#/components/schemas/Verdict"}
+            trials: {type: integer}
+            outputs: {type: array, items: {type: object}}
+            rolled_back: {type: array}
+            not_checked: {type: array}
+
+    Status:
+      type: object
+      required: [version, replica, draining, queue, tenant, workers, throughput, limits, confinement]
+      properties:
+        version: {type: string}
+        replica: {type: string}
+        draining: {type: boolean}
+        queue:
+          description: Of all tenants and replicas.
+          type: object
+          properties:
+            queued: {type: integer}
+            running: {type: integer}
+            longest_wait_seconds: {type: number}
+        tenant:
+          description: The caller's share.
+          type: object
+          properties:
+            name: {type: string}
+            queued: {type: integer}
+            running: {type: integer}
+            queue_limit: {type: integer}
+        workers:
+          description: Of this replica.
+          type: object
+          properties:
+            total: {type: integer}
+            ready: {type: integer}
+            busy: {type: integer}
+        throughput:
+          description: Jobs that ended, of all tenants and replicas.
+          type: object
+          properties:
+            last_minute: {type: integer}
+            per_minute: {type: array, items: {type: integer}, description: "The last 15 minutes, oldest first."}
+        limits:
+          description: 0 stands for none.
+          type: object
+          properties:
+            upload_bytes: {type: integer}
+            job_bytes: {type: integer}
+            job_seconds: {type: number}
+            retention_seconds: {type: number}
+        confinement:
+          description: What this kernel lets the workers enforce.
+          type: object
+          properties:
+            files: {type: boolean}
+            system_calls: {type: boolean}

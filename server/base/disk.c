@@ -1,0 +1,65 @@
+#include "server/base/disk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+enum { RESERVED_BYTES = 32 << 20, SMALL_FILE_BYTES = 64 << 20 };
+
+bool write_all(Ctx *cx, int fd, Str bytes) {
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t written = write(fd, bytes.data + done, bytes.size - done);
+        if (written < 0 && errno != EINTR) return error_from_errno(&cx->error, "cannot write to the data folder");
+        if (written > 0) done += written;
+    }
+    return true;
+}
+
+bool make_parents(Ctx *cx, const char *path) {
+    char *parent = str_copy(cx, str_of(path));
+    char *slash = strrchr(parent, '/');
+    if (!slash || slash == parent) return true;
+    *slash = '\0';
+    if (mkdir(parent, 0700) == 0 || errno == EEXIST) return true;
+    if (errno == ENOENT && make_parents(cx, parent) && (mkdir(parent, 0700) == 0 || errno == EEXIST)) return true;
+    return error_from_errno(&cx->error, "cannot make the folder %s", parent);
+}
+
+bool sync_path(Ctx *cx, const char *path) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fsync(fd) != 0) error_from_errno(&cx->error, "cannot flush %s", path);
+    if (fd >= 0) close(fd);
+    return ok(cx);
+}
+
+bool require_room(Ctx *cx, const char *folder, int64_t bytes) {
+    struct statvfs disk;
+    if (statvfs(folder, &disk) != 0) return error_from_errno(&cx->error, "cannot reach %s", folder);
+    if (!disk.f_blocks || (int64_t)(disk.f_bavail * disk.f_frsize) - RESERVED_BYTES >= bytes) return true;
+    return fail(cx, E_DISK_FULL, "the server's disk is full");
+}
+
+bool read_small_file(Ctx *cx, const char *path, Str *contents) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return error_from_errno(&cx->error, "cannot open %s", path);
+    Text text = {0};
+    char block[16 << 10];
+    ssize_t size = 0;
+    while (text.size <= SMALL_FILE_BYTES && (size = read(fd, block, sizeof block)) > 0)
+        text_append(cx, &text, (Str){block, size});
+    if (size < 0) error_from_errno(&cx->error, "cannot read %s", path);
+    if (text.size > SMALL_FILE_BYTES) fail(cx, E_LIMIT, "%s is larger than %d MiB", path, SMALL_FILE_BYTES >> 20);
+    close(fd);
+    *contents = (Str){text_string(&text), text.size};
+    return ok(cx);
+}
+
+bool write_new_file(Ctx *cx, const char *path, Str contents) {
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0) return error_from_errno(&cx->error, "cannot make %s", path);
+    if (!write_all(cx, fd, contents)) unlink(path);
+    close(fd);
+    return ok(cx);
+}

@@ -1,0 +1,18 @@
+/* Files and folders under the data folder. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "core/base/text.h"
+
+bool write_all(Ctx *cx, int fd, Str bytes);
+/* Makes the folder that will hold `path`, and any above it. */
+bool make_parents(Ctx *cx, const char *path);
+/* Flushes a file, or the names in a folder, to the disk. */
+bool sync_path(Ctx *cx, const char *path);
+/* Fails with E_DISK_FULL unless `bytes` more would still leave the database room to record a deletion. */
+bool require_room(Ctx *cx, const char *folder, int64_t bytes);
+/* The whole of a small file, followed by a NUL. */
+bool read_small_file(Ctx *cx, const char *path, Str *contents);
+/* Makes a file that only its owner can read. It must not exist. */
+bool write_new_file(Ctx *cx, const char *path, Str contents);

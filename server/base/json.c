@@ -1,0 +1,37 @@
+#include "server/base/json.h"
+
+#include <stdlib.h>
+
+static void release(void *value) { json_decref(value); }
+
+json_t *owned(Ctx *cx, json_t *value) {
+    if (!value) ctx_out_of_memory(cx);
+    ctx_defer(cx, release, value);
+    return value;
+}
+
+json_t *json_restore(Ctx *cx, const char *text) {
+    return text ? owned(cx, json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL)) : json_null();
+}
+
+const char *json_print(Ctx *cx, const json_t *value, size_t flags) {
+    char *text = json_dumps(value, flags | JSON_ENCODE_ANY);
+    if (!text) ctx_out_of_memory(cx);
+    ctx_defer(cx, free, text);
+    return text;
+}
+
+const char *json_canonical(Ctx *cx, const json_t *value) {
+    return json_print(cx, value, JSON_COMPACT | JSON_SORT_KEYS);
+}
+
+const char *json_string_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+bool is_utf8(const char *text) {
+    json_t *value = json_string(text);
+    bool valid = value != NULL;
+    json_decref(value);
+    return valid;
+}

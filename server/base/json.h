@@ -1,0 +1,18 @@
+/* JSON values whose lifetime is a context's. */
+#pragma once
+
+#include <jansson.h>
+
+#include "api/escape.h"
+
+/* Hands the reference to the context. NULL is taken for the end of memory. */
+json_t *owned(Ctx *cx, json_t *value);
+/* Parses what this program wrote earlier. NULL text gives JSON's null. */
+json_t *json_restore(Ctx *cx, const char *text);
+/* Compact, with sorted keys, so that equal values give equal text. */
+const char *json_canonical(Ctx *cx, const json_t *value);
+const char *json_print(Ctx *cx, const json_t *value, size_t flags);
+/* The string under `key`, or NULL. */
+const char *json_string_at(const json_t *object, const char *key);
+
+bool is_utf8(const char *text);

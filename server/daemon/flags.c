@@ -1,0 +1,205 @@
+#include "server/daemon/flags.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "server/daemon/machine.h"
+
+typedef enum { TEXT, LIST, SWITCH, COUNT, SIZE, DURATION } FlagType;
+
+typedef struct {
+    const char *name, *placeholder;
+    FlagType type;
+    size_t offset;
+    const char *usual; /* parsed like a given value */
+    const char *help;
+    double least, most;
+} Flag;
+
+#define AT(field) offsetof(ServeSettings, field)
+
+/* An entry with no name is a heading. */
+// clang-format off
+static const Flag flags[] = {
+    {.help = "Basics"},
+    {"listen", "HOST:PORT", TEXT, AT(listen), "127.0.0.1:8080", "the address to serve on"},
+    {"data", "DIR", TEXT, AT(data), "graphlathe-data", "where jobs, models and scratch files are kept"},
+    {"workers", "N", COUNT, AT(workers), NULL, "jobs that run at once; 0 only takes them in (one a core)", 0, 1000},
+
+    {.help = "Access"},
+    {"token-file", "FILE", TEXT, AT(token_file), NULL, "require bearer tokens, one NAME TOKEN a line; SIGHUP rereads it"},
+    {"make-token", NULL, SWITCH, AT(make_token), NULL, "with no --token-file, make a token at first start and print it"},
+    {"no-auth", NULL, SWITCH, AT(no_auth), NULL, "listen beyond loopback although anyone who connects gets in"},
+    {"hosts", "NAME,...", LIST, AT(hosts), NULL, "without tokens, host names to answer to besides localhost"},
+    {"tls-cert", "FILE", TEXT, AT(tls_cert), NULL, "serve HTTPS with this PEM certificate chain"},
+    {"tls-key", "FILE", TEXT, AT(tls_key), NULL, "its private key"},
+
+    {.help = "Cluster"},
+    {"database", "URL", TEXT, AT(database), NULL, "postgresql://... for records and the queue (SQLite in --data)"},
+    {"blobs", "PLACE", TEXT, AT(blobs), NULL, "s3://BUCKET[/PREFIX], or a shared folder, for models (in --data)"},
+    {"s3-endpoint", "URL", TEXT, AT(s3_endpoint), NULL, "the S3 server (AWS_ENDPOINT_URL, or else Amazon's)"},
+    {"s3-sources", "PREFIX,...", LIST, AT(s3_sources), NULL, "s3:// prefixes that requests may read; {tenant} is filled in"},
+    {"lease", "TIME", DURATION, AT(lease), "30s", "silence after which a replica's jobs are taken over", 2},
+
+    {.help = "Limits"},
+    {"job-timeout", "TIME", DURATION, AT(job_timeout), "1h", "the longest that a job may run; 0 for no limit"},
+    {"job-memory", "SIZE", SIZE, AT(job_memory), NULL, "a job's heap; 0 for no limit (80% of the machine or container)"},
+    {"job-threads", "N", COUNT, AT(job_threads), NULL, "threads for each job (the cores, shared among running jobs)", 0, 1000},
+    {"queue-limit", "N", COUNT, AT(queue_limit), "1000", "waiting jobs for each tenant", 1, 1e6},
+    {"max-upload", "SIZE", SIZE, AT(max_upload), "32G", "the largest request", 1},
+    {"max-connections", "N", COUNT, AT(max_connections), "1024", "open connections; three quarters may wait for jobs", 4, 1e5},
+    {"client-timeout", "TIME", DURATION, AT(client_timeout), "60s", "how long a client may stall", 0.1},
+    {"retention", "TIME", DURATION, AT(retention), "0", "delete jobs this long after they end; 0 keeps them"},
+    {"cache", "on|off", SWITCH, AT(cache), "on", "answer an equal request with the earlier result"},
+    {"drain", "TIME", DURATION, AT(drain), "25s", "how long running jobs get after SIGTERM before they are put back"},
+
+    {.help = "Instead of serving"},
+    {"check-health", NULL, SWITCH, AT(check_health), NULL, "exit 0 if a daemon with these settings answers"},
+    {"help", NULL, SWITCH, AT(help), NULL, "show this"},
+};
+// clang-format on
+
+#define EACH_FLAG(flag) for (const Flag *flag = flags; flag < flags + COUNT_OF(flags); flag++)
+
+void flags_print_help(FILE *out) {
+    fputs("Usage: graphlathe serve [FLAGS]\n\n"
+          "Runs the daemon. Send it a model:\n"
+          "  curl -f -F model=@model.onnx localhost:8080/optimize -o lean.onnx\n",
+          out);
+    EACH_FLAG(flag) {
+        if (!flag->name) {
+            fprintf(out, "\n%s:\n", flag->help);
+            continue;
+        }
+        int width = fprintf(out, "  --%s %s", flag->name, flag->placeholder ? flag->placeholder : "");
+        fprintf(out, "%*s%s", 28 - width, "", flag->help);
+        if (flag->usual) fprintf(out, " (%s)", flag->usual);
+        fputc('\n', out);
+    }
+    fputs("\nDefaults are in brackets. A SIZE is like 512M or 4G, and a TIME like 90s, 15m, 12h or 7d.\n"
+          "Each flag is also an environment variable: --token-file is GRAPHLATHE_TOKEN_FILE.\n"
+          "S3 credentials come from AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_SESSION_TOKEN and AWS_REGION.\n",
+          out);
+}
+
+/* 0 for a unit that the type does not have. Sizes count in 1024s, however they are spelt. */
+static double unit_factor(FlagType type, const char *unit) {
+    static const double seconds[] = {1, 60, 3600, 86400};
+    if (!*unit) return 1;
+    const char *units = type == SIZE ? "bkmgt" : type == DURATION ? "smhd" : "";
+    const char *found = strchr(units, tolower((unsigned char)*unit));
+    if (!found) return 0;
+    if (type == DURATION) return unit[1] ? 0 : seconds[found - units];
+    bool well_spelt =
+        !unit[1] || !strcasecmp(unit + 1, "b") || !strcasecmp(unit + 1, "i") || !strcasecmp(unit + 1, "ib");
+    return well_spelt ? pow(1024, (double)(found - units)) : 0;
+}
+
+static bool set_number(Ctx *cx, const Flag *flag, const char *text, void *place) {
+    static const char *const kinds[] = {
+        [COUNT] = "a whole number", [SIZE] = "a size such as 4G", [DURATION] = "a time such as 90s, 15m or 7d"};
+    char *unit;
+    double number = strtod(text, &unit), factor = unit_factor(flag->type, unit);
+    double most = flag->most ? flag->most : flag->type == SIZE ? 0x1p60 : 100 * 365 * 86400.0;
+    if (!isdigit((unsigned char)*text) || !factor || (flag->type == COUNT && number != floor(number)))
+        return fail(cx, E_USAGE, "'%s' is not %s", text, kinds[flag->type]);
+    number *= factor;
+    if (number < flag->least || number > most)
+        return fail(cx, E_USAGE, "%s is outside the range from %.15g to %.15g", text, flag->least, most);
+    if (flag->type == DURATION)
+        *(double *)place = number;
+    else
+        *(int64_t *)place = (int64_t)number;
+    return true;
+}
+
+static bool set_switch(Ctx *cx, const char *text, bool *place) {
+    static const char *const words[] = {"off", "on", "false", "true", "no", "yes", "0", "1"};
+    for (int i = 0; i < COUNT_OF(words); i++) {
+        if (strcasecmp(text, words[i]) != 0) continue;
+        *place = i % 2;
+        return true;
+    }
+    return fail(cx, E_USAGE, "'%s' is neither on nor off", text);
+}
+
+static Names split_list(Ctx *cx, const char *text) {
+    Names items = {0};
+    char *rest = str_copy(cx, str_of(text));
+    for (const char *item; (item = strtok_r(rest, ", ", &rest));) PUSH(cx, items, item);
+    return items;
+}
+
+static bool set(Ctx *cx, const Flag *flag, const char *source, const char *text, ServeSettings *settings) {
+    void *place = (char *)settings + flag->offset;
+    if (!*text)
+        fail(cx, E_USAGE, "it needs a value");
+    else if (flag->type == TEXT)
+        *(const char **)place = text;
+    else if (flag->type == LIST)
+        *(Names *)place = split_list(cx, text);
+    else if (flag->type == SWITCH)
+        set_switch(cx, text, place);
+    else
+        set_number(cx, flag, text, place);
+    return ok(cx) || error_prefix(&cx->error, "%s", source);
+}
+
+static const char *variable_of(Ctx *cx, const Flag *flag) {
+    char *name = format(cx, "GRAPHLATHE_%s", flag->name);
+    for (char *at = name; *at; at++) *at = *at == '-' ? '_' : (char)toupper((unsigned char)*at);
+    return name;
+}
+
+static const Flag *find_flag(Ctx *cx, const char *word) {
+    Names known = {0};
+    EACH_FLAG(flag) {
+        if (!flag->name) continue;
+        PUSH(cx, known, format(cx, "--%s", flag->name));
+        if (same(known.at[known.count - 1], same(word, "-h") ? "--help" : word)) return flag;
+    }
+    fail(cx, E_USAGE, "unknown flag '%s'%s", word, did_you_mean(cx, word, known));
+    return NULL;
+}
+
+static bool read_arguments(Ctx *cx, int argc, char **argv, ServeSettings *settings) {
+    for (int i = 1; i < argc && ok(cx); i++) {
+        const char *equals = strchr(argv[i], '=');
+        const char *word = equals ? str_copy(cx, (Str){argv[i], equals - argv[i]}) : argv[i];
+        const Flag *flag = find_flag(cx, word);
+        if (!flag) return false;
+        bool value_follows = !equals && flag->placeholder && i + 1 < argc && !starts_with(argv[i + 1], "--");
+        const char *value = equals ? equals + 1 : value_follows ? argv[++i] : flag->placeholder ? "" : "on";
+        set(cx, flag, word, value, settings);
+    }
+    return ok(cx);
+}
+
+static bool check_together(Ctx *cx, const ServeSettings *settings) {
+    const char *database = settings->database, *blobs = settings->blobs;
+    if (!settings->tls_cert != !settings->tls_key) return fail(cx, E_USAGE, "give --tls-cert and --tls-key together");
+    if (settings->token_file && settings->no_auth) return fail(cx, E_USAGE, "give --token-file or --no-auth, not both");
+    if (database && !starts_with(database, "postgresql://") && !starts_with(database, "postgres://"))
+        return fail(cx, E_USAGE, "--database takes a postgresql:// URL; leave it out for SQLite");
+    if (database && !blobs)
+        return fail(cx, E_USAGE, "--database needs --blobs too, so that every replica can reach every model");
+    if (blobs && strstr(blobs, "://") && !starts_with(blobs, "s3://"))
+        return fail(cx, E_USAGE, "--blobs takes s3://BUCKET or a folder; the server's URL goes in --s3-endpoint");
+    EACH(prefix, settings->s3_sources)
+        if (!starts_with(*prefix, "s3://") || !(*prefix)[strlen("s3://")])
+            return fail(cx, E_USAGE, "--s3-sources takes prefixes like s3://BUCKET/FOLDER, not '%s'", *prefix);
+    return true;
+}
+
+bool flags_read(Ctx *cx, int argc, char **argv, ServeSettings *settings) {
+    *settings = (ServeSettings){.workers = machine_cores(), .job_memory = machine_memory() / 5 * 4};
+    EACH_FLAG(flag) {
+        if (!flag->name) continue;
+        const char *variable = variable_of(cx, flag), *value = getenv(variable);
+        if (!value || !*value) value = flag->usual;
+        if (value && !set(cx, flag, variable, value, settings)) return false;
+    }
+    return read_arguments(cx, argc, argv, settings) && (settings->help || check_together(cx, settings));
+}

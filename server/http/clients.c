@@ -1,0 +1,115 @@
+#include "server/http/clients.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+static const double slowest_bytes_a_second = 1024;
+static const double patience_in_a_crowd = 1; /* seconds */
+
+struct Client {
+    Clients *all;
+    Client *next, **link;
+    int socket;
+    bool cut;
+    ClientPhase phase;
+    double paid_until; /* the moment up to which it has kept pace */
+    double paused_at;
+};
+
+struct Clients {
+    pthread_mutex_t lock;
+    Client *first;
+    int count, limit; /* not counting those that were cut */
+    double timeout;
+};
+
+Clients *clients_new(Ctx *cx, int limit, double timeout) {
+    Clients *clients = NEW(cx, Clients, 1);
+    *clients = (Clients){.lock = PTHREAD_MUTEX_INITIALIZER, .limit = limit, .timeout = timeout};
+    return clients;
+}
+
+/* Its thread sees the end of the stream and cleans up. The socket stays open until after `client_leaves`. */
+static void cut(Client *client) {
+    shutdown(client->socket, SHUT_RDWR);
+    client->cut = true;
+    client->all->count--;
+}
+
+static bool is_waited_for(const Client *client) { return !client->cut && client->phase != BEING_SERVED; }
+
+static void make_room(Clients *clients, int wanted) {
+    double now = seconds_now();
+    while (clients->count + wanted > clients->limit) {
+        Client *victim = NULL;
+        for (Client *client = clients->first; client; client = client->next) {
+            bool lags = client->phase == AWAITING_HEADERS || now - client->paid_until > patience_in_a_crowd;
+            if (is_waited_for(client) && lags && (!victim || client->paid_until < victim->paid_until)) victim = client;
+        }
+        if (!victim) return;
+        cut(victim);
+    }
+}
+
+void clients_sweep(Clients *clients) {
+    pthread_mutex_lock(&clients->lock);
+    double now = seconds_now();
+    for (Client *client = clients->first; client; client = client->next)
+        if (is_waited_for(client) && now - client->paid_until > clients->timeout) cut(client);
+    make_room(clients, 0);
+    pthread_mutex_unlock(&clients->lock);
+}
+
+Client *client_arrives(Clients *clients, int socket) {
+    Client *client = malloc(sizeof *client);
+    if (!client) {
+        shutdown(socket, SHUT_RDWR);
+        return NULL;
+    }
+    pthread_mutex_lock(&clients->lock);
+    make_room(clients, 1);
+    *client = (Client){clients, clients->first, &clients->first, socket, .paid_until = seconds_now()};
+    if (client->next) client->next->link = &client->next;
+    clients->first = client;
+    clients->count++;
+    pthread_mutex_unlock(&clients->lock);
+    return client;
+}
+
+void client_leaves(Client *client) {
+    if (!client) return;
+    pthread_mutex_lock(&client->all->lock);
+    *client->link = client->next;
+    if (client->next) client->next->link = client->link;
+    client->all->count -= !client->cut;
+    pthread_mutex_unlock(&client->all->lock);
+    free(client);
+}
+
+void client_enters(Client *client, ClientPhase phase) {
+    if (!client) return;
+    pthread_mutex_lock(&client->all->lock);
+    double now = seconds_now();
+    if (phase == AWAITING_HEADERS || client->phase == AWAITING_HEADERS)
+        client->paid_until = now;
+    else if (client->phase == BEING_SERVED)
+        client->paid_until += now - client->paused_at;
+    client->paused_at = now;
+    client->phase = phase;
+    pthread_mutex_unlock(&client->all->lock);
+}
+
+void client_moved(Client *client, size_t bytes) {
+    if (!client) return;
+    client_enters(client, MOVING_BODY);
+    pthread_mutex_lock(&client->all->lock);
+    double now = seconds_now(), earned = client->paid_until + (double)bytes / slowest_bytes_a_second;
+    client->paid_until = earned < now ? earned : now;
+    pthread_mutex_unlock(&client->all->lock);
+}
+
+bool client_has_left(const Client *client) {
+    return !client || poll(&(struct pollfd){.fd = client->socket, .events = POLLRDHUP}, 1, 0) > 0;
+}

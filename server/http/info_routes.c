@@ -1,0 +1,106 @@
+/* Catalogues, status, probes and metrics. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "api/options.h"
+#include "server/base/json.h"
+#include "server/http/routes.h"
+#include "server/store/queue.h"
+
+enum { THROUGHPUT_MINUTES = 15 };
+
+bool get_index(Request *request) {
+    json_t *index = json_pack("{s:s, s:s, s:s, s:s}", "name", "graphlathe", "version", GRAPHLATHE_VERSION, "contract",
+                              "/openapi.json", "example", "curl -f -F model=@model.onnx HOST/optimize -o lean.onnx");
+    return reply_json(request, MHD_HTTP_OK, owned(&request->cx, index));
+}
+
+bool get_contract(Request *request) {
+    return reply_bytes(request, MHD_HTTP_OK, "application/json", str_of(request->server->contract));
+}
+
+static json_t *worker_fact(Request *request, const char *name) {
+    return json_object_get(json_restore(&request->cx, request->service->worker_facts), name);
+}
+
+bool get_passes(Request *request) { return reply_json(request, MHD_HTTP_OK, worker_fact(request, "passes")); }
+
+bool get_options(Request *request) {
+    return reply_json(request, MHD_HTTP_OK, owned(&request->cx, options_catalogue()));
+}
+
+bool get_status(Request *request) {
+    Ctx *cx = &request->cx;
+    Service *service = request->service;
+    const ServeSettings *settings = service->settings;
+    QueueDepth depth;
+    int64_t finished[THROUGHPUT_MINUTES];
+    if (!queue_depth(cx, service->database, request->tenant, &depth) ||
+        !queue_throughput(cx, service->database, finished, THROUGHPUT_MINUTES))
+        return false;
+    json_t *per_minute = owned(cx, json_array());
+    for (int i = 0; i < THROUGHPUT_MINUTES; i++) json_array_append_new(per_minute, json_integer(finished[i]));
+    // clang-format off
+    json_t *status = json_pack("{s:s, s:s, s:b, s:{s:I, s:I, s:f}, s:{s:s, s:I, s:I, s:I}, s:{s:I, s:i, s:i},"
+                               " s:{s:I, s:O}, s:{s:I, s:I, s:f, s:f}, s:O}",
+        "version", GRAPHLATHE_VERSION, "replica", service->replica, "draining", (int)service->draining,
+        "queue", "queued", (json_int_t)depth.queued, "running", (json_int_t)depth.running,
+                 "longest_wait_seconds", depth.longest_wait,
+        "tenant", "name", request->tenant, "queued", (json_int_t)depth.tenant_queued,
+                  "running", (json_int_t)depth.tenant_running, "queue_limit", (json_int_t)settings->queue_limit,
+        "workers", "total", (json_int_t)settings->workers, "ready", (int)service->ready_workers,
+                   "busy", (int)service->busy_workers,
+        "throughput", "last_minute", (json_int_t)finished[THROUGHPUT_MINUTES - 1], "per_minute", per_minute,
+        "limits", "upload_bytes", (json_int_t)settings->max_upload, "job_bytes", (json_int_t)settings->job_memory,
+                  "job_seconds", settings->job_timeout, "retention_seconds", settings->retention,
+        "confinement", worker_fact(request, "confinement"));
+    // clang-format on
+    return reply_json(request, MHD_HTTP_OK, owned(cx, status));
+}
+
+bool get_health(Request *request) {
+    return reply_bytes(request, MHD_HTTP_OK, "application/json", str_of("{\"status\":\"ok\"}\n"));
+}
+
+bool get_readiness(Request *request) {
+    Ctx *cx = &request->cx;
+    Service *service = request->service;
+    if (service->draining)
+        return refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "draining", "the daemon is shutting down");
+    return queue_depth(cx, service->database, NULL, &(QueueDepth){0}) &&
+           service->blobs->is_reachable(cx, service->blobs) && get_health(request);
+}
+
+static double resident_bytes(void) {
+    char line[128] = "";
+    FILE *file = fopen("/proc/self/statm", "re");
+    if (!file) return 0;
+    const char *resident = fgets(line, sizeof line, file) ? strchr(line, ' ') : NULL;
+    fclose(file);
+    return (double)cell_integer(resident) * getpagesize();
+}
+
+/* It answers while the store is down, which is when it is needed most. */
+bool get_metrics(Request *request) {
+    Ctx *cx = &request->cx;
+    Service *service = request->service;
+    Text out = {0};
+    QueueDepth depth;
+    bool reached = queue_depth(cx, service->database, NULL, &depth);
+    cx->error.code = E_NONE;
+    metrics_print_gauge(cx, &out, "database_up", "Whether the job store answers.", reached);
+    if (reached) {
+        metrics_print_gauge(cx, &out, "queue_depth", "Jobs waiting, in the whole cluster.", (double)depth.queued);
+        metrics_print_gauge(cx, &out, "jobs_running", "Jobs running, in the whole cluster.", (double)depth.running);
+        metrics_print_gauge(cx, &out, "queue_longest_wait_seconds", "Age of the oldest waiting job.",
+                            depth.longest_wait);
+    }
+    metrics_print_gauge(cx, &out, "workers", "Workers that this replica should have.",
+                        (double)service->settings->workers);
+    metrics_print_gauge(cx, &out, "workers_ready", "Workers that are up.", service->ready_workers);
+    metrics_print_gauge(cx, &out, "workers_busy", "Workers that have a job.", service->busy_workers);
+    metrics_print_gauge(cx, &out, "http_requests_open", "Requests in progress.", request->server->requests);
+    metrics_print_gauge(cx, &out, "resident_bytes", "The daemon's memory, without its workers.", resident_bytes());
+    metrics_print(cx, service->metrics, &out);
+    return reply_bytes(request, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", (Str){out.data, out.size});
+}

@@ -1,0 +1,65 @@
+#include "server/http/s3_source.h"
+
+enum { BLOCK_BYTES = 64 << 10 };
+
+/* A server that resolves such steps could be led out of the prefix. */
+static bool has_plain_steps(Ctx *cx, const char *key) {
+    for (char *rest = str_copy(cx, str_of(key)); rest;) {
+        const char *step = strsep(&rest, "/");
+        if (same(step, "") || same(step, ".") || same(step, "..") || strchr(step, '\\')) return false;
+    }
+    return true;
+}
+
+/* A prefix is a whole folder: s3://b/team does not admit s3://b/team-two/model.onnx. */
+static const char *prefix_for(Ctx *cx, const char *listed, const char *tenant) {
+    const char *hole = strstr(listed, "{tenant}");
+    if (hole) listed = format(cx, "%.*s%s%s", (int)(hole - listed), listed, tenant, hole + strlen("{tenant}"));
+    return listed[strlen(listed) - 1] == '/' ? listed : format(cx, "%s/", listed);
+}
+
+static bool check_address(Request *request, const char *address, S3Object *object) {
+    Ctx *cx = &request->cx;
+    if (!s3_parse_address(cx, address, object)) return false;
+    if (!has_plain_steps(cx, object->key))
+        return fail(cx, E_USAGE, "'%.200s' must name one object, with no empty, '.' or '..' step", address);
+    Names prefixes = {0};
+    EACH(listed, request->service->settings->s3_sources) PUSH(cx, prefixes, prefix_for(cx, *listed, request->tenant));
+    EACH(prefix, prefixes)
+        if (starts_with(address, *prefix)) return true;
+    return refuse(request, MHD_HTTP_FORBIDDEN, "forbidden-source",
+                  "the daemon may not read '%.200s'; its --s3-sources allows %s", address,
+                  prefixes.count ? names_join(cx, prefixes, ", ") : "nothing");
+}
+
+static bool copy_object(Request *request, Spool *spool, S3Object object) {
+    Ctx *cx = &request->cx;
+    S3Call call = {.method = "GET", .object = object};
+    S3Answer *answer = s3_send(cx, request->service->s3, &call);
+    if (call.status / 100 == 4) {
+        cx->error.code = E_NONE;
+        return fail(cx, E_BAD_MODEL, "s3://%s/%s %s", object.bucket, object.key,
+                    call.status == 404 ? "does not exist" : "cannot be read with the daemon's credentials");
+    }
+    if (!answer) return false;
+    char block[BLOCK_BYTES];
+    ssize_t size;
+    while ((size = s3_read(answer, block, sizeof block)) > 0 && spool_write(spool, (Str){block, size})) continue;
+    s3_close(answer);
+    return size < 0 ? fail(cx, E_IO, "S3: the download of %s broke off", object.key) : spool_end(spool);
+}
+
+bool spool_from_s3(Request *request, Spool *spool, const char *role, Names addresses) {
+    S3Object *objects = NEW(&request->cx, S3Object, addresses.count);
+    for (int i = 0; i < addresses.count; i++)
+        if (!check_address(request, addresses.at[i], &objects[i])) return false;
+    size_t folder = strrchr(addresses.at[0], '/') + 1 - addresses.at[0];
+    for (int i = 0; i < addresses.count; i++) {
+        const char *address = addresses.at[i];
+        bool beside = strncmp(address, addresses.at[0], folder) == 0;
+        if (!spool_begin(spool, role, beside ? address + folder : strrchr(address, '/') + 1) ||
+            !copy_object(request, spool, objects[i]))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,121 @@
+#include "server/http/spool.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "core/base/limits.h"
+#include "server/base/disk.h"
+#include "server/base/json.h"
+
+enum { BYTES_BETWEEN_FLUSHES = 8 << 20 };
+
+static void close_spool(void *resource) {
+    Spool *spool = resource;
+    if (spool->fd >= 0) close(spool->fd);
+}
+
+static void remove_file(void *path) { unlink(path); }
+
+Spool *spool_new(Ctx *cx, const Service *service) {
+    Spool *spool = NEW(cx, Spool, 1);
+    *spool = (Spool){.cx = cx, .service = service, .fd = -1};
+    ctx_defer(cx, close_spool, spool);
+    return spool;
+}
+
+static bool is_printable(const char *name) {
+    for (const unsigned char *at = (const unsigned char *)name; *at; at++)
+        if (iscntrl(*at)) return false;
+    return is_utf8(name);
+}
+
+/* Some clients send the whole path, and those on Windows with backslashes. */
+static bool split_name(Ctx *cx, const char *name, Names *steps) {
+    if (strlen(name) > MAX_UPLOAD_NAME_BYTES)
+        return fail(cx, E_LIMIT, "a file's name has more than %d bytes", MAX_UPLOAD_NAME_BYTES);
+    if (!is_printable(name)) return fail(cx, E_USAGE, "a file's name must be UTF-8, without control characters");
+    char *rest = str_copy(cx, str_of(name));
+    if (isalpha((unsigned char)rest[0]) && rest[1] == ':' && (rest[2] == '\\' || rest[2] == '/')) rest += 2;
+    for (const char *step; (step = strtok_r(rest, "/\\", &rest));) {
+        if (same(step, ".."))
+            return fail(cx, E_USAGE,
+                        "the file name '%s' leads out of the upload; name files from the model's folder down", name);
+        if (strlen(step) > NAME_MAX) return fail(cx, E_LIMIT, "a file's name has more than %d bytes", NAME_MAX);
+        if (!same(step, ".")) PUSH(cx, *steps, step);
+    }
+    if (steps->count > MAX_UPLOAD_NAME_DEPTH)
+        return fail(cx, E_LIMIT, "the file '%s' is more than %d folders deep", name, MAX_UPLOAD_NAME_DEPTH - 1);
+    return steps->count > 0 || fail(cx, E_USAGE, "'%s' is not a file's name", name);
+}
+
+static bool claim_place(Spool *spool, const char *role, Names steps) {
+    static const char a_file = 'f', a_folder = 'd';
+    Ctx *cx = spool->cx;
+    for (int depth = 1; depth <= steps.count; depth++) {
+        const char *name = names_join(cx, (Names){steps.at, depth}, "/");
+        const char *wanted = depth == steps.count ? &a_file : &a_folder;
+        void **holder = map_slot(cx, &spool->taken, format(cx, "%s/%s", role, name));
+        if (*holder && (*holder == &a_file || wanted == &a_file))
+            return fail(cx, E_USAGE,
+                        "two '%s' parts are named '%s'; give each its own, as in -F '%s=@FILE;filename=NAME'", role,
+                        name, role);
+        *holder = (void *)wanted;
+    }
+    return true;
+}
+
+bool spool_begin(Spool *spool, const char *role, const char *name) {
+    Ctx *cx = spool->cx;
+    Names steps = {0};
+    if (spool->files.count == MAX_UPLOAD_FILES)
+        return fail(cx, E_LIMIT, "the upload has more than %d files; send them as one tar", MAX_UPLOAD_FILES);
+    if (!split_name(cx, name, &steps) || !claim_place(spool, role, steps)) return false;
+    char *path = format(cx, "%s/upload-%s", spool->service->scratch, random_id(cx));
+    ctx_defer(cx, remove_file, path);
+    PUSH(cx, spool->files, (JobFile){.role = role, .name = names_join(cx, steps, "/"), .path = path});
+    sha256_init(&spool->hash);
+    spool->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return spool->fd >= 0 || error_from_errno(&cx->error, "cannot make %s", path);
+}
+
+bool fail_as_too_large(Ctx *cx, const Service *service) {
+    return fail(cx, E_LIMIT,
+                "the upload is larger than %" PRId64 " bytes, the limit that the daemon's --max-upload sets",
+                service->settings->max_upload);
+}
+
+/* Frees the space now: the rest of the body may take long to arrive, and others need the disk. */
+static bool give_up(Spool *spool) {
+    close_spool(spool);
+    spool->fd = -1;
+    EACH(file, spool->files)
+        if (file->path) unlink(file->path);
+    return false;
+}
+
+bool spool_write(Spool *spool, Str bytes) {
+    Ctx *cx = spool->cx;
+    spool->files.at[spool->files.count - 1].size += (int64_t)bytes.size;
+    spool->total += (int64_t)bytes.size;
+    spool->unflushed += (int64_t)bytes.size;
+    if (spool->total > spool->service->settings->max_upload) fail_as_too_large(cx, spool->service);
+    if (spool->unflushed >= BYTES_BETWEEN_FLUSHES) {
+        spool->unflushed = 0;
+        sync_file_range(spool->fd, 0, 0, SYNC_FILE_RANGE_WRITE); /* so that little is left for the final fsync */
+        require_room(cx, spool->service->scratch, 0);
+    }
+    if (bytes.size) sha256_update(&spool->hash, bytes.size, (const uint8_t *)bytes.data);
+    return (ok(cx) && write_all(cx, spool->fd, bytes)) || give_up(spool);
+}
+
+bool spool_end(Spool *spool) {
+    if (spool->fd < 0) return ok(spool->cx);
+    int closed = close(spool->fd);
+    spool->fd = -1;
+    if (closed != 0) return error_from_errno(&spool->cx->error, "cannot write the upload");
+    spool->files.at[spool->files.count - 1].sha256 = digest_finish(spool->cx, &spool->hash);
+    return true;
+}

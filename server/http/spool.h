@@ -1,0 +1,26 @@
+/* Writes the files of an upload to the scratch folder as they arrive, and hashes them on the way. */
+#pragma once
+
+#include "core/base/map.h"
+#include "server/base/digest.h"
+#include "server/jobs/service.h"
+#include "server/store/job.h"
+
+typedef struct {
+    Ctx *cx;
+    const Service *service;
+    JobFiles files; /* the last is being written, while `fd` is open */
+    Map taken;      /* each file's place in the job's folder, and each folder above it */
+    int fd;
+    struct sha256_ctx hash;
+    int64_t total, unflushed;
+} Spool;
+
+/* Its files are removed when the context closes. */
+Spool *spool_new(Ctx *cx, const Service *service);
+/* `name` comes from the client. It may lead through folders, but not out of them. */
+bool spool_begin(Spool *spool, const char *role, const char *name);
+bool spool_write(Spool *spool, Str bytes);
+/* Does nothing if no file is open. */
+bool spool_end(Spool *spool);
+bool fail_as_too_large(Ctx *cx, const Service *service);

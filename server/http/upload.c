@@ -1,0 +1,278 @@
+#include "server/http/upload.h"
+
+#include <strings.h>
+
+#include "api/options.h"
+#include "core/base/limits.h"
+#include "server/base/disk.h"
+#include "server/base/json.h"
+
+enum { PARSER_BYTES = 64 << 10, LONGEST_MISTAKEN_PATH = 200 };
+
+Names model_roles(JobKind kind) {
+    static const char *one[] = {"model"}, *two[] = {"a", "b"};
+    return kind == JOB_VERIFY ? (Names){two, 2} : (Names){one, kind == JOB_OPTIMIZE};
+}
+
+/* A list may come in pieces, as in ?skip=a&skip=b. */
+bool upload_add_option(Upload *upload, const char *name, json_t *value) {
+    Ctx *cx = &upload->request->cx;
+    const json_t *earlier = json_object_get(upload->options, name);
+    if (earlier && !(json_is_string(earlier) && json_is_string(value)))
+        return fail(cx, E_USAGE, "the option '%.100s' is given twice; keep one", name);
+    json_t *joined = earlier ? json_sprintf("%s%s%s", json_string_value(earlier), same(name, "rules") ? "\n" : ",",
+                                            json_string_value(value))
+                             : json_incref(value);
+    return json_object_set_new(upload->options, name, joined) == 0 ||
+           fail(cx, E_USAGE, "an option's name is not UTF-8");
+}
+
+bool upload_add_options(Upload *upload, json_t *options) {
+    const char *name;
+    json_t *value;
+    json_object_foreach(options, name, value) {
+        if (!upload_add_option(upload, name, value)) return false;
+    }
+    return true;
+}
+
+/* Parsed, each value takes some 70 times the room of "{},". */
+static bool has_too_many_values(Str text) {
+    size_t values = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < text.size; i++) {
+        char c = text.data[i];
+        if (quoted && c == '\\') i++;
+        if (c == '"') quoted = !quoted;
+        values += !quoted && (c == ',' || c == '{' || c == '[');
+    }
+    return values > MAX_JSON_VALUES;
+}
+
+json_t *parse_json_object(Ctx *cx, Str text, const char *what) {
+    text = str_without_bom(text);
+    if (has_too_many_values(text)) {
+        fail(cx, E_LIMIT, "%s has more than %d values; send tensors as a 'weights' part", what, MAX_JSON_VALUES);
+        return NULL;
+    }
+    json_error_t error;
+    json_t *value = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
+    if (!value)
+        fail(cx, E_USAGE, "%s is not valid JSON: %s, at line %d, column %d", what, error.text, error.line,
+             error.column);
+    else if (!json_is_object(owned(cx, value)))
+        fail(cx, E_USAGE, "%s must be a JSON object", what);
+    return ok(cx) ? value : NULL;
+}
+
+static bool end_text_part(Upload *upload) {
+    Ctx *cx = &upload->request->cx;
+    const char *name = upload->part.name;
+    Str text = str_without_bom((Str){text_string(&upload->part.text), upload->part.text.size});
+    if (!text.size) return true; /* a form's field that was left blank */
+    if (same(name, "options")) {
+        json_t *options = parse_json_object(cx, text, "the 'options' part");
+        return options && upload_add_options(upload, options);
+    }
+    json_t *value = json_stringn(text.data, text.size);
+    if (!value || memchr(text.data, '\0', text.size)) {
+        json_decref(value);
+        return fail(cx, E_USAGE, "'%.100s' is not UTF-8 text; save it as UTF-8", name);
+    }
+    return upload_add_option(upload, name, owned(cx, value));
+}
+
+static bool end_part(Upload *upload) {
+    bool was_open = upload->part.open;
+    upload->part.open = false;
+    return !was_open || (upload->part.is_file ? spool_end(upload->spool) : end_text_part(upload));
+}
+
+static bool refuse_file_part(Upload *upload, const char *name) {
+    Ctx *cx = &upload->request->cx;
+    if (upload->kind == JOB_CHECK_RULES)
+        return fail(cx, E_USAGE, "unknown part '%.100s'; send the rules as -F rules=@FILE", name);
+    return fail(cx, E_USAGE, "unknown file part '%.100s'; send %s, and if you need them options, samples%s", name,
+                upload->kind == JOB_VERIFY ? "the two models as -F a=@FILE -F b=@FILE" : "the model as -F model=@FILE",
+                upload->kind == JOB_VERIFY ? "" : ", rules, edits and weights");
+}
+
+static bool begin_file_part(Upload *upload, const char *role, const char *file_name) {
+    Ctx *cx = &upload->request->cx;
+    if (same(role, "weights") && files_with_role(cx, upload->spool->files, role).count)
+        return fail(cx, E_USAGE, "send one 'weights' part, with all the arrays in it");
+    /* Samples from different folders often share a name, and nothing refers to them by it. */
+    if (same(role, "samples") && upload->sample_count++)
+        file_name = format(cx, "%d/%s", upload->sample_count, file_name);
+    return spool_begin(upload->spool, role, file_name);
+}
+
+static bool begin_part(Upload *upload, const char *name, const char *file_name) {
+    Ctx *cx = &upload->request->cx;
+    if (++upload->part_count > 2 * MAX_UPLOAD_FILES)
+        return fail(cx, E_LIMIT, "the upload has more than %d parts", 2 * MAX_UPLOAD_FILES);
+    bool is_file = names_have(model_roles(upload->kind), name) ||
+                   (upload->kind != JOB_CHECK_RULES && same(name, "samples")) ||
+                   (upload->kind == JOB_OPTIMIZE && same(name, "weights"));
+    upload->part = (__typeof__(upload->part)){.open = true,
+                                              .is_file = is_file,
+                                              .name = str_copy(cx, str_of(name)),
+                                              .file_name = str_copy(cx, str_of(file_name))};
+    if (is_file) return begin_file_part(upload, upload->part.name, *file_name ? file_name : name);
+    bool may_be_file = same(name, "options") || same(name, "rules") || same(name, "edits");
+    return !*file_name || may_be_file || refuse_file_part(upload, name);
+}
+
+static bool continue_part(Upload *upload, Str bytes) {
+    Ctx *cx = &upload->request->cx;
+    upload->part.size += (int64_t)bytes.size;
+    if (upload->part.is_file) return spool_write(upload->spool, bytes);
+    if ((upload->text_bytes += bytes.size) > MAX_OPTION_BYTES)
+        return fail(cx, E_LIMIT, "'%.100s' takes the options past %d MiB; a model goes in a part named %s",
+                    upload->part.name, MAX_OPTION_BYTES >> 20, upload->kind == JOB_VERIFY ? "'a' or 'b'" : "'model'");
+    text_append(cx, &upload->part.text, bytes);
+    return true;
+}
+
+/* The parser does not say where a part begins, and may first call with no bytes. */
+static enum MHD_Result on_part(void *argument, enum MHD_ValueKind kind, const char *name, const char *file_name,
+                               const char *media_type, const char *encoding, const char *data, uint64_t offset,
+                               size_t size) {
+    Upload *upload = argument;
+    if (!name) {
+        fail(&upload->request->cx, E_USAGE, "a part has no name in quotes, as in name=\"model\"");
+        return MHD_NO;
+    }
+    if (!file_name) file_name = "";
+    if (!size && !*file_name) return MHD_YES;
+    bool is_new = offset == 0 && (!upload->part.open || upload->part.size > 0 || !same(name, upload->part.name) ||
+                                  !same(file_name, upload->part.file_name));
+    if (is_new && !(end_part(upload) && begin_part(upload, name, file_name))) return MHD_NO;
+    return continue_part(upload, (Str){data, size}) ? MHD_YES : MHD_NO;
+}
+
+static void destroy_parser(void *resource) {
+    Upload *upload = resource;
+    if (upload->parser) MHD_destroy_post_processor(upload->parser);
+}
+
+static bool begin_body(Upload *upload) {
+    Ctx *cx = &upload->request->cx;
+    if (upload->form == JSON_BODY) return spool_begin(upload->spool, "body", "body.json");
+    if (upload->form == RAW_BODY && upload->kind == JOB_VERIFY)
+        return refuse(upload->request, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE, "wrong-media-type",
+                      "send the two models as parts of a form: curl -F a=@FILE -F b=@FILE");
+    if (upload->form == RAW_BODY) return begin_part(upload, upload->kind == JOB_OPTIMIZE ? "model" : "rules", "");
+    ctx_defer(cx, destroy_parser, upload);
+    upload->parser = MHD_create_post_processor(upload->request->connection, PARSER_BYTES, on_part, upload);
+    return upload->parser ||
+           fail(cx, E_USAGE, "the Content-Type multipart/form-data has no boundary; let your client set that header");
+}
+
+static BodyForm form_of(const Request *request) {
+    const char *type = request_header(request, MHD_HTTP_HEADER_CONTENT_TYPE);
+    size_t length = type ? strcspn(type, "; ") : 0;
+    const char *names[] = {[MULTIPART_BODY] = "multipart/form-data", [JSON_BODY] = "application/json"};
+    for (BodyForm form = MULTIPART_BODY; form <= JSON_BODY; form++)
+        if (length == strlen(names[form]) && strncasecmp(type, names[form], length) == 0) return form;
+    return RAW_BODY;
+}
+
+static bool check_size(Upload *upload, int64_t size) {
+    Ctx *cx = &upload->request->cx;
+    const Service *service = upload->request->service;
+    if (upload->form == JSON_BODY && size > MAX_JSON_BODY_BYTES)
+        return fail(cx, E_LIMIT, "a JSON body may have at most %d MiB; send the model as a file: curl -F model=@FILE",
+                    MAX_JSON_BODY_BYTES >> 20);
+    return size <= service->settings->max_upload || fail_as_too_large(cx, service);
+}
+
+static json_t *normal_options(Upload *upload) {
+    Ctx *cx = &upload->request->cx;
+    json_t *options = options_normalize(upload->options, &cx->error);
+    return options ? owned(cx, options) : NULL;
+}
+
+Upload *upload_begin(Request *request, JobKind kind) {
+    Ctx *cx = &request->cx;
+    Upload *upload = NEW(cx, Upload, 1);
+    *upload = (Upload){.request = request,
+                       .kind = kind,
+                       .form = form_of(request),
+                       .options = owned(cx, json_object()),
+                       .spool = spool_new(cx, request->service)};
+    EACH(pair, request->query)
+        upload_add_option(upload, pair->name, owned(cx, json_string(pair->value ? pair->value : "true")));
+    int64_t length = request_length(request);
+    bool accepted = ok(cx) && normal_options(upload) && check_size(upload, length) &&
+                    require_room(cx, request->service->scratch, length) && begin_body(upload);
+    return accepted ? upload : NULL;
+}
+
+static bool fail_as_malformed(Ctx *cx) {
+    return fail(cx, E_USAGE,
+                "the multipart body is truncated, or does not use the boundary that its Content-Type gives");
+}
+
+bool upload_take(Upload *upload, Str bytes) {
+    if (!check_size(upload, upload->request->received)) return false;
+    if (upload->form == JSON_BODY) return spool_write(upload->spool, bytes);
+    if (upload->form == RAW_BODY) return continue_part(upload, bytes);
+    return MHD_post_process(upload->parser, bytes.data, bytes.size) == MHD_YES ||
+           fail_as_malformed(&upload->request->cx);
+}
+
+static bool end_body(Upload *upload) {
+    if (upload->form == JSON_BODY) {
+        if (!spool_end(upload->spool)) return false;
+        const char *path = upload->spool->files.at[0].path;
+        upload->spool = spool_new(&upload->request->cx, upload->request->service);
+        return read_json_body(upload, path);
+    }
+    struct MHD_PostProcessor *parser = upload->parser;
+    upload->parser = NULL;
+    if (parser && MHD_destroy_post_processor(parser) != MHD_YES) return fail_as_malformed(&upload->request->cx);
+    return end_part(upload);
+}
+
+/* Without the @, curl sends the name in place of the file. */
+static bool is_only_a_name(Ctx *cx, const JobFile *file) {
+    Str text;
+    if (!file->path || file->size > LONGEST_MISTAKEN_PATH || !read_small_file(cx, file->path, &text)) return false;
+    const char *dot = strrchr(text.data, '.');
+    return dot && strcasecmp(dot, ".onnx") == 0 && strlen(text.data) == text.size && !strchr(text.data, '\n');
+}
+
+static bool check_model(Ctx *cx, JobFiles inputs, const char *role) {
+    JobFiles files = files_with_role(cx, inputs, role);
+    if (!files.count) return fail(cx, E_USAGE, "the request has no '%s' part; send one with -F %s=@FILE", role, role);
+    if (files.count > 1) return true;
+    if (!files.at[0].size) return fail(cx, E_BAD_MODEL, "the model is empty; send its bytes, as in -F %s=@FILE", role);
+    if (is_only_a_name(cx, files.at))
+        return fail(cx, E_BAD_MODEL, "the model is only a file's name; with curl, put @ before it: -F %s=@FILE", role);
+    return ok(cx);
+}
+
+bool upload_finish(Upload *upload, Job *job) {
+    Ctx *cx = &upload->request->cx;
+    if (!end_body(upload) || !(job->options = normal_options(upload))) return false;
+    if (json_dumpb(job->options, NULL, 0, JSON_COMPACT) > 2 * (size_t)MAX_OPTION_BYTES)
+        return fail(cx, E_LIMIT, "the options have more than %d MiB", MAX_OPTION_BYTES >> 20);
+    job->kind = upload->kind;
+    /* Labels do not change the result, so jobs that differ only in them share one. */
+    json_t *labels = json_object_get(job->options, "labels");
+    job->labels = owned(cx, labels ? json_incref(labels) : json_object());
+    json_object_del(job->options, "labels");
+
+    /* Models first, since the first file names the job. */
+    Names roles = model_roles(upload->kind);
+    EACH(role, roles) {
+        if (!check_model(cx, upload->spool->files, *role)) return false;
+        EACH(file, upload->spool->files)
+            if (same(file->role, *role)) PUSH(cx, job->inputs, *file);
+    }
+    EACH(file, upload->spool->files)
+        if (!names_have(roles, file->role)) PUSH(cx, job->inputs, *file);
+    return upload->kind != JOB_CHECK_RULES || json_object_get(job->options, "rules") ||
+           fail(cx, E_USAGE, "the request is empty; send the rules as its body: curl --data-binary @FILE");
+}

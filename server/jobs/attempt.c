@@ -1,0 +1,179 @@
+#include "server/jobs/attempt.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "core/base/file.h"
+#include "server/base/disk.h"
+#include "server/base/json.h"
+#include "server/base/log.h"
+#include "server/jobs/folder.h"
+#include "server/store/queue.h"
+#include "server/store/records.h"
+#include "server/store/references.h"
+#include "server/worker/protocol.h"
+
+enum {
+    MAX_CRASHES = 3,
+    MAX_ATTEMPTS = 10, /* counting those that were lost with a whole replica, which the job may have brought down */
+    STORE_TRIES = 120,
+    MICROSECONDS_BETWEEN_TRIES = 500000,
+};
+
+static bool claim(Ctx *cx, void *argument) {
+    Attempt *attempt = argument;
+    Service *service = attempt->service;
+    attempt->job = queue_claim(cx, service->database, attempt->lane, service->replica, service->settings->lease);
+    attempt->claimed_at = seconds_now();
+    return ok(cx);
+}
+
+void attempt_claim(Attempt *attempt) { attempt->store_failed = !ctx_guard(&attempt->cx, claim, attempt); }
+
+static bool prepare(Ctx *cx, void *argument) {
+    Attempt *attempt = argument;
+    const Job *job = attempt->job;
+    if (job->attempts > MAX_ATTEMPTS)
+        return fail(cx, E_INTERNAL,
+                    "the server went down %d times while it ran this job; if it ran out of memory, "
+                    "set --job-memory below what the server has",
+                    MAX_ATTEMPTS);
+    if (attempt->lane == MAIN_LANE && job->attempts == 1)
+        metrics_record(attempt->service->metrics, METRIC_WAIT, "", (double)(job->started_at - job->created_at) / 1e6);
+    attempt->folder = format(cx, "%s/%s", attempt->service->scratch, job->lease);
+    return folder_lay_out(cx, attempt->service->blobs, job, attempt->folder, attempt->threads);
+}
+
+void attempt_prepare(Attempt *attempt) { ctx_guard(&attempt->cx, prepare, attempt); }
+
+/* Did the attempt fail in a way that is worth another? If so, clears the error and waits a moment. */
+static bool worth_retrying(Ctx *cx, const Attempt *attempt, int tries) {
+    if (cx->error.code != E_IO || tries == STORE_TRIES || attempt->service->closing) return false;
+    if (tries == 1) log_failure("store unreachable", attempt->job->id, &cx->error);
+    cx->error.code = E_NONE;
+    usleep(MICROSECONDS_BETWEEN_TRIES);
+    return true;
+}
+
+static bool put_back(Ctx *cx, const Attempt *attempt, bool crashed) {
+    for (int tries = 1; !queue_release(cx, attempt->service->database, attempt->job, crashed); tries++)
+        if (!worth_retrying(cx, attempt, tries)) return false;
+    return true;
+}
+
+static void tell_of(Ctx *cx, const Attempt *attempt, const Outcome *outcome, Names followers) {
+    Metrics *metrics = attempt->service->metrics;
+    const json_t *summary = json_restore(cx, outcome->summary);
+    const char *verdict = json_string_at(summary, "verification");
+    const char *state = job_state_names[outcome->code ? FAILED : SUCCEEDED];
+    const char *error = outcome->code ? error_name(outcome->code) : NULL;
+    double seconds = seconds_now() - attempt->claimed_at;
+    log_info("job finished", "{s:s, s:s, s:s, s:f, s:s*, s:s*, s:s*}", "job", attempt->job->id, "tenant",
+             attempt->job->tenant, "state", state, "seconds", seconds, "verification", verdict, "code", error, "detail",
+             outcome->message);
+    EACH(id, followers)
+        log_info("job finished", "{s:s, s:s, s:s, s:s}", "job", *id, "tenant", attempt->job->tenant, "state", state,
+                 "reused", attempt->job->id);
+    metrics_record(metrics, METRIC_RUN, "", seconds);
+    metrics_record(metrics, METRIC_FINISHED, state, 1 + followers.count);
+    metrics_record(metrics, METRIC_REUSED, "", followers.count);
+    metrics_record(metrics, METRIC_ROLLBACKS, "", json_number_value(json_object_get(summary, "rolled_back")));
+    if (verdict) metrics_record(metrics, METRIC_VERDICTS, verdict, 1);
+    if (error) metrics_record(metrics, METRIC_FAILURES, error, 1);
+}
+
+static Outcome failure(Ctx *cx, ErrorCode code, const char *message) {
+    return (Outcome){.code = code, .message = json_string_value(owned(cx, json_of_text(message)))};
+}
+
+static Outcome no_room(Ctx *cx) {
+    return failure(cx, E_DISK_FULL, "the server has no room for the result; delete old jobs, then run this one again");
+}
+
+static bool store_outputs(Ctx *cx, const Attempt *attempt, JobFiles files) {
+    Service *service = attempt->service;
+    for (int tries = 1; files.count && !files_store(cx, service->database, service->blobs, files); tries++)
+        if (!worth_retrying(cx, attempt, tries)) return false;
+    return true;
+}
+
+static bool finish(Ctx *cx, const Attempt *attempt, Outcome outcome) {
+    Database *database = attempt->service->database;
+    JobFiles stored = outcome.files;
+    if (!store_outputs(cx, attempt, stored)) {
+        if (cx->error.code != E_DISK_FULL) return false;
+        cx->error.code = E_NONE;
+        outcome = no_room(cx);
+    }
+    Names followers;
+    bool finished;
+    for (int tries = 1; !(finished = queue_finish(cx, database, attempt->job, &outcome, &followers)); tries++)
+        if (!worth_retrying(cx, attempt, tries)) break;
+    if (finished && attempt->lane == MAIN_LANE) tell_of(cx, attempt, &outcome, followers);
+    return (finished && outcome.files.count) || !stored.count ? ok(cx) : files_disown(cx, database, stored);
+}
+
+static bool after_crash(Ctx *cx, const Attempt *attempt, const char *cause) {
+    log_warning("job crashed", "{s:s, s:s}", "job", attempt->job->id, "cause", cause);
+    metrics_record(attempt->service->metrics, METRIC_CRASHES, "", 1);
+    if (attempt->job->crashes + 1 < MAX_CRASHES) return put_back(cx, attempt, true);
+    return finish(cx, attempt,
+                  failure(cx, E_INTERNAL, format(cx, "the job ended its worker %d times: %s", MAX_CRASHES, cause)));
+}
+
+static const char *cause_of_death(Ctx *cx, int status) {
+    if (WIFEXITED(status)) return format(cx, "it exited with code %d and no result", WEXITSTATUS(status));
+    if (WTERMSIG(status) == SIGKILL)
+        return "it was killed (SIGKILL), most likely for memory; run fewer workers, or give the server more";
+    return format(cx, "it died of signal %d (%s); if it had enough memory, please report this as a bug",
+                  WTERMSIG(status), strsignal(WTERMSIG(status)));
+}
+
+static bool after_exit(Ctx *cx, const Attempt *attempt) {
+    int status = attempt->status;
+    if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_DISK_FULL) return finish(cx, attempt, no_room(cx));
+    Outcome outcome;
+    if (status != 0 || !folder_collect(cx, attempt->job, attempt->folder, &outcome))
+        return after_crash(cx, attempt, cause_of_death(cx, status));
+    if (outcome.code == E_DISK_FULL || !require_room(cx, attempt->folder, 0)) {
+        cx->error.code = E_NONE;
+        path_remove_all(attempt->folder); /* makes room for the record */
+        outcome = no_room(cx);
+    }
+    return finish(cx, attempt, outcome);
+}
+
+static bool after_no_start(Ctx *cx, Attempt *attempt) {
+    Error cause = cx->error;
+    cx->error.code = E_NONE;
+    log_failure("job could not start", attempt->job->id, &cause);
+    if (cause.code == E_DISK_FULL) return finish(cx, attempt, no_room(cx));
+    if (cause.code != E_IO) return finish(cx, attempt, failure(cx, cause.code, cause.message));
+    attempt->store_failed = true;
+    return put_back(cx, attempt, false);
+}
+
+static bool conclude(Ctx *cx, void *argument) {
+    Attempt *attempt = argument;
+    if (attempt->folder && (attempt->ending != ENDED_EXITED || attempt->status != 0)) path_remove_all(attempt->folder);
+    switch (attempt->ending) {
+    case ENDED_EXITED: return after_exit(cx, attempt);
+    case ENDED_WORKER_DIED: return after_crash(cx, attempt, "the worker process was killed");
+    case ENDED_UNPREPARED: return after_no_start(cx, attempt);
+    case ENDED_GIVEN_UP: cx->error.code = E_NONE; return put_back(cx, attempt, false);
+    case ENDED_LATE: break;
+    }
+    const char *message = format(cx, "the job passed the server's time limit of %g s, which --job-timeout sets",
+                                 attempt->service->settings->job_timeout);
+    return finish(cx, attempt, failure(cx, E_TIMEOUT, message));
+}
+
+/* If nothing could be recorded, the lease runs out and the job is tried again. */
+void attempt_conclude(Attempt *attempt) {
+    if (!ctx_guard(&attempt->cx, conclude, attempt)) {
+        log_failure("job could not be recorded", attempt->job->id, &attempt->cx.error);
+        attempt->store_failed = true;
+    }
+    if (attempt->folder) path_remove_all(attempt->folder);
+}

@@ -1,0 +1,85 @@
+#include "server/jobs/submit.h"
+
+#include "server/base/digest.h"
+#include "server/base/json.h"
+#include "server/base/log.h"
+#include "server/store/references.h"
+#include "server/worker/protocol.h"
+
+/* No role or name holds a line break, so different requests give different text. */
+static const char *describe_work(Ctx *cx, const Job *job) {
+    Text text = {0};
+    text_printf(cx, &text, "%s\n%s\n%s\n", job->tenant, job_kind_name(job->kind), json_canonical(cx, job->options));
+    EACH(file, job->inputs)
+        text_printf(cx, &text, "%s %s %s\n", file->role, file->sha256 ? file->sha256 : file->blob, file->name);
+    return digest_of(cx, str_of(text.data));
+}
+
+static void identify(Ctx *cx, const Service *service, Submission *submission) {
+    Job *job = &submission->job;
+    const char *work = describe_work(cx, job);
+    job->id = random_id(cx);
+    job->name = job->inputs.count ? job->inputs.at[0].name : NULL;
+    job->fingerprint = digest_of(cx, str_of(format(cx, "%s %s", work, json_canonical(cx, job->labels))));
+    if (service->settings->cache && !submission->fresh && lane_of(job->kind) == MAIN_LANE)
+        job->cache_key = digest_of(cx, str_of(format(cx, "%s %s", work, service->build)));
+}
+
+/* The new job is its own record, with its own labels and lifetime, but stores no file a second time. */
+static Recording record_beside_equal(Ctx *cx, Service *service, Job *job) {
+    const Job *equal = job->cache_key ? records_find_equal(cx, service->database, job->cache_key) : NULL;
+    if (!equal) return ok(cx) ? SOURCE_GONE : NOT_RECORDED;
+    Job twin = *job;
+    twin.inputs = equal->inputs;
+    if (equal->state == SUCCEEDED) {
+        twin.state = SUCCEEDED;
+        twin.outcome = equal->outcome;
+        twin.reused = equal->reused ? equal->reused : equal->id;
+    }
+    Recording recording = records_add(cx, service->database, &twin, service->settings->queue_limit);
+    if (recording == RECORDED) *job = twin;
+    return recording;
+}
+
+static Recording record_with_files(Ctx *cx, Service *service, Job *job) {
+    Recording recording = NOT_RECORDED;
+    if (files_store(cx, service->database, service->blobs, job->inputs))
+        recording = records_add(cx, service->database, job, service->settings->queue_limit);
+    if (recording != RECORDED) {
+        Error cause = cx->error;
+        cx->error.code = E_NONE;
+        files_disown(cx, service->database, job->inputs); /* if this fails too, they go after a day */
+        cx->error = cause;
+    }
+    return recording;
+}
+
+static void tell_of(Service *service, const Job *job) {
+    if (lane_of(job->kind) != MAIN_LANE) return;
+    json_int_t bytes = 0;
+    EACH(file, job->inputs) bytes += file->size;
+    log_info("job accepted", "{s:s, s:s, s:s, s:I, s:s*}", "job", job->id, "tenant", job->tenant, "kind",
+             job_kind_name(job->kind), "bytes", bytes, "reused", job->reused);
+    metrics_record(service->metrics, METRIC_ACCEPTED, job_kind_name(job->kind), 1);
+    if (!job->reused) return;
+    metrics_record(service->metrics, METRIC_REUSED, "", 1);
+    metrics_record(service->metrics, METRIC_FINISHED, job_state_names[SUCCEEDED], 1);
+}
+
+static Job *key_holder(Ctx *cx, Service *service, const Job *job) {
+    return job->idempotency_key ? records_find_by_key(cx, service->database, job->tenant, job->idempotency_key) : NULL;
+}
+
+Recording submit_job(Ctx *cx, Service *service, Submission *submission, Job **holder) {
+    Job *job = &submission->job;
+    identify(cx, service, submission);
+    if ((*holder = key_holder(cx, service, job))) return KEY_IN_USE;
+    Recording recording = ok(cx) ? record_beside_equal(cx, service, job) : NOT_RECORDED;
+    if (recording == SOURCE_GONE) recording = record_with_files(cx, service, job);
+    if (recording == RECORDED) tell_of(service, job);
+    if (recording == KEY_IN_USE && !(*holder = key_holder(cx, service, job))) {
+        fail(cx, E_IO, "the job with the same idempotency key was removed just now");
+        return NOT_RECORDED;
+    }
+    return recording;
+}

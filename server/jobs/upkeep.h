@@ -1,0 +1,9 @@
+/* Chores that any replica may do: taking back abandoned jobs, and removing what has expired. */
+#pragma once
+
+#include "server/jobs/service.h"
+
+/* Puts back the jobs whose leases ran out, and those of `dead_replica` if it is given. */
+bool recover_jobs(Ctx *cx, Service *service, const char *dead_replica);
+/* One bounded round of every chore. */
+bool upkeep(Ctx *cx, Service *service);

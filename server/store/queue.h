@@ -1,0 +1,36 @@
+/* The queue, as the workers' side sees it. A claim gives a lease, which its replica renews while it lives. Every later
+ * step names the lease and does nothing without it, so a job may be tried twice but ends only once. */
+#pragma once
+
+#include "server/store/job.h"
+
+/* Takes the oldest job of the tenant with the fewest running, and among those the one served longest ago.
+ * NULL with no error if none is waiting. */
+Job *queue_claim(Ctx *cx, Database *database, Lane lane, const char *replica, double lease_seconds);
+
+typedef struct {
+    const char *job, *lease, *stage;
+    double fraction;
+    bool moved; /* the stage or the fraction is news */
+    bool lost;  /* set if the job was cancelled, removed or given to another */
+} Renewal;
+
+bool queue_renew(Ctx *cx, Database *database, Renewal *renewals, int count, double lease_seconds);
+
+/* Ends the job. If it succeeded, equal jobs that were waiting end with it, and `followers` names them.
+ * False with no error if the lease was lost. */
+bool queue_finish(Ctx *cx, Database *database, const Job *job, const Outcome *outcome, Names *followers);
+/* Puts the job back. Unless it crashed, the attempt is not counted. */
+bool queue_release(Ctx *cx, Database *database, const Job *job, bool crashed);
+/* Puts back the jobs whose leases ran out, and all those of `dead_replica` if it is given. Returns their ids. */
+Names queue_recover(Ctx *cx, Database *database, const char *dead_replica);
+
+typedef struct {
+    int64_t queued, running;
+    int64_t tenant_queued, tenant_running;
+    double longest_wait; /* seconds */
+} QueueDepth;
+
+bool queue_depth(Ctx *cx, Database *database, const char *tenant, QueueDepth *depth);
+/* Counts the jobs that ended in each of the last `minutes` minutes, the oldest first. */
+bool queue_throughput(Ctx *cx, Database *database, int64_t *counts, int minutes);

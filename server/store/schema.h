@@ -1,0 +1,7 @@
+/* The tables, and their version. */
+#pragma once
+
+#include "server/store/database.h"
+
+/* Makes the tables if there are none. Refuses a store that a later release wrote. */
+bool schema_prepare(Ctx *cx, Database *database);

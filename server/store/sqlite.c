@@ -1,0 +1,110 @@
+/* The engine for one machine: a file in the data folder. */
+#include <errno.h>
+#include <sqlite3.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "server/store/driver.h"
+
+enum { CACHED_STATEMENTS = 64, BUSY_MILLISECONDS = 10000 };
+
+typedef struct {
+    sqlite3 *handle;
+    sqlite3_stmt *statements[CACHED_STATEMENTS];
+    int next_victim;
+} Connection;
+
+static bool complain(Ctx *cx, sqlite3 *handle) {
+    bool full = sqlite3_errcode(handle) == SQLITE_FULL || sqlite3_system_errno(handle) == ENOSPC;
+    return fail(cx, full ? E_DISK_FULL : E_IO, "SQLite: %s", sqlite3_errmsg(handle));
+}
+
+static void now_us(sqlite3_context *call, int count, sqlite3_value **arguments) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    sqlite3_result_int64(call, now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000);
+}
+
+static bool run_script(Ctx *cx, void *resource, const char *statements) {
+    Connection *connection = resource;
+    return sqlite3_exec(connection->handle, statements, NULL, NULL, NULL) == SQLITE_OK ||
+           complain(cx, connection->handle);
+}
+
+static void close_connection(void *resource) {
+    Connection *connection = resource;
+    for (int i = 0; i < CACHED_STATEMENTS; i++) sqlite3_finalize(connection->statements[i]);
+    sqlite3_close(connection->handle);
+    free(connection);
+}
+
+static void *open_connection(Ctx *cx, const char *path) {
+    Connection *connection = calloc(1, sizeof *connection);
+    if (!connection) ctx_out_of_memory(cx);
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    if (sqlite3_open_v2(path, &connection->handle, flags, NULL) != SQLITE_OK ||
+        sqlite3_busy_timeout(connection->handle, BUSY_MILLISECONDS) != SQLITE_OK ||
+        sqlite3_create_function(connection->handle, "now_us", 0, SQLITE_UTF8, NULL, now_us, NULL, NULL) != SQLITE_OK)
+        complain(cx, connection->handle);
+    else if (run_script(cx, connection,
+                        "PRAGMA journal_mode = WAL; PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY"))
+        return connection;
+    close_connection(connection);
+    return NULL;
+}
+
+static bool is_reusable(void *resource) {
+    sqlite3 *handle = ((Connection *)resource)->handle;
+    for (sqlite3_stmt *each = NULL; (each = sqlite3_next_stmt(handle, each));)
+        if (sqlite3_stmt_busy(each)) return false;
+    return sqlite3_get_autocommit(handle);
+}
+
+static sqlite3_stmt *prepared(Connection *connection, const char *text) {
+    for (int i = 0; i < CACHED_STATEMENTS; i++)
+        if (connection->statements[i] && same(sqlite3_sql(connection->statements[i]), text))
+            return connection->statements[i];
+    sqlite3_stmt **place = &connection->statements[connection->next_victim];
+    connection->next_victim = (connection->next_victim + 1) % CACHED_STATEMENTS;
+    sqlite3_finalize(*place);
+    sqlite3_prepare_v3(connection->handle, text, -1, SQLITE_PREPARE_PERSISTENT, place, NULL);
+    return *place;
+}
+
+static const char **read_row(Ctx *cx, sqlite3_stmt *statement) {
+    const char **cells = NEW(cx, const char *, sqlite3_column_count(statement));
+    for (int i = 0; i < sqlite3_column_count(statement); i++) {
+        const char *text = (const char *)sqlite3_column_text(statement, i);
+        if (text) cells[i] = str_copy(cx, str_of(text));
+    }
+    return cells;
+}
+
+static bool run_query(Ctx *cx, void *resource, const char *text, const char *const *parameters, int count, Rows *rows) {
+    Connection *connection = resource;
+    sqlite3_stmt *statement = prepared(connection, text);
+    if (!statement) return complain(cx, connection->handle);
+    /* To SQLite "$2" is a name, and its place is that of its first use. */
+    for (int place = 1; place <= sqlite3_bind_parameter_count(statement); place++) {
+        int64_t number = cell_integer(sqlite3_bind_parameter_name(statement, place) + 1);
+        sqlite3_bind_text(statement, place, number <= count ? parameters[number - 1] : NULL, -1, SQLITE_STATIC);
+    }
+    int status;
+    while ((status = sqlite3_step(statement)) == SQLITE_ROW) PUSH(cx, *rows, read_row(cx, statement));
+    if (status != SQLITE_DONE) complain(cx, connection->handle);
+    sqlite3_reset(statement);
+    sqlite3_clear_bindings(statement);
+    return ok(cx);
+}
+
+const Driver sqlite_driver = {
+    .dialect = {.serial_key = "INTEGER PRIMARY KEY AUTOINCREMENT", .for_share = "", .skip_locked = "", .prelude = ""},
+    .one_writer = true,
+    .begin = {[WRITING] = "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
+              [WRITING_LAZILY] = "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE"},
+    .connect = open_connection,
+    .disconnect = close_connection,
+    .is_reusable = is_reusable,
+    .script = run_script,
+    .query = run_query,
+};
