@@ -17,7 +17,7 @@ typedef struct Watch {
 
 Events *events_new(Ctx *cx);
 /* The database's audience: `news` is a job's id, or NEWS_OF_WORK. */
-void events_hear(void *events, const char *news);
+void events_hear(void *listener, const char *news);
 /* Who is told of work; a zeroed audience for nobody. */
 void events_on_work(Events *events, Audience pool);
 void events_wake_all(Events *events);

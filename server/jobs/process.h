@@ -17,5 +17,5 @@ typedef struct {
 /* Its environment holds nothing of the daemon's but a few tuning variables. */
 WorkerProcess *process_start(uv_loop_t *loop, const Service *service, WorkerEvents events, Error *error);
 /* A process that cannot be told is killed. */
-void process_tell(WorkerProcess *process, const char *format, ...) PRINTF_LIKE(2, 3);
-void process_kill(WorkerProcess *process);
+void process_tell(WorkerProcess *worker, const char *format, ...) PRINTF_LIKE(2, 3);
+void process_kill(WorkerProcess *worker);
