@@ -208,16 +208,21 @@ static Plan plan_product(const Product *p) {
     return plan;
 }
 
+int64_t matrix_cost(const Product *product) {
+    enum { OPERATIONS_AT_ONCE = 4 };
+    double operations = (double)(product->rows + TILE_ROWS) * (double)(product->columns + LANES) * (double)product->depth;
+    return (int64_t)fmin(operations / OPERATIONS_AT_ONCE, 0x1p60);
+}
+
 static void multiply_in_tiles(const Product *product) {
-    enum { PANELS_TO_SHARE_EVENLY = 6, OPERATIONS_AT_ONCE = 8 };
+    enum { PANELS_TO_SHARE_EVENLY = 6 };
     Plan plan = plan_product(product);
     const Product *p = &plan.product;
     int64_t panels = parts_of(p->columns, plan.tiler.columns), strips = parts_of(p->rows, TILE_ROWS);
-    int64_t tile_cost = TILE_ROWS * plan.tiler.columns * p->depth / OPERATIONS_AT_ONCE;
     if (panels >= strips || panels >= PANELS_TO_SHARE_EVENLY * parallel_threads())
-        parallel_for(panels, strips * tile_cost, multiply_panels, &plan);
+        parallel_for(panels, matrix_cost(p) / panels, multiply_panels, &plan);
     else
-        parallel_for(strips, panels * tile_cost, multiply_strips, &plan);
+        parallel_for(strips, matrix_cost(p) / strips, multiply_strips, &plan);
 }
 
 static void fill_empty_sums(const Product *p) {

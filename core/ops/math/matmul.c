@@ -1,0 +1,151 @@
+#include "core/ops/math/matmul.h"
+
+#include "core/base/parallel.h"
+#include "core/ops/broadcast.h"
+#include "core/ops/math/schemas.h"
+#include "core/ops/matrix.h"
+#include "core/ops/vec.h"
+
+static int batch_rank(int rank) { return rank > 2 ? rank - 2 : 0; }
+
+bool matmul_result_shape(Ctx *cx, const Type *a, const Type *b, Type *out) {
+    if (a->rank == 0 || b->rank == 0) return fail(cx, E_BAD_MODEL, "a scalar is not a matrix");
+    if (!type_has_rank(a) || !type_has_rank(b)) return set_rank(cx, out, RANK_UNKNOWN);
+    if (dim_equal(a->dims[a->rank - 1], b->dims[batch_rank(b->rank)]) == NO)
+        return fail(cx, E_BAD_MODEL, "%s cannot be multiplied by %s", type_text(cx, a), type_text(cx, b));
+    Type result = *a, other = *b;
+    result.rank = batch_rank(a->rank);
+    other.rank = batch_rank(b->rank);
+    if (!broadcast_with(cx, &result, &other)) return false;
+    if (a->rank > 1) result.dims[result.rank++] = a->dims[a->rank - 2];
+    if (b->rank > 1) result.dims[result.rank++] = b->dims[b->rank - 1];
+    result.dtype = out->dtype;
+    *out = result;
+    return true;
+}
+
+Dim matmul_flop_count(Ctx *cx, const Type *a, const Type *out) {
+    if (a->rank < 1) return dim_unknown();
+    return dim_mul(cx, dim_mul(cx, dim_of(2), a->dims[a->rank - 1]), type_count(cx, out));
+}
+
+typedef struct {
+    Product first;
+    Broadcast batches;
+} Batched;
+
+static void multiply_batches(const void *job, int64_t begin, int64_t end) {
+    const Batched *batched = job;
+    for (int64_t batch = begin; batch < end; batch++) {
+        Product p = batched->first;
+        size_t size = dtype_size(p.dtype);
+        p.a.at = (const char *)p.a.at + broadcast_offset(&batched->batches, 0, batch) * p.rows * p.depth * size;
+        p.b.at = (const char *)p.b.at + broadcast_offset(&batched->batches, 1, batch) * p.depth * p.columns * size;
+        p.c = (char *)p.c + batch * p.rows * p.columns * size;
+        matrix_multiply(&p);
+    }
+}
+
+void matmul(const Tensor *a, const Tensor *b, Tensor *out) {
+    int64_t rows = a->rank > 1 ? a->dims[a->rank - 2] : 1, depth = a->dims[a->rank - 1];
+    int64_t columns = b->rank > 1 ? b->dims[b->rank - 1] : 1;
+    Ints batches[] = {{a->dims, batch_rank(a->rank)}, {b->dims, batch_rank(b->rank)}};
+    Ints out_batches = {out->dims, batches[0].count > batches[1].count ? batches[0].count : batches[1].count};
+    Batched job = {{out->dtype, rows, columns, depth, {a->data, depth}, {b->data, columns}, out->data, columns},
+                   broadcast_plan(out_batches, 2, batches)};
+    if (ints_product(batches[1]) == 1) { /* all rows of all batches meet the same matrix */
+        job.first.rows *= job.batches.count;
+        matrix_multiply(&job.first);
+    } else {
+        parallel_for(job.batches.count, matrix_cost(&job.first), multiply_batches, &job);
+    }
+}
+
+static bool matmul_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
+    if (!out[0].dtype) out[0].dtype = in[1].dtype;
+    return matmul_result_shape(cx, &in[0], &in[1], &out[0]);
+}
+
+static bool matmul_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
+    matmul(&in[0], &in[1], &out[0]);
+    return true;
+}
+
+static Dim matmul_flops(Ctx *cx, const Node *n, const Type in[], const Type out[]) {
+    return matmul_flop_count(cx, &in[0], &out[0]);
+}
+
+static Dim factor_size(const Node *n, const Type *factor, const char *transposing, int axis) {
+    return factor->rank == 2 ? factor->dims[attr_int(n, transposing) ? 1 - axis : axis] : dim_unknown();
+}
+
+static bool gemm_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
+    if (!require_rank(cx, &in[0], 2, "A") || !require_rank(cx, &in[1], 2, "B")) return false;
+    if (dim_equal(factor_size(n, &in[0], "transA", 1), factor_size(n, &in[1], "transB", 0)) == NO)
+        return fail(cx, E_BAD_MODEL, "%s cannot be multiplied by %s", type_text(cx, &in[0]), type_text(cx, &in[1]));
+    out[0] = type_tensor(in[0].dtype ? in[0].dtype : in[1].dtype, 2);
+    out[0].dims[0] = factor_size(n, &in[0], "transA", 0);
+    out[0].dims[1] = factor_size(n, &in[1], "transB", 1);
+    bool fits = in[2].rank <= 2;
+    for (int back = 1; back <= in[2].rank && fits; back++) {
+        Dim size = in[2].dims[in[2].rank - back];
+        fits = dim_equal(size, dim_of(1)) != NO || dim_equal(size, out[0].dims[2 - back]) != NO;
+    }
+    return fits || fail(cx, E_BAD_MODEL, "%s does not broadcast to %s", type_text(cx, &in[2]), type_text(cx, &out[0]));
+}
+
+static void scale_integers(Tensor *t, double factor) {
+    for (int64_t i = 0, count = tensor_count(t); i < count; i++) tensor_set_real(t, i, tensor_real(t, i) * factor);
+}
+
+static void scale(Tensor *t, double factor) {
+    if (factor == 1) return;
+    if (dtype_is_float(t->dtype))
+        vec_scale(vec_whole(t), factor);
+    else
+        scale_integers(t, factor);
+}
+
+static bool add_scaled(Ctx *cx, Tensor *out, const Tensor *addend, double factor) {
+    Tensor spread;
+    if (!tensor_alloc(cx, &spread, out->dtype, tensor_dims(out))) return false;
+    broadcast_copy(&spread, addend);
+    scale(&spread, factor);
+    if (dtype_is_float(out->dtype))
+        vec_add_scaled(vec_whole(out), vec_whole(&spread), 1);
+    else
+        for (int64_t i = 0, count = tensor_count(out); i < count; i++)
+            ((uint64_t *)out->data)[i] += ((uint64_t *)spread.data)[i];
+    tensor_release(&spread);
+    return true;
+}
+
+/* C is added last, so that a MatMul and an Add give the same bits. */
+static bool gemm_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
+    Factor a = {in[0].data, in[0].dims[1], attr_int(n, "transA")}, b = {in[1].data, in[1].dims[1], attr_int(n, "transB")};
+    int64_t columns = out->dims[1], depth = in[0].dims[!a.transposed];
+    matrix_multiply(&(Product){out->dtype, out->dims[0], columns, depth, a, b, out->data, columns});
+    scale(out, attr_float(n, "alpha"));
+    double beta = attr_float(n, "beta");
+    return !tensor_present(&in[2]) || beta == 0 || add_scaled(cx, out, &in[2], beta);
+}
+
+static Dim gemm_flops(Ctx *cx, const Node *n, const Type in[], const Type out[]) {
+    return dim_mul(cx, dim_mul(cx, dim_of(2), factor_size(n, &in[0], "transA", 1)), type_count(cx, &out[0]));
+}
+
+#define MULTIPLIES \
+    .types = IEEE_FLOATS, .more_types = {{9, WIDE_INTEGERS}, {13, ONLY(BFLOAT16)}}, .flags = WIDENED | OP_UNALIGNED
+#define GEMM(c_arity)                                                                                               \
+    MULTIPLIES, .operands = OPERANDS({"A"}, {"B"}, {"C", 0, c_arity}),                                              \
+                .attrs = ATTR_DEFS(FLOAT_ATTR("alpha", 1), FLOAT_ATTR("beta", 1), INT_ATTR("transA", 0),            \
+                                   INT_ATTR("transB", 0), INT_ATTR("broadcast", 0, .until = 7)),                    \
+                .shape = gemm_shape, .eval = gemm_eval, .flops = gemm_flops
+
+const OpDef matmul_ops[] = {
+    {"MatMul", MULTIPLIES, .operands = OPERANDS({"A"}, {"B"}), .shape = matmul_shape, .eval = matmul_eval,
+     .flops = matmul_flops},
+    {"Gemm", .until = 11, GEMM(REQUIRED)},
+    {"Gemm", .since = 11, GEMM(OPTIONAL)},
+    {0},
+};
