@@ -32,8 +32,6 @@ typedef struct {
     bool accumulate;
 } Tile;
 
-#define UNROLLED _Pragma("GCC unroll 8")
-
 /* NOLINTBEGIN(readability-duplicate-include, misc-redundant-expression) */
 #ifdef __x86_64__
 #define TILE float_tile_avx512
@@ -210,7 +208,8 @@ static Plan plan_product(const Product *p) {
 
 int64_t matrix_cost(const Product *product) {
     enum { OPERATIONS_AT_ONCE = 4 };
-    double operations = (double)(product->rows + TILE_ROWS) * (double)(product->columns + LANES) * (double)product->depth;
+    double operations =
+        (double)(product->rows + TILE_ROWS) * (double)(product->columns + LANES) * (double)product->depth;
     return (int64_t)fmin(operations / OPERATIONS_AT_ONCE, 0x1p60);
 }
 

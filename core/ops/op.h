@@ -83,7 +83,7 @@ struct OpDef {
     struct {
         int since;
         DTypeSet types;
-    } more_types[6];
+    } more_types[7];
     const Operand *operands; /* NULL for one required operand */
     const AttrDef *attrs;
     int outputs; /* the most that it has, or ANY_OUTPUTS; 0 for one */
@@ -166,6 +166,8 @@ bool require_rank(Ctx *cx, const Type *t, int rank, const char *what);
 bool require_size(Ctx *cx, Dim size, Dim wanted, const char *what);
 /* Broadcasts the shape of `other` into that of `t`, by NumPy's rule. */
 bool broadcast_with(Ctx *cx, Type *t, const Type *other);
+/* Fails if `part` provably does not broadcast to the shape of `whole`. */
+bool require_broadcast_into(Ctx *cx, const Type *part, const Type *whole);
 /* The shape and element type of operand 0. */
 bool shape_of_first(Ctx *cx, const Node *n, const Type in[], Type out[]);
 /* All operands broadcast together, with the element type of operand 0. */

@@ -41,6 +41,16 @@ bool broadcast_with(Ctx *cx, Type *t, const Type *other) {
     return true;
 }
 
+bool require_broadcast_into(Ctx *cx, const Type *part, const Type *whole) {
+    if (!type_has_rank(whole)) return true;
+    bool fits = part->rank <= whole->rank;
+    for (int back = 1; back <= part->rank && fits; back++) {
+        Dim size = dim_from_end(part, back);
+        fits = dim_equal(size, dim_of(1)) != NO || dim_equal(size, dim_from_end(whole, back)) != NO;
+    }
+    return fits || fail(cx, E_BAD_MODEL, "%s does not broadcast to %s", type_text(cx, part), type_text(cx, whole));
+}
+
 bool shape_of_first(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     out[0] = in[0];
     return true;

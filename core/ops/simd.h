@@ -2,8 +2,11 @@
 #pragma once
 
 #include <math.h>
+#include <stdint.h>
+#include <string.h>
 
 #define SIMD _Pragma("omp simd")
+#define UNROLLED _Pragma("GCC unroll 8")
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 /* Floats in the widest vector. */
@@ -33,4 +36,26 @@ ALWAYS_INLINE float decay_float(float x) {
     result.value = expf(held.value);
     result.bits &= keep;
     return result.value;
+}
+
+/* Moves of a fixed size, which may overlap, and so cover any count from `size` to twice that. */
+ALWAYS_INLINE void copy_ends(float *to, const float *from, int64_t count, int64_t size) {
+    memcpy(to, from, size * sizeof *to);
+    memcpy(to + count - size, from + count - size, size * sizeof *to);
+}
+
+/* Gathers every `step`th float. The runs of a window are often too short to pay for a call or a loop. */
+ALWAYS_INLINE void copy_floats(float *restrict to, const float *restrict from, int64_t step, int64_t count) {
+    if (step == 1 && count >= LANES) {
+        for (int64_t i = 0; i < count - LANES; i += LANES) copy_ends(to + i, from + i, LANES, LANES);
+        copy_ends(to + count - LANES, from + count - LANES, LANES, LANES);
+    } else if (step == 1 && count >= 8) {
+        copy_ends(to, from, count, 8);
+    } else if (step == 1 && count >= 4) {
+        copy_ends(to, from, count, 4);
+    } else if (step == 2 && count > LANES) {
+        SIMD for (int64_t i = 0; i < count; i++) to[i] = from[2 * i];
+    } else {
+        for (; count > 0; count--, from += step) *to++ = *from;
+    }
 }

@@ -80,7 +80,8 @@ static bool running_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
                 vec_set(result, at, exclusive ? total : next);
                 total = next;
             } else {
-                uint64_t item = ((const uint64_t *)x.at)[at], next = multiplies ? whole_total * item : whole_total + item;
+                uint64_t item = ((const uint64_t *)x.at)[at],
+                         next = multiplies ? whole_total * item : whole_total + item;
                 ((uint64_t *)result.at)[at] = exclusive ? whole_total : next;
                 whole_total = next;
             }
@@ -89,13 +90,15 @@ static bool running_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
     return true;
 }
 
-#define FINDS_EXTREME                                                                                              \
-    TYPES_THEN_BFLOAT16(IEEE_FLOATS | INTEGERS, 13),                                                               \
-        .attrs = ATTR_DEFS(INT_ATTR("axis", 0), INT_ATTR("keepdims", 1), INT_ATTR("select_last_index", 0, .since = 12)), \
+#define FINDS_EXTREME                                                                                               \
+    TYPES_THEN_BFLOAT16(IEEE_FLOATS | INTEGERS, 13),                                                                \
+        .attrs =                                                                                                    \
+            ATTR_DEFS(INT_ATTR("axis", 0), INT_ATTR("keepdims", 1), INT_ATTR("select_last_index", 0, .since = 12)), \
         .flags = OP_EXACT | WIDENED, .shape = arg_shape, .eval = arg_eval
-#define KEEPS_RUNNING                                                                                           \
-    .operands = OPERANDS({"x"}, {"axis", INDICES}), .attrs = ATTR_DEFS(INT_ATTR("exclusive", 0), INT_ATTR("reverse", 0)), \
-    .flags = WIDENED, .shape = running_shape, .eval = running_eval
+#define KEEPS_RUNNING                                                                                               \
+    .operands = OPERANDS({"x"}, {"axis", INDICES}),                                                                 \
+    .attrs = ATTR_DEFS(INT_ATTR("exclusive", 0), INT_ATTR("reverse", 0)), .flags = WIDENED, .shape = running_shape, \
+    .eval = running_eval
 
 const OpDef along_axis_ops[] = {
     {"ArgMax", FINDS_EXTREME},

@@ -104,23 +104,20 @@ static bool pow_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
 
 /* The slope broadcasts to the input, and never the other way. */
 static bool prelu_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
-    if (!aligned_shape(cx, n, in, out)) return false;
-    if (type_is_static(&in[0]) && type_is_static(&out[0]) && !type_same_shape(&in[0], &out[0]))
-        return fail(cx, E_BAD_MODEL, "the slope %s does not broadcast to %s", type_text(cx, &in[1]),
-                    type_text(cx, &in[0]));
+    Type joint;
     out[0] = in[0];
-    return true;
+    return aligned_shape(cx, n, in, &joint) && require_broadcast_into(cx, &joint, &in[0]);
 }
 
-#define ARITHMETIC(name, loops, kernel, more_flags)                                                                 \
-    {name, BEFORE_BROADCASTING, .types = IEEE_FLOATS | WIDE_INTEGERS, .shape = aligned_shape, .eval = kernel,       \
-     .detail = &loops},                                                                                             \
-    {                                                                                                               \
+#define ARITHMETIC(name, loops, kernel, more_flags)                                                                   \
+    {name,           BEFORE_BROADCASTING, .types = IEEE_FLOATS | WIDE_INTEGERS, .shape = aligned_shape,               \
+     .eval = kernel, .detail = &loops},                                                                               \
+    {                                                                                                                 \
         name, .since = 7, .types = IEEE_FLOATS | WIDE_INTEGERS, .more_types = {{13, ONLY(BFLOAT16)}, {14, INTEGERS}}, \
-              TWO_OPERANDS, .flags = OP_ELEMENTWISE | WIDENED | more_flags, .shape = shape_of_broadcast,            \
-              .eval = kernel, .detail = &loops                                                                      \
+              TWO_OPERANDS, .flags = OP_ELEMENTWISE | WIDENED | more_flags, .shape = shape_of_broadcast,              \
+              .eval = kernel, .detail = &loops                                                                        \
     }
-#define OF_MANY(loops, more_flags)                                                                        \
+#define OF_MANY(loops, more_flags)                                                                             \
     .operands = OPERANDS({"data", 0, VARIADIC}), .flags = OP_ELEMENTWISE | OP_COMMUTES | WIDENED | more_flags, \
     .shape = shape_of_broadcast, .detail = &loops
 #define ORDERED_TYPES .types = IEEE_FLOATS, .more_types = {{12, INTEGERS}, {13, ONLY(BFLOAT16)}}

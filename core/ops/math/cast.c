@@ -9,9 +9,10 @@
 
 /* What Cast takes and makes. */
 #define FIRST_TYPES (IEEE_FLOATS | INTEGERS | ONLY(BOOL))
-#define NEWER_TYPES                                                                  \
-    {19, FLOAT8S}, {21, ONLY(INT4) | ONLY(UINT4)}, {23, ONLY(FLOAT4E2M1)}, {24, ONLY(FLOAT8E8M0)}, \
-        {25, ONLY(INT2) | ONLY(UINT2)}
+#define NEWER_TYPES                                                                                  \
+    {19, FLOAT8S}, {21, ONLY(INT4) | ONLY(UINT4)}, {23, ONLY(FLOAT4E2M1)}, {24, ONLY(FLOAT8E8M0)}, { \
+        25, ONLY(INT2) | ONLY(UINT2)                                                                 \
+    }
 
 static bool target_dtype(Ctx *cx, const Node *n, DType *dtype) {
     int64_t to = attr_int(n, "to");

@@ -227,7 +227,8 @@ static bool einsum_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
     sum_out(cx, &equation, &result, needed[0]);
     for (int i = 1; i < equation.operands && ok(cx); i++) {
         Labelled next = label_tensor(&in[i], &equation.terms[i], in[i].dims);
-        if (sum_out(cx, &equation, &next, needed[i] | result.labels)) contract(cx, &equation, &result, &next, needed[i]);
+        if (sum_out(cx, &equation, &next, needed[i] | result.labels))
+            contract(cx, &equation, &result, &next, needed[i]);
         tensor_release(&next.data);
     }
     if (ok(cx)) arrange(&equation, &result, &equation.result, &out[0]);

@@ -8,7 +8,7 @@
     PAIR_LOOP(name##_signed, int64_t, uint8_t, expression)      \
     PAIR_LOOP(name##_unsigned, uint64_t, uint8_t, expression)   \
     static const PairLoops name = {name##_floats, name##_doubles, name##_signed, name##_unsigned, __VA_ARGS__}
-#define CONNECTIVE(name, expression)                            \
+#define CONNECTIVE(name, expression)                             \
     VECTOR_PAIR_LOOP(name##_bools, uint8_t, uint8_t, expression) \
     static const PairLoops name = {.bools = name##_bools}
 #define ON_BITS(name, expression)                              \
@@ -85,7 +85,7 @@ enum { EXACT = OP_ELEMENTWISE | OP_EXACT | WIDENED };
 #define TESTS(loops) .shape = truth_shape, .eval = pairwise_eval, .detail = &loops
 #define ORDERS(loops) TWO_OPERANDS, .flags = EXACT, TESTS(loops)
 #define CONNECTS(loops) .since = 7, .types = ONLY(BOOL), TWO_OPERANDS, .flags = EXACT | OP_COMMUTES, TESTS(loops)
-#define MIXES_BITS(loops)                                                                                      \
+#define MIXES_BITS(loops)                                                                                    \
     .since = 18, .types = INTEGERS, TWO_OPERANDS, .flags = EXACT | OP_COMMUTES, .shape = shape_of_broadcast, \
     .eval = pairwise_eval, .detail = &loops
 #define ORDERED_TYPES .types = IEEE_FLOATS, .more_types = {{9, INTEGERS}, {13, ONLY(BFLOAT16)}}

@@ -86,12 +86,7 @@ static bool gemm_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     out[0] = type_tensor(in[0].dtype ? in[0].dtype : in[1].dtype, 2);
     out[0].dims[0] = factor_size(n, &in[0], "transA", 0);
     out[0].dims[1] = factor_size(n, &in[1], "transB", 1);
-    bool fits = in[2].rank <= 2;
-    for (int back = 1; back <= in[2].rank && fits; back++) {
-        Dim size = in[2].dims[in[2].rank - back];
-        fits = dim_equal(size, dim_of(1)) != NO || dim_equal(size, out[0].dims[2 - back]) != NO;
-    }
-    return fits || fail(cx, E_BAD_MODEL, "%s does not broadcast to %s", type_text(cx, &in[2]), type_text(cx, &out[0]));
+    return require_broadcast_into(cx, &in[2], &out[0]);
 }
 
 static void scale_integers(Tensor *t, double factor) {
@@ -122,7 +117,8 @@ static bool add_scaled(Ctx *cx, Tensor *out, const Tensor *addend, double factor
 
 /* C is added last, so that a MatMul and an Add give the same bits. */
 static bool gemm_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
-    Factor a = {in[0].data, in[0].dims[1], attr_int(n, "transA")}, b = {in[1].data, in[1].dims[1], attr_int(n, "transB")};
+    Factor a = {in[0].data, in[0].dims[1], attr_int(n, "transA")},
+           b = {in[1].data, in[1].dims[1], attr_int(n, "transB")};
     int64_t columns = out->dims[1], depth = in[0].dims[!a.transposed];
     matrix_multiply(&(Product){out->dtype, out->dims[0], columns, depth, a, b, out->data, columns});
     scale(out, attr_float(n, "alpha"));
@@ -136,10 +132,10 @@ static Dim gemm_flops(Ctx *cx, const Node *n, const Type in[], const Type out[])
 
 #define MULTIPLIES \
     .types = IEEE_FLOATS, .more_types = {{9, WIDE_INTEGERS}, {13, ONLY(BFLOAT16)}}, .flags = WIDENED | OP_UNALIGNED
-#define GEMM(c_arity)                                                                                               \
-    MULTIPLIES, .operands = OPERANDS({"A"}, {"B"}, {"C", 0, c_arity}),                                              \
-                .attrs = ATTR_DEFS(FLOAT_ATTR("alpha", 1), FLOAT_ATTR("beta", 1), INT_ATTR("transA", 0),            \
-                                   INT_ATTR("transB", 0), INT_ATTR("broadcast", 0, .until = 7)),                    \
+#define GEMM(c_arity)                                                                                    \
+    MULTIPLIES, .operands = OPERANDS({"A"}, {"B"}, {"C", 0, c_arity}),                                   \
+                .attrs = ATTR_DEFS(FLOAT_ATTR("alpha", 1), FLOAT_ATTR("beta", 1), INT_ATTR("transA", 0), \
+                                   INT_ATTR("transB", 0), INT_ATTR("broadcast", 0, .until = 7)),         \
                 .shape = gemm_shape, .eval = gemm_eval, .flops = gemm_flops
 
 const OpDef matmul_ops[] = {

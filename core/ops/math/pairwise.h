@@ -12,10 +12,10 @@ typedef struct {
     PairLoop *floats, *doubles, *signed_integers, *unsigned_integers, *bools, *strings;
 } PairLoops;
 
-#define PAIR_STEPS(In, Out, expression, a_index, b_index)                         \
-    for (int64_t i = 0; i < count; i++) {                                         \
-        In a = ((const In *)first)[a_index], b = ((const In *)second)[b_index];   \
-        ((Out *)out)[i] = expression;                                             \
+#define PAIR_STEPS(In, Out, expression, a_index, b_index)                       \
+    for (int64_t i = 0; i < count; i++) {                                       \
+        In a = ((const In *)first)[a_index], b = ((const In *)second)[b_index]; \
+        ((Out *)out)[i] = expression;                                           \
     }
 #define PAIR_SIGNATURE(name) \
     static void name(void *out, const void *first, int64_t a_step, const void *second, int64_t b_step, int64_t count)
@@ -23,17 +23,17 @@ typedef struct {
 #define PAIR_LOOP(name, In, Out, expression) \
     PAIR_SIGNATURE(name) { PAIR_STEPS(In, Out, expression, i *a_step, i *b_step) }
 
-#define VECTOR_PAIR_LOOP(name, In, Out, expression)                   \
-    VECTORISED PAIR_SIGNATURE(name) {                                 \
-        if (a_step && b_step) {                                       \
-            SIMD PAIR_STEPS(In, Out, expression, i, i)                \
-        } else if (a_step) {                                          \
-            SIMD PAIR_STEPS(In, Out, expression, i, 0)                \
-        } else if (b_step) {                                          \
-            SIMD PAIR_STEPS(In, Out, expression, 0, i)                \
-        } else {                                                      \
-            PAIR_STEPS(In, Out, expression, 0, 0)                     \
-        }                                                             \
+#define VECTOR_PAIR_LOOP(name, In, Out, expression)    \
+    VECTORISED PAIR_SIGNATURE(name) {                  \
+        if (a_step && b_step) {                        \
+            SIMD PAIR_STEPS(In, Out, expression, i, i) \
+        } else if (a_step) {                           \
+            SIMD PAIR_STEPS(In, Out, expression, i, 0) \
+        } else if (b_step) {                           \
+            SIMD PAIR_STEPS(In, Out, expression, 0, i) \
+        } else {                                       \
+            PAIR_STEPS(In, Out, expression, 0, 0)      \
+        }                                              \
     }
 
 /* `a` and `b` have one element type, and broadcast to the shape of `out`. */

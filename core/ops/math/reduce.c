@@ -118,7 +118,9 @@ static bool reduce_reals(Ctx *cx, Reduction reduction, const Broadcast *plan, co
     if (reduction.finish == LOG_SUM_EXP) return log_sum_exp(cx, plan, x, totals);
     int64_t count = tensor_count(totals), each = plan->count / count;
     for (double *total = totals->data, *end = total + count; total < end && reduction.finish != AS_IT_IS; total++)
-        *total = reduction.finish == MEAN ? *total / (double)each : reduction.finish == ROOT ? sqrt(*total) : log(*total);
+        *total = reduction.finish == MEAN   ? *total / (double)each
+                 : reduction.finish == ROOT ? sqrt(*total)
+                                            : log(*total);
     return true;
 }
 
@@ -165,9 +167,13 @@ static bool reduce_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
     Broadcast plan = broadcast_plan(tensor_dims(&in[0]), 1, &(Ints){kept, in[0].rank});
 
     bool real = dtype_is_float(in[0].dtype) || reduction.finish > MEAN;
-    DType working = in[0].dtype == DT_FLOAT ? DT_FLOAT : real ? DT_DOUBLE : in[0].dtype == DT_UINT64 ? DT_UINT64 : DT_INT64;
+    DType working = in[0].dtype == DT_FLOAT    ? DT_FLOAT
+                    : real                     ? DT_DOUBLE
+                    : in[0].dtype == DT_UINT64 ? DT_UINT64
+                                               : DT_INT64;
     Tensor x = {0}, totals = {0};
-    if (tensor_cast(cx, &in[0], working, &x) && tensor_alloc(cx, &totals, real ? DT_DOUBLE : working, tensor_dims(out))) {
+    if (tensor_cast(cx, &in[0], working, &x) &&
+        tensor_alloc(cx, &totals, real ? DT_DOUBLE : working, tensor_dims(out))) {
         if (real)
             reduce_reals(cx, reduction, &plan, &x, &totals);
         else
@@ -181,14 +187,16 @@ static bool reduce_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
 
 static Dim reduce_flops(Ctx *cx, const Node *n, const Type in[], const Type out[]) { return type_count(cx, &in[0]); }
 
-#define REDUCES(axes_as_input, ...)                                                                              \
-    .operands = OPERANDS({"data"}, {"axes", ONLY(INT64), OPTIONAL, axes_as_input, "axes"}),                      \
-    .attrs = ATTR_DEFS(INT_ATTR("keepdims", 1), OPTIONAL_ATTR("axes", INTS, .until = axes_as_input),             \
-                       INT_ATTR("noop_with_empty_axes", 0, .since = axes_as_input)),                             \
-    .shape = reduce_shape, .eval = reduce_eval, .flops = reduce_flops, .detail = &(const Reduction) { __VA_ARGS__ }
+#define REDUCES(axes_as_input, ...)                                                                   \
+    .operands = OPERANDS({"data"}, {"axes", ONLY(INT64), OPTIONAL, axes_as_input, "axes"}),           \
+    .attrs = ATTR_DEFS(INT_ATTR("keepdims", 1), OPTIONAL_ATTR("axes", INTS, .until = axes_as_input),  \
+                       INT_ATTR("noop_with_empty_axes", 0, .since = axes_as_input)),                  \
+    .shape = reduce_shape, .eval = reduce_eval, .flops = reduce_flops, .detail = &(const Reduction) { \
+        __VA_ARGS__                                                                                   \
+    }
 #define TOTALS TYPES_THEN_BFLOAT16(IEEE_FLOATS | WIDE_INTEGERS, 13), .flags = OP_HALF_AS_FLOAT
-#define EXTREMES                                                                          \
-    .types = IEEE_FLOATS | WIDE_INTEGERS,                                                 \
+#define EXTREMES                                                                            \
+    .types = IEEE_FLOATS | WIDE_INTEGERS,                                                   \
     .more_types = {{12, ONLY(INT8) | ONLY(UINT8)}, {13, ONLY(BFLOAT16)}, {20, ONLY(BOOL)}}, \
     .flags = OP_HALF_AS_FLOAT | OP_EXACT
 

@@ -35,9 +35,11 @@ static bool softmax_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
     return map_rows(cx, &in[0], axis, end, &out[0], *(RowFunction *const *)n->op->detail, NULL);
 }
 
-#define BY_ROWS(function)                                                                                   \
+#define BY_ROWS(function)                                                                                              \
     FLOATS_THEN_BFLOAT16(13), .attrs = ATTR_DEFS(INT_ATTR("axis", 1, .until = 13), INT_ATTR("axis", -1, .since = 13)), \
-        .shape = softmax_shape, .eval = softmax_eval, .detail = (RowFunction *const[]) { function }
+                              .shape = softmax_shape, .eval = softmax_eval, .detail = (RowFunction *const[]) {         \
+        function                                                                                                       \
+    }
 
 const OpDef softmax_ops[] = {
     {"Softmax", BY_ROWS(softmax_row), .flags = OP_HALF_AS_FLOAT},

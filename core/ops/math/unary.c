@@ -18,29 +18,29 @@ typedef struct {
     uint64_t (*integers)(uint64_t x, bool negative); /* or NULL to take integers through doubles */
 } Unary;
 
-#define LOOP(name, Element, block, expression)                                         \
-    static void name(void *out, const void *in, int64_t count, Parameters given) {     \
-        typedef Element Real;                                                          \
+#define LOOP(name, Element, block, expression)                                           \
+    static void name(void *out, const void *in, int64_t count, Parameters given) {       \
+        typedef Element Real;                                                            \
         __attribute__((unused)) Real alpha = (Real)given.alpha, beta = (Real)given.beta; \
-        for (int64_t done = 0; done < count; done += block) {                          \
-            SIMD for (int i = 0; i < block; i++) {                                     \
-                Real x = ((const Real *)in)[done + i];                                 \
-                ((Real *)out)[done + i] = expression;                                  \
-            }                                                                          \
-        }                                                                              \
+        for (int64_t done = 0; done < count; done += block) {                            \
+            SIMD for (int i = 0; i < block; i++) {                                       \
+                Real x = ((const Real *)in)[done + i];                                   \
+                ((Real *)out)[done + i] = expression;                                    \
+            }                                                                            \
+        }                                                                                \
     }
-#define FUNCTION(name, expression, ...)                      \
-    VECTORISED LOOP(name##_floats, float, LANES, expression) \
-    LOOP(name##_doubles, double, 1, expression) static const Unary name = {name##_floats, name##_doubles, __VA_ARGS__}
+#define FUNCTION(name, expression, ...)                            \
+    VECTORISED LOOP(name##_floats, float, LANES, expression) LOOP( \
+        name##_doubles, double, 1, expression) static const Unary name = {name##_floats, name##_doubles, __VA_ARGS__}
 
 /* Each is written so that NaN passes through, and nothing overflows on the way to a finite result. */
 #define DECAY(x) _Generic(x, float : decay_float(-fabsf((float)(x))), default : exp(-fabs(x)))
 #define AT_LEAST(bound, x) ((x) < (bound) ? (bound) : (x))
 #define AT_MOST(bound, x) ((x) > (bound) ? (bound) : (x))
 #define UNIT_CLAMP(x) AT_MOST(1, AT_LEAST(0, x))
-#define SIGMOID(x)                      \
-    ({                                  \
-        Real small = DECAY(x);          \
+#define SIGMOID(x)                           \
+    ({                                       \
+        Real small = DECAY(x);               \
         ((x) < 0 ? small : 1) / (1 + small); \
     })
 #define SOFTPLUS(x) (AT_LEAST(0, x) + log1p(DECAY(x)))
@@ -83,15 +83,15 @@ FUNCTION(elu, ELU(1));
 FUNCTION(selu, ELU(1) * beta);
 FUNCTION(celu, ELU(alpha));
 FUNCTION(sigmoid, SIGMOID(x));
-FUNCTION(hard_sigmoid, UNIT_CLAMP(x * alpha + beta));
-FUNCTION(hard_swish, UNIT_CLAMP(x * ((Real)1 / 6) + 0.5F) * x);
+FUNCTION(hard_sigmoid, UNIT_CLAMP(x *alpha + beta));
+FUNCTION(hard_swish, UNIT_CLAMP(x *((Real)1 / 6) + 0.5F) * x);
 FUNCTION(softplus, SOFTPLUS(x));
 FUNCTION(softsign, x / (1 + fabs(x)));
-FUNCTION(swish, SIGMOID(alpha * x) * x);
+FUNCTION(swish, SIGMOID(alpha *x) * x);
 FUNCTION(mish, tanh(SOFTPLUS(x)) * x);
 FUNCTION(gelu, x / 2 * (1 + erf(x * (Real)M_SQRT1_2)));
 FUNCTION(gelu_by_tanh, x / 2 * (1 + tanh((Real)(M_2_SQRTPI * M_SQRT1_2) * (x + (Real)0.044715 * x * x * x))));
-FUNCTION(shrink, x < -alpha ? x + beta : x > alpha ? x - beta : 0);
+FUNCTION(shrink, x<-alpha ? x + beta : x> alpha ? x - beta : 0);
 FUNCTION(clamp, AT_MOST(beta, AT_LEAST(alpha, x)));
 
 static const Unary complement = {.integers = integer_not};
@@ -162,7 +162,8 @@ static bool clip_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
 static bool clip_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
     bool has_low = tensor_present(&in[1]), has_high = tensor_present(&in[2]);
     if (dtype_is_float(in[0].dtype)) {
-        Parameters bounds = {has_low ? tensor_real(&in[1], 0) : -INFINITY, has_high ? tensor_real(&in[2], 0) : INFINITY};
+        Parameters bounds = {has_low ? tensor_real(&in[1], 0) : -INFINITY,
+                             has_high ? tensor_real(&in[2], 0) : INFINITY};
         map_elements(&clamp, bounds, &in[0], &out[0]);
         return true;
     }
@@ -183,7 +184,8 @@ static bool test_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
 }
 
 static bool is_nan_or_inf_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
-    bool nan = node_is(n, "IsNaN"), positive = attr_int(n, "detect_positive"), negative = attr_int(n, "detect_negative");
+    bool nan = node_is(n, "IsNaN"), positive = attr_int(n, "detect_positive"),
+         negative = attr_int(n, "detect_negative");
     uint8_t *result = out[0].data;
     for (int64_t i = 0, count = tensor_count(&in[0]); i < count; i++) {
         double x = in[0].dtype == DT_FLOAT ? ((const float *)in[0].data)[i] : ((const double *)in[0].data)[i];
