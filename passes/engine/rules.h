@@ -22,6 +22,8 @@ bool rules_parse(Ctx *cx, const char *file_name, Str text, Rules *rules);
 
 /* Rewrites `g`, but not its subgraphs, until no rule fires. At each node the first rule that can fire does. */
 bool rules_apply(PassRun *run, Graph *g, Rules rules);
+/* For a rule that has not fired in this run: where it came closest, and which part of it failed. */
+const char *rule_closest_miss(PassRun *run, const Rule *rule);
 
 typedef struct {
     const char *name; /* such as "x" or "$weight" */

@@ -1,0 +1,148 @@
+/* The worklist. It starts at a graph's end, so that a pattern is met whole before any rule can change a part of it. */
+#include "passes/engine/fire.h"
+
+typedef struct {
+    const Rule *rule;
+    RuleTally *tally;
+    Miss miss;
+    bool stopped;
+} Tracked;
+
+typedef VEC(Tracked *) Candidates;
+
+typedef struct {
+    Map by_operator; /* Candidates, by the type of a rule's last node */
+    bool looks_upstream;
+} Index;
+
+/* How a node descends from those that no rule made. A rewrite that uses up an earlier node starts afresh from there. */
+typedef struct Descent {
+    Tracked *maker;
+    const struct Descent *parent;
+    int generation;
+} Descent;
+
+typedef struct RuleMemory {
+    Map tracked, indexes, descents;
+    Nodes pending;
+} RuleMemory;
+
+typedef struct {
+    PassRun *run;
+    RuleMemory *memory;
+    Tracked *tried;
+} Attempt;
+
+static RuleMemory *memory_of(PassRun *run) {
+    if (!run->rule_memory) run->rule_memory = NEW(run->cx, RuleMemory, 1);
+    return run->rule_memory;
+}
+
+static Tracked *tracked(PassRun *run, const Rule *rule) {
+    void **slot = map_slot(run->cx, &memory_of(run)->tracked, rule->name);
+    if (!*slot) {
+        Tracked *new = *slot = NEW(run->cx, Tracked, 1);
+        new->rule = rule;
+    }
+    return *slot;
+}
+
+static const Index *index_of(PassRun *run, Rules rules) {
+    Ctx *cx = run->cx;
+    Index *index = map_get_by_address(&memory_of(run)->indexes, rules.at);
+    if (index) return index;
+    *map_slot_by_address(cx, &memory_of(run)->indexes, rules.at) = index = NEW(cx, Index, 1);
+    EACH(rule, rules) {
+        Tracked *each = tracked(run, *rule);
+        index->looks_upstream |= !(*rule)->body->is_single_node;
+        EACH(root, (*rule)->body->results.at[0].roots) {
+            void **slot = map_slot(cx, &index->by_operator, root->type);
+            if (!*slot) *slot = NEW(cx, Candidates, 1);
+            PUSH(cx, *(Candidates *)*slot, each);
+        }
+    }
+    return index;
+}
+
+static const Descent *oldest_descent(const RuleMemory *memory, const Match *m) {
+    const Descent *oldest = NULL;
+    for (const Found *found = m->nodes; found; found = found->earlier) {
+        const Descent *descent = map_get_by_address(&memory->descents, found->node);
+        if (!descent) return NULL;
+        if (!oldest || descent->generation < oldest->generation) oldest = descent;
+    }
+    return oldest;
+}
+
+/* Built-in rules go on working, unless they alone are at fault. */
+static void stop_cycle(PassRun *run, const Descent *descent, const Node *at) {
+    Names names = {0};
+    VEC(Tracked *) culprits = {0};
+    bool any_posted = false;
+    for (; descent && descent->generation > MAX_RULE_GENERATIONS / 2; descent = descent->parent) {
+        if (names_have(names, descent->maker->rule->name)) continue;
+        PUSH(run->cx, names, descent->maker->rule->name);
+        PUSH(run->cx, culprits, descent->maker);
+        any_posted |= same(descent->maker->tally->pass, descent->maker->rule->name);
+    }
+    EACH(culprit, culprits) (*culprit)->stopped = !any_posted || same((*culprit)->tally->pass, (*culprit)->rule->name);
+    note(run->cx, names.count > 1 ? "The rules '%s' undo each other at %s, and were stopped."
+                                  : "The rule '%s' keeps rewriting its own result at %s, and was stopped.",
+         names_join(run->cx, names, "' and '"), node_label(run->cx, at));
+}
+
+static bool accept_match(Match *m) {
+    Attempt *attempt = m->owner;
+    RuleMemory *memory = attempt->memory;
+    const Descent *parent = oldest_descent(memory, m);
+    int first_new_id = attempt->run->model->node_count, first_touched = memory->pending.count;
+    if (!fire(attempt->run, m, &memory->pending)) return false;
+    Descent *descent = NEW(m->cx, Descent, 1);
+    *descent = (Descent){attempt->tried, parent, parent ? parent->generation + 1 : 1};
+    for (int i = first_touched; i < memory->pending.count; i++)
+        if (memory->pending.at[i]->id >= first_new_id)
+            *map_slot_by_address(m->cx, &memory->descents, memory->pending.at[i]) = descent;
+    if (descent->generation >= MAX_RULE_GENERATIONS) stop_cycle(attempt->run, descent, m->anchor);
+    return true;
+}
+
+static bool try_rules(PassRun *run, const Index *index, Node *n) {
+    const Candidates *candidates = n->erased || !n->out_count ? NULL : map_get(&index->by_operator, n->op_type);
+    if (!candidates) return false;
+    double start = seconds_now();
+    EACH(each, *candidates) {
+        Tracked *tried = *each;
+        if (tried->stopped || !rule_may_fire(run, tried->rule->name, n)) continue;
+        if (!tried->tally) tried->tally = rule_tally(run, tried->rule->name);
+        Attempt attempt = {run, run->rule_memory, tried};
+        bool fired = match_rule(&(Match){run->cx, tried->rule, n, &tried->miss, accept_match, &attempt});
+        double end = seconds_now();
+        tried->tally->seconds += end - start;
+        start = end;
+        if (fired || !in_time(run->cx)) return fired;
+    }
+    return false;
+}
+
+bool rules_apply(PassRun *run, Graph *g, Rules rules) {
+    if (!rules.count) return true;
+    const Index *index = index_of(run, rules);
+    Nodes *pending = &run->rule_memory->pending;
+    for (bool fired = true; fired && ok(run->cx);) {
+        fired = false;
+        /* Where no pattern has parts, going forwards moves each use only once along a chain that dissolves. */
+        for (Node *n = index->looks_upstream ? g->first : g->last; n; n = index->looks_upstream ? n->next : n->previous)
+            PUSH(run->cx, *pending, n);
+        while (pending->count && ok(run->cx)) fired |= try_rules(run, index, pending->at[--pending->count]);
+    }
+    pending->count = 0;
+    return ok(run->cx);
+}
+
+const char *rule_closest_miss(PassRun *run, const Rule *rule) {
+    const Miss *miss = &tracked(run, rule)->miss;
+    if (miss->text) return format(run->cx, "it came closest %s", miss->text);
+    Names roots = {0};
+    EACH(root, rule->body->results.at[0].roots) PUSH(run->cx, roots, root->name);
+    return format(run->cx, "it met no %s that it was allowed to change", names_join(run->cx, roots, " or "));
+}

@@ -1,0 +1,112 @@
+/* Integers and lists of them are exact and may be symbolic. Anything with a float in it becomes a formula. */
+#include "passes/engine/evaluate.h"
+
+enum { MOST_FORMULA_TERMS = 24 };
+
+typedef Dim DimStep(Ctx *cx, Dim a, Dim b);
+
+static Dim dim_negated(Ctx *cx, Dim a, Dim unused) { return dim_sub(cx, dim_of(0), a); }
+static Dim dim_magnitude(Ctx *cx, Dim a, Dim unused) { return dim_max(cx, a, dim_negated(cx, a, a)); }
+
+static const struct Arithmetic {
+    const char *op_type;
+    FormulaStep step;
+    DimStep *on_integers;
+} operators[] = {
+    {"Add", F_ADD, dim_add}, {"Sub", F_SUB, dim_sub},     {"Mul", F_MUL, dim_mul},
+    {"Div", F_DIV, dim_div}, {"Mod", F_MOD, dim_mod},     {"Min", F_MIN, dim_min},
+    {"Max", F_MAX, dim_max}, {"Neg", F_NEG, dim_negated}, {"Abs", F_ABS, dim_magnitude},
+    {"Pow", F_POW},          {"Sqrt", F_SQRT},            {"Reciprocal", F_RECIPROCAL},
+    {"Exp", F_EXP},          {"Log", F_LOG},
+};
+
+static int length_of(Datum d) { return d.kind == D_LIST ? d.list.count : 1; }
+static Dim dim_at(Datum d, int index) { return d.kind != D_LIST ? d.integer : d.list.at[d.list.count > 1 ? index : 0].integer; }
+
+static Datum on_integers(Evaluation *ev, DimStep *step, Datum a, Datum b) {
+    if (a.kind == D_INTEGER && b.kind == D_INTEGER) return datum_dim(step(ev->cx, a.integer, b.integer));
+    int count = length_of(a) == 1 ? length_of(b) : length_of(a);
+    if (length_of(b) != 1 && length_of(b) != count)
+        return refuse(ev, "lists of %d and %d do not fit together", length_of(a), length_of(b));
+    Datum *items = new_items(ev, count);
+    for (int i = 0; i < count && items; i++) items[i] = datum_dim(step(ev->cx, dim_at(a, i), dim_at(b, i)));
+    return datum_list(items, items ? count : 0);
+}
+
+/* A part that is broadcast would be computed again for each copy, so it is computed beforehand. */
+static const Formula *settled(Evaluation *ev, const Formula *part, const Formula *whole) {
+    bool repeats = part && tensor_count(&part->tensor) < tensor_count(&whole->tensor);
+    if (!part || part->step == F_LEAF || (!repeats && part->terms <= MOST_FORMULA_TERMS / 2)) return part;
+    const Tensor *elements = constant_elements(ev, datum_constant(part), DT_DOUBLE);
+    return elements ? formula_leaf(ev->cx, elements, part->dtype) : NULL;
+}
+
+static const Formula *combine(Evaluation *ev, FormulaStep step, const Formula *left, const Formula *right) {
+    const Formula *whole = formula_step(ev->cx, step, left, right);
+    if (!whole) return NULL;
+    left = settled(ev, left, whole);
+    right = settled(ev, right, whole);
+    return ok(ev->cx) ? formula_step(ev->cx, step, left, right) : NULL;
+}
+
+static Datum apply(Evaluation *ev, const struct Arithmetic *op, Datum a, Datum b) {
+    Ctx *cx = ev->cx;
+    if (op->on_integers && datum_is_integral(datum_plain(cx, a)) && datum_is_integral(datum_plain(cx, b)))
+        return on_integers(ev, op->on_integers, datum_plain(cx, a), datum_plain(cx, b));
+    const Formula *left = datum_formula(cx, a), *right = datum_formula(cx, b);
+    if (!left || !right) return (Datum){D_UNBOUND};
+    /* A tensor of integers keeps its own kernel's rounding. */
+    bool has_fractions = dtype_is_float(left->tensor.dtype) || dtype_is_float(right->tensor.dtype);
+    if (left->dtype && !dtype_is_float(left->dtype) && (!has_fractions || op->step == F_POW)) return (Datum){D_UNBOUND};
+    if (op->on_integers && !has_fractions) return (Datum){D_UNBOUND};
+    return datum_constant(combine(ev, op->step, left, op->step >= F_ADD ? right : NULL));
+}
+
+Datum arithmetic(Evaluation *ev, const char *op_type, Datums operands) {
+    for (const struct Arithmetic *op = operators; op < operators + COUNT_OF(operators); op++)
+        if (same(op->op_type, op_type) && operands.count == (op->step >= F_ADD ? 2 : 1))
+            return apply(ev, op, operands.at[0], operands.at[operands.count - 1]);
+    return (Datum){D_UNBOUND};
+}
+
+static Truth relates(Ctx *cx, FormulaStep relation, Dim a, Dim b) {
+    if (relation == F_EQUAL) return dim_equal(a, b);
+    return relation == F_AT_MOST ? dim_at_most(cx, a, b) : truth_not(dim_at_most(cx, b, a));
+}
+
+static Truths compare_integers(Ctx *cx, FormulaStep relation, Datum a, Datum b) {
+    if (a.kind == D_LIST && b.kind == D_LIST && a.list.count != b.list.count) return (Truths){NO, NO, NO};
+    Truths truths = {.every = YES, .some = NO};
+    for (int i = 0; i < length_of(a.kind == D_LIST ? a : b); i++) {
+        Truth truth = relates(cx, relation, dim_at(a, i), dim_at(b, i));
+        truths.every = truth_and(truths.every, truth);
+        truths.some = truth_or(truths.some, truth);
+    }
+    return truths;
+}
+
+static Truths compare_elements(Evaluation *ev, FormulaStep relation, Datum a, Datum b) {
+    Datum plain_a = datum_plain(ev->cx, a), plain_b = datum_plain(ev->cx, b);
+    if (datum_is_integral(plain_a) && datum_is_integral(plain_b))
+        return compare_integers(ev->cx, relation, plain_a, plain_b);
+    const Formula *left = datum_formula(ev->cx, a), *right = datum_formula(ev->cx, b);
+    const Formula *answers = left && right ? combine(ev, relation, left, right) : NULL;
+    if (answers) {
+        FormulaSummary summary = formula_summary(ev->cx, answers);
+        return (Truths){.every = summary.lowest > 0 ? YES : NO, .some = summary.highest > 0 ? YES : NO};
+    }
+    /* What a value will hold is not known, but which value it is, is. */
+    bool asks_contents = (a.kind == D_VALUE || a.kind == D_INTEGER) != (b.kind == D_VALUE || b.kind == D_INTEGER) ||
+                         (a.kind == D_VALUE) != (b.kind == D_VALUE);
+    bool is_absence = a.kind == D_NONE || b.kind == D_NONE;
+    Truth truth = relation != F_EQUAL || (asks_contents && !is_absence) ? UNSURE : datum_same(ev->cx, a, b);
+    return (Truths){.every = truth, .some = truth};
+}
+
+Datum compare(Evaluation *ev, const char *relation, Datum a, Datum b) {
+    FormulaStep step = *relation == '=' || *relation == '!' ? F_EQUAL : relation[1] ? F_AT_MOST : F_LESS;
+    Truths truths = *relation == '>' ? compare_elements(ev, step, b, a) : compare_elements(ev, step, a, b);
+    truths.holds = truths.every;
+    if (*relation == '!') truths = (Truths){truth_not(truths.every), truth_not(truths.some), truth_not(truths.every)};
+    return (Datum){D_TRUTH, .truth = truths};
+}

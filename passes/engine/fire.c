@@ -1,0 +1,198 @@
+#include "passes/engine/fire.h"
+
+#include "passes/engine/evaluate.h"
+
+/* How far each stage is, for telling which miss came closest. A whole pattern counts for more than any part of one. */
+enum { GUARDS_REACHED = MAX_RULE_TERMS, EMIT_REACHED = 3 * MAX_RULE_TERMS };
+
+typedef struct {
+    Match *m;
+    Rewrite rw;
+    Evaluation ev;
+    Values results; /* NULL for an optional output that is not there */
+} Firing;
+
+static bool give_up(Firing *f, int progress, const Expr *part, const char *reason) {
+    Match *m = f->m;
+    int before = m->progress;
+    m->progress = progress;
+    if (is_closest_yet(m) && !error_is_fatal(m->cx->error.code)) {
+        if (!ok(m->cx)) reason = format(m->cx, "fails: %s", m->cx->error.message);
+        record_miss(m, f->ev.failed_at ? f->ev.failed_at : part, reason);
+    }
+    m->progress = before;
+    return false;
+}
+
+static bool guard_holds(Firing *f, const Expr *guard, int progress) {
+    Truth truth = datum_holds(evaluate(&f->ev, guard));
+    return truth == YES || give_up(f, progress, guard, truth == NO ? "does not hold" : "cannot be shown to hold");
+}
+
+static bool guards_hold(Firing *f) {
+    int progress = GUARDS_REACHED;
+    for (const Condition *condition = f->m->conditions; condition; condition = condition->earlier)
+        if (!guard_holds(f, condition->guard, progress++)) return false;
+    EACH(guard, f->m->rule->body->guards)
+        if (!guard_holds(f, *guard, progress++)) return false;
+    return true;
+}
+
+static void list_results(Firing *f) {
+    const RuleBody *body = f->m->rule->body;
+    Datums *parts = TEMP(f->ev.cx, Datums, body->results.count);
+    int count = 0;
+    for (int i = 0; i < body->results.count; i++)
+        count += (parts[i] = evaluate_all(&f->ev, body->results.at[i].replaced)).count;
+    f->results.at = TEMP(f->ev.cx, Value *, count);
+    for (int i = 0; i < body->results.count; i++)
+        EACH(d, parts[i]) f->results.at[f->results.count++] = d->kind == D_VALUE ? d->value : NULL;
+}
+
+static bool is_result(const Firing *f, const Value *v) {
+    EACH(result, f->results)
+        if (*result == v) return true;
+    return false;
+}
+
+static bool is_going(const Match *m, const Node *n) {
+    for (const Found *found = m->nodes; found; found = found->earlier)
+        if (found->node == n) return found->goes;
+    return false;
+}
+
+static bool only_going_nodes_read(const Match *m, const Value *v) {
+    EACH_USE(use, v)
+        if (!is_going(m, use->node)) return false;
+    return !v->kept;
+}
+
+/* Marks the matched nodes that the rewrite would leave idle, and returns whether that is all of them. */
+static bool mark_going(const Firing *f) {
+    for (Found *found = f->m->nodes; found; found = found->earlier) found->goes = true;
+    bool all = true;
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (Found *found = f->m->nodes; found; found = found->earlier)
+            for (int i = 0; i < found->node->out_count && found->goes; i++) {
+                const Value *v = found->node->out[i];
+                if (is_result(f, v) || only_going_nodes_read(f->m, v)) continue;
+                all = found->goes = false;
+                changed = true;
+            }
+    }
+    return all;
+}
+
+/* A weight that others read as well stays for them, so a changed copy of it makes the model grow. */
+static int64_t bytes_freed(const Match *m) {
+    int64_t bytes = 0;
+    for (const Found *found = m->nodes; found; found = found->earlier)
+        for (int i = 0; i < found->node->in_count && found->goes; i++) {
+            const Value *v = found->node->in[i];
+            if (v && v->type.data && only_going_nodes_read(m, v)) bytes += (int64_t)tensor_bytes(v->type.data);
+        }
+    return bytes;
+}
+
+/* Several results may lie far apart, so what replaces them goes as late as it can. */
+static Node *first_reader(const Firing *f) {
+    Graph *g = f->m->anchor->graph;
+    Node *first = g->exit;
+    EACH(result, f->results) {
+        if (!*result) continue;
+        EACH_USE(use, *result) {
+            Node *reader = node_ancestor_in(use->node, g);
+            if (reader->order < first->order && !is_going(f->m, reader)) first = reader;
+        }
+    }
+    return first;
+}
+
+static bool results_can_go(Firing *f) {
+    const Expr *pattern = f->m->rule->body->results.at[0].pattern;
+    bool any_needed = false;
+    EACH(result, f->results) {
+        if (!*result) continue;
+        any_needed |= value_is_needed(*result);
+        if (!is_going(f->m, (*result)->producer))
+            return give_up(f, EMIT_REACHED, pattern, "leaves out an output that is needed");
+    }
+    return any_needed;
+}
+
+static Datums build_replacements(Firing *f) {
+    const RuleBody *body = f->m->rule->body;
+    int count = f->results.count;
+    bool *wanted = TEMP(f->ev.cx, bool, count);
+    for (int i = 0; i < count; i++) wanted[i] = f->results.at[i] != NULL;
+    if (!body->group) return evaluate_emits(&f->ev, body->emits, wanted, count);
+    const Node *call = build_group(&f->rw.b, f->m, f->results);
+    Datum *outputs = TEMP(f->ev.cx, Datum, count);
+    for (int i = 0, next = 0; i < count && call; i++) outputs[i] = datum_value(wanted[i] ? call->out[next++] : NULL);
+    return (Datums){outputs, call ? count : 0};
+}
+
+static void replace_results(Firing *f) {
+    Datums given = build_replacements(f);
+    if (given.count != f->results.count) refuse(&f->ev, "it gives %d values for %d results", given.count, f->results.count);
+    for (int i = 0; i < given.count && ok(f->ev.cx); i++) {
+        Value *old = f->results.at[i];
+        if (!old || !value_is_needed(old)) continue;
+        Value *new = value_from(&f->ev, given.at[i], old->type.dtype);
+        if (!new) refuse(&f->ev, "it gives none for '%s', which is needed", old->name);
+        if (new && types_conflict(&old->type, &new->type))
+            refuse(&f->ev, "it gives %s in the place of %s", type_text(f->ev.cx, &new->type), type_text(f->ev.cx, &old->type));
+        if (ok(f->ev.cx)) rewrite_replace(&f->rw, old, new);
+    }
+}
+
+static void note_newer_opset(const Firing *f) {
+    const OpDef *op = f->ev.too_new;
+    if (op && !f->rw.run->requested && !f->m->rule->body->is_single_node && operator_is_allowed(f->rw.run, "", op->name))
+        note(f->ev.cx, "With opset=%d or later, several nodes could become one %s.", op->since, op->name);
+}
+
+static void list_readers(const Firing *f, Nodes *touched) {
+    EACH(each, f->rw.replacements)
+        EACH_USE(use, each->old)
+            if (use->node->graph == f->m->anchor->graph && use->node->out_count) PUSH(f->ev.cx, *touched, use->node);
+}
+
+static bool rewrite_match(Firing *f, Nodes *touched) {
+    const RuleBody *body = f->m->rule->body;
+    const Expr *ending = body->group ? body->group : body->emits.at[0];
+    list_results(f);
+    bool all_go = mark_going(f);
+    if (!results_can_go(f)) return false;
+    if (body->results.count > 1) f->rw.b.before = first_reader(f);
+    f->ev.room = f->rw.run->requested ? INT64_MAX : bytes_freed(f->m) + f->rw.run->policy->fold_limit;
+    replace_results(f);
+    if (!ok(f->ev.cx)) {
+        note_newer_opset(f);
+        return give_up(f, EMIT_REACHED + 1, ending, NULL);
+    }
+    if (!all_go && (body->group || rewrite_gain(&f->rw) <= 0))
+        return give_up(f, EMIT_REACHED + 2, ending, "would not pay, since other nodes read a value inside the match");
+    int before = touched->count;
+    list_readers(f, touched);
+    EACH(n, f->rw.b.made) PUSH(f->ev.cx, *touched, *n);
+    if (rewrite_commit(&f->rw)) return true;
+    touched->count = before;
+    return give_up(f, EMIT_REACHED + 3, ending, "changes nothing, reads a later value, or is ruled out by the options");
+}
+
+bool fire(PassRun *run, Match *m, Nodes *touched) {
+    Ctx *cx = m->cx;
+    Arena mark = temp_mark(cx);
+    Firing f = {m, rewrite_at(run, m->rule->name, m->anchor)};
+    int slots = m->rule->body->slot_count;
+    f.ev = (Evaluation){cx, &f.rw.b, run, memcpy(TEMP(cx, Datum, slots), m->slots, slots * sizeof(Datum))};
+    f.ev.room = run->policy->fold_limit;
+    bool fired = guards_hold(&f) && rewrite_match(&f, touched);
+    if (!fired) rewrite_abandon(&f.rw);
+    m->steps += (int)f.ev.steps;
+    evaluation_close(&f.ev);
+    temp_release(cx, mark);
+    return fired;
+}

@@ -1,0 +1,13 @@
+/* From a match to a rewrite. */
+#pragma once
+
+#include "passes/engine/match.h"
+
+/* Checks the guards, builds what the rule emits, and commits. If that succeeds, `touched` gets the nodes at which more
+ * may now match: the readers of the results, and after them the new nodes. */
+bool fire(PassRun *run, Match *m, Nodes *touched);
+
+/* group.c */
+
+/* A call of a function whose body is the matched nodes and whose outputs are `results`; NULL on failure. */
+Node *build_group(Builder *b, const Match *m, Values results);

@@ -1,0 +1,97 @@
+/* Where in a graph each result of a pattern can be. A pattern shares its parts, so each walk marks what it has seen. */
+#include "passes/engine/syntax.h"
+
+typedef struct {
+    Ctx *cx;
+    const RuleBody *body;
+    Result *result;
+    bool *found_earlier, *found_here; /* by slot */
+    Map seen;
+    int nodes;
+} Plan;
+
+bool operator_is_among(OperatorNames operators, const Node *n) {
+    EACH(name, operators)
+        if (same(name->type, n->op_type) && same(name->domain, n->domain)) return true;
+    return false;
+}
+
+static void add_operators(Ctx *cx, OperatorNames *into, OperatorNames more) {
+    EACH(name, more)
+        if (!operator_is_among(*into, &(Node){.domain = name->domain, .op_type = name->type})) PUSH(cx, *into, *name);
+}
+
+static bool first_visit(Plan *plan, const Expr *e) {
+    void **mark = map_slot_by_address(plan->cx, &plan->seen, e);
+    bool first = !*mark;
+    *mark = plan;
+    return first;
+}
+
+static bool find_roots(Plan *plan, const Expr *e) {
+    switch (e->kind) {
+    case X_OPERATOR: add_operators(plan->cx, &plan->result->roots, e->operators); return true;
+    case X_OUTPUTS: return find_roots(plan, e->args.at[1]);
+    case X_NAMED:
+    case X_IF: return find_roots(plan, e->args.at[0]);
+    case X_EITHER: return !first_visit(plan, e) || (find_roots(plan, e->args.at[0]) && find_roots(plan, e->args.at[1]));
+    default:
+        return source_fail(plan->cx, plan->body->source, plan->result->pattern->begin,
+                           "a result must come from an operator, whichever way it matches");
+    }
+}
+
+/* `distance` counts the nodes from the result down to `e`. The longest way to a part comes first in a pattern. */
+static void survey(Plan *plan, const Expr *e, int distance) {
+    Result *result = plan->result;
+    if (e->kind == X_NAME || e->kind == X_NAMED) {
+        plan->found_here[e->slot] = true;
+        if (plan->found_earlier[e->slot] && (result->link == NO_SLOT || result->link == e->slot)) {
+            result->link = e->slot;
+            if (distance > result->reach) result->reach = distance;
+        }
+    }
+    if (e->kind == X_CONST || !e->args.count || !first_visit(plan, e)) return;
+    if (e->kind == X_OPERATOR) {
+        plan->nodes++;
+        add_operators(plan->cx, &result->operators, e->operators);
+    }
+    for (int i = 0; i < (e->kind == X_IF ? 1 : e->args.count); i++)
+        survey(plan, e->args.at[i], distance + (e->kind == X_OPERATOR));
+}
+
+static int count_of(Exprs list) {
+    EACH(e, list)
+        if ((*e)->kind == X_SPREAD) return -1;
+    return list.count;
+}
+
+static bool emits_fit(Ctx *cx, const RuleBody *body) {
+    int results = 0, emitted = count_of(body->emits);
+    EACH(result, body->results) {
+        if (count_of(result->replaced) < 0) return true;
+        results += result->replaced.count;
+    }
+    if (emitted <= 0 || emitted == results) return true;
+    if (emitted == 1 && body->emits.at[0]->kind == X_OPERATOR && results > 0) return true;
+    return source_fail(cx, body->source, body->emits.at[0]->begin,
+                       "the pattern has %d results (items that no later one reads), and 'emit' gives %d", results, emitted);
+}
+
+bool plan_results(Ctx *cx, RuleBody *body) {
+    Plan plan = {cx, body, .found_earlier = NEW(cx, bool, body->slot_count), .found_here = NEW(cx, bool, body->slot_count)};
+    EACH(result, body->results) {
+        plan.result = result;
+        plan.seen = (Map){0};
+        if (!find_roots(&plan, result->pattern)) return false;
+        plan.seen = (Map){0};
+        result->link = NO_SLOT;
+        survey(&plan, result->pattern, 0);
+        if (result != body->results.at && result->link == NO_SLOT)
+            return source_fail(cx, body->source, result->pattern->begin,
+                               "this result shares no value with the ones before it, constants aside");
+        memcpy(plan.found_earlier, plan.found_here, body->slot_count * sizeof(bool));
+    }
+    body->is_single_node = plan.nodes <= 1;
+    return emits_fit(cx, body);
+}
