@@ -72,7 +72,7 @@ void rewrite_abandon(Rewrite *rw) {
     forgive(rw->b.cx);
 }
 
-static bool types_conflict(const Type *a, const Type *b) {
+bool types_conflict(const Type *a, const Type *b) {
     if (a->dtype && b->dtype && (a->dtype != b->dtype || a->kind != b->kind || a->optional != b->optional)) return true;
     if (!type_has_rank(a) || !type_has_rank(b)) return false;
     for (int axis = 0; axis < a->rank && a->rank == b->rank; axis++)

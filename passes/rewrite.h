@@ -38,6 +38,7 @@ typedef struct {
     Map tallies_by_rule;
     Map allowed; /* by operator type, if the policy has an `allow` */
     int64_t original_weight_bytes, bytes_added_by_folding;
+    struct RuleMemory *rule_memory; /* the rule engine's, from one pass to the next */
 } PassRun;
 
 typedef struct {
@@ -69,6 +70,8 @@ bool rewrite_commit(Rewrite *rw);
 /* Commits only if the cost falls. */
 bool rewrite_commit_if_cheaper(Rewrite *rw);
 void rewrite_abandon(Rewrite *rw);
+/* Whether a value of one type provably cannot stand for one of the other; a commit refuses that. */
+bool types_conflict(const Type *a, const Type *b);
 
 /* The whole of a rewrite that replaces a value, which something reads, by one that exists already. */
 bool rewrite_value(PassRun *run, const char *rule, Value *old, Value *new);

@@ -86,8 +86,9 @@ static void stop_cycle(PassRun *run, const Descent *descent, const Node *at) {
         any_posted |= same(descent->maker->tally->pass, descent->maker->rule->name);
     }
     EACH(culprit, culprits) (*culprit)->stopped = !any_posted || same((*culprit)->tally->pass, (*culprit)->rule->name);
-    note(run->cx, names.count > 1 ? "The rules '%s' undo each other at %s, and were stopped."
-                                  : "The rule '%s' keeps rewriting its own result at %s, and was stopped.",
+    note(run->cx,
+         names.count > 1 ? "The rules '%s' undo each other at %s, and were stopped."
+                         : "The rule '%s' keeps rewriting its own result at %s, and was stopped.",
          names_join(run->cx, names, "' and '"), node_label(run->cx, at));
 }
 

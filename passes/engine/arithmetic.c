@@ -13,15 +13,26 @@ static const struct Arithmetic {
     FormulaStep step;
     DimStep *on_integers;
 } operators[] = {
-    {"Add", F_ADD, dim_add}, {"Sub", F_SUB, dim_sub},     {"Mul", F_MUL, dim_mul},
-    {"Div", F_DIV, dim_div}, {"Mod", F_MOD, dim_mod},     {"Min", F_MIN, dim_min},
-    {"Max", F_MAX, dim_max}, {"Neg", F_NEG, dim_negated}, {"Abs", F_ABS, dim_magnitude},
-    {"Pow", F_POW},          {"Sqrt", F_SQRT},            {"Reciprocal", F_RECIPROCAL},
-    {"Exp", F_EXP},          {"Log", F_LOG},
+    {"Add", F_ADD, dim_add},
+    {"Sub", F_SUB, dim_sub},
+    {"Mul", F_MUL, dim_mul},
+    {"Div", F_DIV, dim_div},
+    {"Mod", F_MOD, dim_mod},
+    {"Min", F_MIN, dim_min},
+    {"Max", F_MAX, dim_max},
+    {"Neg", F_NEG, dim_negated},
+    {"Abs", F_ABS, dim_magnitude},
+    {"Pow", F_POW},
+    {"Sqrt", F_SQRT},
+    {"Reciprocal", F_RECIPROCAL},
+    {"Exp", F_EXP},
+    {"Log", F_LOG},
 };
 
 static int length_of(Datum d) { return d.kind == D_LIST ? d.list.count : 1; }
-static Dim dim_at(Datum d, int index) { return d.kind != D_LIST ? d.integer : d.list.at[d.list.count > 1 ? index : 0].integer; }
+static Dim dim_at(Datum d, int index) {
+    return d.kind != D_LIST ? d.integer : d.list.at[d.list.count > 1 ? index : 0].integer;
+}
 
 static Datum on_integers(Evaluation *ev, DimStep *step, Datum a, Datum b) {
     if (a.kind == D_INTEGER && b.kind == D_INTEGER) return datum_dim(step(ev->cx, a.integer, b.integer));

@@ -26,7 +26,8 @@ Attrs attrs_unnamed(Ctx *cx, const Node *n, const Expr *pattern) {
     Attr *rest = TEMP(cx, Attr, n->attrs.count);
     int count = 0;
     EACH(attr, n->attrs)
-        if (!is_named_by(pattern, attr->name) && !(n->op && operand_once_called(n->op, attr->name))) rest[count++] = *attr;
+        if (!is_named_by(pattern, attr->name) && !(n->op && operand_once_called(n->op, attr->name)))
+            rest[count++] = *attr;
     return (Attrs){rest, count};
 }
 

@@ -98,8 +98,8 @@ Type datum_type(Datum d) {
     if (d.kind == D_VALUE) return d.value->type;
     if (d.kind == D_INTEGER || d.kind == D_REAL) return type_tensor(DT_UNDEFINED, 0);
     if (d.kind != D_LIST && d.kind != D_CONSTANT) return type_tensor(DT_UNDEFINED, RANK_UNKNOWN);
-    Type type = type_of_tensor(d.kind == D_LIST ? &(Tensor){KIND_TENSOR, DT_INT64, 1, {d.list.count}}
-                                                : &d.constant->tensor);
+    Type type =
+        type_of_tensor(d.kind == D_LIST ? &(Tensor){KIND_TENSOR, DT_INT64, 1, {d.list.count}} : &d.constant->tensor);
     type.dtype = d.kind == D_LIST ? DT_UNDEFINED : d.constant->dtype;
     type.data = NULL;
     return type;

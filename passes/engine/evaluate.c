@@ -103,7 +103,8 @@ static Datum evaluate_in(Evaluation *ev, const Expr *e) {
     Datum wanted = evaluate(ev, e->args.at[0]);
     Datums list = list_from(ev, evaluate(ev, e->args.at[1]));
     Truth found = NO;
-    for (int i = 0; i < list.count && found != YES; i++) found = truth_or(found, datum_same(ev->cx, wanted, list.at[i]));
+    for (int i = 0; i < list.count && found != YES; i++)
+        found = truth_or(found, datum_same(ev->cx, wanted, list.at[i]));
     return datum_truth(found);
 }
 

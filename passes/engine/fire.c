@@ -135,21 +135,24 @@ static Datums build_replacements(Firing *f) {
 
 static void replace_results(Firing *f) {
     Datums given = build_replacements(f);
-    if (given.count != f->results.count) refuse(&f->ev, "it gives %d values for %d results", given.count, f->results.count);
+    if (given.count != f->results.count)
+        refuse(&f->ev, "it gives %d values for %d results", given.count, f->results.count);
     for (int i = 0; i < given.count && ok(f->ev.cx); i++) {
         Value *old = f->results.at[i];
         if (!old || !value_is_needed(old)) continue;
         Value *new = value_from(&f->ev, given.at[i], old->type.dtype);
         if (!new) refuse(&f->ev, "it gives none for '%s', which is needed", old->name);
-        if (new && types_conflict(&old->type, &new->type))
-            refuse(&f->ev, "it gives %s in the place of %s", type_text(f->ev.cx, &new->type), type_text(f->ev.cx, &old->type));
+        if (new &&types_conflict(&old->type, &new->type))
+            refuse(&f->ev, "it gives %s in the place of %s", type_text(f->ev.cx, &new->type),
+                   type_text(f->ev.cx, &old->type));
         if (ok(f->ev.cx)) rewrite_replace(&f->rw, old, new);
     }
 }
 
 static void note_newer_opset(const Firing *f) {
     const OpDef *op = f->ev.too_new;
-    if (op && !f->rw.run->requested && !f->m->rule->body->is_single_node && operator_is_allowed(f->rw.run, "", op->name))
+    if (op && !f->rw.run->requested && !f->m->rule->body->is_single_node &&
+        operator_is_allowed(f->rw.run, "", op->name))
         note(f->ev.cx, "With opset=%d or later, several nodes could become one %s.", op->since, op->name);
 }
 

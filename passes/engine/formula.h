@@ -1,5 +1,6 @@
 /* Arithmetic on constants, in double. A formula is a tree over tensors that is computed a few hundred elements at a
- * time, so scaling a large weight never makes a double copy of it. Formulas are TEMP memory and borrow their tensors. */
+ * time, so scaling a large weight never makes a double copy of it. Formulas are TEMP memory and borrow their tensors.
+ */
 #pragma once
 
 #include "core/types/tensor.h"

@@ -84,7 +84,8 @@ static Datum call_varies_along(Evaluation *ev, const Datum args[]) {
     Type type = datum_type(args[0]);
     int rank = rank_from(ev, args[2]), axis = wrapped(ev, args[1], rank);
     bool only = type_has_rank(&type) && type.rank <= rank;
-    for (int own = 0; own < type.rank && only; own++) only = own + rank - type.rank == axis || dim_is(type.dims[own], 1);
+    for (int own = 0; own < type.rank && only; own++)
+        only = own + rank - type.rank == axis || dim_is(type.dims[own], 1);
     return datum_bool(only);
 }
 
@@ -191,8 +192,12 @@ static Datum call_holds(Evaluation *ev, const Datum args[]) {
     return datum_bool(dtype_holds(dtype_from(ev, args[0]), dtype_from(ev, args[1])));
 }
 
-static Datum call_lowest(Evaluation *ev, const Datum args[]) { return datum_real(dtypes[dtype_from(ev, args[0])].lowest); }
-static Datum call_highest(Evaluation *ev, const Datum args[]) { return datum_real(dtypes[dtype_from(ev, args[0])].highest); }
+static Datum call_lowest(Evaluation *ev, const Datum args[]) {
+    return datum_real(dtypes[dtype_from(ev, args[0])].lowest);
+}
+static Datum call_highest(Evaluation *ev, const Datum args[]) {
+    return datum_real(dtypes[dtype_from(ev, args[0])].highest);
+}
 
 static Datum dtypes_list(Evaluation *ev, DTypeSet set) {
     Dim members[DT_COUNT];

@@ -42,7 +42,8 @@ static Attr reference_to(Group *group, int position, const Attr *attr, bool is_g
 static Attrs references_of(Group *group, int position) {
     const Node *n = group->nodes.at[position];
     AttrList references = {0};
-    if (!n->op) EACH(attr, n->attrs) PUSH(group->cx, references, reference_to(group, position, attr, true));
+    if (!n->op)
+        EACH(attr, n->attrs) PUSH(group->cx, references, reference_to(group, position, attr, true));
     for (const AttrDef *def = n->op ? n->op->attrs : NULL; def && def->attr.name; def++) {
         if (op_attr(n->op, def->attr.name, n->opset) != def) continue;
         const Attr *given = attrs_find(n->attrs, def->attr.name);
@@ -69,7 +70,8 @@ static Group group_of(Ctx *cx, const Match *m, Values results) {
         const Node *n = group.nodes.at[i];
         group.references[i] = references_of(&group, i);
         for (int k = 0; k < n->in_count; k++)
-            if (n->in[k] && !is_inner(&group, n->in[k]) && input_position(&group, n->in[k]) < 0) PUSH(cx, group.inputs, n->in[k]);
+            if (n->in[k] && !is_inner(&group, n->in[k]) && input_position(&group, n->in[k]) < 0)
+                PUSH(cx, group.inputs, n->in[k]);
     }
     EACH(result, results)
         if (*result) PUSH(cx, group.results, *result);
@@ -100,7 +102,8 @@ static void fill_body(const Group *group, Function *function) {
     Model *model = function->body->model;
     Map copies = {0};
     EACH(input, group->inputs)
-        *map_slot_by_address(cx, &copies, *input) = graph_add_input(cx, function->body, fresh_value_name(cx, model, "input"));
+        *map_slot_by_address(cx, &copies, *input) =
+            graph_add_input(cx, function->body, fresh_value_name(cx, model, "input"));
     for (int i = 0; i < group->nodes.count; i++) {
         const Node *n = group->nodes.at[i];
         opset_set(cx, &function->opsets, n->domain, n->opset);

@@ -27,13 +27,15 @@ static bool miss(Match *m, const Expr *part, Datum subject) {
     if (!is_closest_yet(m)) return false;
     const Node *maker = subject.kind == D_VALUE && !datum_tensor(subject) ? subject.value->producer : NULL;
     const char *found = datum_describe(m->cx, subject);
-    record_miss(m, part, maker ? format(m->cx, "meets %s from %s", found, maker->op_type) : format(m->cx, "meets %s", found));
+    record_miss(m, part,
+                maker ? format(m->cx, "meets %s from %s", found, maker->op_type) : format(m->cx, "meets %s", found));
     return false;
 }
 
 static bool bind(Match *m, const Expr *name, Datum subject, const Goal *next) {
     Datum *slot = &m->slots[name->slot];
-    if (slot->kind != D_UNBOUND) return datum_same(m->cx, *slot, subject) == YES ? solve(m, next) : miss(m, name, subject);
+    if (slot->kind != D_UNBOUND)
+        return datum_same(m->cx, *slot, subject) == YES ? solve(m, next) : miss(m, name, subject);
     *slot = subject;
     if (solve(m, next)) return true;
     slot->kind = D_UNBOUND;
@@ -74,7 +76,8 @@ static Datum operands_of(Ctx *cx, const Node *n) {
         int position = n->op ? operand_position(n, i) : i;
         const Value *first = node_input(n, 0);
         const Tensor *t = position < 0 ? operand_from_attr(cx, n, i, first ? first->type.dtype : DT_UNDEFINED) : NULL;
-        operands[i] = t ? datum_constant(formula_leaf(cx, t, t->dtype)) : datum_value(position < 0 ? NULL : node_input(n, position));
+        operands[i] = t ? datum_constant(formula_leaf(cx, t, t->dtype))
+                        : datum_value(position < 0 ? NULL : node_input(n, position));
     }
     while (count && operands[count - 1].kind == D_NONE) count--;
     return datum_list(operands, count);
@@ -147,7 +150,8 @@ static bool match_named(Match *m, const Expr *pattern, Datum subject, const Goal
     const Expr *before = m->checked[pattern->slot];
     if (before == pattern) return bind(m, pattern, subject, at->next);
     m->checked[pattern->slot] = pattern;
-    if (bind(m, pattern, subject, &(Goal){G_ONE, pattern->args.at[0], subject, at->node, .next = at->next})) return true;
+    if (bind(m, pattern, subject, &(Goal){G_ONE, pattern->args.at[0], subject, at->node, .next = at->next}))
+        return true;
     m->checked[pattern->slot] = before;
     return false;
 }
@@ -174,7 +178,8 @@ static bool match_one(Match *m, const Expr *pattern, Datum subject, const Goal *
     case X_ANY: return solve(m, at->next);
     case X_NAME: return absent ? miss(m, pattern, subject) : bind(m, pattern, subject, at->next);
     case X_LITERAL:
-    case X_NEAR: return literal_fits(m->cx, pattern, subject, at->node) ? solve(m, at->next) : miss(m, pattern, subject);
+    case X_NEAR:
+        return literal_fits(m->cx, pattern, subject, at->node) ? solve(m, at->next) : miss(m, pattern, subject);
     case X_CONST: return datum_is_constant(subject) ? match_one(m, args[0], subject, at) : miss(m, pattern, subject);
     case X_OPTIONAL: return absent ? match_absent(m, args[0], at->next) : match_one(m, args[0], subject, at);
     case X_EITHER: return match_one(m, args[0], subject, at) || match_one(m, args[1], subject, at);
@@ -223,8 +228,9 @@ static bool match_other_attrs(Match *m, const Goal *goal) {
     EACH(attr, rest.attrs) {
         if (m->rule->body->group || attr_is_default(n, attr)) continue;
         if (is_closest_yet(m))
-            record_miss(m, goal->pattern, format(m->cx, "meets %s=%s; name that attribute, or add {..a}", attr->name,
-                                                 datum_describe(m->cx, datum_of_attr(m->cx, attr))));
+            record_miss(m, goal->pattern,
+                        format(m->cx, "meets %s=%s; name that attribute, or add {..a}", attr->name,
+                               datum_describe(m->cx, datum_of_attr(m->cx, attr))));
         return false;
     }
     return solve(m, goal->next);

@@ -34,7 +34,9 @@ const Operand *operand_once_called(const OpDef *op, const char *name) {
 static const char *operands_text(Ctx *cx, const OpDef *op) {
     Names names = {0};
     for (const Operand *operand = op_operands(op); operand->name; operand++)
-        PUSH(cx, names, format(cx, "%s%s%s", operand->arity == VARIADIC ? ".." : "", operand->name, operand->arity == OPTIONAL ? "?" : ""));
+        PUSH(cx, names,
+             format(cx, "%s%s%s", operand->arity == VARIADIC ? ".." : "", operand->name,
+                    operand->arity == OPTIONAL ? "?" : ""));
     return format(cx, "%s(%s)", op->name, names_join(cx, names, ", "));
 }
 
@@ -69,7 +71,8 @@ static bool check_attribute(Ctx *cx, const Source *source, const Expr *attr, con
     const AttrDef *def = attr_in_any_opset(op, attr->name);
     if (def)
         return literal_fits(attr->args.at[0], def->attr.kind) ||
-               source_fail(cx, source, attr->args.at[0]->begin, "'%s' is of type %s", attr->name, attr_kind_name(def->attr.kind));
+               source_fail(cx, source, attr->args.at[0]->begin, "'%s' is of type %s", attr->name,
+                           attr_kind_name(def->attr.kind));
     Names known = {0};
     for (def = op->attrs; def && def->attr.name; def++) PUSH(cx, known, def->attr.name);
     return source_fail(cx, source, attr->begin, "%s has no attribute '%s'%s", op->name, attr->name,

@@ -124,7 +124,7 @@ static DType operand_dtype(const Call *call, int index) {
     if (dtype_in(own, types)) return own;
     if (types & FLOATS && dtype_in(first, types)) return first;
     if (types & ONLY(INT64) && (datum_is_integral(d) || !(types & FLOATS))) return DT_INT64;
-    return dtype_in(first, types) ? first : __builtin_ctz(types);
+    return dtype_in(first, types) ? first : (DType)__builtin_ctz(types);
 }
 
 /* An attribute that is carried over means what it did in the graph's opset, so the node is left for that to fold. */
@@ -152,8 +152,15 @@ static bool works_in_double(const Call *call) {
 static Node *loose_node(Evaluation *ev, const Call *call, int outputs, DType *narrow) {
     Ctx *cx = ev->cx;
     Node *n = TEMP(cx, Node, 1);
-    *n = (Node){call->name->type, call->name->domain, call->name->type, "", call->op, .opset = call->opset,
-                .in_count = call->operands.count, .out_count = outputs, .attrs = {call->attrs, call->attr_count}};
+    *n = (Node){call->name->type,
+                call->name->domain,
+                call->name->type,
+                "",
+                call->op,
+                .opset = call->opset,
+                .in_count = call->operands.count,
+                .out_count = outputs,
+                .attrs = {call->attrs, call->attr_count}};
     n->in = TEMP(cx, Value *, n->in_count);
     n->out = TEMP(cx, Value *, outputs);
     for (int i = 0; i < outputs; i++) n->out[i] = TEMP(cx, Value, 1);
@@ -204,7 +211,8 @@ static void make_node(Evaluation *ev, const Call *call, const bool wanted[], Dat
         refuse(ev, "opset %d has no %s", call->opset, newest->name);
     }
     Values operands = {TEMP(ev->cx, Value *, call->operands.count), call->operands.count};
-    for (int i = 0; i < operands.count; i++) operands.at[i] = value_from(ev, call->operands.at[i], operand_dtype(call, i));
+    for (int i = 0; i < operands.count; i++)
+        operands.at[i] = value_from(ev, call->operands.at[i], operand_dtype(call, i));
     while (wanted && count > 1 && !wanted[count - 1]) count--;
     Node *n = build_node(ev->b, call->name->name, operands, (Attrs){call->attrs, call->attr_count}, count);
     for (int i = 0; i < count && n; i++) {

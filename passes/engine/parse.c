@@ -12,8 +12,9 @@
 
 #include "passes/engine/syntax.h"
 
-static const char *const keywords[] = {"rule", "define", "match", "when", "let", "emit", "group", "given", "before", "after",
-                                       "for",  "in",     "if",    "else", "and", "or",   "not",   "as",     "const"};
+static const char *const keywords[] = {"rule",  "define", "match", "when", "let",  "emit", "group",
+                                       "given", "before", "after", "for",  "in",   "if",   "else",
+                                       "and",   "or",     "not",   "as",   "const"};
 
 static const Expr *parse_either(Scanner *s);
 
@@ -360,7 +361,8 @@ static const Rule *parse_rule(Scanner *s, int begin, Definitions definitions) {
     rule->summary = comment_after(s->cx, s->source, s->previous_end);
     Clauses clauses = {0};
     while (parse_clause(s, rule, &clauses)) continue;
-    if (!at_end_of_statement(s)) complain(s, "',', a clause (for, match, when, let, emit, group, before, after) or the next rule");
+    if (!at_end_of_statement(s))
+        complain(s, "',', a clause (for, match, when, let, emit, group, before, after) or the next rule");
     if (!ok(s->cx)) return rule;
     rule->text = str_copy(s->cx, (Str){s->source->text.data + begin, s->previous_end - begin});
     rule->body = resolve_rule(s->cx, s->source, definitions, clauses, begin);
@@ -382,7 +384,8 @@ bool rules_parse(Ctx *cx, const char *file_name, Str text, Rules *rules) {
     Definitions definitions = {0};
     for (int count = 1; s.kind != T_END && ok(cx); count++) {
         int begin = s.begin;
-        if (count > MAX_RULES) return fail(cx, E_LIMIT, "%s: a file may have %d rules and definitions", file_name, MAX_RULES);
+        if (count > MAX_RULES)
+            return fail(cx, E_LIMIT, "%s: a file may have %d rules and definitions", file_name, MAX_RULES);
         if (accept(&s, "define")) {
             PUSH(cx, definitions, parse_definition(&s));
             continue;

@@ -62,7 +62,8 @@ static const Expr *bind(Resolver *r, const char *name, const Expr *meaning) {
 }
 
 static void bind_new(Resolver *r, const Expr *name, const Expr *meaning) {
-    if (find_binding(r, name->name)) source_fail(r->cx, r->source, name->begin, "'%s' has a meaning already", name->name);
+    if (find_binding(r, name->name))
+        source_fail(r->cx, r->source, name->begin, "'%s' has a meaning already", name->name);
     bind(r, name->name, meaning);
 }
 
@@ -132,7 +133,8 @@ static const Expr *expand(Resolver *r, const Definition *definition, const Expr 
 
 static const Expr *call_function(Resolver *r, const RuleFunction *function, const Expr *call, const Expr *first) {
     Names parameters = {0};
-    for (int i = 0; i < MOST_PARAMETERS && function->parameters[i]; i++) PUSH(r->cx, parameters, function->parameters[i]);
+    for (int i = 0; i < MOST_PARAMETERS && function->parameters[i]; i++)
+        PUSH(r->cx, parameters, function->parameters[i]);
     Exprs arguments = arrange_arguments(r, call, first, parameters, parameters.count - function->optional);
     Expr *e = derive(r, call, X_CALL), *omitted = derive(r, call, X_LITERAL);
     omitted->literal = datum_none();
@@ -143,7 +145,8 @@ static const Expr *call_function(Resolver *r, const RuleFunction *function, cons
 
 static const char *suggestion(Resolver *r, const char *name, bool called) {
     Names known = {0};
-    if (!called) EACH(binding, r->scope.bindings) PUSH(r->cx, known, binding->name);
+    if (!called)
+        EACH(binding, r->scope.bindings) PUSH(r->cx, known, binding->name);
     EACH(definition, r->scope.definitions)
         if ((definition->head->kind == X_CALL) == called) PUSH(r->cx, known, definition->head->name);
     for (const RuleFunction *function = rule_functions; function->name; function++)
@@ -155,7 +158,8 @@ static const Expr *resolve_call(Resolver *r, const Expr *call, const Expr *first
     const Definition *definition = find_definition(r, call->name, X_CALL);
     if (definition) return expand(r, definition, call, first);
     const RuleFunction *function = rule_function_named(call->name);
-    if (function && r->in_pattern) return REJECT(r, call, "a pattern cannot call %s(); use it after 'when'", call->name);
+    if (function && r->in_pattern)
+        return REJECT(r, call, "a pattern cannot call %s(); use it after 'when'", call->name);
     if (function) return call_function(r, function, call, first);
     return REJECT(r, call, "there is no function or definition '%s' (operators start with a capital)%s", call->name,
                   suggestion(r, call->name, true));
@@ -199,7 +203,10 @@ static const Expr *resolve_operator(Resolver *r, const Expr *from, const Expr *f
 
 /* On its own, an operator's name is a text, to compare with what `maker` and `readers` give. */
 static const Expr *resolve_operator_name(Resolver *r, const Expr *from) {
-    if (r->in_pattern) return REJECT(r, from, "'%s' is read as an operator, which needs inputs; names of values start with a small letter", from->name);
+    if (r->in_pattern)
+        return REJECT(r, from,
+                      "'%s' is read as an operator, which needs inputs; names of values start with a small letter",
+                      from->name);
     Expr *e = new_operator(r, from);
     e->kind = e->slot == NO_SLOT ? X_LITERAL : X_NAME;
     if (e->kind == X_LITERAL) e->literal = datum_text(from->name);
@@ -354,7 +361,8 @@ static Result match_item(Resolver *r, const Expr *item) {
 static bool is_read_later(const Resolver *r, const Result *result) {
     EACH(binding, r->scope.bindings) {
         const Expr *meaning = binding->meaning;
-        if (binding->is_read && meaning->kind == X_NAMED && (meaning == result->pattern || meaning->args.at[0] == result->pattern))
+        if (binding->is_read && meaning->kind == X_NAMED &&
+            (meaning == result->pattern || meaning->args.at[0] == result->pattern))
             return true;
     }
     return false;
@@ -413,7 +421,8 @@ static void resolve_given(Resolver *r, const Expr *item) {
 static void resolve_group(Resolver *r, const Clause *clause) {
     const Expr *name = clause->items.at[0];
     const char *dot = name->kind == X_OPERATOR_NAME ? strrchr(name->name, '.') : NULL;
-    if (!dot || clause->items.count > 1 || starts_with(name->name, "ai.onnx.") || starts_with(name->name, "com.microsoft."))
+    if (!dot || clause->items.count > 1 || starts_with(name->name, "ai.onnx.") ||
+        starts_with(name->name, "com.microsoft."))
         source_fail(r->cx, r->source, name->begin, "expected a domain of your own and a name, such as acme.ConvBn");
     r->body->group = name;
 }
@@ -421,7 +430,8 @@ static void resolve_group(Resolver *r, const Clause *clause) {
 static void resolve_clause(Resolver *r, const Clause *clause) {
     bool matched = r->body->results.count > 0, ended = r->body->emits.count || r->body->group;
     if (clause->kind != C_GIVEN && (ended || matched != (clause->kind > C_MATCH))) {
-        source_fail(r->cx, r->source, clause->begin, "a rule's order is: for, one match, when and let, one emit or group");
+        source_fail(r->cx, r->source, clause->begin,
+                    "a rule's order is: for, one match, when and let, one emit or group");
         return;
     }
     if (clause->kind == C_MATCH) resolve_match(r, clause->items);

@@ -75,11 +75,13 @@ static bool emits_fit(Ctx *cx, const RuleBody *body) {
     if (emitted <= 0 || emitted == results) return true;
     if (emitted == 1 && body->emits.at[0]->kind == X_OPERATOR && results > 0) return true;
     return source_fail(cx, body->source, body->emits.at[0]->begin,
-                       "the pattern has %d results (items that no later one reads), and 'emit' gives %d", results, emitted);
+                       "the pattern has %d results (items that no later one reads), and 'emit' gives %d", results,
+                       emitted);
 }
 
 bool plan_results(Ctx *cx, RuleBody *body) {
-    Plan plan = {cx, body, .found_earlier = NEW(cx, bool, body->slot_count), .found_here = NEW(cx, bool, body->slot_count)};
+    Plan plan = {cx, body, .found_earlier = NEW(cx, bool, body->slot_count),
+                 .found_here = NEW(cx, bool, body->slot_count)};
     EACH(result, body->results) {
         plan.result = result;
         plan.seen = (Map){0};

@@ -102,7 +102,8 @@ static void scan_number(Scanner *s) {
     errno = 0;
     s->kind = T_LITERAL;
     s->literal = real ? datum_real(strtod(digits, &rest)) : datum_int(strtoll(digits, &rest, 10));
-    if (*rest || errno) source_fail(s->cx, s->source, s->begin, *rest ? "this is no number" : "the number is out of range");
+    if (*rest || errno)
+        source_fail(s->cx, s->source, s->begin, *rest ? "this is no number" : "the number is out of range");
 }
 
 static void scan_string(Scanner *s) {
