@@ -123,6 +123,22 @@ static bool simplify(Pipeline *pipeline) {
     }
 }
 
+/* A user who writes a rule, or picks one out by name, expects it to fire. */
+static void note_idle_rules(const Pipeline *pipeline) {
+    PassRun *run = pipeline->run;
+    const Policy *policy = run->policy;
+    for (int i = 0; i < pipeline->steps.count; i++) {
+        const Step *step = &pipeline->steps.at[i];
+        EACH(each, step->rules) {
+            const Rule *rule = *each;
+            const RuleTally *tally = map_get(&run->tallies_by_rule, rule->name);
+            bool expected = same(rule->name, step->pass.name) || names_have(policy->passes, rule->name);
+            if (expected && pipeline->rewrites_when_run[i] >= 0 && !(tally && tally->rewrites))
+                note(run->cx, "The rule '%s' never fired: %s.", rule->name, rule_closest_miss(run, rule));
+        }
+    }
+}
+
 static void strip_nodes(Ctx *cx, Model *model) {
     Graphs graphs = model_graphs(cx, model);
     EACH(g, graphs)
@@ -155,6 +171,7 @@ bool pipeline_run(PassRun *run) {
         !run_phases(&pipeline, PHASE_POSTED, PHASE_POSTED) || !simplify(&pipeline) ||
         !run_phases(&pipeline, PHASE_FINISH, PHASE_FINISH) || !simplify(&pipeline))
         return false;
+    note_idle_rules(&pipeline);
     if (run->policy->strip)
         strip_nodes(run->cx, run->model);
     else

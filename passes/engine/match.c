@@ -32,7 +32,7 @@ static bool miss(Match *m, const Expr *part, Datum subject) {
     return false;
 }
 
-static bool bind(Match *m, const Expr *name, Datum subject, const Goal *next) {
+static bool bind_slot(Match *m, const Expr *name, Datum subject, const Goal *next) {
     Datum *slot = &m->slots[name->slot];
     if (slot->kind != D_UNBOUND)
         return datum_same(m->cx, *slot, subject) == YES ? solve(m, next) : miss(m, name, subject);
@@ -148,9 +148,9 @@ static bool match_outputs(Match *m, const Expr *pattern, Datum subject, const Go
 
 static bool match_named(Match *m, const Expr *pattern, Datum subject, const Goal *at) {
     const Expr *before = m->checked[pattern->slot];
-    if (before == pattern) return bind(m, pattern, subject, at->next);
+    if (before == pattern) return bind_slot(m, pattern, subject, at->next);
     m->checked[pattern->slot] = pattern;
-    if (bind(m, pattern, subject, &(Goal){G_ONE, pattern->args.at[0], subject, at->node, .next = at->next}))
+    if (bind_slot(m, pattern, subject, &(Goal){G_ONE, pattern->args.at[0], subject, at->node, .next = at->next}))
         return true;
     m->checked[pattern->slot] = before;
     return false;
@@ -166,7 +166,7 @@ static bool match_if(Match *m, const Expr *pattern, Datum subject, const Goal *a
 
 static bool match_absent(Match *m, const Expr *pattern, const Goal *next) {
     while (pattern->kind == X_CONST) pattern = pattern->args.at[0];
-    return pattern->kind == X_NAME ? bind(m, pattern, datum_none(), next) : solve(m, next);
+    return pattern->kind == X_NAME ? bind_slot(m, pattern, datum_none(), next) : solve(m, next);
 }
 
 /* `at` gives the node that reads the subject, and what comes next. */
@@ -176,7 +176,7 @@ static bool match_one(Match *m, const Expr *pattern, Datum subject, const Goal *
     if (++m->steps > MAX_MATCH_STEPS) return false;
     switch (pattern->kind) {
     case X_ANY: return solve(m, at->next);
-    case X_NAME: return absent ? miss(m, pattern, subject) : bind(m, pattern, subject, at->next);
+    case X_NAME: return absent ? miss(m, pattern, subject) : bind_slot(m, pattern, subject, at->next);
     case X_LITERAL:
     case X_NEAR:
         return literal_fits(m->cx, pattern, subject, at->node) ? solve(m, at->next) : miss(m, pattern, subject);

@@ -56,7 +56,7 @@ static Binding *find_binding(const Resolver *r, const char *name) {
     return NULL;
 }
 
-static const Expr *bind(Resolver *r, const char *name, const Expr *meaning) {
+static const Expr *add_binding(Resolver *r, const char *name, const Expr *meaning) {
     PUSH(r->cx, r->scope.bindings, (Binding){name, meaning});
     return meaning;
 }
@@ -64,7 +64,7 @@ static const Expr *bind(Resolver *r, const char *name, const Expr *meaning) {
 static void bind_new(Resolver *r, const Expr *name, const Expr *meaning) {
     if (find_binding(r, name->name))
         source_fail(r->cx, r->source, name->begin, "'%s' has a meaning already", name->name);
-    bind(r, name->name, meaning);
+    add_binding(r, name->name, meaning);
 }
 
 static const Expr *new_variable(Resolver *r, const Expr *name) { return with_new_slot(r, derive(r, name, X_NAME)); }
@@ -125,7 +125,7 @@ static const Expr *expand(Resolver *r, const Definition *definition, const Expr 
     if (!ok(r->cx)) return call;
     Scope outer = r->scope;
     r->scope = (Scope){.definitions = {outer.definitions.at, (int)(definition - outer.definitions.at)}};
-    for (int i = 0; i < parameters.count; i++) bind(r, parameters.at[i], shared(r, arguments.at[i]));
+    for (int i = 0; i < parameters.count; i++) add_binding(r, parameters.at[i], shared(r, arguments.at[i]));
     const Expr *body = resolve(r, definition->body);
     r->scope = outer;
     return body;
@@ -173,7 +173,7 @@ static const Expr *resolve_name(Resolver *r, const Expr *e) {
     }
     const Definition *definition = find_definition(r, e->name, X_NAME);
     if (definition) return expand(r, definition, e, NULL);
-    if (r->in_pattern) return bind(r, e->name, new_variable(r, e));
+    if (r->in_pattern) return add_binding(r, e->name, new_variable(r, e));
     const RuleFunction *function = rule_function_named(e->name);
     if (function && !function->parameters[0]) return call_function(r, function, e, NULL);
     return REJECT(r, e, "nothing is called '%s' here%s", e->name, suggestion(r, e->name, false));
@@ -226,7 +226,7 @@ static const Expr *resolve_optional(Resolver *r, const Expr *e) {
 
 static const Expr *name_pattern(Resolver *r, const Expr *e, const Expr *pattern) {
     const Binding *earlier = find_binding(r, e->name);
-    const Expr *variable = earlier ? earlier->meaning : bind(r, e->name, new_variable(r, e));
+    const Expr *variable = earlier ? earlier->meaning : add_binding(r, e->name, new_variable(r, e));
     if (variable->kind != X_NAME && variable->kind != X_NAMED) return REJECT(r, e, "'%s' cannot name a value", e->name);
     Expr *named = derive(r, e, X_NAMED);
     named->slot = variable->slot;
@@ -260,7 +260,7 @@ static const Expr *resolve_each(Resolver *r, const Expr *from) {
     const Expr *list = resolve(r, from->args.at[1]);
     int visible = r->scope.bindings.count;
     Expr *e = derive(r, from, X_EACH);
-    e->slot = bind(r, from->name, new_variable(r, from))->slot;
+    e->slot = add_binding(r, from->name, new_variable(r, from))->slot;
     add_arg(r, add_arg(r, e, resolve_item(r, from->args.at[0])), list);
     if (from->args.count == 3) add_arg(r, e, resolve(r, from->args.at[2]));
     e->count = r->body->slot_count - e->slot;
@@ -465,7 +465,7 @@ const RuleBody *resolve_rule(Ctx *cx, const Source *source, Definitions definiti
 const RuleBody *resolve_expressions(Ctx *cx, const Source *source, Exprs expressions, Names names) {
     Resolver r = resolver_new(cx, source);
     EACH(name, names) {
-        bind(&r, *name, new_variable(&r, &(Expr){.name = *name}));
+        add_binding(&r, *name, new_variable(&r, &(Expr){.name = *name}));
         r.terms = 0;
     }
     EACH(e, expressions) PUSH(cx, r.body->emits, resolve_item(&r, *e));
