@@ -4,7 +4,8 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support.program import Program, running_daemon  # noqa: E402
+from support.daemon import Daemon  # noqa: E402
+from support.program import Program  # noqa: E402
 
 
 @pytest.fixture
@@ -14,7 +15,12 @@ def graphlathe(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def daemon_url(tmp_path_factory):
+def daemon(tmp_path_factory):
     """One daemon with default settings, for tests that neither stop it nor count its jobs."""
-    with running_daemon(tmp_path_factory.mktemp("daemon")) as daemon:
-        yield daemon.url
+    with Daemon(tmp_path_factory.mktemp("daemon")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def daemon_url(daemon):
+    return daemon.url

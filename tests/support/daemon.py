@@ -1,20 +1,15 @@
-"""Starts the real daemon for a test. GRAPHLATHE_BINARY chooses the build.
-
-`from e2e.daemon import daemon` gives a module one daemon to share; `with Daemon(folder, *flags)` makes another.
-"""
+"""The real daemon, for a test: `with Daemon(folder, *flags) as daemon`."""
 
 import json
-import os
 import signal
 import subprocess
 import time
 from pathlib import Path
 
-import pytest
 import requests
 
-ROOT = Path(__file__).parents[2]
-BINARY = Path(os.environ.get("GRAPHLATHE_BINARY", ROOT / "build/graphlathe")).resolve()
+from support.program import BINARY, ENVIRONMENT
+
 PATIENCE = 120
 ASYNC = {"Prefer": "respond-async"}
 
@@ -88,7 +83,7 @@ class Daemon(Client):
         self.log = self.folder / "daemon.log"
         self.flags = flags
         self.launcher = launcher
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith(("GRAPHLATHE_", "AWS_"))}
+        inherited = {key: value for key, value in ENVIRONMENT.items() if not key.startswith(("GRAPHLATHE_", "AWS_"))}
         self.environment = inherited | (environment or {})
         self.process = None
 
@@ -156,9 +151,3 @@ class Daemon(Client):
 
     def __exit__(self, *exception):
         self.stop()
-
-
-@pytest.fixture(scope="module")
-def daemon(tmp_path_factory):
-    with Daemon(tmp_path_factory.mktemp("daemon"), "--workers", 2) as running:
-        yield running
