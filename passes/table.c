@@ -1,4 +1,5 @@
 #include "passes/pipeline.h"
+#include "passes/shape/shape.h"
 #include "passes/simplify/simplify.h"
 
 static bool inlines_by_cost(const Policy *policy) { return policy->functions == FUNCTIONS_BY_COST; }
@@ -12,6 +13,8 @@ const Pass pass_table[] = {
      .run_model = remove_dead_code},
     {"inline-functions", "Replaces calls by the function's body where that leaves no more nodes.", PHASE_SIMPLIFY,
      .run_model = inline_functions, .wanted = inlines_by_cost},
+    {"learn-sizes", "Notes the bounds and equalities of sizes without which the model fails; it changes no node.",
+     PHASE_SIMPLIFY, .run_model = learn_sizes},
     {"inline-branches", "Replaces an If whose condition is known by the branch that it takes.", PHASE_SIMPLIFY,
      .run = inline_branches},
     {"fold-constants", "Computes what depends on constants and known shapes alone, within a cap on growth.",
@@ -20,6 +23,18 @@ const Pass pass_table[] = {
      PHASE_SIMPLIFY, .run = unroll_loops},
     {"resolve-sequences", "Reads the items of a sequence or an optional from the nodes that put them there.",
      PHASE_SIMPLIFY, .run = resolve_sequences},
+    {"remove-shape-no-ops", "Drops a Reshape, Flatten, Squeeze, Expand, Tile or Slice that changes nothing.",
+     PHASE_SIMPLIFY, .run = remove_shape_no_ops},
+    {"fix-shape-operands", "Turns computed shapes and bounds into constants that hold for every input size.",
+     PHASE_SIMPLIFY, .run = fix_shape_operands, .after = {"learn-sizes"}}, /* a -1 needs sizes that are not 0 */
+    {"merge-views", "Makes one node, or none, of a run of Reshape, Flatten, Squeeze and Unsqueeze.", PHASE_SIMPLIFY,
+     .run = merge_views},
+    {"remove-expands", "Lets elementwise nodes broadcast in the place of an Expand or a ConstantOfShape.",
+     PHASE_SIMPLIFY, .run = remove_expands},
+    {"shuffles-to-gather", "Turns Reshape, Transpose and Reshape that reorder one axis into a Gather.", PHASE_SIMPLIFY,
+     .run = shuffles_to_gather},
+    {"share-shape-arithmetic", "Computes each size that is known only at run time once, in the fewest nodes.",
+     PHASE_SIMPLIFY, .run = share_shape_arithmetic, .after = {"fix-shape-operands"}}, /* which leaves less to share */
     {"merge-equal-weights", "Keeps one of several equal weights.", PHASE_SIMPLIFY, .run_model = merge_equal_weights},
     {"merge-equal-nodes", "Keeps one of several nodes that compute the same.", PHASE_SIMPLIFY,
      .run_model = merge_equal_nodes, .after = {"merge-equal-weights"}}, /* it compares inputs by identity */

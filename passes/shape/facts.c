@@ -1,0 +1,212 @@
+/* What a model's own success implies about its sizes. If the main graph fails wherever `batch` is 0, or wherever two
+ * sizes differ, then no result needs keeping there, and the other passes may take it as given.
+ *
+ * A fact replaces a symbol in every type: by another with a narrower range, or by the expression that it must equal.
+ * Only nodes that the outputs need are asked, and none in a subgraph, which may never run. */
+#include "core/infer/infer.h"
+#include "core/types/poly.h"
+#include "passes/shape/shape.h"
+
+enum { MOST_SWEEPS = 4, MOST_TRIALS = 64 };
+
+typedef struct {
+    Ctx *cx;
+    Map values; /* a Dim for each symbol that is replaced, by address */
+} Facts;
+
+static Dim resolved(Facts *facts, Dim d) {
+    if (!d.poly || !facts->values.count) return d;
+    Symbols symbols = {0};
+    dim_list_symbols(d, &symbols);
+    EACH(symbol, symbols) {
+        const Dim *value = map_get_by_address(&facts->values, *symbol);
+        if (value) d = dim_substitute(facts->cx, d, *symbol, *value);
+    }
+    return d;
+}
+
+/* A value may mention symbols that were replaced later. A long chain of those is left to the next sweep. */
+static Dim fully_resolved(Facts *facts, Dim d) {
+    for (int step = 0; step < MOST_TRIALS; step++) {
+        Dim next = resolved(facts, d);
+        if (dim_same(next, d) || dim_is_unknown(next)) return next;
+        d = next;
+    }
+    return dim_unknown();
+}
+
+static void record(Facts *facts, const Atom *symbol, Dim value) {
+    *map_slot_by_address(facts->cx, &facts->values, symbol) = COPY(facts->cx, &value, 1);
+}
+
+static bool mentions(Dim d, const Atom *symbol) {
+    Symbols symbols = {0};
+    dim_list_symbols(d, &symbols);
+    EACH(each, symbols)
+        if (*each == symbol) return true;
+    return symbols.count == MAX_SYMBOLS;
+}
+
+static Dim without_nonzero_factors(Ctx *cx, Dim d) {
+    const Term leading = d.poly->at[0];
+    for (int i = 0; i < leading.degree; i++) {
+        Dim factor = dim_of_term(cx, &(Term){1, 1, {leading.atoms[i]}});
+        Dim rest = dim_lowest(factor) > 0 ? dim_exact_quotient(cx, d, factor) : dim_unknown();
+        if (!dim_is_unknown(rest)) d = rest;
+    }
+    return d;
+}
+
+/* Solves for the newest symbol, so that sizes come to be told in terms of the inputs. */
+static void learn_equal(Facts *facts, Dim a, Dim b) {
+    Ctx *cx = facts->cx;
+    if (dim_same(a, b)) return;
+    Dim gap = dim_sub(cx, fully_resolved(facts, a), fully_resolved(facts, b));
+    if (!gap.poly || dim_is_unknown(gap)) return;
+    gap = without_nonzero_factors(cx, gap);
+    for (int i = gap.poly ? gap.poly->count - 1 : -1; i >= 0; i--) {
+        const Term *term = &gap.poly->at[i];
+        const Atom *symbol = term->atoms[0];
+        if (term->degree > 1 || symbol->kind != ATOM_SYMBOL) continue;
+        Dim value = dim_exact_quotient(cx, dim_sub(cx, dim_of_term(cx, term), gap), dim_of(term->factor));
+        if (dim_is_unknown(value) || mentions(value, symbol) || dim_lowest(value) < 0) continue;
+        record(facts, symbol, value);
+        return;
+    }
+}
+
+static void learn_from_concat(Facts *facts, const Node *n) {
+    const Type *whole = &n->out[0]->type;
+    int64_t joined = attr_int(n, "axis");
+    if (joined < 0) joined += whole->rank;
+    for (int i = 0; i < n->in_count && joined >= 0 && joined < whole->rank; i++) {
+        const Type *part = &n->in[i]->type;
+        /* Runtimes let an operand without elements have any other sizes. */
+        bool filled = part->rank == whole->rank && dim_lowest(type_count(facts->cx, part)) > 0;
+        for (int axis = 0; filled && axis < whole->rank; axis++)
+            if (axis != joined && dim_lowest(type_count(facts->cx, whole)) > 0)
+                learn_equal(facts, part->dims[axis], whole->dims[axis]);
+    }
+}
+
+static void learn_from_broadcast(Facts *facts, const Node *n) {
+    const Type *whole = &n->out[0]->type;
+    for (int i = 0; i < n->in_count; i++) {
+        const Type *part = n->in[i] ? &n->in[i]->type : NULL;
+        for (int back = 1; part && back <= part->rank && back <= whole->rank; back++)
+            if (!dim_may_be(part->dims[part->rank - back], 1))
+                learn_equal(facts, part->dims[part->rank - back], whole->dims[whole->rank - back]);
+    }
+}
+
+static bool broadcasts(const Node *n) {
+    return node_has_flag(n, OP_ELEMENTWISE) && n->in_count > 1 && !*n->domain && n->opset >= OLDEST_OPSET &&
+           !node_is(n, "CastLike");
+}
+
+static void learn_equalities(Facts *facts, const Node *n) {
+    const Type *first = &n->in[0]->type;
+    if (node_is(n, "MatMul")) {
+        const Type *second = &n->in[1]->type;
+        if (first->rank > 0 && second->rank > 0)
+            learn_equal(facts, first->dims[first->rank - 1], second->dims[second->rank > 1 ? second->rank - 2 : 0]);
+    } else if (node_has_flag(n, OP_VIEW) && first->kind == KIND_TENSOR) {
+        learn_equal(facts, type_count(facts->cx, first), type_count(facts->cx, &n->out[0]->type));
+    } else if (node_is(n, "Concat")) {
+        learn_from_concat(facts, n);
+    } else if (broadcasts(n)) {
+        learn_from_broadcast(facts, n);
+    }
+}
+
+static Dim supposed(Facts *facts, Dim d, const Atom *symbol, int64_t size) {
+    return dim_substitute(facts->cx, fully_resolved(facts, d), symbol, dim_of(size));
+}
+
+static bool fails_at(Facts *facts, const Node *n, const Atom *symbol, int64_t size) {
+    Ctx *cx = facts->cx;
+    Arena mark = temp_mark(cx);
+    Type *in = operand_types(cx, n);
+    for (Type *t = in, *end = in + operand_count(n); t < end; t++) {
+        for (int axis = 0; axis < t->rank; axis++) t->dims[axis] = supposed(facts, t->dims[axis], symbol, size);
+        Dim *items = t->items ? TEMP(cx, Dim, type_length(t)) : NULL;
+        for (int i = 0; items && i < type_length(t); i++) items[i] = supposed(facts, t->items[i], symbol, size);
+        t->items = items;
+    }
+    const Type *out = op_shape(cx, n, in);
+    bool fails = cx->error.code == E_BAD_MODEL;
+    /* A convolution needs its window to fit at least once. */
+    for (int axis = 2; out && node_is(n, "Conv") && axis < out->rank; axis++) fails |= dim_highest(out->dims[axis]) < 1;
+    forgive(cx);
+    temp_release(cx, mark);
+    return fails;
+}
+
+/* These refuse a shape in every runtime, if they do in ours. */
+static bool may_refuse_small_sizes(const Node *n) {
+    if (broadcasts(n)) {
+        for (int i = 0; i < n->in_count; i++)
+            if (n->in[i] && n->in[i]->type.rank > 0 && !type_same_shape(&n->in[i]->type, &n->out[0]->type)) return true;
+        return false;
+    }
+    return node_is(n, "Reshape") || node_is(n, "Conv") || node_is(n, "Split") || node_is(n, "Squeeze");
+}
+
+static void learn_lower_bounds(Facts *facts, const Node *n) {
+    Symbols symbols = {0};
+    for (int i = 0; i < n->in_count; i++) {
+        const Type *t = n->in[i] ? &n->in[i]->type : &(Type){0};
+        for (int axis = 0; axis < t->rank; axis++) dim_list_symbols(fully_resolved(facts, t->dims[axis]), &symbols);
+        for (int j = 0; t->items && j < type_length(t); j++)
+            dim_list_symbols(fully_resolved(facts, t->items[j]), &symbols);
+    }
+    EACH(symbol, symbols) {
+        Interval range = (*symbol)->range;
+        while (range.lowest < MOST_TRIALS && fails_at(facts, n, *symbol, range.lowest)) range.lowest++;
+        if (range.lowest > (*symbol)->range.lowest)
+            record(facts, *symbol, dim_symbol(facts->cx, (*symbol)->name, range));
+    }
+}
+
+static void sweep(Facts *facts, const Graph *g) {
+    Ctx *cx = facts->cx;
+    Arena mark = temp_mark(cx);
+    bool *runs = TEMP(cx, bool, g->model->node_count);
+    for (const Node *n = g->exit; n; n = n == g->exit ? g->last : n->previous)
+        for (int i = 0; i < n->in_count && (n == g->exit || runs[n->id]); i++)
+            if (n->in[i] && n->in[i]->producer) runs[n->in[i]->producer->id] = true;
+    EACH_NODE(n, g) {
+        if (!runs[n->id] || !n->op || !node_input(n, 0) || !ok(cx)) continue;
+        learn_equalities(facts, n);
+        if (may_refuse_small_sizes(n)) learn_lower_bounds(facts, n);
+    }
+    temp_release(cx, mark);
+}
+
+static void apply_to_value(Facts *facts, Value *v) {
+    for (int axis = 0; axis < v->type.rank; axis++) {
+        Dim size = fully_resolved(facts, v->type.dims[axis]);
+        if (!dim_is_unknown(size)) v->type.dims[axis] = size;
+    }
+}
+
+static void apply_to_graph(Facts *facts, const Graph *g) {
+    EACH(input, g->inputs) apply_to_value(facts, *input);
+    EACH_NODE(n, g) {
+        n->stale = true;
+        for (int i = 0; i < n->out_count; i++) apply_to_value(facts, n->out[i]);
+        EACH(attr, n->attrs)
+            if (attr_subgraph(attr)) apply_to_graph(facts, attr->graph);
+    }
+}
+
+bool learn_sizes(PassRun *run) {
+    for (int round = 0; round < MOST_SWEEPS && ok(run->cx); round++) {
+        Facts facts = {run->cx};
+        sweep(&facts, run->model->graph);
+        if (!facts.values.count) break;
+        apply_to_graph(&facts, run->model->graph);
+        infer_stale(run->cx, run->model);
+    }
+    return ok(run->cx);
+}

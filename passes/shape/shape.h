@@ -1,0 +1,12 @@
+/* The passes that rest on symbolic shapes. The pass table says what each does. */
+#pragma once
+
+#include "passes/rewrite.h"
+
+bool learn_sizes(PassRun *run);
+bool remove_shape_no_ops(PassRun *run, Graph *g);
+bool fix_shape_operands(PassRun *run, Graph *g);
+bool merge_views(PassRun *run, Graph *g);
+bool remove_expands(PassRun *run, Graph *g);
+bool share_shape_arithmetic(PassRun *run, Graph *g);
+bool shuffles_to_gather(PassRun *run, Graph *g);
