@@ -133,10 +133,7 @@ static bool fails_at(Facts *facts, const Node *n, const Atom *symbol, int64_t si
         for (int i = 0; items && i < type_length(t); i++) items[i] = supposed(facts, t->items[i], symbol, size);
         t->items = items;
     }
-    const Type *out = op_shape(cx, n, in);
-    bool fails = cx->error.code == E_BAD_MODEL;
-    /* A convolution needs its window to fit at least once. */
-    for (int axis = 2; out && node_is(n, "Conv") && axis < out->rank; axis++) fails |= dim_highest(out->dims[axis]) < 1;
+    bool fails = !op_shape(cx, n, in) && cx->error.code == E_BAD_MODEL;
     forgive(cx);
     temp_release(cx, mark);
     return fails;

@@ -19,10 +19,13 @@ typedef struct {
 
 typedef enum { ADD, SUB, MUL, DIV, FLOOR, CEIL, MOD, MIN, MAX, BROADCAST, NONZERO_OR, OPERATIONS } Operation;
 
-static Dim (*const operations[OPERATIONS])(Ctx *, Dim, Dim) = {
-    dim_add, dim_sub, dim_mul, dim_div, dim_floor_div, dim_ceil_div, dim_mod, dim_min, dim_max, dim_broadcast, dim_nonzero_or};
+static Dim (*const operations[OPERATIONS])(Ctx *, Dim, Dim) = {dim_add,       dim_sub,       dim_mul,       dim_div,
+                                                               dim_floor_div, dim_ceil_div,  dim_mod,       dim_min,
+                                                               dim_max,       dim_broadcast, dim_nonzero_or};
 
-static int64_t size_at(int point, int symbol) { return sizes[(symbol == 0 ? point : symbol == 1 ? point / SIZES : point / SIZES / SIZES) % SIZES]; }
+static int64_t size_at(int point, int symbol) {
+    return sizes[(symbol == 0 ? point : symbol == 1 ? point / SIZES : point / SIZES / SIZES) % SIZES];
+}
 
 static bool plain_fails(Operation operation, int64_t a, int64_t b) {
     if (operation == BROADCAST) return a < 0 || b < 0 || (a != b && a != 1 && b != 1);
@@ -84,7 +87,8 @@ START_TEST(expressions_agree_with_plain_integers) {
             bool holds = dim_may_be(a.dim, value) && (i % 7 != trial % 7 || dim_is(at_point(a.dim, i), value)) &&
                          (b.fails[i] || (agrees(equal, value == b.values[i]) && agrees(at_most, value <= b.values[i])));
             if (!holds)
-                ck_abort_msg("%s is %" PRId64 " at point %d, beside %s", dim_text(cx, a.dim), value, i, dim_text(cx, b.dim));
+                ck_abort_msg("%s is %" PRId64 " at point %d, beside %s", dim_text(cx, a.dim), value, i,
+                             dim_text(cx, b.dim));
             checked++;
         }
     }
@@ -146,11 +150,12 @@ START_TEST(a_symbolic_slice_has_the_size_of_a_plain_one) {
             int64_t wanted = plain_slice_count(sizes[point], start, end, step);
             Dim plain_count = slice_range(cx, dim_of(sizes[point]), dim_of(start), dim_of(end), step).count;
             if (!dim_is(at_point(count, point), wanted) || !dim_is(plain_count, wanted))
-                ck_abort_msg("%" PRId64 ":%" PRId64 ":%" PRId64 " of %" PRId64 " is %s", start, end, step, sizes[point], dim_text(cx, count));
+                ck_abort_msg("%" PRId64 ":%" PRId64 ":%" PRId64 " of %" PRId64 " is %s", start, end, step, sizes[point],
+                             dim_text(cx, count));
         }
     }
 }
 END_TEST
 
-SUITE(dim, expressions_agree_with_plain_integers, equal_expressions_have_one_spelling, what_outgrows_the_limits_is_unknown,
-      a_symbolic_slice_has_the_size_of_a_plain_one)
+SUITE(dim, expressions_agree_with_plain_integers, equal_expressions_have_one_spelling,
+      what_outgrows_the_limits_is_unknown, a_symbolic_slice_has_the_size_of_a_plain_one)

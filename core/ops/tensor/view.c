@@ -1,6 +1,6 @@
 /* Operators that change or report a shape, and leave the elements where they are. */
 
-#include "core/base/random.h"
+#include "core/ops/random/stream.h"
 #include "core/ops/strided.h"
 #include "core/ops/tensor/common.h"
 #include "core/types/poly.h"
@@ -163,7 +163,7 @@ static bool dropout_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
         if (mask) tensor_fill(mask, mask->data);
         return true;
     }
-    Random random = {attr_int(n, "seed")};
+    Random random = node_random_stream(n);
     for (int64_t i = 0, count = tensor_count(in); i < count; i++) {
         bool stays = random_uniform(&random) >= ratio;
         tensor_set_real(out, i, tensor_real(in, i) * stays / (1 - ratio));
