@@ -11,6 +11,7 @@ typedef struct {
     Ctx *cx;
     Model *model;
     EmitScope weights;
+    Map untyped_before; /* by node */
     const Edit *edit;
     Place place;
 } Editor;
@@ -238,17 +239,31 @@ static bool blame(Ctx *cx, int number, const Edit *edit) {
     return error_prefix(&cx->error, "edit %d, at '%s'", number, edit->place);
 }
 
-/* Inference passes over a fault in a subgraph, which may never run. One that an edit has just made is refused. */
-static bool infer_edited(Ctx *cx, Model *model, Graph *edited) {
-    if (!infer_model(cx, model)) return false;
-    if (edited && edited->parent && !edited->function)
-        EACH_NODE(n, edited)
-            if (!infer_node(cx, n)) return false;
+/* Inference passes over a type that an operator does not take, and over any fault in a subgraph, which may never run.
+ * It leaves such a node's results without a type. */
+static Nodes untyped_nodes(Ctx *cx, const Model *model) {
+    Graphs graphs = model_graphs(cx, model);
+    Nodes untyped = {0};
+    EACH(g, graphs)
+        EACH_NODE(n, *g)
+            if (n->op && !n->out[0]->type.dtype) PUSH(cx, untyped, n);
+    return untyped;
+}
+
+/* Fails at the first node that the edits have broken. */
+static bool infer_edited(Editor *editor) {
+    Ctx *cx = editor->cx;
+    if (!infer_model(cx, editor->model)) return false;
+    Nodes untyped = untyped_nodes(cx, editor->model);
+    EACH(n, untyped)
+        if (!map_get_by_address(&editor->untyped_before, *n) && !infer_node(cx, *n)) return false;
     return true;
 }
 
 bool edits_apply(Ctx *cx, Model *model, Edits edits, NamedTensors weights) {
     Editor editor = {cx, model};
+    Nodes untyped = untyped_nodes(cx, model);
+    EACH(n, untyped) *map_slot_by_address(cx, &editor.untyped_before, *n) = *n;
     EACH(weight, weights) {
         Value *v = graph_add_weight(cx, model->graph, fresh_value_name(cx, model, weight->name), &weight->tensor);
         PUSH(cx, editor.weights.values, (NamedValue){format(cx, "$%s", weight->name), v});
@@ -262,7 +277,7 @@ bool edits_apply(Ctx *cx, Model *model, Edits edits, NamedTensors weights) {
         if (!in_time(cx) || !apply_edit(&editor)) return blame(cx, i + 1, editor.edit);
         model_name_values(cx, model);
         modules_assign(cx, model);
-        if (infer_edited(cx, model, editor.place.graph)) {
+        if (infer_edited(&editor)) {
             broken.code = E_NONE;
             continue;
         }
