@@ -30,3 +30,12 @@
 #define MAX_MATCH_STEPS 200000  /* for one rule at one node */
 #define MAX_RULE_STEPS 200000   /* for the guards and the result of one match */
 #define MAX_RULE_GENERATIONS 32 /* rewrites of rewrites, with no other node taken in */
+
+#define MAX_ATTRIBUTES 1000                   /* of one node */
+#define MAX_OPSETS 1000                       /* that one model or function imports */
+#define MAX_MESSAGE_DEPTH 128                 /* protobuf messages inside one another */
+#define MAX_MESSAGE_GROWTH 32                 /* the memory of a file's messages, over the file's size */
+#define MAX_EXPANDED_BYTES (INT64_C(1) << 32) /* of all the constants that a file gives as sparse or filled */
+#define MAX_MODEL_FILES 20000                 /* in a folder or an archive */
+#define MAX_UNPACKED_BYTES (INT64_C(1) << 36)
+#define MAX_ARCHIVE_GROWTH 100 /* what an archive unpacks to beyond 1 GiB, over its own size */

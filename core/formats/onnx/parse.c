@@ -1,0 +1,518 @@
+/* ONNX's text syntax, to its messages.
+ *
+ *     model     = header? graph function*              node      = ('[' name ']')? names '=' operator attrs? '(' names
+ * ')' graph     = name '(' values ')' '=>' '(' values ')' ('<' values '>')? '{' node* '}' value     = type? name ('='
+ * elements)?           attribute = word (':' word)? '=' (item | '[' items ']') function  = header? name ('<' attributes
+ * '>')? '(' values ')' '=>' '(' values ')' ('<' values '>')? '{' node* '}'
+ */
+
+#include "core/formats/onnx/onnx.h"
+#include "core/formats/scanner.h"
+#include "core/types/minifloat.h"
+
+const char *const attribute_type_names[ONNX_ATTRIBUTE_TYPES] = {
+    "undefined", "float",   "int",    "string",        "tensor",         "graph",      "floats",      "ints",
+    "strings",   "tensors", "graphs", "sparse_tensor", "sparse_tensors", "type_proto", "type_protos",
+};
+
+static bool word_is(Str word, const char *wanted) { return str_equal(word, str_of(wanted)); }
+
+static DType dtype_of_word(Str word) {
+    for (DType dtype = DT_FLOAT; dtype < DT_COUNT; dtype++)
+        if (word_is(word, dtype_name(dtype))) return dtype;
+    return DT_UNDEFINED;
+}
+
+bool onnx_is_type_word(Str word) {
+    return dtype_of_word(word) || word_is(word, "seq") || word_is(word, "map") || word_is(word, "optional") ||
+           word_is(word, "sparse_tensor");
+}
+
+/* A backslash makes the next character plain. */
+static Str parse_string(Scanner *s) {
+    if (!scan_accept(s, '"')) scan_expected(s, "a string in quotes");
+    const char *end = s->at;
+    while (ok(s->cx) && end < s->end && *end != '"') end += *end == '\\' && end + 1 < s->end ? 2 : 1;
+    if (end == s->end) scan_fail(s, "this string has no closing quote");
+    if (!ok(s->cx)) return str_of("");
+    char *data = NEW(s->cx, char, end - s->at + 1);
+    size_t size = 0;
+    for (; s->at < end; s->at++) data[size++] = *(s->at += *s->at == '\\');
+    s->at++;
+    return (Str){data, size};
+}
+
+static char *parse_text(Scanner *s) {
+    Str text = parse_string(s);
+    if (strlen(text.data) != text.size) scan_fail(s, "this text holds a NUL character");
+    return (char *)text.data;
+}
+
+/* NULL if there is none. */
+static char *accept_name(Scanner *s) {
+    if (scan_peek(s) == '"') return parse_text(s);
+    Str word = scan_word(s);
+    return word.size ? str_copy(s->cx, word) : NULL;
+}
+
+static char *parse_name(Scanner *s, const char *what) {
+    char *name = accept_name(s);
+    if (!name) scan_expected(s, what);
+    return (char *)or_empty(name);
+}
+
+static bool open_list(Scanner *s, char open, char close) { return scan_require(s, open) && !scan_accept(s, close); }
+
+static bool continue_list(Scanner *s, char close) {
+    if (scan_accept(s, ',')) return true;
+    if (!scan_accept(s, close)) scan_expected(s, (char[]){'\'', ',', '\'', ' ', 'o', 'r', ' ', '\'', close, '\'', 0});
+    return false;
+}
+
+/* Runs its body for each item of a list with commas; the body parses the item. */
+#define EACH_ITEM(s, open, close) for (bool more = open_list(s, open, close); more; more = continue_list(s, close))
+
+static bool within_depth(Scanner *s, int depth) {
+    return depth <= MAX_GRAPH_DEPTH || scan_fail(s, "this is nested past the limit of %d", MAX_GRAPH_DEPTH);
+}
+
+static DType parse_dtype(Scanner *s) {
+    DType dtype = dtype_of_word(scan_peek_word(s));
+    if (!dtype) scan_expected(s, "a type, such as float");
+    scan_word(s);
+    return dtype;
+}
+
+/* "float" is a scalar, and "float[]" has an unknown rank. */
+static Onnx__TensorType *parse_tensor_type(Scanner *s) {
+    Onnx__TensorType *type = PROTO_NEW(s->cx, onnx__tensor_type);
+    type->has_elem_type = true;
+    type->elem_type = parse_dtype(s);
+    type->shape = PROTO_NEW(s->cx, onnx__shape);
+    if (scan_peek(s) != '[') return type;
+    EACH_ITEM(s, '[', ']') {
+        Onnx__Dimension *dim = PROTO_NEW(s->cx, onnx__dimension);
+        dim->has_dim_value = !scan_accept(s, '?') && !(dim->dim_param = accept_name(s));
+        if (dim->has_dim_value) dim->dim_value = scan_integer(s, INT64_MIN, INT64_MAX);
+        PROTO_APPEND(s->cx, type->shape, dim, dim);
+    }
+    if (!type->shape->n_dim) type->shape = NULL;
+    return type;
+}
+
+static Onnx__Type *parse_type(Scanner *s, int depth) {
+    Onnx__Type *type = PROTO_NEW(s->cx, onnx__type);
+    Str word = scan_peek_word(s);
+    if (!within_depth(s, depth) || dtype_of_word(word) || !onnx_is_type_word(word)) {
+        type->tensor_type = parse_tensor_type(s);
+        return type;
+    }
+    scan_word(s);
+    scan_require(s, '(');
+    if (word_is(word, "sparse_tensor")) {
+        type->sparse_tensor_type = parse_tensor_type(s);
+    } else if (word_is(word, "map")) {
+        type->map_type = PROTO_NEW(s->cx, onnx__map_type);
+        type->map_type->has_key_type = true;
+        type->map_type->key_type = parse_dtype(s);
+        scan_require(s, ',');
+        type->map_type->value_type = parse_type(s, depth + 1);
+    } else {
+        Onnx__WrappedType *wrapped = PROTO_NEW(s->cx, onnx__wrapped_type);
+        wrapped->elem_type = parse_type(s, depth + 1);
+        *(word_is(word, "seq") ? &type->sequence_type : &type->optional_type) = wrapped;
+    }
+    scan_require(s, ')');
+    return type;
+}
+
+static Onnx__Entry *parse_entry(Scanner *s) {
+    Onnx__Entry *entry = PROTO_NEW(s->cx, onnx__entry);
+    entry->key = parse_text(s);
+    scan_require(s, ':');
+    entry->value = parse_text(s);
+    return entry;
+}
+
+/* ONNX gives narrow floats as bit patterns. A list that has a decimal point in it is taken as values. */
+static bool lists_values(const Scanner *s, DType dtype) {
+    if (!dtype_is_float(dtype) || dtypes[dtype].bits < 8 || dtypes[dtype].bits > 16) return false;
+    Scanner ahead = *s;
+    for (char c; (c = scan_peek(&ahead)) && c != '}'; ahead.at++)
+        if (c == '.') return true;
+    return false;
+}
+
+static void parse_element(Scanner *s, Onnx__Tensor *tensor, bool as_value) {
+    Ctx *cx = s->cx;
+    switch (tensor->data_type) {
+    case DT_FLOAT:
+    case DT_COMPLEX64: PROTO_APPEND(cx, tensor, float_data, scan_number(s).narrow); break;
+    case DT_DOUBLE:
+    case DT_COMPLEX128: PROTO_APPEND(cx, tensor, double_data, scan_number(s).real); break;
+    case DT_INT64: PROTO_APPEND(cx, tensor, int64_data, scan_integer(s, INT64_MIN, INT64_MAX)); break;
+    case DT_UINT32:
+    case DT_UINT64: PROTO_APPEND(cx, tensor, uint64_data, scan_unsigned(s)); break;
+    case DT_STRING: PROTO_APPEND(cx, tensor, string_data, proto_bytes(parse_string(s))); break;
+    default:
+        PROTO_APPEND(cx, tensor, int32_data,
+                     as_value ? (int32_t)minifloat_encode(tensor->data_type, scan_number(s).real, false)
+                              : (int32_t)scan_integer(s, INT32_MIN, INT32_MAX));
+    }
+}
+
+static Onnx__Tensor *parse_elements(Scanner *s, const Onnx__Type *type, char *name) {
+    Onnx__Tensor *tensor = PROTO_NEW(s->cx, onnx__tensor);
+    const Onnx__Shape *shape = type && type->tensor_type ? type->tensor_type->shape : NULL;
+    if (!shape) {
+        scan_fail(s, "a constant needs a type with a shape before it, such as float[2]");
+        return tensor;
+    }
+    tensor->name = name;
+    tensor->has_data_type = true;
+    tensor->data_type = type->tensor_type->elem_type;
+    PROTO_EACH(dim, shape, dim) {
+        if (!(*dim)->has_dim_value) scan_fail(s, "the sizes of a constant must be numbers");
+        PROTO_APPEND(s->cx, tensor, dims, (*dim)->dim_value);
+    }
+    if (scan_peek(s) == '[') {
+        tensor->has_data_location = true;
+        tensor->data_location = LOCATION_EXTERNAL;
+        EACH_ITEM(s, '[', ']') PROTO_APPEND(s->cx, tensor, external_data, parse_entry(s));
+    } else if (scan_peek(s) == '{') {
+        bool as_values = lists_values(s, tensor->data_type);
+        EACH_ITEM(s, '{', '}') parse_element(s, tensor, as_values);
+    }
+    return tensor;
+}
+
+static Onnx__ValueInfo *parse_value(Scanner *s) {
+    Onnx__ValueInfo *info = PROTO_NEW(s->cx, onnx__value_info);
+    if (onnx_is_type_word(scan_peek_word(s))) info->type = parse_type(s, 0);
+    info->name = parse_name(s, "a value's name");
+    return info;
+}
+
+static Onnx__Graph *parse_graph(Scanner *s, int depth);
+
+static void parse_number_item(Scanner *s, Onnx__Attribute *item, bool as_float) {
+    Scanner ahead = *s;
+    item->type = scan_number(&ahead).whole && !as_float ? ONNX_INT : ONNX_FLOAT;
+    item->has_i = item->type == ONNX_INT;
+    item->has_f = !item->has_i;
+    if (item->has_i)
+        item->i = scan_integer(s, INT64_MIN, INT64_MAX);
+    else
+        item->f = scan_number(s).narrow;
+}
+
+static void parse_typed_item(Scanner *s, Onnx__Attribute *item) {
+    Onnx__Type *type = parse_type(s, 0);
+    char *name = accept_name(s);
+    bool is_tensor = scan_accept(s, '=') || name || scan_peek(s) == '{';
+    item->type = is_tensor ? ONNX_TENSOR : ONNX_TYPE;
+    if (is_tensor)
+        item->t = parse_elements(s, type, name);
+    else
+        item->tp = type;
+}
+
+static void parse_item(Scanner *s, Onnx__Attribute *item, AttributeType expected, int depth) {
+    if (scan_sees_number(s)) {
+        parse_number_item(s, item, expected == ONNX_FLOAT);
+    } else if (scan_peek(s) == '"') {
+        item->type = ONNX_STRING;
+        item->has_s = true;
+        item->s = proto_bytes(parse_string(s));
+    } else if (onnx_is_type_word(scan_peek_word(s))) {
+        parse_typed_item(s, item);
+    } else if (scan_peek_word(s).size) {
+        item->type = ONNX_GRAPH;
+        item->g = parse_graph(s, depth + 1);
+    } else {
+        scan_expected(s, "an attribute's value");
+    }
+    if (expected && (AttributeType)item->type != expected)
+        scan_fail(s, "expected a value of type %s before this, not %s", attribute_type_names[expected],
+                  attribute_type_names[item->type]);
+}
+
+static const AttributeType list_types[ONNX_ATTRIBUTE_TYPES] = {
+    [ONNX_FLOAT] = ONNX_FLOATS,
+    [ONNX_INT] = ONNX_INTS,
+    [ONNX_STRING] = ONNX_STRINGS,
+    [ONNX_TENSOR] = ONNX_TENSORS,
+    [ONNX_GRAPH] = ONNX_GRAPHS,
+    [ONNX_TYPE] = ONNX_TYPES,
+    [ONNX_SPARSE_TENSOR] = ONNX_SPARSE_TENSORS,
+};
+
+static AttributeType item_type(AttributeType list) {
+    for (AttributeType type = ONNX_FLOAT; list && type < ONNX_ATTRIBUTE_TYPES; type++)
+        if (list_types[type] == list) return type;
+    return list;
+}
+
+static void parse_list(Scanner *s, Onnx__Attribute *attr, int depth) {
+    Ctx *cx = s->cx;
+    EACH_ITEM(s, '[', ']') {
+        Onnx__Attribute item = ONNX__ATTRIBUTE__INIT;
+        parse_item(s, &item, item_type(attr->type), depth);
+        attr->type = list_types[item.type];
+        if (item.has_i) PROTO_APPEND(cx, attr, ints, item.i);
+        if (item.has_f) PROTO_APPEND(cx, attr, floats, item.f);
+        if (item.has_s) PROTO_APPEND(cx, attr, strings, item.s);
+        if (item.t) PROTO_APPEND(cx, attr, tensors, item.t);
+        if (item.g) PROTO_APPEND(cx, attr, graphs, item.g);
+        if (item.tp) PROTO_APPEND(cx, attr, type_protos, item.tp);
+    }
+    if (item_type(attr->type) == (AttributeType)attr->type)
+        scan_fail(s, "an empty list needs its type, as in '%s: ints = []'", attr->name);
+}
+
+static Onnx__Attribute *parse_attribute(Scanner *s, char *name, int depth) {
+    Onnx__Attribute *attr = PROTO_NEW(s->cx, onnx__attribute);
+    attr->name = name;
+    if (scan_accept(s, ':')) {
+        for (AttributeType type = ONNX_FLOAT; type < ONNX_ATTRIBUTE_TYPES; type++)
+            if (word_is(scan_peek_word(s), attribute_type_names[type])) attr->type = type;
+        if (!attr->type) scan_expected(s, "an attribute's type, such as ints");
+        scan_word(s);
+    }
+    scan_require(s, '=');
+    if (scan_accept(s, '@'))
+        attr->ref_attr_name = parse_name(s, "the name of one of the function's attributes");
+    else if (scan_peek(s) == '[')
+        parse_list(s, attr, depth);
+    else
+        parse_item(s, attr, attr->type, depth);
+    attr->has_type = attr->type != ONNX_UNDEFINED;
+    return attr;
+}
+
+static void parse_attributes(Scanner *s, Onnx__Node *node, int depth) {
+    if (scan_peek(s) != '<') return;
+    EACH_ITEM(s, '<', '>')
+        PROTO_APPEND(s->cx, node, attribute, parse_attribute(s, parse_name(s, "an attribute's name"), depth));
+}
+
+/* Nothing before a comma is an empty name; nothing after the last one is nothing. */
+static char **parse_names(Scanner *s, size_t *count) {
+    VEC(char *) names = {0};
+    do {
+        char *name = accept_name(s);
+        if (name || scan_peek(s) == ',') PUSH(s->cx, names, (char *)or_empty(name));
+    } while (scan_accept(s, ','));
+    *count = names.count;
+    return names.at;
+}
+
+static Onnx__Node *parse_node(Scanner *s, int depth) {
+    Onnx__Node *node = PROTO_NEW(s->cx, onnx__node);
+    if (scan_accept(s, '[')) {
+        node->name = accept_name(s);
+        scan_require(s, ']');
+    }
+    node->output = parse_names(s, &node->n_output);
+    if (!scan_accept(s, '=')) scan_expected(s, node->n_output ? "'='" : "a node or '}'");
+    Text domain = {0};
+    for (node->op_type = parse_name(s, "an operator"); scan_accept(s, '.');
+         node->op_type = parse_name(s, "an operator"))
+        text_printf(s->cx, &domain, "%s%s", domain.size ? "." : "", node->op_type);
+    node->domain = domain.data;
+    if (scan_accept(s, ':')) node->overload = parse_name(s, "the name of an overload");
+    parse_attributes(s, node, depth);
+    scan_require(s, '(');
+    node->input = parse_names(s, &node->n_input);
+    if (!scan_accept(s, ')')) scan_expected(s, "an input's name or ')'");
+    parse_attributes(s, node, depth);
+    return node;
+}
+
+static Onnx__Node **parse_nodes(Scanner *s, int depth, size_t *count) {
+    VEC(Onnx__Node *) nodes = {0};
+    scan_require(s, '{');
+    while (ok(s->cx) && !scan_accept(s, '}')) PUSH(s->cx, nodes, parse_node(s, depth));
+    *count = nodes.count;
+    return nodes.at;
+}
+
+static void parse_arrow(Scanner *s) {
+    if (!scan_accept(s, '=') || !scan_accept(s, '>')) scan_expected(s, "'=>'");
+}
+
+static bool accept_initializer(Scanner *s, Onnx__Graph *graph, const Onnx__ValueInfo *info) {
+    if (!scan_accept(s, '=')) return false;
+    PROTO_APPEND(s->cx, graph, initializer, parse_elements(s, info->type, info->name));
+    return true;
+}
+
+static Onnx__Graph *parse_graph(Scanner *s, int depth) {
+    Onnx__Graph *graph = PROTO_NEW(s->cx, onnx__graph);
+    if (!within_depth(s, depth)) return graph;
+    graph->name = parse_name(s, "a graph's name");
+    if (scan_peek(s) == '(') {
+        EACH_ITEM(s, '(', ')') {
+            PROTO_APPEND(s->cx, graph, input, parse_value(s));
+            accept_initializer(s, graph, graph->input[graph->n_input - 1]);
+        }
+    }
+    parse_arrow(s);
+    EACH_ITEM(s, '(', ')') PROTO_APPEND(s->cx, graph, output, parse_value(s));
+    if (scan_peek(s) == '<') {
+        EACH_ITEM(s, '<', '>') {
+            Onnx__ValueInfo *info = parse_value(s);
+            if (!accept_initializer(s, graph, info)) PROTO_APPEND(s->cx, graph, value_info, info);
+        }
+    }
+    graph->node = parse_nodes(s, depth, &graph->n_node);
+    return graph;
+}
+
+static Onnx__Opset *opset_new(Ctx *cx, const char *domain, int64_t version) {
+    Onnx__Opset *opset = PROTO_NEW(cx, onnx__opset);
+    opset->domain = (char *)domain;
+    opset->has_version = true;
+    opset->version = version;
+    return opset;
+}
+
+static Onnx__Opset **parse_opsets(Scanner *s, size_t *count) {
+    Onnx__Model list = ONNX__MODEL__INIT;
+    EACH_ITEM(s, '[', ']') {
+        char *domain = parse_text(s);
+        scan_require(s, ':');
+        PROTO_APPEND(s->cx, &list, opset_import, opset_new(s->cx, domain, scan_integer(s, 0, INT32_MAX)));
+    }
+    *count = list.n_opset_import;
+    return list.opset_import;
+}
+
+static void parse_metadata(Scanner *s, Onnx__Model *model) {
+    EACH_ITEM(s, '[', ']') PROTO_APPEND(s->cx, model, metadata_props, parse_entry(s));
+}
+
+/* Takes "KEY:" if that comes next. */
+static bool accept_key(Scanner *s, const char *key) {
+    return word_is(scan_peek_word(s), key) && scan_word(s).size && scan_require(s, ':');
+}
+
+static void parse_function_header(Scanner *s, Onnx__Function *function) {
+    EACH_ITEM(s, '<', '>') {
+        if (accept_key(s, "opset_import"))
+            function->opset_import = parse_opsets(s, &function->n_opset_import);
+        else if (accept_key(s, "domain"))
+            function->domain = parse_text(s);
+        else if (accept_key(s, "overload"))
+            function->overload = parse_text(s);
+        else if (accept_key(s, "doc_string"))
+            function->doc_string = parse_text(s);
+        else
+            scan_expected(s, "domain, opset_import, overload or doc_string");
+    }
+}
+
+static char *parse_function_value(Scanner *s, Onnx__Function *function) {
+    Onnx__ValueInfo *info = parse_value(s);
+    if (info->type) PROTO_APPEND(s->cx, function, value_info, info);
+    return info->name;
+}
+
+static Onnx__Function *parse_function(Scanner *s) {
+    Ctx *cx = s->cx;
+    Onnx__Function *function = PROTO_NEW(cx, onnx__function);
+    if (scan_peek(s) == '<') parse_function_header(s, function);
+    function->name = parse_name(s, "a function, or the end of the text");
+    if (scan_peek(s) == '<') {
+        EACH_ITEM(s, '<', '>') {
+            char *name = parse_name(s, "an attribute's name");
+            if (scan_peek(s) == ':' || scan_peek(s) == '=')
+                PROTO_APPEND(cx, function, attribute_proto, parse_attribute(s, name, 0));
+            else
+                PROTO_APPEND(cx, function, attribute, name);
+        }
+    }
+    EACH_ITEM(s, '(', ')') PROTO_APPEND(cx, function, input, parse_function_value(s, function));
+    parse_arrow(s);
+    EACH_ITEM(s, '(', ')') PROTO_APPEND(cx, function, output, parse_function_value(s, function));
+    if (scan_peek(s) == '<')
+        EACH_ITEM(s, '<', '>') parse_function_value(s, function);
+    function->node = parse_nodes(s, 0, &function->n_node);
+    return function;
+}
+
+static void parse_model_header(Scanner *s, Onnx__Model *model) {
+    EACH_ITEM(s, '<', '>') {
+        if (accept_key(s, "ir_version")) {
+            model->ir_version = scan_integer(s, 0, INT32_MAX);
+        } else if (accept_key(s, "opset_import")) {
+            model->opset_import = parse_opsets(s, &model->n_opset_import);
+        } else if (accept_key(s, "metadata_props")) {
+            parse_metadata(s, model);
+        } else if (accept_key(s, "model_version")) {
+            model->has_model_version = true;
+            model->model_version = scan_integer(s, INT64_MIN, INT64_MAX);
+        } else if (accept_key(s, "producer_name")) {
+            model->producer_name = parse_text(s);
+        } else if (accept_key(s, "producer_version")) {
+            model->producer_version = parse_text(s);
+        } else if (accept_key(s, "domain")) {
+            model->domain = parse_text(s);
+        } else if (accept_key(s, "doc_string")) {
+            model->doc_string = parse_text(s);
+        } else {
+            scan_expected(s, "a field of the header, such as ir_version or opset_import");
+        }
+    }
+}
+
+typedef struct {
+    Ctx *cx;
+    Onnx__Model *model;
+    Map imported;
+} Defaults;
+
+static bool import_domain(ProtobufCMessage *message, void *argument) {
+    Defaults *defaults = argument;
+    const char *domain = message->descriptor == &onnx__node__descriptor ? ((Onnx__Node *)message)->domain : NULL;
+    if (!domain || same(domain, "ai.onnx") || map_get(&defaults->imported, domain)) return true;
+    map_put(defaults->cx, &defaults->imported, domain, domain);
+    PROTO_APPEND(defaults->cx, defaults->model, opset_import, opset_new(defaults->cx, domain, 1));
+    return true;
+}
+
+Onnx__Model *onnx_parse(Ctx *cx, Str text, int default_opset) {
+    Scanner scanner = scanner_of(cx, text), *s = &scanner;
+    Onnx__Model *model = PROTO_NEW(cx, onnx__model);
+    model->has_ir_version = true;
+    model->ir_version = DEFAULT_IR_VERSION;
+    if (scan_peek(s) == '<') parse_model_header(s, model);
+    model->graph = parse_graph(s, 0);
+    while (!scan_at_end(s)) PROTO_APPEND(cx, model, functions, parse_function(s));
+    if (!ok(cx)) return NULL;
+    if (!model->n_opset_import) {
+        PROTO_APPEND(cx, model, opset_import, opset_new(cx, "", default_opset));
+        proto_visit(model, import_domain, &(Defaults){cx, model});
+    }
+    PROTO_EACH(function, model, functions) {
+        if ((*function)->n_opset_import) continue;
+        (*function)->opset_import = model->opset_import;
+        (*function)->n_opset_import = model->n_opset_import;
+    }
+    return model;
+}
+
+/* It starts "<KEY:" or "NAME (TYPE", or with no inputs. */
+bool onnx_text_resembles(Str text) {
+    static const char *const keys[] = {"ir_version", "opset_import",  "producer_name", "producer_version",
+                                       "domain",     "model_version", "doc_string",    "metadata_props"};
+    Scanner scanner = scanner_of(&(Ctx){0}, text), *s = &scanner;
+    if (scan_accept(s, '<')) {
+        Str key = scan_word(s);
+        for (int i = 0; i < COUNT_OF(keys); i++)
+            if (word_is(key, keys[i])) return scan_peek(s) == ':';
+        return false;
+    }
+    if (!scan_word(s).size || !scan_accept(s, '(')) return false;
+    return onnx_is_type_word(scan_word(s)) || (scan_accept(s, ')') && scan_accept(s, '='));
+}

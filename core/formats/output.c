@@ -1,0 +1,88 @@
+#include "core/formats/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/base/text.h"
+
+enum { BUFFER_BYTES = 64 << 10 };
+
+struct Output {
+    Ctx *cx;
+    const char *path;
+    int fd;
+    int64_t size;
+    char *buffer;
+    size_t buffered;
+};
+
+static void discard(const Output *output) {
+    struct stat status;
+    if (lstat(output->path, &status) == 0 && S_ISREG(status.st_mode)) unlink(output->path);
+}
+
+static void abandon_if_open(void *resource) {
+    Output *output = resource;
+    free(output->buffer);
+    if (output->fd < 0) return;
+    close(output->fd);
+    discard(output);
+}
+
+Output *output_open(Ctx *cx, const char *path) {
+    Output *output = NEW(cx, Output, 1);
+    *output = (Output){cx, str_copy(cx, str_of(path)), .fd = -1};
+    ctx_defer(cx, abandon_if_open, output);
+    if (!(output->buffer = malloc(BUFFER_BYTES))) ctx_out_of_memory(cx);
+    output->fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (output->fd >= 0) return output;
+    error_from_errno(&cx->error, "cannot write %s", path);
+    return NULL;
+}
+
+static void write_all(Output *output, const char *data, size_t size) {
+    while (size && ok(output->cx)) {
+        ssize_t written = write(output->fd, data, size);
+        if (written < 0 && errno != EINTR) error_from_errno(&output->cx->error, "cannot write %s", output->path);
+        if (written < 0) continue;
+        data += written;
+        size -= written;
+    }
+}
+
+static void flush(Output *output) {
+    write_all(output, output->buffer, output->buffered);
+    output->buffered = 0;
+}
+
+void output_write(Output *output, const void *data, size_t size) {
+    output->size += (int64_t)size;
+    if (size > BUFFER_BYTES - output->buffered) flush(output);
+    if (size > BUFFER_BYTES) {
+        write_all(output, data, size);
+    } else if (size) {
+        memcpy(output->buffer + output->buffered, data, size);
+        output->buffered += size;
+    }
+}
+
+void output_align(Output *output, size_t alignment) {
+    static const char zeros[512];
+    for (size_t missing; (missing = -(uint64_t)output->size % alignment);)
+        output_write(output, zeros, missing < sizeof zeros ? missing : sizeof zeros);
+}
+
+int64_t output_size(const Output *output) { return output->size; }
+
+bool output_close(Output *output) {
+    flush(output);
+    if (close(output->fd) != 0) error_from_errno(&output->cx->error, "cannot write %s", output->path);
+    output->fd = -1;
+    free(output->buffer);
+    output->buffer = NULL;
+    if (!ok(output->cx)) discard(output);
+    return ok(output->cx);
+}
