@@ -1,0 +1,86 @@
+"""A finished job, whose model is fetched when it is asked for."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from .errors import InputError, Json, ServiceError
+from .locations import relocated
+from .sources import FilePath
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    return one.exists() and other.exists() and one.samefile(other)
+
+
+def _unpack(archive_path: Path, model: Path, data: Path, data_name: str) -> None:
+    """No name in the archive is used as a path."""
+    with tarfile.open(archive_path) as archive:
+        members = [archive.extractfile(member) for member in archive]
+        if len(members) != 2 or members[0] is None or members[1] is None:
+            raise ServiceError("the result is not a model and its weights")
+        model.write_bytes(relocated(members[0].read(), data_name))
+        with data.open("wb") as file:
+            shutil.copyfileobj(members[1], file, 1 << 20)
+
+
+def _replace(new: Path, old: Path) -> None:
+    if old.exists():
+        shutil.copymode(old, new)
+    os.replace(new, old)
+
+
+class Result:
+    def __init__(self, job: Json, download: Callable[[BinaryIO], None], inputs: list[Path]) -> None:
+        self.job, self._download, self._inputs = job, download, inputs
+        self.job_id: str = job["id"]
+        self.report: Json = job["report"]
+        self.status: str = self.report["verification"]["status"]
+
+    def __repr__(self) -> str:
+        return f"<{self.report['before']['nodes']} -> {self.report['after']['nodes']} nodes, {self.status}>"
+
+    def save(self, path: FilePath) -> Result:
+        """Writes the model, and any external data as PATH.data. An earlier file is replaced only by a whole new one."""
+        path = Path(path)
+        named = self.job["options"].get("external_data")
+        data = path.with_name(Path(named).name if isinstance(named, str) else f"{path.name}.data")
+        has_data = (self.job["result"] or {}).get("media_type") == "application/x-tar"
+        self._check_destination(path, data if has_data else None)
+        with tempfile.TemporaryDirectory(prefix=".graphlathe-", dir=path.parent) as scratch:
+            received, model, weights = (Path(scratch, name) for name in ("received", "model", "weights"))
+            with received.open("wb") as file:
+                self._download(file)
+            if has_data:
+                _unpack(received, model, weights, data.name)
+                _replace(weights, data)
+            _replace(model if has_data else received, path)
+        return self
+
+    def load(self) -> ModelProto:
+        """The model with all its weights in memory. Needs the onnx package."""
+        import onnx
+
+        with tempfile.TemporaryDirectory() as scratch:
+            self.save(Path(scratch, "result.onnx"))
+            return onnx.load(Path(scratch, "result.onnx"))
+
+    def _check_destination(self, path: Path, data: Path | None) -> None:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a plain file; choose another name")
+        if data == path:
+            raise InputError(f"the model and its weights would both be {path}; choose another name")
+        if self._inputs and self._inputs[0] == path.absolute():
+            return  # the original goes, so nothing needs its weights any more
+        for written in filter(None, (path, data)):
+            if any(_same_file(written, each) for each in self._inputs[1 if written is path else 0 :]):
+                raise InputError(f"saving would replace {written}, which the original needs; choose another name")

@@ -1,0 +1,122 @@
+"""From what a caller has in hand to the files and options of a job."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from .errors import InputError
+from .locations import locations_in, locations_in_file
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+FilePath: TypeAlias = "str | os.PathLike[str]"
+Model: TypeAlias = "FilePath | bytes | ModelProto"
+Arrays: TypeAlias = "FilePath | Mapping[str, Any]"
+Samples: TypeAlias = "Arrays | Sequence[Arrays] | None"
+
+# Protobuf holds at most 2 GiB, and the graph needs some of that.
+MOST_INLINE_BYTES = 1800 << 20
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    contents: Path | bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.contents) if isinstance(self.contents, bytes) else self.contents.stat().st_size
+
+
+def _existing(path: Path) -> Path:
+    if not path.exists():
+        raise InputError(f"there is no file {path}")
+    return path.absolute()
+
+
+def _companion(model: Path, location: str) -> Source:
+    if Path(location).is_absolute() or ".." in Path(location).parts:
+        raise InputError(f"{model} keeps weights outside its folder, in {location!r}; that file was not sent")
+    if not (model.parent / location).is_file():
+        raise InputError(f"{model} keeps its weights in {location!r}, which is missing; put that file beside it")
+    return Source(Path(location).as_posix(), model.parent / location)
+
+
+def _path_sources(path: Path) -> list[Source]:
+    if not path.is_dir():
+        return [Source(path.name, path), *dict.fromkeys(_companion(path, name) for name in locations_in_file(path))]
+    names = sorted(file.relative_to(path) for file in path.rglob("*") if file.is_file())
+    return [Source(name.as_posix(), path / name) for name in names if not any(part[0] == "." for part in name.parts)]
+
+
+def _saved_apart(model: ModelProto, scratch: Path) -> Path:
+    import onnx
+
+    copy = onnx.ModelProto()  # saving takes the weights out of the model that it is given
+    copy.CopyFrom(model)
+    scratch.mkdir(parents=True, exist_ok=True)
+    onnx.save(copy, scratch / "model.onnx", save_as_external_data=True, location=f"{scratch.name}.weights")
+    return scratch / "model.onnx"
+
+
+def model_sources(model: Model, scratch: Path) -> list[Source]:
+    """The graph's file first. A large ModelProto is saved under `scratch`."""
+    if isinstance(model, str | os.PathLike):
+        return _path_sources(_existing(Path(model)))
+    if isinstance(model, bytes | bytearray | memoryview):
+        contents = bytes(model)
+    elif not hasattr(model, "SerializeToString"):
+        raise TypeError(f"expected a path, bytes or an onnx.ModelProto, not {type(model).__name__}; export it first")
+    elif sum(len(weight.raw_data) for weight in model.graph.initializer) > MOST_INLINE_BYTES:
+        return _path_sources(_saved_apart(model, scratch))
+    else:
+        contents = model.SerializeToString()
+    if locations := locations_in(contents):
+        raise InputError(
+            f"the model's weights are in {locations[0]!r}; pass the model's path, or load it with its weights"
+        )
+    return [Source("model.onnx", contents)]
+
+
+def arrays_source(arrays: Arrays) -> Source:
+    if not isinstance(arrays, Mapping):
+        return Source(Path(arrays).name, _existing(Path(arrays)))
+    import zipfile
+
+    import numpy
+
+    # As numpy.savez does, which would take an array named `file` for its own argument.
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
+                numpy.save(entry, numpy.asarray(array), allow_pickle=False)
+    return Source("arrays.npz", packed.getvalue())
+
+
+def sample_sources(samples: Samples) -> list[Source]:
+    if isinstance(samples, str | os.PathLike | Mapping):
+        return [arrays_source(samples)]
+    return [arrays_source(each) for each in samples or ()]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return _existing(Path(value)).read_text(encoding="utf-8-sig")
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"an option cannot be a {type(value).__name__}")
+
+
+def options_json(options: Mapping[str, Any]) -> str:
+    """A Path stands for its file's text, as @FILE does on the command line."""
+    return json.dumps({name: value for name, value in options.items() if value is not None}, default=_plain)
