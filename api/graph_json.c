@@ -5,6 +5,7 @@
 #include "api/escape.h"
 #include "api/report.h"
 #include "api/tensor_json.h"
+#include "core/graph/module.h"
 #include "passes/cost.h"
 #include "passes/origin.h"
 
@@ -61,13 +62,6 @@ static json_t *graph_entry(const Listing *listing, int place) {
                      value_places(listing, g->inputs), "outputs", value_places(listing, graph_outputs(g)));
 }
 
-/* Exporters name a node by its module's path and its operator. */
-static Str module_of(const Node *n) {
-    if (n->module) return str_of(n->module);
-    const char *slash = strrchr(n->name, '/');
-    return (Str){n->name, slash ? (size_t)(slash - n->name) : 0};
-}
-
 static json_t *node_entry(const Listing *listing, int place) {
     Ctx *cx = listing->cx;
     const Node *n = listing->nodes.at[place];
@@ -76,7 +70,7 @@ static json_t *node_entry(const Listing *listing, int place) {
                               value_places(listing, (Values){n->in, n->in_count}), "outputs",
                               value_places(listing, (Values){n->out, n->out_count}));
     if (*n->domain) json_object_set_new(entry, "domain", json_of_text(n->domain));
-    if (module_of(n).size) json_object_set_new(entry, "module", json_of_bytes(module_of(n)));
+    if (n->module && *n->module) json_object_set_new(entry, "module", json_of_text(n->module));
     if (n->function) json_object_set_new(entry, "calls", graph_place(listing, n->function->body));
     if (n->attrs.count) json_object_set_new(entry, "attributes", json_array());
     EACH(attr, n->attrs) json_array_append_new(json_object_get(entry, "attributes"), attr_json(cx, attr));
@@ -116,7 +110,8 @@ static bool write_list(const Listing *listing, const char *name, int count, json
     return ok(listing->cx);
 }
 
-bool graph_json_write(Ctx *cx, const Model *model, const ReadResult *read, FILE *to) {
+bool graph_json_write(Ctx *cx, Model *model, const ReadResult *read, FILE *to) {
+    modules_assign(cx, model);
     Listing listing = {cx, to, model_graphs(cx, model), .node_places = NEW(cx, int, model->node_count),
                        .value_places = NEW(cx, int, model->value_count)};
     EACH(g, listing.graphs) {

@@ -7,4 +7,4 @@
 
 /* Takes an inferred model. It writes one node at a time, so the memory that it needs does not grow with the text.
  * The caller checks the stream for errors. */
-bool graph_json_write(Ctx *cx, const Model *model, const ReadResult *read, FILE *to);
+bool graph_json_write(Ctx *cx, Model *model, const ReadResult *read, FILE *to);

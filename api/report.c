@@ -5,6 +5,8 @@
 #include "api/escape.h"
 #include "passes/cost.h"
 
+enum { MOST_PLACES = 500 }; /* listed for one rule */
+
 static void set_count(json_t *object, const char *name, int64_t count) {
     json_t *key = json_of_text(name);
     if (key) json_object_set_new(object, json_string_value(key), json_integer(count));
@@ -37,13 +39,20 @@ json_t *model_summary(Ctx *cx, const Model *model, const char *file_format, int6
 
 json_t *rule_tallies_json(const PassRun *run) {
     json_t *list = json_array();
+    Map places = {0}; /* by rule */
     EACH(each, run->tallies) {
         const RuleTally *tally = *each;
         double seconds = round(tally->seconds * 1e6) / 1e6;
         if (!tally->rewrites && seconds == 0) continue;
-        json_array_append_new(list,
-                              json_pack("{s:o, s:o, s:i, s:f}", "name", json_of_text(tally->rule), "pass",
-                                        json_of_text(tally->pass), "rewrites", tally->rewrites, "seconds", seconds));
+        json_t *entry = json_pack("{s:o, s:o, s:i, s:f, s:[]}", "name", json_of_text(tally->rule), "pass",
+                                  json_of_text(tally->pass), "rewrites", tally->rewrites, "seconds", seconds, "at");
+        if (json_array_append_new(list, entry) == 0)
+            map_put(run->cx, &places, tally->rule, json_object_get(entry, "at"));
+    }
+    EACH(record, run->log) {
+        json_t *names = map_get(&places, record->rule);
+        if (names && record->node && *record->node && json_array_size(names) < MOST_PLACES)
+            json_array_append_new(names, json_of_text(record->node));
     }
     return list;
 }

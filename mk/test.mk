@@ -11,6 +11,7 @@ test: ## install what is missing, then run the linters and every test
 	@$(MAKE) lint
 	@$(MAKE) SANITIZE=1 all test-unit
 	@$(MAKE) test-python
+	@$(MAKE) test-sanitized-cli
 
 test-unit: $(BUILD)/unit-tests ## Check suites and the text cases; CK_RUN_SUITE=NAME picks one
 	$(BUILD)/unit-tests
@@ -20,6 +21,11 @@ $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/libgraphlathe.a
 
 test-python: all $(VENV)/ready ## end-to-end and conformance tests against the real programs
 	$(VENV)/bin/pytest $(PYTEST_FLAGS)
+
+.PHONY: test-sanitized-cli
+test-sanitized-cli: $(VENV)/ready ## the command line's tests again, under ASan and UBSan
+	@$(MAKE) SANITIZE=1 all
+	GRAPHLATHE_BINARY=$(SANITIZED)/graphlathe $(VENV)/bin/pytest tests/e2e/test_cli*.py tests/e2e/test_options.py
 
 $(VENV)/ready: tests/requirements.txt
 	python3 -m venv $(VENV)
@@ -34,6 +40,7 @@ lint: $(TIDY_STAMPS) $(VENV)/ready ## formatters and linters; warnings are error
 	@tools/check-layers
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy --strict api/python/graphlathe
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(BUILD)/objects/%.o
 	@mkdir -p $(@D) && echo "tidy $<" && { clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) > $@ 2>&1 || ! cat $@; }

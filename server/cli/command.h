@@ -44,7 +44,8 @@ typedef struct {
     int (*main)(int argc, char **argv);
 } Command;
 
-extern const Command optimize_command, verify_command, run_command, inspect_command, passes_command, serve_command;
+extern const Command optimize_command, verify_command, run_command, inspect_command, passes_command, report_command,
+    serve_command;
 
 /* arguments.c */
 

@@ -57,12 +57,13 @@ const char *usage_line(Ctx *cx, const Command *command) {
     text_printf(cx, &line, "graphlathe %s", command->name);
     for (const char *const *operand = command->operands; operand && *operand; operand++)
         text_printf(cx, &line, " %s", *operand);
-    text_printf(cx, &line, " [FLAGS]");
+    if (command->flags) text_printf(cx, &line, " [FLAGS]");
     return text_string(&line);
 }
 
 void print_command_help(Ctx *cx, const Command *command) {
-    printf("Usage: %s\n\n%s.\n\n%s\nFlags:\n", usage_line(cx, command), command->summary, command->details);
+    printf("Usage: %s\n\n%s.\n\n%s", usage_line(cx, command), command->summary, command->details);
+    if (command->flags) puts("\nFlags:");
     for (const Flag *flag = command->flags; flag && flag->name; flag++)
         print_flag(flag_spelling(cx, flag->name), flag->value, flag->help);
     if (command->takes == NO_OPTIONS) return;

@@ -6,6 +6,7 @@
 #include "api/load.h"
 #include "api/report.h"
 #include "server/cli/command.h"
+#include "server/cli/module_tree.h"
 #include "server/cli/terminal.h"
 #include "server/cli/workspace.h"
 
@@ -24,7 +25,8 @@ static int64_t count_at(const json_t *object, const char *key) {
     return json_integer_value(json_object_get(object, key));
 }
 
-static void print_summary(Ctx *cx, const json_t *summary) {
+static void print_overview(Ctx *cx, Model *model, const ReadResult *read) {
+    const json_t *summary = json_kept(cx, model_summary(cx, model, read->format, read->bytes));
     json_t *opsets = json_object_get(summary, "opsets"), *operators = json_object_get(summary, "operators"), *number;
     const char *name;
     printf("%-12s %s, IR %d", "format", shown(cx, summary, "format"), (int)count_at(summary, "ir_version"));
@@ -38,6 +40,7 @@ static void print_summary(Ctx *cx, const json_t *summary) {
     print_heading(cx, "Operators");
     json_object_foreach(operators, name, number)
         printf("  %-30s %7s\n", printable(cx, name, ""), count_text(cx, json_integer_value(number)));
+    print_module_tree(cx, model);
 }
 
 static void print_text(Ctx *cx, Model *model, bool whole) {
@@ -59,14 +62,14 @@ static ExitCode inspect(Ctx *cx, const Arguments *arguments) {
     else if (as_text)
         print_text(cx, model, whole);
     else
-        print_summary(cx, json_kept(cx, model_summary(cx, model, read.format, read.bytes)));
+        print_overview(cx, model, &read);
     EACH(sentence, cx->notes) fprintf(stderr, "Note: %s\n", printable(cx, *sentence, ""));
     return EXIT_DONE;
 }
 
 const Command inspect_command = {
     .name = "inspect",
-    .summary = "Show a model's interface, operators, parameters and FLOPs",
+    .summary = "Show a model's interface, operators, modules, parameters and FLOPs",
     .details = "MODEL is a model, an archive, or a folder that holds one model.\n",
     .operands = OPERAND_NAMES("MODEL"),
     .flags = FLAGS({"json", NULL, "Print the totals and the whole graph as JSON, without large weights"},

@@ -47,12 +47,14 @@ LocalJob *local_job_new(Ctx *cx, const Arguments *arguments, JobKind kind, const
                                 .options = arguments->options,
                                 .samples = samples.at,
                                 .sample_count = samples.count,
+                                .weights = flag_value(arguments, "weights"),
                                 .skips_digests = !job->report_path,
                                 .file_read = remember_input,
                                 .reader = job};
     ctx_defer(cx, release_report, job);
     remember_input(job, job->request.model);
     if (job->request.other) remember_input(job, job->request.other);
+    if (job->request.weights) remember_input(job, job->request.weights);
     EACH(path, samples) remember_input(job, *path);
 
     bool ready = flag_threads(cx, arguments, &job->request.threads) && add_output(job, output, "OUT") &&

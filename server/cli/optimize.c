@@ -88,7 +88,8 @@ const Command optimize_command = {
         "  graphlathe optimize model.onnx lean.onnx\n"
         "  graphlathe optimize model.onnx lean.onnx --shapes batch=1 --samples real.npz --report report.json\n",
     .operands = OPERAND_NAMES("IN", "OUT"),
-    .flags = FLAGS(JOB_FLAGS, {"quiet", NULL, "Print nothing but errors"}),
+    .flags = FLAGS(JOB_FLAGS, {"weights", "FILE.npz", "Arrays that --edits refers to as $NAME"},
+                   {"quiet", NULL, "Print nothing but errors"}),
     .takes = ALL_OPTIONS,
     .run = optimize,
 };

@@ -83,7 +83,9 @@ void print_comparison(Ctx *cx, FILE *to, const json_t *report, const char *first
     fputc('\n', to);
 }
 
-static const char *note_text(Ctx *cx, const json_t *item) { return printable(cx, json_string_value(item), ""); }
+static const char *note_text(Ctx *cx, const json_t *item) {
+    return json_is_string(item) ? printable(cx, json_string_value(item), "") : "";
+}
 
 static const char *rollback_text(Ctx *cx, const json_t *item) {
     return format(cx, "%s at '%s': %s", shown(cx, item, "rule"), shown(cx, item, "node"), shown(cx, item, "message"));
@@ -131,5 +133,5 @@ void print_verdict(Ctx *cx, FILE *to, const json_t *report) {
     } else if (same(status, "unverified")) {
         sentence = "nothing was checked, as --verify off asks.";
     }
-    fprintf(to, "%s %s\n", styled(cx, to, style, format(cx, "%s:", status)), sentence);
+    fprintf(to, "%s %s\n", styled(cx, to, style, format(cx, "%s:", printable(cx, status, ""))), sentence);
 }

@@ -194,7 +194,7 @@ def test_a_proto_too_large_for_one_file_goes_as_two(optimize, monkeypatch):
 
 
 def test_errors_name_the_cause_and_carry_the_report(optimize):
-    with pytest.raises(InputError, match="did you mean '(--)?verify'"):
+    with pytest.raises(InputError, match=r"did you mean '(--)?verify'"):
         optimize(models.wasteful(), verfy="off")
     with pytest.raises(InputError, match="HTML"):
         optimize(b"<!DOCTYPE html><html></html>")

@@ -2,14 +2,9 @@
 
 import json
 import os
-import socket
 import subprocess
-import time
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-
-import requests
 
 ROOT = Path(__file__).parents[2]
 BINARY = Path(os.environ.get("GRAPHLATHE_BINARY", ROOT / "build/graphlathe")).resolve()
@@ -45,38 +40,3 @@ class Program:
         result, report = self.folder / "result.onnx", self.folder / "report.json"
         self("optimize", model, result, "--report", report, *flags, code=code)
         return result, json.loads(report.read_text())
-
-
-@dataclass
-class RunningDaemon:
-    url: str
-    process: subprocess.Popen
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def _answers(url):
-    try:
-        return requests.get(f"{url}/healthz", timeout=1).ok
-    except requests.RequestException:
-        return False
-
-
-@contextmanager
-def running_daemon(folder, *flags, port=None):
-    """A daemon on loopback that keeps its data and its log in `folder`."""
-    address, log_path = f"127.0.0.1:{port or free_port()}", folder / "daemon.log"
-    command = [BINARY, "serve", "--listen", address, "--data", folder / "data", *map(str, flags)]
-    with log_path.open("ab") as log, subprocess.Popen(command, stdout=log, stderr=log, env=ENVIRONMENT) as process:
-        try:
-            deadline = time.monotonic() + 60
-            while not _answers(f"http://{address}"):
-                assert process.poll() is None and time.monotonic() < deadline, log_path.read_text()
-                time.sleep(0.02)
-            yield RunningDaemon(f"http://{address}", process)
-        finally:
-            process.kill()

@@ -68,7 +68,8 @@ def _submit(given: argparse.Namespace) -> str:
         if sys.stderr.isatty():
             print("\r\033[K", end="", file=sys.stderr, flush=True)
     _save_report(given.report, result.report)
-    return f"{result.report['before']['nodes']} -> {result.report['after']['nodes']} nodes, {result.status}; job {result.job_id}"
+    before, after = (result.report[side]["nodes"] for side in ("before", "after"))
+    return f"{before} -> {after} nodes, {result.status}; job {result.job_id}"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,0 +1,9 @@
+# From a fresh machine to an optimised model, in one command.
+
+MODEL ?= examples/encoder.onnxtxt
+
+.PHONY: demo
+demo: ## install what is missing, build, and optimise the example or MODEL=path through the daemon
+	@tools/packages install $(BUILD_PACKAGES) curl
+	@$(MAKE) all
+	@tools/demo $(BUILD)/graphlathe "$(MODEL)" $(BUILD)/demo

@@ -1,0 +1,112 @@
+"""A command leaves whole outputs or none, and never harms what it reads."""
+
+import os
+import resource
+import signal
+import subprocess
+import tarfile
+import time
+
+import onnx
+import pytest
+from support import models, oracle
+from support.program import BINARY
+
+
+def contents(folder):
+    return {path.name: path.is_file() and path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture
+def split_model(tmp_path):
+    return models.save(models.wasteful(), tmp_path / "model.onnx", data="model.onnx.data")
+
+
+@pytest.mark.parametrize("flags", [[], ["--external-data"]])
+def test_out_may_be_in(graphlathe, split_model, tmp_path, flags):
+    split_model.chmod(0o600)
+    graphlathe("optimize", split_model, split_model, *flags)
+    assert oracle.operators(split_model).total() == 2
+    oracle.assert_equivalent(models.wasteful(), split_model)
+    assert split_model.stat().st_mode & 0o777 == 0o600
+    assert set(contents(tmp_path)) == {"model.onnx", "model.onnx.data"}
+
+
+def test_out_may_be_in_the_folder_that_is_read(graphlathe, split_model, tmp_path):
+    graphlathe("optimize", ".", "lean.onnx")
+    oracle.assert_equivalent(split_model, tmp_path / "lean.onnx")
+
+
+def test_an_archive_leaves_nothing_unpacked(graphlathe, split_model, tmp_path):
+    with tarfile.open(tmp_path / "model.tar.gz", "w:gz") as archive:
+        for name in ("model.onnx", "model.onnx.data"):
+            archive.add(tmp_path / name, f"export/{name}")
+    before = set(contents(tmp_path))
+    graphlathe("optimize", "model.tar.gz", "lean.onnx")
+    assert set(contents(tmp_path)) == before | {"lean.onnx"}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["renamed.onnx", "model.onnx", "--external-data"],
+        ["renamed.onnx", "lean.onnx", "--external-data", "model.onnx.data"],
+        ["renamed.onnx", "lean.onnx", "--external-data", "renamed.onnx"],
+        ["renamed.onnx", "lean.onnx", "--external-data", "lean.onnx"],
+        ["renamed.onnx", "model.onnx.data"],
+        ["renamed.onnx", "lean.onnx", "--report", "renamed.onnx"],
+        ["renamed.onnx", "lean.onnx", "--report", "model.onnx.data"],
+        ["renamed.onnx", "lean.onnx", "--report", "./lean.onnx"],
+    ],
+)
+def test_no_output_replaces_a_file_that_is_needed(graphlathe, split_model, tmp_path, arguments):
+    split_model.rename(tmp_path / "renamed.onnx")
+    before = contents(tmp_path)
+    assert "another" in graphlathe.refuses("optimize", *arguments)
+    assert contents(tmp_path) == before
+
+
+def test_a_link_is_replaced_and_its_target_is_not(graphlathe, split_model, tmp_path):
+    (tmp_path / "link.onnx").symlink_to(split_model)
+    original = split_model.read_bytes()
+    graphlathe("optimize", split_model, "link.onnx")
+    assert split_model.read_bytes() == original
+    assert oracle.operators(tmp_path / "link.onnx").total() == 2
+
+
+def test_a_pipe_is_written_to_and_not_replaced(graphlathe, split_model):
+    done = graphlathe("optimize", split_model, "/dev/fd/1", text=False)
+    oracle.assert_equivalent(split_model, onnx.load_from_string(done.stdout))
+    assert b"verified" in done.stderr
+
+
+def test_a_refusal_keeps_the_earlier_output(graphlathe, split_model, tmp_path):
+    (tmp_path / "lean.onnx").write_text("earlier")
+    before = contents(tmp_path)
+    graphlathe.refuses("optimize", split_model, "lean.onnx", "--outputs", "nowhere")
+    assert contents(tmp_path) == before
+
+
+def test_a_write_that_fails_keeps_the_input(graphlathe, split_model, tmp_path):
+    before = contents(tmp_path)
+
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    done = graphlathe("optimize", split_model, split_model, code=4, preexec_fn=limit_file_size)
+    assert "too large" in done.stderr
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_nothing(tmp_path, ending):
+    model = models.save(models.slow(), tmp_path / "model.onnx")
+    before = contents(tmp_path)
+    command = [BINARY, "optimize", model, model]
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(ending, signal.SIG_DFL)) as process:
+        while not list(tmp_path.glob(".graphlathe-*/model.onnx")):
+            assert process.poll() is None
+            time.sleep(0.005)
+        os.kill(process.pid, ending)
+    assert process.returncode == -ending
+    assert contents(tmp_path) == before
