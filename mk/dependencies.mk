@@ -5,11 +5,15 @@ CURL_PACKAGE := $(if $(shell pkg-config --exists libcurl 2>/dev/null && echo yes
 
 BUILD_PACKAGES := gcc make pkg-config protobuf-c-compiler libprotobuf-c-dev libjansson-dev libdnnl-dev
 BUILD_PACKAGES += libarchive-dev zlib1g-dev libxxhash-dev nettle-dev libseccomp-dev
+BUILD_PACKAGES += libpcre2-dev
+BUILD_PACKAGES += libarchive-dev libxxhash-dev nettle-dev libseccomp-dev
 BUILD_PACKAGES += libmicrohttpd-dev libuv1-dev libsqlite3-dev libpq-dev libyaml-dev $(CURL_PACKAGE)
 
 TEST_PACKAGES := check clang-format clang-tidy python3-venv curl git
 
 TOOL_LIBS := -ljansson -lprotobuf-c -lz -lnettle -lseccomp
+TOOL_LIBS := -ljansson -lprotobuf-c -lnettle -lseccomp
+TOOL_LIBS += -lpcre2-8
 TOOL_LIBS += -lm
 
 DAEMON_LIBS := -lmicrohttpd -luv -ljansson -lyaml -lsqlite3 -lpq -lcurl -lnettle -lm

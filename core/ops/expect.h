@@ -11,6 +11,7 @@
 #define BFLOAT16_SINCE(opset) .more_types = {{opset, ONLY(BFLOAT16)}}
 
 #define MICROSOFT "com.microsoft"
+#define CLASSICAL_ML "ai.onnx.ml"
 
 typedef struct {
     const Dim *at;

@@ -143,6 +143,8 @@ int operand_position(const Node *n, int operand);
 Value *node_operand(Ctx *cx, const Node *n, int operand);
 /* The constant that an attribute gives for the operand, or NULL; TEMP memory. `first` is operand 0's element type. */
 const Tensor *operand_from_attr(Ctx *cx, const Node *n, int operand, DType first);
+/* An attribute's numbers or strings, borrowed; absent for NULL and for other kinds. */
+Tensor attr_as_tensor(const Attr *attr);
 /* The operands' types as inference has them; TEMP memory. */
 Type *operand_types(Ctx *cx, const Node *n);
 

@@ -25,8 +25,11 @@ int operand_position(const Node *n, int operand) {
     return position;
 }
 
-static Tensor attr_as_tensor(const Attr *attr) {
-    switch (attr->kind) {
+Tensor attr_as_tensor(const Attr *attr) {
+    switch (attr ? attr->kind : ATTR_OTHER) {
+    case ATTR_TENSOR: return *attr->tensor;
+    case ATTR_STRING: return (Tensor){KIND_TENSOR, DT_STRING, 0, .data = (void *)&attr->s};
+    case ATTR_STRINGS: return (Tensor){KIND_TENSOR, DT_STRING, 1, {attr->strings.count}, (void *)attr->strings.at};
     case ATTR_INT: return (Tensor){KIND_TENSOR, DT_INT64, 0, .data = (void *)&attr->i};
     case ATTR_FLOAT: return (Tensor){KIND_TENSOR, DT_FLOAT, 0, .data = (void *)&attr->f};
     case ATTR_INTS: return (Tensor){KIND_TENSOR, DT_INT64, 1, {attr->ints.count}, (void *)attr->ints.at};

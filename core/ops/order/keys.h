@@ -15,7 +15,11 @@ static inline uint64_t real_key(double value) {
 }
 
 static inline uint64_t element_key(const Tensor *t, int64_t index) {
-    if (t->dtype == DT_FLOAT) return real_key(((const float *)t->data)[index]);
+    if (t->dtype == DT_FLOAT) {
+        float value;
+        memcpy(&value, (const char *)t->data + index * sizeof value, sizeof value);
+        return real_key(value);
+    }
     if (dtype_is_float(t->dtype)) return real_key(tensor_real(t, index));
     return (uint64_t)tensor_int(t, index) ^ (uint64_t)(t->dtype != DT_UINT64) << 63;
 }

@@ -1,0 +1,189 @@
+/* Matrix products and convolutions of quantised operands. They are summed in double, which holds every such sum
+ * exactly and has a fast kernel. */
+#include "core/ops/delegate.h"
+#include "core/ops/expect.h"
+#include "core/ops/math/matmul.h"
+#include "core/ops/nn/conv.h"
+#include "core/ops/vec.h"
+#include "core/types/convert.h"
+
+enum { NONE = -1 };
+
+/* Where an operator keeps each operand. The first factor is always operand 0. */
+typedef struct {
+    bool convolves;
+    int a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero, bias;
+} Roles;
+
+static const Roles matmul_integer = {false, NONE, 2, 1, NONE, 3, NONE, NONE, NONE};
+static const Roles conv_integer = {true, NONE, 2, 1, NONE, 3, NONE, NONE, NONE};
+static const Roles qlinear_matmul = {false, 1, 2, 3, 4, 5, 6, 7, NONE};
+static const Roles qlinear_conv = {true, 1, 2, 3, 4, 5, 6, 7, 8};
+static const Roles matmul_to_float = {false, 2, 4, 1, 3, 5, NONE, NONE, 6};
+/* Its first factor is float, and is quantised first. */
+static const Roles dynamic_matmul = {false, NONE, NONE, 1, 2, 3, NONE, NONE, 4};
+
+static bool product_shape(Ctx *cx, const Node *n, const Type in[], Type *out) {
+    const Roles *roles = n->op->detail;
+    Type no_bias = type_of_tensor(&(Tensor){0});
+    if (!roles->convolves) return matmul_result_shape(cx, &in[0], &in[roles->b], out);
+    return conv_result_shape(cx, n, &in[0], &in[roles->b], roles->bias == NONE ? &no_bias : &in[roles->bias], out);
+}
+
+static bool integer_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
+    const Roles *roles = n->op->detail;
+    out[0].dtype = roles->b_scale == NONE ? DT_INT32 : in[roles->y_zero == NONE ? roles->b_scale : roles->y_zero].dtype;
+    if (roles->y_zero != NONE &&
+        !(expect_single(cx, &in[roles->y_scale], "y_scale") && expect_single(cx, &in[roles->y_zero], "y_zero_point")))
+        return false;
+    return product_shape(cx, n, in, &out[0]);
+}
+
+static Dim integer_flops(Ctx *cx, const Node *n, const Type in[], const Type out[]) {
+    const Roles *roles = n->op->detail;
+    return roles->convolves ? conv_flop_count(cx, &in[roles->b], &out[0]) : matmul_flop_count(cx, &in[0], &out[0]);
+}
+
+/* Combines `*t` with a scale, a zero point or a bias, if that is present. A list of them runs along the axis that has
+ * `axes_after` others after it. */
+static bool combine(Ctx *cx, const Node *n, const char *op_type, Tensor *t, Tensor parameter, int axes_after) {
+    if (!tensor_present(&parameter)) return true;
+    if (tensor_count(&parameter) == 1) parameter.rank = 0;
+    if (parameter.rank == 1)
+        while (parameter.rank <= axes_after) parameter.dims[parameter.rank++] = 1;
+    Type whole = type_of_tensor(t), part = type_of_tensor(&parameter);
+    if (!type_broadcasts_into(cx, &part, &whole))
+        return fail(cx, E_BAD_MODEL, "a parameter of shape %s does not fit %s", ints_text(cx, tensor_dims(&parameter)),
+                    ints_text(cx, tensor_dims(t)));
+    Tensor cast = {0};
+    bool done = tensor_cast(cx, &parameter, t->dtype, &cast) && DELEGATE(cx, n, op_type, NO_ATTRS, t, *t, cast);
+    tensor_release(&cast);
+    return done;
+}
+
+/* The tensors of one run; the first three are borrowed and the rest are references. */
+typedef struct {
+    Tensor given, given_scale, given_zero;
+    Tensor a, b, sums, scales;
+} Steps;
+
+static Tensor in_role(const Tensor in[], int role) { return role == NONE ? (Tensor){0} : in[role]; }
+
+static bool sum_products(Ctx *cx, const Node *n, const Tensor in[], const Tensor *y, Steps *s) {
+    const Roles *roles = n->op->detail;
+    int rank = s->given.rank;
+    if (!tensor_cast(cx, &s->given, DT_DOUBLE, &s->a) || !tensor_cast(cx, &in[roles->b], DT_DOUBLE, &s->b) ||
+        !combine(cx, n, "Sub", &s->a, s->given_zero, roles->convolves ? rank - 2 : 1) ||
+        !combine(cx, n, "Sub", &s->b, in[roles->b_zero], roles->convolves ? rank - 1 : 0) ||
+        !tensor_alloc(cx, &s->sums, DT_DOUBLE, tensor_dims(y)))
+        return false;
+    if (roles->convolves)
+        return convolve(cx, n, &s->a, &s->b, &(Tensor){0}, &s->sums) &&
+               combine(cx, n, "Add", &s->sums, in_role(in, roles->bias), rank - 2);
+    matmul(&s->a, &s->b, &s->sums);
+    return true;
+}
+
+/* In float, with the scales multiplied together first, as runtimes do: the result is rounded to whole steps, so the
+ * last bit shows. */
+static bool scale_sums(Ctx *cx, const Node *n, const Tensor in[], Steps *s) {
+    const Roles *roles = n->op->detail;
+    int rank = s->given.rank;
+    if (!tensor_alloc(cx, &s->scales, DT_FLOAT, tensor_dims(&s->sums))) return false;
+    vec_fill(vec_whole(&s->scales), 1);
+    return combine(cx, n, "Mul", &s->scales, s->given_scale, roles->convolves ? rank - 2 : 1) &&
+           combine(cx, n, "Mul", &s->scales, in[roles->b_scale], roles->convolves ? rank - 2 : 0) &&
+           combine(cx, n, "Div", &s->scales, in_role(in, roles->y_scale), 0) &&
+           DELEGATE(cx, n, "CastLike", NO_ATTRS, &s->sums, s->sums, s->scales) &&
+           DELEGATE(cx, n, "Mul", NO_ATTRS, &s->sums, s->sums, s->scales);
+}
+
+static bool finish_sums(Ctx *cx, const Node *n, const Tensor in[], Steps *s) {
+    const Roles *roles = n->op->detail;
+    if (roles->b_scale == NONE) return true;
+    if (!scale_sums(cx, n, in, s)) return false;
+    if (roles->y_zero == NONE) return combine(cx, n, "Add", &s->sums, in[roles->bias], 0);
+    Tensor one = {KIND_TENSOR, DT_FLOAT, .data = &(float){1}};
+    return DELEGATE(cx, n, "QuantizeLinear", NO_ATTRS, &s->sums, s->sums, one, in[roles->y_zero]);
+}
+
+static bool run_steps(Ctx *cx, const Node *n, const Tensor in[], Steps s, Tensor *y) {
+    if (sum_products(cx, n, in, y, &s) && finish_sums(cx, n, in, &s))
+        convert(y->data, y->dtype, s.sums.data, s.sums.dtype, tensor_count(y));
+    Tensor *held[] = {&s.a, &s.b, &s.sums, &s.scales};
+    for (int i = 0; i < COUNT_OF(held); i++) tensor_release(held[i]);
+    return ok(cx);
+}
+
+static bool integer_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
+    const Roles *roles = n->op->detail;
+    return run_steps(cx, n, in, (Steps){in[0], in_role(in, roles->a_scale), in[roles->a_zero]}, &out[0]);
+}
+
+static bool dynamic_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
+    Node quantizer = *delegate_node(cx, n, "DynamicQuantizeLinear", NO_ATTRS, 1);
+    quantizer.out = (Value *[]){n->out[0], &(Value){0}, &(Value){0}};
+    quantizer.out_count = 3;
+    Tensor parts[3];
+    bool done =
+        op_run(cx, &quantizer, in, parts) && run_steps(cx, n, in, (Steps){parts[0], parts[1], parts[2]}, &out[0]);
+    for (int i = 0; i < COUNT_OF(parts); i++) tensor_release(&parts[i]);
+    return done;
+}
+
+#define PRODUCT(roles) .shape = integer_shape, .flops = integer_flops, .detail = &roles
+#define QLINEAR_OPERANDS(a, b, quantized)                                                     \
+    {a, quantized}, {a "_scale"}, {a "_zero_point", quantized}, {b, quantized}, {b "_scale"}, \
+        {b "_zero_point", quantized}, {"y_scale"}, {                                          \
+        "y_zero_point", quantized                                                             \
+    }
+
+const OpDef integer_ops[] = {
+    {.name = "MatMulInteger",
+     .since = 10,
+     .types = BYTES,
+     .operands = OPERANDS({"A"}, {"B", BYTES}, {"a_zero_point", 0, OPTIONAL}, {"b_zero_point", BYTES, OPTIONAL}),
+     .eval = integer_eval,
+     PRODUCT(matmul_integer)},
+    {.name = "ConvInteger",
+     .since = 10,
+     .types = BYTES,
+     .operands = OPERANDS({"x"}, {"w", BYTES}, {"x_zero_point", 0, OPTIONAL}, {"w_zero_point", BYTES, OPTIONAL}),
+     .attrs = ATTR_DEFS(CONV_ATTRS),
+     .eval = integer_eval,
+     PRODUCT(conv_integer)},
+    {.name = "QLinearMatMul",
+     .since = 10,
+     .until = 21,
+     .types = ONLY(FLOAT),
+     .operands = OPERANDS(QLINEAR_OPERANDS("a", "b", BYTES)),
+     .eval = integer_eval,
+     PRODUCT(qlinear_matmul)},
+    {.name = "QLinearMatMul",
+     .since = 21,
+     .types = SINGLE_AND_HALVES,
+     .operands = OPERANDS(QLINEAR_OPERANDS("a", "b", BYTES | FLOAT8S)),
+     .eval = integer_eval,
+     PRODUCT(qlinear_matmul)},
+    {.name = "QLinearConv",
+     .since = 10,
+     .types = ONLY(FLOAT),
+     .operands = OPERANDS(QLINEAR_OPERANDS("x", "w", BYTES), {"B", ONLY(INT32), OPTIONAL}),
+     .attrs = ATTR_DEFS(CONV_ATTRS),
+     .eval = integer_eval,
+     PRODUCT(qlinear_conv)},
+    {.name = "MatMulIntegerToFloat",
+     .domain = MICROSOFT,
+     .types = ONLY(FLOAT) | ONLY(FLOAT16),
+     .operands = OPERANDS({"A", BYTES}, {"B", BYTES}, {"a_scale"}, {"b_scale"}, {"a_zero_point", BYTES, OPTIONAL},
+                          {"b_zero_point", BYTES, OPTIONAL}, {"bias", 0, OPTIONAL}),
+     .eval = integer_eval,
+     PRODUCT(matmul_to_float)},
+    {.name = "DynamicQuantizeMatMul",
+     .domain = MICROSOFT,
+     .types = ONLY(FLOAT),
+     .operands = OPERANDS({"A"}, {"B", BYTES}, {"b_scale"}, {"b_zero_point", BYTES, OPTIONAL}, {"bias", 0, OPTIONAL}),
+     .eval = dynamic_eval,
+     PRODUCT(dynamic_matmul)},
+    {0},
+};
