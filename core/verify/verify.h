@@ -35,7 +35,8 @@ typedef struct {
     const char *message; /* a whole sentence, with the numbers */
     const char *trial;
     Names region;        /* the values that either model computes on the way to it from values that agree */
-    NamedTensors inputs; /* the counterexample; none if the region was run alone or the interfaces differ */
+    bool in_original; /* it is the original that differs, from what a sample expects */
+    NamedTensors inputs; /* the counterexample; none if the interfaces differ */
 } Difference;
 
 typedef struct {
@@ -43,7 +44,9 @@ typedef struct {
     uint64_t seed;
     Names trials; /* a description of each that counted */
     VEC(Agreement) outputs, regions;
+    int expected_outputs; /* how many the samples held */
     VEC(NotChecked) not_checked;
+    Names unchecked_values; /* those around the changes that could not be checked, if undoing them would help */
     const char *advice;    /* below STATUS_VERIFIED: a sentence on why, and on what to supply */
     Difference difference; /* with STATUS_MISMATCH */
 } Verdict;

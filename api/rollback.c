@@ -1,0 +1,134 @@
+#include "api/rollback.h"
+
+enum { MOST_RERUNS = 8 };
+
+/* The result is right when the passes stop after `good` rewrites, and differs after `bad`. */
+typedef struct Bisection {
+    int good, bad, probe;
+    VEC(int) suspects; /* the rewrites that touched the region, by their place in the log */
+    RolledBack fault;  /* the last of the `bad` rewrites */
+    int lineage;
+    bool requested;
+} Bisection;
+
+static const char *keep(Ctx *cx, const char *text) { return text ? str_copy(cx, str_of(text)) : NULL; }
+
+static Map set_of(Ctx *cx, Names names) {
+    Map set = {0};
+    EACH(name, names) map_put(cx, &set, *name, *name);
+    return set;
+}
+
+static const char *touched_value(const RewriteRecord *record, const Map *values) {
+    EACH(name, record->values)
+        if (map_get(values, *name)) return *name;
+    return NULL;
+}
+
+void rollback_apply(const Rollback *rollback, Policy *policy) {
+    policy->bans.at = rollback->bans.at;
+    policy->bans.count = policy->bans.capacity = rollback->bans.count;
+    policy->stops_early = rollback->bisection != NULL;
+    policy->most_rewrites = rollback->bisection ? rollback->bisection->probe : 0;
+}
+
+static bool has_failed_before(const Rollback *rollback, const char *rule) {
+    EACH(ban, rollback->bans)
+        if (same(ban->rule, rule)) return true;
+    return false;
+}
+
+static void undo(Ctx *cx, Rollback *rollback, RolledBack fault, int lineage) {
+    PUSH(cx, rollback->undone, fault);
+    PUSH(cx, rollback->bans, {fault.rule, fault.everywhere ? EVERYWHERE : lineage});
+}
+
+static bool blame(Ctx *cx, Rollback *rollback, const Bisection *bisection) {
+    RolledBack fault = bisection->fault;
+    rollback->bisection = NULL;
+    if (!fault.rule) return fail(cx, E_DIFFERS, "the result differs, and no rewrite is the cause. %s", fault.message);
+    if (bisection->requested)
+        return fail(cx, E_DIFFERS, "the conversion that was asked for (%s) changes what the model computes. %s", fault.rule,
+                    fault.message);
+    if (++rollback->reruns > MOST_RERUNS)
+        return fail(cx, E_DIFFERS, "the result still differs after %d rewrites were undone; leave out their rules with "
+                    "`skip`. %s", rollback->undone.count, fault.message);
+    fault.everywhere = has_failed_before(rollback, fault.rule);
+    undo(cx, rollback, fault, bisection->lineage);
+    return true;
+}
+
+/* Takes the first `count` rewrites of this run to be enough for the difference. */
+static void set_bad(Ctx *cx, Bisection *bisection, const PassRun *run, int count, const Difference *difference) {
+    const RewriteRecord *last = count ? &run->log.at[count - 1] : &(RewriteRecord){0};
+    bisection->bad = count;
+    bisection->fault =
+        (RolledBack){keep(cx, last->rule), keep(cx, last->node), keep(cx, difference->value), keep(cx, difference->message)};
+    bisection->lineage = last->lineage;
+    bisection->requested = last->requested;
+}
+
+/* Just after the middle suspect; then just before the last one; and only then halfway. */
+static int next_probe(const Bisection *bisection) {
+    int first = 0, count = 0;
+    bool last_is_suspect = false;
+    EACH(suspect, bisection->suspects) {
+        first += *suspect + 1 <= bisection->good;
+        count += *suspect + 1 > bisection->good && *suspect + 1 < bisection->bad;
+        last_is_suspect |= *suspect + 1 == bisection->bad;
+    }
+    if (count) return bisection->suspects.at[first + count / 2] + 1;
+    return last_is_suspect ? bisection->bad - 1 : (bisection->good + bisection->bad) / 2;
+}
+
+static bool narrow(Ctx *cx, Rollback *rollback, Bisection *bisection) {
+    if (bisection->bad <= bisection->good + 1) return blame(cx, rollback, bisection);
+    bisection->probe = next_probe(bisection);
+    rollback->bisection = bisection;
+    return true;
+}
+
+static bool begin_search(Ctx *cx, Rollback *rollback, const PassRun *run, const Difference *difference) {
+    if (difference->in_original) return fail(cx, E_DIFFERS, "%s", difference->message);
+    Bisection *bisection = NEW(cx, Bisection, 1);
+    Map region = set_of(cx, difference->region);
+    bisection->good = -1;
+    for (int i = 0; i < run->log.count; i++)
+        if (run->log.at[i].requested)
+            bisection->good = i; /* half a conversion is no model, so those go together */
+        else if (touched_value(&run->log.at[i], &region))
+            PUSH(cx, bisection->suspects, i);
+    bool is_plain = bisection->suspects.count == 1 && bisection->good < 0;
+    set_bad(cx, bisection, run, is_plain ? bisection->suspects.at[0] + 1 : run->log.count, difference);
+    return is_plain ? blame(cx, rollback, bisection) : narrow(cx, rollback, bisection);
+}
+
+/* A change that cannot be checked is not made. */
+static bool undo_unchecked(Ctx *cx, Rollback *rollback, const PassRun *run, const Verdict *verdict) {
+    if (!verdict->unchecked_values.count || rollback->reruns >= MOST_RERUNS) return false;
+    Map values = set_of(cx, verdict->unchecked_values);
+    const char *message = format(cx, "It could not be checked: %s.", verdict->not_checked.at[0].why);
+    int before = rollback->bans.count;
+    EACH(record, run->log) {
+        const char *value = touched_value(record, &values);
+        if (value && !record->requested)
+            undo(cx, rollback, (RolledBack){keep(cx, record->rule), keep(cx, record->node), keep(cx, value), message},
+                 record->lineage);
+    }
+    rollback->reruns++;
+    return rollback->bans.count > before;
+}
+
+bool rollback_again(Ctx *cx, Rollback *rollback, const PassRun *run, const Verdict *verdict) {
+    bool differs = verdict && verdict->status == STATUS_MISMATCH;
+    Bisection *bisection = rollback->bisection;
+    if (!bisection)
+        return differs ? begin_search(cx, rollback, run, &verdict->difference)
+                       : verdict && undo_unchecked(cx, rollback, run, verdict);
+    if (differs)
+        set_bad(cx, bisection, run, bisection->probe < run->log.count ? bisection->probe : run->log.count,
+                &verdict->difference);
+    else
+        bisection->good = bisection->probe;
+    return narrow(cx, rollback, bisection);
+}

@@ -1,0 +1,66 @@
+#include "api/verdict_json.h"
+
+#include "api/escape.h"
+
+enum { MOST_REGIONS = 100, MOST_REGION_NAMES = 100 };
+
+static json_t *agreement_json(const Agreement *agreement) {
+    return json_pack("{s:o, s:i, s:o, s:o}", "name", json_of_text(agreement->name), "trials", agreement->trials,
+                     "max_abs_error", json_of_real(agreement->max_abs_error), "max_rel_error",
+                     json_of_real(agreement->max_rel_error));
+}
+
+/* The worst first. */
+static json_t *regions_json(const Verdict *verdict) {
+    const Agreement *worst[MOST_REGIONS + 1];
+    int count = 0;
+    EACH(region, verdict->regions) {
+        int place = count;
+        for (; place > 0 && worst[place - 1]->max_rel_error < region->max_rel_error; place--)
+            worst[place] = worst[place - 1];
+        worst[place] = region;
+        count += count < MOST_REGIONS;
+    }
+    json_t *list = json_array();
+    for (int i = 0; i < count; i++) json_array_append_new(list, agreement_json(worst[i]));
+    return list;
+}
+
+static json_t *difference_json(const Difference *difference) {
+    Names region = {0};
+    const char *names[MOST_REGION_NAMES];
+    region.at = names;
+    EACH(name, difference->region)
+        if (region.count < MOST_REGION_NAMES && !names_have(region, *name)) names[region.count++] = *name;
+    return json_pack("{s:o, s:o, s:o, s:o}", "value", json_of_text(difference->value), "message",
+                     json_of_text(difference->message), "trial", json_of_text(difference->trial), "region",
+                     json_of_names(region));
+}
+
+static json_t *rolled_back_json(const Rollback *rollback) {
+    json_t *list = json_array();
+    if (!rollback) return list;
+    EACH(each, rollback->undone)
+        json_array_append_new(list, json_pack("{s:o, s:o, s:o, s:o, s:b}", "rule", json_of_text(each->rule), "node",
+                                              json_of_text(each->node), "value", json_of_text(each->value), "message",
+                                              json_of_text(each->message), "everywhere", each->everywhere));
+    return list;
+}
+
+json_t *verdict_json(const Verdict *verdict, const Rollback *rollback) {
+    static const Verdict unverified = {STATUS_UNVERIFIED};
+    if (!verdict) verdict = &unverified;
+    json_t *outputs = json_array(), *not_checked = json_array();
+    EACH(output, verdict->outputs) json_array_append_new(outputs, agreement_json(output));
+    EACH(each, verdict->not_checked)
+        json_array_append_new(not_checked,
+                              json_pack("{s:o, s:o}", "what", json_of_text(each->what), "why", json_of_text(each->why)));
+    json_t *object = json_pack(
+        "{s:s, s:i, s:I, s:o, s:o, s:i, s:i, s:o, s:o, s:o}", "status", verify_status_name(verdict->status), "trials",
+        verdict->trials.count, "seed", (json_int_t)verdict->seed, "inputs", json_of_names(verdict->trials), "outputs",
+        outputs, "expected_outputs", verdict->expected_outputs, "regions_checked", verdict->regions.count, "regions",
+        regions_json(verdict), "not_checked", not_checked, "rolled_back", rolled_back_json(rollback));
+    if (verdict->advice) json_object_set_new(object, "advice", json_of_text(verdict->advice));
+    if (verdict->status == STATUS_MISMATCH) json_object_set_new(object, "mismatch", difference_json(&verdict->difference));
+    return object;
+}

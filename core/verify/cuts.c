@@ -1,0 +1,74 @@
+/* The regions behind a cut, and what is recorded of a comparison there. */
+#include "core/verify/verifier.h"
+
+enum { MOST_TRIPS = 200000 }; /* of all loops in a generated trial, whose inputs may never end one */
+
+Judge trial_judge(Verifier *verifier, const Trial *trial) {
+    Judge judge = {runner_new(verifier->cx, verifier->original), verifier->options->rtol, verifier->options->atol};
+    judge.runner.inputs = trial->inputs;
+    judge.runner.seed = trial->seed;
+    judge.runner.boundaries = &verifier->boundaries;
+    judge.runner.trips_left = trial->expected ? INT64_MAX : MOST_TRIPS;
+    return judge;
+}
+
+static bool is_shared_and_there(const void *pairing, const Slot *slot) {
+    return slot->ready && slot_is_shared(pairing, slot);
+}
+
+Region original_region(Verifier *verifier, Slots targets) {
+    return region_behind(verifier->cx, &verifier->original_marks, targets, is_shared_and_there, &verifier->pairing);
+}
+
+static bool has_partner(const void *pairing, const Slot *slot) { return partner_of(pairing, slot); }
+
+Region result_region(Verifier *verifier, Slot *target) {
+    return region_behind(verifier->cx, &verifier->result_marks, (Slots){&target, 1}, has_partner, &verifier->pairing);
+}
+
+static bool is_shared(const void *pairing, const Slot *slot) { return slot_is_shared(pairing, slot); }
+
+static void add_original_names(Verifier *verifier, const Slot *slot, Names *names) {
+    Slot *partner = partner_of(&verifier->pairing, slot);
+    if (!partner) return;
+    Region region =
+        region_behind(verifier->cx, &verifier->original_marks, (Slots){&partner, 1}, is_shared, &verifier->pairing);
+    region_add_names(verifier->cx, &region, names);
+}
+
+Difference *difference_at(Verifier *verifier, const Trial *trial, Slot *slot, const char *problem) {
+    Ctx *cx = verifier->cx;
+    Difference *difference = NEW(cx, Difference, 1);
+    const char *name = slot->value && slot->value->name ? slot->value->name : slot_label(slot);
+    *difference = (Difference){name, format(cx, "'%s' %s.", name, problem), trial->label};
+    Region region = result_region(verifier, slot);
+    region_add_names(cx, &region, &difference->region);
+    add_original_names(verifier, slot, &difference->region);
+    return difference;
+}
+
+void add_change_names(Verifier *verifier, Step *step, Names *names) {
+    region_add_names(verifier->cx, &(Region){.steps = {&step, 1}}, names);
+    EACH(slot, step->writes) add_original_names(verifier, *slot, names);
+}
+
+const char *comparison_text(Ctx *cx, const Comparison *comparison) {
+    const char *text = gap_text(cx, comparison->expected, comparison->got);
+    if (!gap_is_finite(&comparison->gap) || comparison->gap.moved) return text;
+    return format(cx, "%s, where rounding explains %.2g", text, comparison->allowed);
+}
+
+void record_agreement(Verifier *verifier, const Slot *slot, const Comparison *comparison) {
+    Agreement *agreement = &verifier->agreements[slot->id];
+    agreement->max_abs_error = fmax(agreement->max_abs_error, comparison->gap.worst);
+    agreement->max_rel_error = fmax(agreement->max_rel_error, comparison_share(comparison));
+}
+
+/* A value that can only ever be empty has nothing more to show. */
+bool slot_is_informative(const Slot *slot) {
+    if (!slot->ready) return false;
+    if (tensor_is_informative(&slot->tensor) || slot->tensor.kind == KIND_SEQUENCE) return true;
+    for (int axis = 0; slot->value && axis < slot->value->type.rank; axis++)
+        if (dim_is(slot->value->type.dims[axis], 0)) return true;
+    return false;
+}

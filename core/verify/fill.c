@@ -1,0 +1,80 @@
+#include "core/verify/fill.h"
+
+#include "core/ops/simd.h"
+#include "core/types/convert.h"
+
+enum { CHUNK = 1024, STRETCHES = 4 };
+
+/* The sum of three uniform numbers has variance 1 and is bell-shaped enough. */
+VECTORISED static void draw_normal(double *values, int count, uint32_t stream) {
+    SIMD for (int i = 0; i < count; i++) {
+        uint32_t counter = stream + 3 * i;
+        values[i] = (double)noise_signed(counter) + noise_signed(counter + 1) + noise_signed(counter + 2);
+    }
+}
+
+VECTORISED static void draw_uniform(double *values, int count, uint32_t stream) {
+    SIMD for (int i = 0; i < count; i++) values[i] = (double)(int32_t)(noise_bits(stream + i) >> 1) * 0x1p-31;
+}
+
+static void draw_stretches(double *values, int count, const Tensor *t, int64_t first, uint32_t stream) {
+    int64_t length = t->rank ? t->dims[t->rank - 1] : 1;
+    for (int i = 0; i < count;) {
+        uint32_t cell = stream;
+        int64_t rest = first + i, column = rest % length;
+        for (int axis = t->rank - 1; axis >= 0; rest /= t->dims[axis--])
+            cell = noise_bits(cell + (uint32_t)(rest % t->dims[axis] * STRETCHES / t->dims[axis]));
+        int64_t end = ((column * STRETCHES / length + 1) * length + STRETCHES - 1) / STRETCHES;
+        for (double value = cell & 1 ? 2 * noise_signed(cell) : 0; column < end && i < count; column++) values[i++] = value;
+    }
+}
+
+static void draw_padded(double *values, int count, const Tensor *t, int64_t first, uint32_t stream) {
+    int64_t length = t->rank ? t->dims[t->rank - 1] : 1;
+    for (int i = 0; i < count; i++) {
+        int64_t row = (first + i) / length, padding = length < 2 ? 0 : 1 + noise_bits(stream + row) % (length / 2);
+        values[i] = (first + i) % length < length - padding;
+    }
+}
+
+static void draw(double *values, int count, const Tensor *t, int64_t first, Spread spread, uint32_t stream) {
+    switch (spread) {
+    case SPREAD_NORMAL: draw_normal(values, count, stream + 3 * first); break;
+    case SPREAD_STRETCHES: draw_stretches(values, count, t, first, stream); break;
+    case SPREAD_PADDED: draw_padded(values, count, t, first, stream); break;
+    default: draw_uniform(values, count, stream + first);
+    }
+}
+
+static void fill_numbers(Tensor *t, const Filling *filling, Random *random) {
+    DType dtype = t->dtype == DT_COMPLEX64 ? DT_FLOAT : t->dtype == DT_COMPLEX128 ? DT_DOUBLE : t->dtype;
+    bool binary = !dtype_is_float(dtype) && filling->spread == SPREAD_NORMAL && !filling->scale;
+    Spread spread = binary ? SPREAD_WHOLE : filling->spread;
+    double scale = binary ? 2 : filling->scale ? filling->scale : 1, values[CHUNK];
+    uint32_t stream = (uint32_t)random_bits(random);
+    for (int64_t done = 0, count = (int64_t)(tensor_bytes(t) / dtype_size(dtype)); done < count; done += CHUNK) {
+        int taken = (int)(count - done < CHUNK ? count - done : CHUNK);
+        draw(values, taken, t, done, spread, stream);
+        SIMD for (int i = 0; i < taken; i++) values[i] = values[i] * scale + filling->offset;
+        for (int i = 0; spread == SPREAD_WHOLE && i < taken; i++) values[i] = floor(values[i]);
+        for (int i = 0; filling->landmarks.count && i < taken; i++)
+            if (random_uniform(random) < filling->landmark_share)
+                values[i] = filling->landmarks.at[random_below(random, filling->landmarks.count)];
+        convert((char *)t->data + done * dtype_size(dtype), dtype, values, DT_DOUBLE, taken);
+    }
+}
+
+static void fill_strings(Tensor *t, Random *random) {
+    static const char *const words[] = {"a", "the", "Graph", "lathe", "turns wood", "7", "-1.5", "na\u00efve", ""};
+    for (int64_t i = tensor_count(t) - 1; i >= 0; i--)
+        ((Str *)t->data)[i] = str_of(words[random_below(random, COUNT_OF(words))]);
+}
+
+bool fill_tensor(Ctx *cx, Tensor *t, DType dtype, Ints dims, const Filling *filling, Random *random) {
+    if (!tensor_alloc(cx, t, dtype, dims)) return false;
+    if (dtype == DT_STRING)
+        fill_strings(t, random);
+    else
+        fill_numbers(t, filling, random);
+    return true;
+}

@@ -1,0 +1,38 @@
+/* Tensors of generated values. */
+#pragma once
+
+#include "core/base/random.h"
+#include "core/types/tensor.h"
+
+typedef enum {
+    SPREAD_NORMAL,
+    SPREAD_UNIFORM,   /* from 0 up to `scale` */
+    SPREAD_STRETCHES, /* four constant stretches along each axis, half of them zero */
+    SPREAD_PADDED,    /* ones, with zeros at the end of each row */
+    SPREAD_WHOLE,     /* whole numbers from 0 up to `scale`, exclusive */
+} Spread;
+
+typedef struct {
+    const double *at;
+    int count;
+} Reals;
+
+/* Zero-initialised is N(0, 1) for floats, and 0 or 1 for integers. */
+typedef struct {
+    Spread spread;
+    double scale, offset; /* a scale of 0 stands for 1 */
+    Reals landmarks;      /* values that take the place of a share of the elements */
+    double landmark_share;
+} Filling;
+
+bool fill_tensor(Ctx *cx, Tensor *t, DType dtype, Ints dims, const Filling *filling, Random *random);
+
+/* Random bits that depend on the counter alone, so that a loop over them can be vectorised. */
+static inline uint32_t noise_bits(uint32_t counter) {
+    counter = (counter ^ counter >> 16) * 0x7FEB352DU;
+    counter = (counter ^ counter >> 15) * 0x846CA68BU;
+    return counter ^ counter >> 16;
+}
+
+/* From -1 to 1. */
+static inline float noise_signed(uint32_t counter) { return (float)(int32_t)noise_bits(counter) * 0x1p-31F; }

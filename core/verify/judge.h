@@ -1,0 +1,30 @@
+/* Whether a difference is rounding. No fixed multiple of a value's size tells right rewrites from faults, so the
+ * tolerance is measured: it follows how far the original itself moves under jitter. */
+#pragma once
+
+#include "core/verify/gap.h"
+#include "core/verify/region.h"
+
+typedef struct {
+    const Tensor *expected, *got;
+    double slack; /* a further share of the largest element that is allowed */
+
+    Truth agrees; /* UNSURE where the original is too unstable on these inputs to tell */
+    Gap gap;
+    double ceiling, allowed;
+    bool is_close; /* within rounding of the largest element, with no need to measure */
+} Comparison;
+
+typedef struct {
+    Runner runner; /* as the original runs in this trial */
+    double rtol, atol;
+} Judge;
+
+/* Measures the gap, and returns `is_close`. If so, it agrees. */
+bool compare_at_sight(const Judge *judge, Comparison *comparison);
+/* Settles those that are not close. There is one comparison for each of the region's targets. */
+bool compare_under_jitter(const Judge *judge, const Region *region, Comparison comparisons[]);
+
+static inline double comparison_share(const Comparison *c) {
+    return c->gap.worst > 0 ? c->gap.worst / (c->gap.largest > 0 ? c->gap.largest : c->gap.worst) : 0;
+}

@@ -1,0 +1,218 @@
+#include "core/verify/pairing.h"
+
+/* A step with its operands in the original's terms. */
+typedef struct {
+    const Step *step;
+    const Block *block;
+    Slot **operands;
+} StepKey;
+
+typedef struct {
+    Ctx *cx;
+    Pairing *pairing;
+    Map by_path, by_name; /* the original's slots */
+    Map by_work;          /* the first of its steps with each StepKey */
+    Step **next_alike;    /* by its Step.id: the next with that key */
+    bool *claimed;        /* by its Step.id: a unique step has found its twin */
+    int *slot_wanted, *step_wanted; /* by its ids: one more than the index of the last cut whose region has it */
+} Matcher;
+
+static const char AMBIGUOUS;
+
+bool pairing_begin(Ctx *cx, const Model *original, const Model *result, Pairing *pairing) {
+    if (!program_of_graph(cx, original->graph, &pairing->original) ||
+        !program_of_graph(cx, result->graph, &pairing->result))
+        return false;
+    Slots slots = pairing->original.slots;
+    pairing->partners = NEW(cx, Slot *, pairing->result.slots.count);
+    pairing->steps = NEW(cx, StepPair, pairing->result.step_count);
+    pairing->alike = COPY(cx, slots.at, slots.count);
+    pairing->shared = NEW(cx, bool, slots.count);
+    return true;
+}
+
+void pair_slots(Pairing *pairing, const Slot *of_result, Slot *of_original) {
+    pairing->partners[of_result->id] = of_original;
+    pairing->shared[pairing->alike[of_original->id]->id] = true;
+}
+
+static bool keys_equal(const void *a, const void *b) {
+    const StepKey *one = a, *other = b;
+    return one->block == other->block && steps_alike(one->step, other->step) &&
+           memcmp(one->operands, other->operands, one->step->operands * sizeof(Slot *)) == 0;
+}
+
+static uint64_t key_hash(const StepKey *key) {
+    return hash_mix(step_operator_hash(key->step), hash_bytes(key->operands, key->step->operands * sizeof(Slot *)));
+}
+
+static void index_name(Ctx *cx, Map *map, const char *name, Slot *slot) {
+    if (!name) return;
+    void **entry = map_slot(cx, map, name);
+    *entry = *entry ? (void *)&AMBIGUOUS : slot;
+}
+
+static void index_step(Matcher *matcher, const Block *block, Step *step) {
+    Ctx *cx = matcher->cx;
+    EACH(slot, step->writes) {
+        index_name(cx, &matcher->by_path, (*slot)->path, *slot);
+        if ((*slot)->name != (*slot)->path) index_name(cx, &matcher->by_name, (*slot)->name, *slot);
+    }
+    if (step->folded || step->kind == STEP_COPY) return;
+    StepKey *key = NEW(cx, StepKey, 1);
+    *key = (StepKey){step, block, NEW(cx, Slot *, step->operands)};
+    for (int i = 0; i < step->operands; i++)
+        if (step->reads.at[i]) key->operands[i] = matcher->pairing->alike[step->reads.at[i]->id];
+    void **first = map_slot_hashed(cx, &matcher->by_work, key, key_hash(key), keys_equal);
+    matcher->next_alike[step->id] = *first;
+    *first = step;
+}
+
+static Slot *look_up(const Map *map, const char *name) {
+    void *found = name ? map_get(map, name) : NULL;
+    return found == &AMBIGUOUS ? NULL : found;
+}
+
+/* Sibling subgraphs may use one name, so the path decides first. A name that is used once holds wherever the value has
+ * moved, such as out of a branch that was inlined. */
+static Slot *namesake(const Matcher *matcher, const Block *block, const Slot *slot) {
+    Slot *found = partner_of(matcher->pairing, slot);
+    if (!found) found = look_up(&matcher->by_path, slot->path);
+    if (!found) found = look_up(&matcher->by_name, slot->name);
+    if (!found) found = look_up(&matcher->by_path, slot->name);
+    return found && found->block == block && (found->ready || !found->constant) ? found : NULL;
+}
+
+static bool reads_partners(const Pairing *pairing, const Step *step, const Step *twin) {
+    for (int i = 0; i < step->operands; i++) {
+        const Slot *own = step->reads.at[i], *partner = own ? partner_of(pairing, own) : NULL;
+        if (own && (!partner || pairing->alike[partner->id] != pairing->alike[twin->reads.at[i]->id])) return false;
+    }
+    return true;
+}
+
+/* The step that makes a value of the same name with the same operator. */
+static Step *twin_by_name(const Matcher *matcher, const Block *block, const Step *step) {
+    for (int i = 0; i < step->writes.count; i++) {
+        const Slot *found = namesake(matcher, block, step->writes.at[i]);
+        Step *twin = found ? found->producer : NULL;
+        if (twin && !twin->folded && !matcher->claimed[twin->id] && steps_alike(twin, step) &&
+            twin->writes.at[i] == found)
+            return twin;
+    }
+    return NULL;
+}
+
+/* The first step that does the same work on the partners of its inputs. */
+static Step *twin_by_work(Matcher *matcher, const Block *block, const Step *step) {
+    if (step->kind == STEP_COPY) return NULL;
+    StepKey key = {step, block, NEW(matcher->cx, Slot *, step->operands)};
+    for (int i = 0; i < step->operands; i++) {
+        if (!step->reads.at[i]) continue;
+        const Slot *partner = partner_of(matcher->pairing, step->reads.at[i]);
+        if (!partner) return NULL;
+        key.operands[i] = matcher->pairing->alike[partner->id];
+    }
+    uint64_t hash = key_hash(&key);
+    if (!map_get_hashed(&matcher->by_work, &key, hash, keys_equal)) return NULL;
+    Step **first = (Step **)map_slot_hashed(matcher->cx, &matcher->by_work, &key, hash, keys_equal);
+    while (*first && matcher->claimed[(*first)->id]) *first = matcher->next_alike[(*first)->id];
+    return *first;
+}
+
+static void pair_block(Matcher *matcher, Block *of_result, Block *of_original);
+
+static void pair_bodies(Matcher *matcher, Block *of_result, Block *of_original) {
+    for (int i = 0; i < of_result->inputs.count; i++)
+        pair_slots(matcher->pairing, of_result->inputs.at[i], of_original->inputs.at[i]);
+    for (int i = 0; i < of_result->outputs.count; i++)
+        pair_slots(matcher->pairing, of_result->outputs.at[i], of_original->outputs.at[i]);
+    pair_block(matcher, of_result, of_original);
+}
+
+static void pair_step(Matcher *matcher, const Block *block, Step *step) {
+    Pairing *pairing = matcher->pairing;
+    StepPair *pair = pair_of(pairing, step);
+    Step *twin = twin_by_name(matcher, block, step);
+    pair->unchanged = twin && reads_partners(pairing, step, twin);
+    Step *exact = pair->unchanged || (twin && step->body) ? NULL : twin_by_work(matcher, block, step);
+    if (exact) twin = exact, pair->unchanged = true;
+    pair->twin = twin;
+    for (int i = 0; i < step->writes.count && step->kind != STEP_BRANCH; i++) {
+        Slot *partner = pair->unchanged ? twin->writes.at[i] : namesake(matcher, block, step->writes.at[i]);
+        if (partner) pair_slots(pairing, step->writes.at[i], partner);
+    }
+    if (!twin) return;
+    matcher->claimed[twin->id] = step->body || step_is_unique(step);
+    if (step_is_unique(step)) step->node = twin->node; /* a random operator's stream goes by the name of its output */
+    if (!step->body) return;
+    pair->unchanged = false; /* it may yet have to run alone */
+    pair_bodies(matcher, step->body, twin->body);
+}
+
+static void hold(Matcher *matcher, const Block *block, StepPair *pair, Slot *slot) {
+    if (!slot || slot->block != block || slot->constant) return;
+    PUSH(matcher->cx, pair->holds, slot);
+    slot->readers++;
+    if (slot->producer && slot->producer->index >= pair->needs) pair->needs = slot->producer->index + 1;
+}
+
+static void raise_to(int *number, int least) { *number = *number > least ? *number : least; }
+
+static void hold_for_step(Matcher *matcher, const Block *block, const Step *step) {
+    StepPair *pair = pair_of(matcher->pairing, step);
+    if (pair->twin && step->kind != STEP_BRANCH) {
+        EACH(slot, pair->twin->reads) hold(matcher, block, pair, *slot);
+        EACH(slot, pair->twin->writes) hold(matcher, block, pair, *slot);
+    }
+    for (int i = 0; i < step->writes.count && !pair->unchanged; i++) {
+        Slot *partner = partner_of(matcher->pairing, step->writes.at[i]);
+        if (!partner) continue;
+        hold(matcher, block, pair, partner);
+        if (partner->producer) raise_to(&matcher->step_wanted[partner->producer->id], step->index + 1);
+    }
+}
+
+/* A cut that is not within rounding at first sight has its region run again, so the shared values that the region
+ * starts from are kept until then. */
+static void hold_region_inputs(Matcher *matcher, const Block *of_result, const Block *of_original) {
+    for (int i = of_original->steps.count - 1; i >= 0; i--) {
+        const Step *step = of_original->steps.at[i];
+        int *wanted = &matcher->step_wanted[step->id];
+        EACH(slot, step->writes) {
+            int until = matcher->slot_wanted[(*slot)->id];
+            if (!slot_is_shared(matcher->pairing, *slot))
+                raise_to(wanted, until);
+            else if (until)
+                hold(matcher, of_original, pair_of(matcher->pairing, of_result->steps.at[until - 1]), *slot);
+        }
+        EACH(slot, step->reads)
+            if (*slot && (*slot)->block == of_original) raise_to(&matcher->slot_wanted[(*slot)->id], *wanted);
+    }
+    EACH(slot, of_original->inputs) (*slot)->readers++;
+}
+
+static void pair_block(Matcher *matcher, Block *of_result, Block *of_original) {
+    EACH(step, of_result->steps)
+        if (!(*step)->folded) pair_step(matcher, of_original, *step);
+    EACH(step, of_result->steps)
+        if (!(*step)->folded) hold_for_step(matcher, of_original, *step);
+    hold_region_inputs(matcher, of_result, of_original);
+}
+
+bool pairing_finish(Ctx *cx, Pairing *pairing) {
+    if (!pair_constants(cx, pairing)) return false;
+    const Program *original = &pairing->original;
+    Matcher matcher = {
+        cx,
+        pairing,
+        .next_alike = NEW(cx, Step *, original->step_count),
+        .claimed = NEW(cx, bool, original->step_count),
+        .slot_wanted = NEW(cx, int, original->slots.count),
+        .step_wanted = NEW(cx, int, original->step_count),
+    };
+    EACH(block, original->blocks)
+        for (int i = (*block)->steps.count - 1; i >= 0; i--) index_step(&matcher, *block, (*block)->steps.at[i]);
+    pair_block(&matcher, pairing->result.main, original->main);
+    return true;
+}

@@ -1,0 +1,109 @@
+#include "core/verify/region.h"
+
+#include <stdlib.h>
+
+RegionMarks region_marks(Ctx *cx, const Program *program) {
+    return (RegionMarks){0, NEW(cx, int, program->slots.count), NEW(cx, int, program->step_count)};
+}
+
+static bool first_visit(const RegionMarks *marks, int *mark) {
+    bool first = *mark != marks->search;
+    *mark = marks->search;
+    return first;
+}
+
+static void add_producer(Ctx *cx, RegionMarks *marks, Region *region, const Slot *slot) {
+    if (first_visit(marks, &marks->steps[slot->producer->id])) PUSH(cx, region->steps, slot->producer);
+}
+
+static int by_index(const void *a, const void *b) { return (*(Step *const *)a)->index - (*(Step *const *)b)->index; }
+
+Region region_behind(Ctx *cx, RegionMarks *marks, Slots targets, SlotTest *is_given, const void *context) {
+    Region region = {targets.at[0]->block, {COPY(cx, targets.at, targets.count), targets.count}};
+    marks->search++;
+    EACH(target, targets) {
+        if (!(*target)->producer) continue;
+        add_producer(cx, marks, &region, *target);
+        for (Slot *token = (*target)->producer->guard; token; token = token->producer->guard)
+            if (first_visit(marks, &marks->slots[token->id])) PUSH(cx, region.inputs, token);
+    }
+    for (int i = 0; i < region.steps.count; i++) {
+        Slots reads = region.steps.at[i]->reads;
+        EACH(each, reads) {
+            Slot *slot = *each;
+            if (!slot || !first_visit(marks, &marks->slots[slot->id])) continue;
+            if (slot->producer && slot->block == region.block && !is_given(context, slot))
+                add_producer(cx, marks, &region, slot);
+            else if (!slot->constant)
+                PUSH(cx, region.inputs, slot);
+        }
+    }
+    int kept = 0; /* a step that is there for one of its results makes the others too */
+    EACH(slot, region.inputs)
+        if (!(*slot)->producer || marks->steps[(*slot)->producer->id] != marks->search) region.inputs.at[kept++] = *slot;
+    region.inputs.count = kept;
+    if (region.steps.count) qsort(region.steps.at, region.steps.count, sizeof(Step *), by_index);
+    return region;
+}
+
+typedef struct {
+    Slot *slot, was;
+} SetAside;
+
+static SetAside *set_aside(SetAside *next, Slots slots) {
+    EACH(each, slots) {
+        Slot *slot = *each;
+        *next++ = (SetAside){slot, *slot};
+        slot->tensor = (Tensor){0};
+        slot->ready = slot->constant = false;
+        slot->readers = 0;
+    }
+    return next;
+}
+
+static void count_readers(Slots slots, const Block *block) {
+    EACH(slot, slots)
+        if (*slot && !(*slot)->constant && (*slot)->block == block) (*slot)->readers++;
+}
+
+bool region_run(Runner *runner, const Region *region, Tensor results[]) {
+    Ctx *cx = runner->machine.cx;
+    Arena mark = temp_mark(cx);
+    int count = region->inputs.count;
+    EACH(step, region->steps) count += (*step)->writes.count;
+    SetAside *saved = TEMP(cx, SetAside, count), *next = set_aside(saved, region->inputs);
+    EACH(step, region->steps) next = set_aside(next, (*step)->writes);
+    EACH(step, region->steps) count_readers((*step)->reads, region->block);
+    count_readers(region->targets, region->block);
+    for (int i = 0; i < region->inputs.count && ok(cx); i++) {
+        bool is_token = !saved[i].was.value && saved[i].was.producer;
+        if (!saved[i].was.ready && !is_token) continue;
+        slot_fill(saved[i].slot, tensor_share(&saved[i].was.tensor));
+        if (runner->jitter) jitter_tensor(runner, &saved[i].slot->tensor);
+    }
+    EACH(step, region->steps)
+        if (ok(cx) && step_run(&runner->machine, *step)) step_finish(region->block, *step);
+    for (int i = 0; i < region->targets.count; i++)
+        results[i] = ok(cx) ? tensor_share(&region->targets.at[i]->tensor) : (Tensor){0};
+    while (next-- > saved) {
+        slot_clear(next->slot);
+        *next->slot = next->was;
+    }
+    temp_release(cx, mark);
+    return ok(cx);
+}
+
+static void add_name(Ctx *cx, const Slot *slot, Names *names) {
+    if (slot->value && slot->value->name && *slot->value->name) PUSH(cx, *names, slot->value->name);
+}
+
+static void add_step_names(Ctx *cx, Steps steps, Names *names) {
+    EACH(step, steps) {
+        EACH(slot, (*step)->reads)
+            if (*slot && (*slot)->constant) add_name(cx, *slot, names);
+        EACH(slot, (*step)->writes) add_name(cx, *slot, names);
+        if ((*step)->body) add_step_names(cx, (*step)->body->steps, names);
+    }
+}
+
+void region_add_names(Ctx *cx, const Region *region, Names *names) { add_step_names(cx, region->steps, names); }

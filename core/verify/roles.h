@@ -1,0 +1,19 @@
+/* What the readers of an input say about the values that it should take. */
+#pragma once
+
+#include "core/interp/program.h"
+
+typedef VEC(double) Numbers;
+
+typedef struct {
+    int64_t table_size; /* of the smallest table that it indexes, or 0 */
+    Numbers landmarks;  /* constants that it is compared with, and their neighbours */
+    bool is_mask, is_length;
+    bool steers_sizes; /* a few floats, such as a speed, from which the sizes of tensors follow */
+    Numbers settings;  /* for a single boolean or integer: each value that may lead another way */
+} Role;
+
+/* One for each input of the graph, whose program this is. */
+Role *input_roles(Ctx *cx, const Graph *g, const Program *program);
+/* Whether the program looks for NaN or infinity. */
+bool program_tests_finiteness(const Program *program);

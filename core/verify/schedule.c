@@ -1,0 +1,251 @@
+/* Which generated trials to run. For each setting of the inputs that act as switches, find sizes that the original
+ * accepts; then, if the setting leads somewhere new, try every style of values there, and sizes of 1 and 0. */
+#include "core/verify/verifier.h"
+
+enum { MOST_SETTINGS = 12, LONG_SEQUENCE = 131, THOROUGH_ROUNDS = 4, SUSPICIOUS_ROUNDS = 8, MOST_EMPTIED = 4 };
+
+typedef struct {
+    Verifier *verifier;
+    Recipe base; /* the original accepts it */
+    SizeSearch *search;
+} Schedule;
+
+static Sizes copy_of_sizes(const Schedule *schedule) {
+    return COPY(schedule->verifier->cx, schedule->base.sizes, schedule->base.shapes->symbols.count);
+}
+
+static bool are_base_sizes(const Schedule *schedule, const int64_t *sizes) {
+    int count = schedule->base.shapes->symbols.count;
+    return ints_equal((Ints){sizes, count}, (Ints){schedule->base.sizes, count});
+}
+
+static Sizes with_batch(const Schedule *schedule, int64_t batch) {
+    Sizes sizes = copy_of_sizes(schedule);
+    for (int i = 0; i < schedule->base.shapes->symbols.count; i++) {
+        const Symbol *symbol = &schedule->base.shapes->symbols.at[i];
+        if (symbol->is_batch && symbol->pinned < 0 && (sizes[i] == 1 || batch == 0)) sizes[i] = batch;
+    }
+    return sizes;
+}
+
+static bool has_integer_input(const Graph *g) {
+    EACH(input, g->inputs)
+        if (!(*input)->weight && dtype_is_integer((*input)->type.dtype)) return true;
+    return false;
+}
+
+static bool attempt(Schedule *schedule, Recipe recipe, Trial trial) {
+    return !verifier_is_done(schedule->verifier) && trial_of_recipe(schedule->verifier, &recipe, trial);
+}
+
+/* If the original refuses it, the style is tried with less that is unusual. */
+static void try_style(Schedule *schedule, Style style, const int64_t *sizes) {
+    Recipe recipe = schedule->base;
+    recipe.style = style;
+    recipe.sizes = sizes;
+    if (attempt(schedule, recipe, (Trial){0})) return;
+    if (!recipe.gentle_integers && has_integer_input(recipe.shapes->graph)) {
+        recipe.gentle_integers = true;
+        if (attempt(schedule, recipe, (Trial){0})) return;
+    }
+    if (!are_base_sizes(schedule, sizes)) try_style(schedule, style, schedule->base.sizes);
+}
+
+static void try_sizes(Schedule *schedule, const int64_t *sizes, Trial trial) {
+    Recipe recipe = schedule->base;
+    recipe.sizes = sizes;
+    if (!are_base_sizes(schedule, sizes)) attempt(schedule, recipe, trial);
+}
+
+static int first_length(const OpenShapes *shapes) {
+    for (int i = 0; i < shapes->symbols.count; i++)
+        if (symbol_is_length(&shapes->symbols.at[i])) return i;
+    return -1;
+}
+
+/* A sequence long enough for distant positions to matter; or, where windows slide, sizes of the other parity. */
+static const int64_t *other_sizes(Schedule *schedule) {
+    const OpenShapes *shapes = schedule->base.shapes;
+    int first = first_length(shapes);
+    if (first < 0) return schedule->base.sizes;
+    Sizes sizes = copy_of_sizes(schedule);
+    bool are_ids = false;
+    for (int i = 0; i < shapes->graph->inputs.count; i++) are_ids |= schedule->base.roles[i].table_size > 0;
+    if (sizes[first] < LONG_SEQUENCE && !size_search_has_windows(schedule->search))
+        sizes[first] = LONG_SEQUENCE;
+    else
+        for (int i = first; i < shapes->symbols.count; i++)
+            if (symbol_is_length(&shapes->symbols.at[i])) sizes[i] += are_ids ? 2 * sizes[i] + 1 : i == first ? 5 : 1;
+    return sizes_repair(schedule->search, sizes, first) ? sizes : schedule->base.sizes;
+}
+
+static void try_styles(Schedule *schedule) {
+    const int64_t *usual = schedule->base.sizes;
+    try_style(schedule, STYLE_UNIFORM, with_batch(schedule, 2));
+    try_style(schedule, STYLE_LARGE, usual);
+    try_style(schedule, STYLE_SMALL, with_batch(schedule, 3));
+    try_style(schedule, STYLE_STRETCHES, usual);
+    try_style(schedule, STYLE_NORMAL, other_sizes(schedule));
+    try_style(schedule, STYLE_LARGE_UNIFORM, usual);
+    try_style(schedule, STYLE_NEGATIVE, usual);
+}
+
+static void try_ones_and_zeros(Schedule *schedule) {
+    const OpenShapes *shapes = schedule->base.shapes;
+    Sizes ones = copy_of_sizes(schedule);
+    for (int i = 0; i < shapes->symbols.count; i++)
+        if (shapes->symbols.at[i].pinned < 0) ones[i] = 1;
+    try_sizes(schedule, ones, (Trial){0});
+    try_sizes(schedule, with_batch(schedule, 0), (Trial){.is_empty = true});
+    int lengths = 0;
+    EACH(symbol, shapes->symbols) lengths += symbol_is_length(symbol);
+    for (int i = 0, tried = 0; i < shapes->symbols.count && tried < MOST_EMPTIED; i++) {
+        if (!symbol_is_length(&shapes->symbols.at[i])) continue;
+        for (int size = lengths > 1; size >= 0; size--) {
+            Sizes sizes = copy_of_sizes(schedule);
+            sizes[i] = size;
+            if (lengths == 1 || sizes_relate(schedule->search, sizes, i))
+                try_sizes(schedule, sizes, (Trial){.is_empty = size == 0});
+        }
+        tried++;
+    }
+}
+
+/* Dimensions without a common name need not be equal, even if they usually are. */
+static void try_uneven_batches(Schedule *schedule) {
+    const OpenShapes *shapes = schedule->base.shapes;
+    Sizes many = with_batch(schedule, 3);
+    for (int i = 0, tried = 0; i < shapes->symbols.count && tried < 2; i++) {
+        if (many[i] == schedule->base.sizes[i]) continue;
+        Sizes sizes = COPY(schedule->verifier->cx, many, shapes->symbols.count);
+        sizes[i] = 1;
+        try_sizes(schedule, sizes, (Trial){0});
+        tried++;
+    }
+}
+
+static void try_special_inputs(Schedule *schedule) {
+    Verifier *verifier = schedule->verifier;
+    Values inputs = verifier->original->graph->inputs;
+    bool floats = false, optionals = false, overridable[OVERRIDE_ALL + 1] = {false};
+    for (int i = 0; i < inputs.count; i++) {
+        const Value *input = inputs.at[i];
+        optionals |= input->type.optional;
+        floats |= !input->weight && dtype_is_float(input->type.dtype);
+        if (input->weight && verifier->interface.overridable[i])
+            overridable[dtype_is_float(input->weight->dtype) ? OVERRIDE_FLOATS : OVERRIDE_ALL] = true;
+    }
+    Recipe recipe = schedule->base;
+    for (recipe.overrides = OVERRIDE_FLOATS; recipe.overrides <= OVERRIDE_ALL; recipe.overrides++)
+        if (overridable[recipe.overrides]) attempt(schedule, recipe, (Trial){0});
+    recipe = schedule->base;
+    recipe.empty_optionals = true;
+    if (optionals) attempt(schedule, recipe, (Trial){0});
+    if (floats && program_tests_finiteness(&verifier->pairing.original)) try_style(schedule, STYLE_NOT_FINITE, recipe.sizes);
+}
+
+static bool accepts(Schedule *schedule, const int64_t *sizes) {
+    Recipe *base = &schedule->base;
+    base->sizes = sizes;
+    base->style = STYLE_NORMAL;
+    base->gentle_integers = false;
+    if (attempt(schedule, *base, (Trial){.runs_freely = true})) return true;
+    base->style = STYLE_GENTLE;
+    base->gentle_integers = true;
+    return attempt(schedule, *base, (Trial){.runs_freely = true});
+}
+
+/* The sizes of the user's first sample, or NULL. */
+static Sizes sample_sizes(const Schedule *schedule) {
+    const VerifyOptions *options = schedule->verifier->options;
+    const OpenShapes *shapes = schedule->base.shapes;
+    if (!options->samples.count) return NULL;
+    Sizes sizes = NEW(schedule->verifier->cx, int64_t, shapes->symbols.count);
+    for (int i = 0; i < shapes->graph->inputs.count; i++) {
+        const Tensor *t = tensor_named(options->samples.at[0], shapes->graph->inputs.at[i]->name);
+        for (int axis = 0; t && t->rank == shapes->inputs[i].rank && axis < t->rank; axis++)
+            if (shapes->inputs[i].symbols[axis] >= 0) sizes[shapes->inputs[i].symbols[axis]] = t->dims[axis];
+    }
+    for (int i = 0; i < shapes->symbols.count; i++)
+        if (shapes->symbols.at[i].pinned >= 0) sizes[i] = shapes->symbols.at[i].pinned;
+    return sizes;
+}
+
+static bool find_sizes(Schedule *schedule) {
+    enum { REFUSALS_BEFORE_SAMPLE = 2 };
+    schedule->search = size_search_new(schedule->verifier->cx, schedule->base.shapes, schedule->base.settings);
+    Sizes from_sample = sample_sizes(schedule);
+    for (int refusals = 0; !verifier_is_done(schedule->verifier); refusals++) {
+        Sizes sizes = from_sample && refusals == REFUSALS_BEFORE_SAMPLE ? NULL : size_search_next(schedule->search);
+        if (!sizes) sizes = from_sample, from_sample = NULL;
+        if (!sizes) break;
+        if (accepts(schedule, sizes)) return true;
+    }
+    if (!schedule->verifier->rejection) schedule->verifier->rejection = size_search_objection(schedule->search);
+    return false;
+}
+
+static int count_settings(const Role roles[], int count) {
+    int64_t product = 1;
+    for (int i = 0; i < count && product <= MOST_SETTINGS; i++)
+        if (roles[i].settings.count) product *= roles[i].settings.count;
+    return product > MOST_SETTINGS ? MOST_SETTINGS + 1 : (int)product;
+}
+
+/* Every combination if there are few. Otherwise each switch goes through its values, and then they are mixed. */
+static const Tensor *nth_settings(Ctx *cx, const Graph *g, const Role roles[], int nth, bool all) {
+    Tensor *settings = NEW(cx, Tensor, g->inputs.count);
+    for (int i = 0, rest = nth; i < g->inputs.count; i++) {
+        int count = roles[i].settings.count;
+        if (!count) continue;
+        uint64_t choice = all ? (uint64_t)rest : nth < MOST_SETTINGS / 2 ? (uint64_t)nth : hash_mix(nth, i) >> 8;
+        rest /= count;
+        settings[i] = *tensor_of_scalar(cx, g->inputs.at[i]->type.dtype, roles[i].settings.at[choice % count]);
+        for (; settings[i].rank < g->inputs.at[i]->type.rank; settings[i].rank++) settings[i].dims[settings[i].rank] = 1;
+    }
+    return settings;
+}
+
+static bool anything_changed(const Pairing *pairing) {
+    EACH(block, pairing->result.blocks)
+        EACH(step, (*block)->steps)
+            if (step_is_changed(pairing, *step)) return true;
+    return false;
+}
+
+static void try_setting(Verifier *verifier, Recipe recipe) {
+    Schedule schedule = {verifier, recipe};
+    int arms_before = verifier->arms_taken_count;
+    if (!find_sizes(&schedule)) return;
+    PUSH(verifier->cx, verifier->accepted, schedule.base);
+    if (verifier->informed && !anything_changed(&verifier->pairing)) return;
+    if (verifier->accepted.count > 1 && verifier->arms_taken_count == arms_before && !verifier->options->thorough) return;
+    try_styles(&schedule);
+    try_ones_and_zeros(&schedule);
+    try_uneven_batches(&schedule);
+    try_special_inputs(&schedule);
+    for (int round = 1; round < SUSPICIOUS_ROUNDS; round++)
+        if (verifier->suspicion || (verifier->options->thorough && round < THOROUGH_ROUNDS)) try_styles(&schedule);
+}
+
+bool run_generated_trials(Verifier *verifier) {
+    static const int guessed_ranks[] = {2, 1, 4, 3, 0, 5};
+    Ctx *cx = verifier->cx;
+    const Graph *g = verifier->original->graph;
+    const Role *roles = input_roles(cx, g, &verifier->pairing.original);
+    int settings = count_settings(roles, g->inputs.count);
+    for (int guess = 0; guess < COUNT_OF(guessed_ranks) && !verifier->accepted.count; guess++) {
+        OpenShapes *shapes = NEW(cx, OpenShapes, 1);
+        if (!open_shapes_of(cx, g, verifier->options->test_shapes, guessed_ranks[guess], shapes)) return false;
+        if (!verifier->options->names_trusted) pin_fixed_sizes(verifier, shapes);
+        for (int nth = 0; nth < settings && !verifier_is_done(verifier); nth++)
+            try_setting(verifier, (Recipe){shapes, roles, verifier->interface.overridable,
+                                           nth_settings(cx, g, roles, nth, settings <= MOST_SETTINGS)});
+        if (!shapes->guesses_rank) break;
+    }
+    if (verifier->accepted.count || !verifier->options->test_shapes.count || verifier->boundaries.nodes.count ||
+        verifier->options->samples.count || verifier_is_done(verifier))
+        return ok(cx);
+    return fail(cx, E_BAD_DATA, "test_shapes: the original model does not run at these sizes: %s",
+                verifier->rejection ? verifier->rejection : "no others fit them");
+}

@@ -1,0 +1,267 @@
+#include "core/verify/sizes.h"
+
+#include "core/infer/infer.h"
+#include "core/ops/op.h"
+
+enum {
+    FIRST_RUNG = 4,
+    LAST_RUNG = 16384,
+    WIDEST_SCAN = 4096,
+    MOST_OPEN_ELEMENTS = 1 << 20, /* in one input, counting its open dimensions alone */
+    MOST_INFERRED_NODES = 4000000,
+    MOST_SYMBOLS_COMBINED = 6,
+};
+
+/* How the lengths on one rung relate. The last treats a leading dimension as a length too. */
+typedef enum { SCHEME_ODD, SCHEME_EVEN, SCHEME_EQUAL, SCHEME_EQUAL_EVEN, SCHEME_NO_BATCH, SCHEME_NO_BATCH_EVEN, SCHEMES } Scheme;
+
+typedef struct {
+    Sizes sizes;
+    int collapsed; /* -1 once it has been offered */
+} Candidate;
+
+typedef struct {
+    const Value *value;
+    int axis;
+} Window;
+
+struct SizeSearch {
+    Ctx *cx;
+    const OpenShapes *shapes;
+    const Tensor *known;
+    Graph *copy;
+    VEC(Window) windows;
+    int64_t nodes_left;
+    const char *objection;
+
+    int64_t rung;
+    Scheme scheme;
+    bool repairs_help, scanned_widely;
+    VEC(Candidate) candidates;
+};
+
+static int64_t window_length(const Node *n, int axis) {
+    Ints kernel = attr_ints(n, "kernel_shape");
+    if (axis - 2 < kernel.count) return kernel.at[axis - 2];
+    const Value *weight = node_is(n, "Conv") ? n->in[1] : NULL;
+    return weight && axis < weight->type.rank ? weight->type.dims[axis].number : 0;
+}
+
+static void find_windows(SizeSearch *search, const Graph *g, const Map *copies) {
+    EACH_NODE(n, g) {
+        EACH(attr, n->attrs)
+            if (attr_subgraph(attr)) find_windows(search, attr->graph, copies);
+        if (!n->op || node_is(n, "ConvTranspose") || !op_attr(n->op, "kernel_shape", n->opset)) continue;
+        const Type *type = &n->out[0]->type;
+        for (int axis = 2; axis < type->rank; axis++)
+            if (!dim_is_number(type->dims[axis]) && window_length(n, axis) > 1)
+                PUSH(search->cx, search->windows, {map_get_by_address(copies, n->out[0]), axis});
+    }
+}
+
+static void make_copy(SizeSearch *search) {
+    if (search->copy) return;
+    Map copies = {0};
+    search->copy = graph_clone(search->cx, search->shapes->graph, NULL, &copies);
+    find_windows(search, search->shapes->graph, &copies);
+}
+
+SizeSearch *size_search_new(Ctx *cx, const OpenShapes *shapes, const Tensor known[]) {
+    SizeSearch *search = NEW(cx, SizeSearch, 1);
+    *search = (SizeSearch){cx, shapes, known, .nodes_left = MOST_INFERRED_NODES, .rung = FIRST_RUNG};
+    return search;
+}
+
+bool size_search_has_windows(SizeSearch *search) {
+    make_copy(search);
+    return search->windows.count > 0;
+}
+
+/* Counts the nodes that pass, and goes into each arm that is known to be taken. */
+static bool infer_until_fault(SizeSearch *search, Graph *g, int *passed) {
+    Ctx *cx = search->cx;
+    EACH_NODE(n, g) {
+        Dim condition = node_is(n, "If") ? type_item(&n->in[0]->type, 0) : dim_unknown();
+        if (dim_is_number(condition) &&
+            !infer_until_fault(search, attr_graph(n, condition.number ? "then_branch" : "else_branch"), passed))
+            return false;
+        search->nodes_left--;
+        bool passes = infer_node(cx, n) || cx->error.code == E_UNSUPPORTED;
+        if (!passes && !search->objection) search->objection = format(cx, "%s", cx->error.message);
+        if (!forgive(cx) || !passes) return false;
+        ++*passed;
+    }
+    return true;
+}
+
+enum { ALL_PASS = INT32_MAX };
+
+static int nodes_passed(SizeSearch *search, const int64_t *sizes) {
+    make_copy(search);
+    for (int i = 0; i < search->copy->inputs.count; i++) {
+        Value *input = search->copy->inputs.at[i];
+        input->type = search->shapes->graph->inputs.at[i]->type;
+        if (input->weight || tensor_present(&search->known[i])) {
+            input->type = type_of_tensor(input->weight ? input->weight : &search->known[i]);
+        } else if (input->type.kind == KIND_TENSOR) {
+            int64_t room[MAX_RANK];
+            Ints dims = input_dims(search->shapes, i, sizes, room);
+            input->type.rank = dims.count;
+            for (int axis = 0; axis < dims.count; axis++) input->type.dims[axis] = dim_of(dims.at[axis]);
+        }
+    }
+    int passed = 0;
+    return infer_until_fault(search, search->copy, &passed) ? ALL_PASS : passed;
+}
+
+static bool gets_further(SizeSearch *search, Sizes sizes, int symbol, int64_t size, int *passed) {
+    int64_t before = sizes[symbol];
+    if (size == before || search->nodes_left <= 0 || !in_time(search->cx)) return false;
+    sizes[symbol] = size;
+    int now = nodes_passed(search, sizes);
+    if (now > *passed) return (*passed = now), true;
+    sizes[symbol] = before;
+    return false;
+}
+
+/* Sizes most often have to equal another, or the sum of two, as a mask over a cache and the new tokens does. */
+static bool try_related(SizeSearch *search, Sizes sizes, int symbol, int *passed) {
+    const Symbol *symbols = search->shapes->symbols.at;
+    int count = search->shapes->symbols.count < MOST_SYMBOLS_COMBINED ? search->shapes->symbols.count : MOST_SYMBOLS_COMBINED;
+    for (int i = 0; i < count; i++) {
+        if (i == symbol || symbols[i].is_batch != symbols[symbol].is_batch) continue;
+        if (gets_further(search, sizes, symbol, sizes[i], passed)) return true;
+        for (int j = 0; j < i; j++)
+            if (j != symbol && !symbols[j].is_batch && gets_further(search, sizes, symbol, sizes[i] + sizes[j], passed))
+                return true;
+    }
+    return false;
+}
+
+/* Upwards first: a size of 1 fits much by broadcasting, and shows little. */
+static bool try_each(SizeSearch *search, Sizes sizes, int symbol, int64_t reach, int *passed) {
+    int64_t start = sizes[symbol];
+    for (int64_t size = start + 1; size <= start + reach; size++)
+        if (gets_further(search, sizes, symbol, size, passed)) return true;
+    for (int64_t size = start - 1; size > 0 && size >= start - reach; size--)
+        if (gets_further(search, sizes, symbol, size, passed)) return true;
+    return false;
+}
+
+static bool improve(SizeSearch *search, Sizes sizes, int held, int64_t reach, int *passed) {
+    for (int way = 0; way < 3; way++)
+        for (int i = search->shapes->symbols.count - 1; i >= 0; i--) {
+            const Symbol *symbol = &search->shapes->symbols.at[i];
+            if (i == held || symbol->pinned >= 0 || (way > 0 && symbol->is_batch != (way == 2))) continue;
+            if (way == 0 ? try_related(search, sizes, i, passed) : try_each(search, sizes, i, reach, passed)) return true;
+        }
+    return false;
+}
+
+static bool repair_within(SizeSearch *search, Sizes sizes, int held, int64_t reach) {
+    int passed = nodes_passed(search, sizes);
+    while (passed != ALL_PASS)
+        if (!improve(search, sizes, held, reach, &passed)) return false;
+    return true;
+}
+
+bool sizes_repair(SizeSearch *search, Sizes sizes, int held) { return repair_within(search, sizes, held, 16); }
+
+bool sizes_relate(SizeSearch *search, Sizes sizes, int held) { return repair_within(search, sizes, held, 0); }
+
+const char *size_search_objection(const SizeSearch *search) { return search->objection; }
+
+static Sizes sizes_on_rung(const SizeSearch *search, int64_t rung, Scheme scheme) {
+    Sizes sizes = NEW(search->cx, int64_t, search->shapes->symbols.count);
+    bool odd = scheme % 2 == 0;
+    for (int i = 0, nth = 0; i < search->shapes->symbols.count; i++) {
+        const Symbol *symbol = &search->shapes->symbols.at[i];
+        if (symbol->pinned >= 0 || (symbol->is_batch && scheme < SCHEME_NO_BATCH)) {
+            sizes[i] = symbol->pinned >= 0 ? symbol->pinned : 1;
+            continue;
+        }
+        sizes[i] = rung + odd;
+        if (scheme == SCHEME_ODD) sizes[i] = nth == 1 ? 2 * rung + 3 : rung + 1 + 2 * (nth > 1 ? (nth - 1) % 8 : 0);
+        if (scheme == SCHEME_EVEN) sizes[i] = nth == 1 ? 2 * rung : rung;
+        nth++;
+    }
+    return sizes;
+}
+
+static bool is_affordable(const OpenShapes *shapes, const int64_t *sizes) {
+    for (const InputShape *shape = shapes->inputs; shape < shapes->inputs + shapes->graph->inputs.count; shape++) {
+        double elements = 1;
+        for (int axis = 0; axis < shape->rank; axis++) {
+            int symbol = shape->symbols[axis];
+            if (symbol >= 0 && shapes->symbols.at[symbol].pinned < 0) elements *= (double)sizes[symbol];
+        }
+        if (elements > MOST_OPEN_ELEMENTS) return false;
+    }
+    return true;
+}
+
+static bool is_new(const SizeSearch *search, const int64_t *sizes) {
+    int count = search->shapes->symbols.count;
+    EACH(each, search->candidates)
+        if (ints_equal((Ints){each->sizes, count}, (Ints){sizes, count})) return false;
+    return true;
+}
+
+static int collapsed_windows(const SizeSearch *search) {
+    int count = 0;
+    EACH(window, search->windows)
+        count += window->axis < window->value->type.rank && dim_is(window->value->type.dims[window->axis], 1);
+    return count;
+}
+
+static bool has_lengths(const OpenShapes *shapes) {
+    EACH(symbol, shapes->symbols)
+        if (symbol_is_length(symbol)) return true;
+    return false;
+}
+
+/* Adds the next candidate of the ladder, if inference accepts it. */
+static void climb(SizeSearch *search) {
+    int64_t rung = search->rung;
+    Scheme scheme = search->scheme++;
+    if (search->scheme == SCHEMES) search->scheme = 0, search->rung *= rung == FIRST_RUNG ? 4 : 2;
+    Sizes sizes = sizes_on_rung(search, rung, scheme);
+    bool first = rung == FIRST_RUNG && scheme == SCHEME_ODD;
+    if (!is_new(search, sizes) || !is_affordable(search->shapes, sizes)) return;
+    if (first && !has_lengths(search->shapes)) {
+        PUSH(search->cx, search->candidates, {sizes});
+        return;
+    }
+    /* A batch of many is the last resort, and not a way to make windows slide. */
+    EACH(each, search->candidates)
+        if (each->collapsed > 0 && scheme > SCHEME_EVEN) return;
+    if (nodes_passed(search, sizes) != ALL_PASS) {
+        if (!first && !(search->repairs_help && scheme == SCHEME_ODD)) return;
+        search->repairs_help = sizes_repair(search, sizes, -1);
+        if (!search->repairs_help || !is_new(search, sizes)) return;
+    }
+    PUSH(search->cx, search->candidates, {sizes, collapsed_windows(search)});
+}
+
+static Sizes offer(SizeSearch *search, int most_collapsed) {
+    Candidate *best = NULL;
+    EACH(each, search->candidates)
+        if (each->collapsed >= 0 && each->collapsed <= most_collapsed && (!best || each->collapsed < best->collapsed))
+            best = each;
+    if (!best) return NULL;
+    best->collapsed = -1;
+    return best->sizes;
+}
+
+Sizes size_search_next(SizeSearch *search) {
+    Sizes sizes = NULL;
+    while (!sizes && search->rung <= LAST_RUNG && in_time(search->cx)) {
+        climb(search);
+        sizes = offer(search, 0);
+    }
+    if (!sizes) sizes = offer(search, INT32_MAX);
+    if (sizes || search->scanned_widely) return sizes;
+    search->scanned_widely = true; /* for a model that declares a size open and takes only one */
+    sizes = sizes_on_rung(search, FIRST_RUNG, SCHEME_ODD);
+    return repair_within(search, sizes, -1, WIDEST_SCAN) && is_new(search, sizes) ? sizes : NULL;
+}

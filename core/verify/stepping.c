@@ -1,0 +1,262 @@
+/* Runs the two models in step. The result leads: before each of its steps, the original runs as far as that step's
+ * partners. A step whose twin saw the same inputs takes the twin's results. At a cut the values are compared, and the
+ * result goes on with the original's, so that rounding does not pile up and a difference names its own region. */
+#include "core/ops/op.h"
+#include "core/verify/verifier.h"
+
+/* In another optimiser's result, a name may have come to mean something else. Such a value goes on as it is, and is
+ * cleared only where a changed step makes up for the difference. */
+typedef struct {
+    const Difference *origin;
+    double share; /* how far off the last cut was */
+} Doubt;
+
+typedef enum { UNJUDGED, CONFIRMED, UNCONFIRMED } Standing;
+
+typedef struct {
+    Verifier *verifier;
+    const Trial *trial;
+    Judge judge;
+    Runner original, result;
+    Doubt *doubts;            /* by the result's Slot.id */
+    unsigned char *standings; /* likewise */
+    const Difference *found;
+    bool stopped; /* the result goes no further, but the original must still show that it accepts the inputs */
+} Stepper;
+
+/* Runs a loop of the original with the result's body beside its own. */
+typedef struct {
+    Machine machine;
+    Stepper *stepper;
+    Block *result_body;
+    bool strayed; /* the result's body did not give all that the original's gave */
+} Lockstep;
+
+typedef struct {
+    Block *original, *result;
+    int next; /* among the original's steps */
+} BlockPair;
+
+static bool step_blocks(Stepper *stepper, BlockPair blocks, const Tensor inputs[], const Tensor result_inputs[],
+                        Tensor outputs[], bool *strayed);
+
+static void report(Stepper *stepper, const Difference *difference) {
+    if (!stepper->found) stepper->found = difference;
+    stepper->stopped = true;
+}
+
+static bool advance(Stepper *stepper, BlockPair *blocks, int count) {
+    for (; blocks->next < count; blocks->next++) {
+        const Step *step = blocks->original->steps.at[blocks->next];
+        if (step->folded) continue;
+        if (!step_run(&stepper->original.machine, step)) return false;
+        step_finish(blocks->original, step);
+    }
+    return true;
+}
+
+static bool sees_same_inputs(const Step *step, const Step *twin) {
+    for (int i = 0; i < step->operands; i++) {
+        const Slot *own = step->reads.at[i], *theirs = twin->reads.at[i];
+        if (own && !(theirs->ready && tensor_equal(&own->tensor, &theirs->tensor))) return false;
+    }
+    return true;
+}
+
+static void take_results(const Step *step, const Step *twin) {
+    for (int i = 0; i < step->writes.count; i++) slot_fill(step->writes.at[i], tensor_share(&twin->writes.at[i]->tensor));
+}
+
+static bool run_bodies(Machine *machine, Block *body, const Tensor inputs[], Tensor outputs[]) {
+    Lockstep *lockstep = (Lockstep *)machine;
+    return runner_spend_trip(&lockstep->stepper->original) &&
+           step_blocks(lockstep->stepper, (BlockPair){body, lockstep->result_body}, inputs, inputs, outputs,
+                       &lockstep->strayed);
+}
+
+/* Returns whether the twin's results are the loop's too; check `ok` as well. */
+static bool step_loops(Stepper *stepper, BlockPair *blocks, const Step *step, const Step *twin) {
+    if (blocks->next > twin->index || !advance(stepper, blocks, twin->index)) return false;
+    if (!step_is_due(step) || !step_is_due(twin) || !sees_same_inputs(step, twin)) return false;
+    Lockstep lockstep = {{stepper->verifier->cx, kernel_run, run_bodies}, stepper, step->body};
+    if (!step_run(&lockstep.machine, twin)) return false;
+    step_finish(blocks->original, twin);
+    blocks->next++;
+    return !lockstep.strayed;
+}
+
+/* An operator that cannot be run leaves its results unready, and the step unchecked. */
+static void run_own(Stepper *stepper, const Step *step) {
+    Verifier *verifier = stepper->verifier;
+    Ctx *cx = verifier->cx;
+    if (step_run(&stepper->result.machine, step) || error_is_fatal(cx->error.code)) return;
+    const char *cause = format(cx, "%s", cx->error.message);
+    if (cx->error.code == E_UNSUPPORTED)
+        verifier->evidence[step->id].why_not = cause;
+    else
+        report(stepper, difference_at(verifier, stepper->trial, step->writes.at[0],
+                                      format(cx, "cannot be computed by the second model: %s", cause)));
+    forgive(cx);
+}
+
+static Doubt doubt_of_inputs(const Stepper *stepper, const Step *step) {
+    Doubt most = {0};
+    if (!stepper->doubts || node_is(step->node, "Shape") || node_is(step->node, "Size")) return most;
+    EACH(slot, step->reads)
+        if (*slot && (*slot)->ready && stepper->doubts[(*slot)->id].share > most.share) most = stepper->doubts[(*slot)->id];
+    return most;
+}
+
+static void suspect(Stepper *stepper, Doubt doubt) {
+    if (!stepper->found) stepper->found = doubt.origin;
+}
+
+static bool compare(Stepper *stepper, Slot *partner, Comparison *comparison) {
+    if (compare_at_sight(&stepper->judge, comparison)) return true;
+    Region region = original_region(stepper->verifier, (Slots){&partner, 1});
+    return compare_under_jitter(&stepper->judge, &region, comparison);
+}
+
+static void disagree(Stepper *stepper, Slot *slot, const Comparison *comparison, Doubt doubt) {
+    Verifier *verifier = stepper->verifier;
+    if (!doubt.origin)
+        doubt.origin = difference_at(verifier, stepper->trial, slot, comparison_text(verifier->cx, comparison));
+    doubt.share = gap_is_finite(&comparison->gap) ? comparison_share(comparison) : 1;
+    if (stepper->doubts)
+        stepper->doubts[slot->id] = doubt;
+    else
+        report(stepper, doubt.origin);
+}
+
+static bool cut(Stepper *stepper, const Step *step, Slot *slot, Doubt doubt) {
+    Verifier *verifier = stepper->verifier;
+    Slot *partner = partner_of(&verifier->pairing, slot);
+    stepper->standings[slot->id] = UNJUDGED;
+    if (stepper->doubts) stepper->doubts[slot->id] = doubt;
+    if (!partner || !partner->ready || step_is_guarded_out(step)) return true;
+    Comparison comparison = {&partner->tensor, &slot->tensor, .agrees = UNSURE};
+    if (slot->ready && !compare(stepper, partner, &comparison)) return false;
+    if (comparison.agrees == NO) return disagree(stepper, slot, &comparison, doubt), true;
+    bool made_up_for = step_is_changed(&verifier->pairing, step) && comparison.agrees == YES &&
+                       1000 * comparison_share(&comparison) < doubt.share;
+    if (!made_up_for) suspect(stepper, doubt);
+    if (stepper->doubts) stepper->doubts[slot->id] = (Doubt){0};
+    if (comparison.agrees == YES) record_agreement(verifier, slot, &comparison);
+    stepper->standings[slot->id] = comparison.agrees == YES ? CONFIRMED : UNCONFIRMED;
+    slot_fill(slot, tensor_share(&partner->tensor));
+    return true;
+}
+
+/* Returns whether the twin has done the step's work; check `ok` as well. */
+static bool borrow_from_twin(Stepper *stepper, BlockPair *blocks, Step *step) {
+    const StepPair *pair = pair_of(&stepper->verifier->pairing, step);
+    const Step *twin = pair->twin;
+    bool stepped = twin && step->body && step_loops(stepper, blocks, step, twin);
+    if (!ok(stepper->verifier->cx) || !advance(stepper, blocks, pair->needs)) return false;
+    if (step->kind != STEP_KERNEL) return stepped;
+    if (!twin || !twin->writes.at[0]->ready || !step_is_due(step) || !sees_same_inputs(step, twin)) return false;
+    /* In a free run it then gets the same stand-in. */
+    if (is_boundary(&stepper->verifier->boundaries, twin->node)) step->node = twin->node;
+    return true;
+}
+
+static void note_arm(Verifier *verifier, const Step *branch) {
+    EACH(token, branch->writes)
+        if ((*token)->ready && !verifier->arms_taken[(*token)->id]) {
+            verifier->arms_taken[(*token)->id] = true;
+            verifier->arms_taken_count++;
+        }
+}
+
+static bool step_once(Stepper *stepper, BlockPair *blocks, Step *step) {
+    Verifier *verifier = stepper->verifier;
+    const StepPair *pair = pair_of(&verifier->pairing, step);
+    Evidence *evidence = &verifier->evidence[step->id];
+    bool borrowed = borrow_from_twin(stepper, blocks, step);
+    if (!ok(verifier->cx) || stepper->stopped) return ok(verifier->cx);
+    if (borrowed)
+        take_results(step, pair->twin);
+    else
+        run_own(stepper, step);
+    if (step->kind == STEP_BRANCH) note_arm(verifier, step);
+    evidence->ran_alone = step->body && !borrowed;
+    Doubt doubt = borrowed && step->body ? (Doubt){0} : doubt_of_inputs(stepper, step);
+    EACH(slot, step->writes) evidence->worked |= slot_is_informative(*slot);
+    EACH(slot, step->writes)
+        if (ok(verifier->cx) && !stepper->stopped) cut(stepper, step, *slot, doubt);
+    EACH(slot, pair->holds) slot_was_read(*slot);
+    step_finish(blocks->result, step);
+    return ok(verifier->cx);
+}
+
+/* Of a loop that ran by itself, only the kernels were watched. */
+static void credit_body(Verifier *verifier, const Block *body) {
+    EACH(step, body->steps) {
+        Evidence *evidence = &verifier->evidence[(*step)->id];
+        if (evidence->worked || (*step)->kind != STEP_KERNEL) evidence->credited_in = verifier->trial_number;
+        evidence->worked = false;
+        if ((*step)->body) credit_body(verifier, (*step)->body);
+    }
+}
+
+/* A step has been checked if what it gave went on to a cut that agreed. */
+static void credit(Stepper *stepper, const Block *block) {
+    Verifier *verifier = stepper->verifier;
+    for (int i = block->steps.count - 1; i >= 0; i--) {
+        const Step *step = block->steps.at[i];
+        Evidence *evidence = &verifier->evidence[step->id];
+        bool confirmed = false, worked = evidence->worked;
+        evidence->worked = false;
+        EACH(slot, step->writes) {
+            confirmed |= stepper->standings[(*slot)->id] == CONFIRMED;
+            stepper->standings[(*slot)->id] = UNJUDGED;
+        }
+        if (!confirmed || !worked) continue;
+        evidence->credited_in = verifier->trial_number;
+        if (evidence->ran_alone) credit_body(verifier, step->body);
+        EACH(slot, step->reads)
+            if (*slot && (*slot)->block == block && stepper->standings[(*slot)->id] == UNJUDGED)
+                stepper->standings[(*slot)->id] = CONFIRMED;
+    }
+}
+
+static bool step_blocks(Stepper *stepper, BlockPair blocks, const Tensor inputs[], const Tensor result_inputs[],
+                        Tensor outputs[], bool *strayed) {
+    block_begin(blocks.original, inputs);
+    block_begin(blocks.result, result_inputs);
+    EACH(step, blocks.result->steps)
+        if (stepper->stopped || (!(*step)->folded && !step_once(stepper, &blocks, *step))) break;
+    if (ok(stepper->verifier->cx)) advance(stepper, &blocks, blocks.original->steps.count);
+    EACH(slot, blocks.result->outputs) {
+        Doubt doubt = stepper->doubts ? stepper->doubts[(*slot)->id] : (Doubt){0};
+        *strayed |= doubt.origin != NULL;
+        suspect(stepper, doubt);
+    }
+    credit(stepper, blocks.result);
+    block_clear(blocks.result);
+    return block_end(stepper->verifier->cx, blocks.original, outputs);
+}
+
+/* Watches the kernels inside a loop that runs by itself. */
+static bool run_result_kernel(Machine *machine, const Step *step, const Tensor inputs[], Tensor outputs[]) {
+    Stepper *stepper = (Stepper *)((char *)machine - offsetof(Stepper, result));
+    if (!kernel_run(machine, step, inputs, outputs)) return false;
+    stepper->verifier->evidence[step->id].worked |= tensor_is_informative(&outputs[0]);
+    return true;
+}
+
+bool step_both(Verifier *verifier, const Trial *trial, Tensor outputs[], const Difference **found) {
+    Ctx *cx = verifier->cx;
+    const Pairing *pairing = &verifier->pairing;
+    Arena mark = temp_mark(cx);
+    Stepper stepper = {verifier, trial, trial_judge(verifier, trial)};
+    stepper.original = stepper.result = stepper.judge.runner;
+    stepper.result.machine.run_kernel = run_result_kernel;
+    stepper.standings = TEMP(cx, unsigned char, pairing->result.slots.count);
+    if (!verifier->options->names_trusted) stepper.doubts = TEMP(cx, Doubt, pairing->result.slots.count);
+    bool accepted = step_blocks(&stepper, (BlockPair){pairing->original.main, pairing->result.main}, trial->inputs,
+                                interface_inputs(verifier, trial->inputs), outputs, &(bool){false});
+    *found = stepper.found;
+    temp_release(cx, mark);
+    return accepted;
+}

@@ -1,0 +1,104 @@
+/* What the parts of the verifier share.
+ *
+ *     interface.c  pairs the inputs and outputs          stepping.c   runs both models in step, and compares the cuts
+ *     schedule.c   chooses the trials                    trial.c      one trial, with its free run
+ *     unreached.c  changes that no trial reached         verify.c     the order of all that, and the verdict */
+#pragma once
+
+#include "core/verify/inputs.h"
+#include "core/verify/judge.h"
+#include "core/verify/pairing.h"
+#include "core/verify/verify.h"
+
+typedef struct {
+    int *input_sources;  /* for each input of the result: the original's that it is fed, or -1 */
+    int *output_sources; /* likewise */
+    bool *overridable;   /* for each input of the original: both have it, with one default */
+} Interface;
+
+/* What has been seen of a step of the result. */
+typedef struct {
+    bool worked;     /* the last time that it came up, it ran and gave more than NaN */
+    bool ran_alone; /* a loop, without its twin beside it */
+    int credited_in; /* the last trial in which that went on to a comparison which agreed */
+    bool exercised;  /* such a trial counted */
+    const char *why_not;
+} Evidence;
+
+typedef struct {
+    Ctx *cx;
+    const VerifyOptions *options;
+    Verdict *verdict;
+    const Model *original, *result;
+
+    Interface interface;
+    Pairing pairing;
+    RegionMarks original_marks, result_marks;
+    Boundaries boundaries;
+
+    int trial_number;
+    Evidence *evidence;    /* by the result's Step.id */
+    Agreement *agreements; /* by its Slot.id */
+    bool *arms_taken;      /* by its Slot.id, for tokens */
+    int arms_taken_count;
+    VEC(Recipe) accepted;  /* one for each setting of the switches */
+    const char *rejection; /* why the original refused the first inputs that it did */
+    bool informed;         /* some trial gave the original an output other than NaN */
+    const Difference *suspicion; /* between values of one name that need not be the same, while no output has moved */
+    const Difference *out_of_reach; /* one that showed only under a forced branch */
+    bool differs;
+} Verifier;
+
+typedef struct {
+    const char *label;
+    const Tensor *inputs; /* for each input of the original */
+    uint64_t seed;
+    bool runs_freely;
+    bool is_empty;                /* it has a size of 0, which other optimisers do not promise to keep working */
+    bool is_forced;               /* branches are forced, so what differs may be out of any input's reach */
+    const NamedTensors *expected; /* a sample of the user's */
+} Trial;
+
+/* interface.c: sets `differs` if they do not match. */
+void interface_pair(Verifier *verifier);
+/* Pins the sizes that the original leaves open and the result does not. */
+void pin_fixed_sizes(const Verifier *verifier, OpenShapes *shapes);
+/* The result's inputs in a trial, borrowed; TEMP memory. */
+Tensor *interface_inputs(const Verifier *verifier, const Tensor of_original[]);
+
+/* stepping.c */
+
+/* Runs the original on its own values, and fails as it does. Beside it runs what the result has changed. `found` is
+ * the first difference that stands, or NULL. */
+bool step_both(Verifier *verifier, const Trial *trial, Tensor outputs[], const Difference **found);
+
+/* cuts.c */
+
+Judge trial_judge(Verifier *verifier, const Trial *trial);
+/* The original's steps behind a cut, back to values that the result shares and that are still there. */
+Region original_region(Verifier *verifier, Slots targets);
+/* The result's steps behind a value, back to those that have partners. */
+Region result_region(Verifier *verifier, Slot *target);
+/* `problem` ends the sentence that starts with the value's name. */
+Difference *difference_at(Verifier *verifier, const Trial *trial, Slot *slot, const char *problem);
+/* The names that a rewrite which changed this step may have recorded. */
+void add_change_names(Verifier *verifier, Step *step, Names *names);
+const char *comparison_text(Ctx *cx, const Comparison *comparison);
+void record_agreement(Verifier *verifier, const Slot *slot, const Comparison *comparison);
+bool slot_is_informative(const Slot *slot);
+
+/* trial.c: these return whether the original accepted the inputs, and leave `ok` false only after a fatal error. */
+bool trial_run(Verifier *verifier, const Trial *trial);
+bool trial_of_recipe(Verifier *verifier, const Recipe *recipe, Trial trial);
+bool trials_of_samples(Verifier *verifier);
+
+/* schedule.c */
+bool run_generated_trials(Verifier *verifier);
+
+/* unreached.c */
+bool run_unreached_changes(Verifier *verifier);
+
+static inline bool step_is_unchecked(const Verifier *verifier, const Step *step) {
+    return step_is_changed(&verifier->pairing, step) && !verifier->evidence[step->id].exercised;
+}
+static inline bool verifier_is_done(const Verifier *verifier) { return verifier->differs || !ok(verifier->cx); }
