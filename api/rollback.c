@@ -48,11 +48,13 @@ static bool blame(Ctx *cx, Rollback *rollback, const Bisection *bisection) {
     rollback->bisection = NULL;
     if (!fault.rule) return fail(cx, E_DIFFERS, "the result differs, and no rewrite is the cause. %s", fault.message);
     if (bisection->requested)
-        return fail(cx, E_DIFFERS, "the conversion that was asked for (%s) changes what the model computes. %s", fault.rule,
-                    fault.message);
+        return fail(cx, E_DIFFERS, "the conversion that was asked for (%s) changes what the model computes. %s",
+                    fault.rule, fault.message);
     if (++rollback->reruns > MOST_RERUNS)
-        return fail(cx, E_DIFFERS, "the result still differs after %d rewrites were undone; leave out their rules with "
-                    "`skip`. %s", rollback->undone.count, fault.message);
+        return fail(cx, E_DIFFERS,
+                    "the result still differs after %d rewrites were undone; leave out their rules with "
+                    "`skip`. %s",
+                    rollback->undone.count, fault.message);
     fault.everywhere = has_failed_before(rollback, fault.rule);
     undo(cx, rollback, fault, bisection->lineage);
     return true;
@@ -62,8 +64,8 @@ static bool blame(Ctx *cx, Rollback *rollback, const Bisection *bisection) {
 static void set_bad(Ctx *cx, Bisection *bisection, const PassRun *run, int count, const Difference *difference) {
     const RewriteRecord *last = count ? &run->log.at[count - 1] : &(RewriteRecord){0};
     bisection->bad = count;
-    bisection->fault =
-        (RolledBack){keep(cx, last->rule), keep(cx, last->node), keep(cx, difference->value), keep(cx, difference->message)};
+    bisection->fault = (RolledBack){keep(cx, last->rule), keep(cx, last->node), keep(cx, difference->value),
+                                    keep(cx, difference->message)};
     bisection->lineage = last->lineage;
     bisection->requested = last->requested;
 }

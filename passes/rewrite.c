@@ -42,7 +42,7 @@ static RewriteRecord *open_record(PassRun *run, const char *rule, const Node *an
                             ? anchor->origin->sources.at[0]
                             : node_handle(anchor);
     rule_tally(run, rule)->rewrites++;
-    PUSH(run->cx, run->log, (RewriteRecord){rule, anchor->lineage, place});
+    PUSH(run->cx, run->log, (RewriteRecord){rule, anchor->lineage, place, .requested = run->requested});
     return &run->log.at[run->log.count - 1];
 }
 

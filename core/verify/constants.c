@@ -92,7 +92,8 @@ bool pair_constants(Ctx *cx, Pairing *pairing) {
     EACH(each, pairing->original.slots) {
         Slot *slot = *each;
         if (!slot->constant || !slot->ready) continue;
-        void **first = map_slot_hashed(cx, &folding.by_contents, &slot->tensor, tensor_hash(&slot->tensor), same_contents);
+        void **first =
+            map_slot_hashed(cx, &folding.by_contents, &slot->tensor, tensor_hash(&slot->tensor), same_contents);
         if (*first)
             adopt_contents(slot, pairing->alike[slot->id] = *first);
         else

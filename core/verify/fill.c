@@ -25,7 +25,8 @@ static void draw_stretches(double *values, int count, const Tensor *t, int64_t f
         for (int axis = t->rank - 1; axis >= 0; rest /= t->dims[axis--])
             cell = noise_bits(cell + (uint32_t)(rest % t->dims[axis] * STRETCHES / t->dims[axis]));
         int64_t end = ((column * STRETCHES / length + 1) * length + STRETCHES - 1) / STRETCHES;
-        for (double value = cell & 1 ? 2 * noise_signed(cell) : 0; column < end && i < count; column++) values[i++] = value;
+        for (double value = cell & 1 ? 2 * noise_signed(cell) : 0; column < end && i < count; column++)
+            values[i++] = value;
     }
 }
 

@@ -60,8 +60,8 @@ static void add_floats(Gap *gap, const char *a, const char *b, DType dtype, int6
         float narrow_a[CHUNK], narrow_b[CHUNK];
         bool in_place = dtype == DT_FLOAT && ((uintptr_t)a | (uintptr_t)b) % sizeof(float) == 0;
         if (!in_place) convert(narrow_a, DT_FLOAT, a, dtype, count), convert(narrow_b, DT_FLOAT, b, dtype, count);
-        if (add_finite_floats(gap, in_place ? (const float *)a : narrow_a, in_place ? (const float *)b : narrow_b, count,
-                              gauge.ceiling ? (float)gauge.ceiling : INFINITY))
+        if (add_finite_floats(gap, in_place ? (const float *)a : narrow_a, in_place ? (const float *)b : narrow_b,
+                              count, gauge.ceiling ? (float)gauge.ceiling : INFINITY))
             return;
     }
     double wide_a[CHUNK], wide_b[CHUNK];
@@ -133,13 +133,16 @@ static int64_t worst_element(const Tensor *expected, const Tensor *got) {
 }
 
 const char *gap_text(Ctx *cx, const Tensor *expected, const Tensor *got) {
-    if (!same_form(expected, got)) return format(cx, "is %s instead of %s", form_text(cx, got), form_text(cx, expected));
+    if (!same_form(expected, got))
+        return format(cx, "is %s instead of %s", form_text(cx, got), form_text(cx, expected));
     for (int64_t i = 0; expected->kind == KIND_SEQUENCE && i < expected->dims[0]; i++)
         if (!tensor_equal(item_of(expected, i), item_of(got, i)))
-            return format(cx, "has an item %" PRId64 " that %s", i, gap_text(cx, item_of(expected, i), item_of(got, i)));
+            return format(cx, "has an item %" PRId64 " that %s", i,
+                          gap_text(cx, item_of(expected, i), item_of(got, i)));
     if (expected->kind != KIND_TENSOR || !dtype_converts(expected->dtype)) return "holds other elements";
     int64_t place = worst_element(expected, got), index[MAX_RANK], rest = place;
-    for (int axis = expected->rank - 1; axis >= 0; rest /= expected->dims[axis--]) index[axis] = rest % expected->dims[axis];
+    for (int axis = expected->rank - 1; axis >= 0; rest /= expected->dims[axis--])
+        index[axis] = rest % expected->dims[axis];
     return format(cx, "is %.9g instead of %.9g%s%s", tensor_real(got, place), tensor_real(expected, place),
                   expected->rank ? " at " : "", expected->rank ? ints_text(cx, (Ints){index, expected->rank}) : "");
 }

@@ -9,8 +9,10 @@ enum { SEQUENCE_ITEMS = 3, MOST_OVERRIDDEN_BYTES = 128 << 20 };
 
 static const double not_finite[] = {NAN, INFINITY, -INFINITY};
 
-#define WHOLE(from, up_to) {SPREAD_WHOLE, (up_to) - (from), from}
-#define PADDED {SPREAD_PADDED}
+#define WHOLE(from, up_to) \
+    { SPREAD_WHOLE, (up_to) - (from), from }
+#define PADDED \
+    { SPREAD_PADDED }
 
 static const struct {
     const char *name;

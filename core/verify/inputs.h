@@ -23,7 +23,7 @@ typedef struct {
     const OpenShapes *shapes;
     const Role *roles;
     const bool *overridable; /* for each input */
-    const Tensor *settings; /* for each input: what it is set to, or absent */
+    const Tensor *settings;  /* for each input: what it is set to, or absent */
     const int64_t *sizes;
     Style style;
     bool gentle_integers; /* whatever the style */

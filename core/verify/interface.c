@@ -40,7 +40,8 @@ static void pair_renamed(Verifier *verifier, Values own, Values offered, int *pl
     for (int i = 0, next = 0; i < own.count; i++) {
         if (places[i] >= 0 || !needs_partner(own.at[i])) continue;
         while (taken[next] || !needs_partner(offered.at[next])) next++;
-        note(cx, "'%s' of the second model was taken to be '%s' of the first.", own.at[i]->name, offered.at[next]->name);
+        note(cx, "'%s' of the second model was taken to be '%s' of the first.", own.at[i]->name,
+             offered.at[next]->name);
         places[i] = next++;
     }
 }
@@ -67,7 +68,8 @@ static bool pair_input(Verifier *verifier, const Value *own, const Value *origin
     Ctx *cx = verifier->cx;
     bool trusted = verifier->options->names_trusted;
     if (!original) {
-        if (!own->weight) refuse(verifier, own->name, format(cx, "Only the second model has the input '%s'.", own->name));
+        if (!own->weight)
+            refuse(verifier, own->name, format(cx, "Only the second model has the input '%s'.", own->name));
         return false;
     }
     bool same_default = own->weight && original->weight ? tensor_equal(own->weight, original->weight)
@@ -78,8 +80,9 @@ static bool pair_input(Verifier *verifier, const Value *own, const Value *origin
     bool listed_by_rule = verifier->original->ir_version < 4 || verifier->result->ir_version < 4;
     if (own->weight && original->weight && (!same_default || listed_by_rule)) return false;
     if (!accepts_as_much(&own->type, &original->type, trusted))
-        refuse(verifier, own->name, format(cx, "The input '%s' is %s instead of %s.", own->name, type_text(cx, &own->type),
-                                           type_text(cx, &original->type)));
+        refuse(verifier, own->name,
+               format(cx, "The input '%s' is %s instead of %s.", own->name, type_text(cx, &own->type),
+                      type_text(cx, &original->type)));
     return true;
 }
 
@@ -127,7 +130,8 @@ static void pair_outputs(Verifier *verifier) {
     const bool *taken = places_taken(cx, sources, own.count, offered.count);
     for (int i = 0; i < offered.count; i++)
         if (!taken[i])
-            refuse(verifier, offered.at[i]->name, format(cx, "The second model lacks the output '%s'.", offered.at[i]->name));
+            refuse(verifier, offered.at[i]->name,
+                   format(cx, "The second model lacks the output '%s'.", offered.at[i]->name));
 }
 
 void interface_pair(Verifier *verifier) {

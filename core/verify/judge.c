@@ -2,7 +2,8 @@
 
 #include <float.h>
 
-/* The runs come in pairs that push each element both ways, so that one which lies next to a step is sure to cross it. */
+/* The runs come in pairs that push each element both ways, so that one which lies next to a step is sure to cross it.
+ */
 enum { MOST_RUNS = 4, MARGIN = 2 };
 
 /* Below the smallest normal number, precision runs out. */
@@ -97,7 +98,8 @@ static Truth last_word(const Judge *judge, const Region *region, const Compariso
     if (!comparison->gap.lost && finite_part_is_noise(judge, comparison, noise) && !inputs_are_finite(region))
         return UNSURE;
     if (comparison->gap.other_form || !original_overflows(judge, region)) return NO;
-    note(judge->runner.machine.cx, "On some test inputs the original overflows, so the models were not compared there.");
+    note(judge->runner.machine.cx,
+         "On some test inputs the original overflows, so the models were not compared there.");
     return UNSURE;
 }
 

@@ -10,10 +10,10 @@ typedef struct {
 typedef struct {
     Ctx *cx;
     Pairing *pairing;
-    Map by_path, by_name; /* the original's slots */
-    Map by_work;          /* the first of its steps with each StepKey */
-    Step **next_alike;    /* by its Step.id: the next with that key */
-    bool *claimed;        /* by its Step.id: a unique step has found its twin */
+    Map by_path, by_name;           /* the original's slots */
+    Map by_work;                    /* the first of its steps with each StepKey */
+    Step **next_alike;              /* by its Step.id: the next with that key */
+    bool *claimed;                  /* by its Step.id: a unique step has found its twin */
     int *slot_wanted, *step_wanted; /* by its ids: one more than the index of the last cut whose region has it */
 } Matcher;
 

@@ -40,7 +40,8 @@ Region region_behind(Ctx *cx, RegionMarks *marks, Slots targets, SlotTest *is_gi
     }
     int kept = 0; /* a step that is there for one of its results makes the others too */
     EACH(slot, region.inputs)
-        if (!(*slot)->producer || marks->steps[(*slot)->producer->id] != marks->search) region.inputs.at[kept++] = *slot;
+        if (!(*slot)->producer || marks->steps[(*slot)->producer->id] != marks->search)
+            region.inputs.at[kept++] = *slot;
     region.inputs.count = kept;
     if (region.steps.count) qsort(region.steps.at, region.steps.count, sizeof(Step *), by_index);
     return region;

@@ -46,7 +46,8 @@ bool jitter_tensor(Runner *runner, Tensor *t) {
         if (working == DT_DOUBLE)
             jitter_doubles(values, taken, stream, share);
         else
-            jitter_floats(values, taken, stream, (float)share, (float)(0.125 / info->epsilon), (float)(info->highest / 4));
+            jitter_floats(values, taken, stream, (float)share, (float)(0.125 / info->epsilon),
+                          (float)(info->highest / 4));
         if (values == chunk) convert(tensor_at(&moved, done), t->dtype, values, working, taken);
     }
     tensor_release(t);
@@ -120,7 +121,8 @@ static bool run_kernel(Machine *machine, const Step *step, const Tensor inputs[]
 }
 
 bool runner_spend_trip(Runner *runner) {
-    return --runner->trips_left >= 0 || fail(runner->machine.cx, E_LIMIT, "its loops make too many trips on these inputs");
+    return --runner->trips_left >= 0 ||
+           fail(runner->machine.cx, E_LIMIT, "its loops make too many trips on these inputs");
 }
 
 static bool run_body(Machine *machine, Block *body, const Tensor inputs[], Tensor outputs[]) {

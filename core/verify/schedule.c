@@ -141,7 +141,8 @@ static void try_special_inputs(Schedule *schedule) {
     recipe = schedule->base;
     recipe.empty_optionals = true;
     if (optionals) attempt(schedule, recipe, (Trial){0});
-    if (floats && program_tests_finiteness(&verifier->pairing.original)) try_style(schedule, STYLE_NOT_FINITE, recipe.sizes);
+    if (floats && program_tests_finiteness(&verifier->pairing.original))
+        try_style(schedule, STYLE_NOT_FINITE, recipe.sizes);
 }
 
 static bool accepts(Schedule *schedule, const int64_t *sizes) {
@@ -201,7 +202,8 @@ static const Tensor *nth_settings(Ctx *cx, const Graph *g, const Role roles[], i
         uint64_t choice = all ? (uint64_t)rest : nth < MOST_SETTINGS / 2 ? (uint64_t)nth : hash_mix(nth, i) >> 8;
         rest /= count;
         settings[i] = *tensor_of_scalar(cx, g->inputs.at[i]->type.dtype, roles[i].settings.at[choice % count]);
-        for (; settings[i].rank < g->inputs.at[i]->type.rank; settings[i].rank++) settings[i].dims[settings[i].rank] = 1;
+        for (; settings[i].rank < g->inputs.at[i]->type.rank; settings[i].rank++)
+            settings[i].dims[settings[i].rank] = 1;
     }
     return settings;
 }
@@ -219,7 +221,8 @@ static void try_setting(Verifier *verifier, Recipe recipe) {
     if (!find_sizes(&schedule)) return;
     PUSH(verifier->cx, verifier->accepted, schedule.base);
     if (verifier->informed && !anything_changed(&verifier->pairing)) return;
-    if (verifier->accepted.count > 1 && verifier->arms_taken_count == arms_before && !verifier->options->thorough) return;
+    if (verifier->accepted.count > 1 && verifier->arms_taken_count == arms_before && !verifier->options->thorough)
+        return;
     try_styles(&schedule);
     try_ones_and_zeros(&schedule);
     try_uneven_batches(&schedule);

@@ -13,7 +13,15 @@ enum {
 };
 
 /* How the lengths on one rung relate. The last treats a leading dimension as a length too. */
-typedef enum { SCHEME_ODD, SCHEME_EVEN, SCHEME_EQUAL, SCHEME_EQUAL_EVEN, SCHEME_NO_BATCH, SCHEME_NO_BATCH_EVEN, SCHEMES } Scheme;
+typedef enum {
+    SCHEME_ODD,
+    SCHEME_EVEN,
+    SCHEME_EQUAL,
+    SCHEME_EQUAL_EVEN,
+    SCHEME_NO_BATCH,
+    SCHEME_NO_BATCH_EVEN,
+    SCHEMES
+} Scheme;
 
 typedef struct {
     Sizes sizes;
@@ -127,7 +135,8 @@ static bool gets_further(SizeSearch *search, Sizes sizes, int symbol, int64_t si
 /* Sizes most often have to equal another, or the sum of two, as a mask over a cache and the new tokens does. */
 static bool try_related(SizeSearch *search, Sizes sizes, int symbol, int *passed) {
     const Symbol *symbols = search->shapes->symbols.at;
-    int count = search->shapes->symbols.count < MOST_SYMBOLS_COMBINED ? search->shapes->symbols.count : MOST_SYMBOLS_COMBINED;
+    int count =
+        search->shapes->symbols.count < MOST_SYMBOLS_COMBINED ? search->shapes->symbols.count : MOST_SYMBOLS_COMBINED;
     for (int i = 0; i < count; i++) {
         if (i == symbol || symbols[i].is_batch != symbols[symbol].is_batch) continue;
         if (gets_further(search, sizes, symbol, sizes[i], passed)) return true;
@@ -153,7 +162,8 @@ static bool improve(SizeSearch *search, Sizes sizes, int held, int64_t reach, in
         for (int i = search->shapes->symbols.count - 1; i >= 0; i--) {
             const Symbol *symbol = &search->shapes->symbols.at[i];
             if (i == held || symbol->pinned >= 0 || (way > 0 && symbol->is_batch != (way == 2))) continue;
-            if (way == 0 ? try_related(search, sizes, i, passed) : try_each(search, sizes, i, reach, passed)) return true;
+            if (way == 0 ? try_related(search, sizes, i, passed) : try_each(search, sizes, i, reach, passed))
+                return true;
         }
     return false;
 }

@@ -64,7 +64,8 @@ static bool sees_same_inputs(const Step *step, const Step *twin) {
 }
 
 static void take_results(const Step *step, const Step *twin) {
-    for (int i = 0; i < step->writes.count; i++) slot_fill(step->writes.at[i], tensor_share(&twin->writes.at[i]->tensor));
+    for (int i = 0; i < step->writes.count; i++)
+        slot_fill(step->writes.at[i], tensor_share(&twin->writes.at[i]->tensor));
 }
 
 static bool run_bodies(Machine *machine, Block *body, const Tensor inputs[], Tensor outputs[]) {
@@ -103,7 +104,8 @@ static Doubt doubt_of_inputs(const Stepper *stepper, const Step *step) {
     Doubt most = {0};
     if (!stepper->doubts || node_is(step->node, "Shape") || node_is(step->node, "Size")) return most;
     EACH(slot, step->reads)
-        if (*slot && (*slot)->ready && stepper->doubts[(*slot)->id].share > most.share) most = stepper->doubts[(*slot)->id];
+        if (*slot && (*slot)->ready && stepper->doubts[(*slot)->id].share > most.share)
+            most = stepper->doubts[(*slot)->id];
     return most;
 }
 

@@ -32,18 +32,22 @@ static int unnamed_symbol(Grouping *grouping, const Value *input, int rank, int 
     return symbol_for(grouping, is_batch ? name : key, name);
 }
 
-static void describe_input(Grouping *grouping, const Value *input, int guessed_rank, bool unnamed_batch, InputShape *shape) {
+static void describe_input(Grouping *grouping, const Value *input, int guessed_rank, bool unnamed_batch,
+                           InputShape *shape) {
     const Type *type = &input->type;
     shape->rank = input->weight ? input->weight->rank : type_has_rank(type) ? type->rank : guessed_rank;
     grouping->shapes->guesses_rank |= !input->weight && !type_has_rank(type);
     for (int axis = 0, open = 0; axis < shape->rank; axis++) {
-        Dim dim = input->weight ? dim_of(input->weight->dims[axis]) : type_has_rank(type) ? type->dims[axis] : dim_unknown();
+        Dim dim = input->weight         ? dim_of(input->weight->dims[axis])
+                  : type_has_rank(type) ? type->dims[axis]
+                                        : dim_unknown();
         shape->dims[axis] = dim.number;
         shape->symbols[axis] = -1;
         if (dim_is_number(dim)) continue;
         const char *name = dim_name(dim);
         bool is_batch = axis == 0 || (name ? strcasestr(name, "batch") != NULL : unnamed_batch && open == 0);
-        int symbol = name ? symbol_for(grouping, name, name) : unnamed_symbol(grouping, input, shape->rank, axis, is_batch);
+        int symbol =
+            name ? symbol_for(grouping, name, name) : unnamed_symbol(grouping, input, shape->rank, axis, is_batch);
         grouping->shapes->symbols.at[symbol].is_batch |= is_batch;
         shape->symbols[axis] = symbol;
         open++;
@@ -69,8 +73,8 @@ static bool pin_input(Grouping *grouping, const GivenShape *given, const Value *
         grouping->shapes->symbols.at[shape->symbols[axis]].pinned = shape->dims[axis] = size;
         shape->symbols[axis] = -1;
     }
-    return fits || fail(cx, E_USAGE, "test_shapes: %s does not fit the input '%s', which is %s", ints_text(cx, given->dims),
-                        input->name, type_text(cx, &input->type));
+    return fits || fail(cx, E_USAGE, "test_shapes: %s does not fit the input '%s', which is %s",
+                        ints_text(cx, given->dims), input->name, type_text(cx, &input->type));
 }
 
 static bool pin(Grouping *grouping, const GivenShape *given) {
@@ -88,8 +92,8 @@ static bool pin(Grouping *grouping, const GivenShape *given) {
             if (same(input->name, given->name)) return pin_input(grouping, given, input, &shapes->inputs[i]);
             PUSH(cx, known, input->name);
         }
-    return fail(cx, E_USAGE, "test_shapes: the model has no %s '%s'%s", given->is_dimension ? "open dimension" : "input",
-                given->name, did_you_mean(cx, given->name, known));
+    return fail(cx, E_USAGE, "test_shapes: the model has no %s '%s'%s",
+                given->is_dimension ? "open dimension" : "input", given->name, did_you_mean(cx, given->name, known));
 }
 
 bool open_shapes_of(Ctx *cx, const Graph *g, GivenShapes given, int guessed_rank, OpenShapes *shapes) {

@@ -39,8 +39,8 @@ static const Difference *weigh_outputs(Verifier *verifier, const Trial *trial, c
         Difference *moved = difference_at(verifier, trial, outputs.at[i], comparison_text(cx, comparison));
         moved->region = (Names){0}; /* every region agreed, or the suspicion names its own */
         if (!suspicion) return moved;
-        const char *consequence = format(cx, " The output '%s' then %s.", moved->value,
-                                         gap_text(cx, comparison->expected, comparison->got));
+        const char *consequence =
+            format(cx, " The output '%s' then %s.", moved->value, gap_text(cx, comparison->expected, comparison->got));
         bool is_that_output = same(moved->value, suspicion->value);
         *moved = *suspicion;
         moved->message = format(cx, "%s%s", suspicion->message, is_that_output ? "" : consequence);
@@ -60,7 +60,8 @@ static const Difference *run_freely(Verifier *verifier, const Trial *trial, cons
         bool cannot_tell = cx->error.code == E_UNSUPPORTED;
         const char *message = format(cx, "The second model fails where the first does not: %s.", cx->error.message);
         if (!forgive(cx) || cannot_tell) return NULL;
-        return suspicion ? suspicion : COPY(cx, (&(Difference){slot_label(main->outputs.at[0]), message, trial->label}), 1);
+        return suspicion ? suspicion
+                         : COPY(cx, (&(Difference){slot_label(main->outputs.at[0]), message, trial->label}), 1);
     }
     int count = verifier->pairing.original.main->outputs.count;
     Comparison *comparisons = TEMP(cx, Comparison, count);

@@ -19,7 +19,7 @@ typedef struct {
 /* What has been seen of a step of the result. */
 typedef struct {
     bool worked;     /* the last time that it came up, it ran and gave more than NaN */
-    bool ran_alone; /* a loop, without its twin beside it */
+    bool ran_alone;  /* a loop, without its twin beside it */
     int credited_in; /* the last trial in which that went on to a comparison which agreed */
     bool exercised;  /* such a trial counted */
     const char *why_not;
@@ -41,9 +41,9 @@ typedef struct {
     Agreement *agreements; /* by its Slot.id */
     bool *arms_taken;      /* by its Slot.id, for tokens */
     int arms_taken_count;
-    VEC(Recipe) accepted;  /* one for each setting of the switches */
-    const char *rejection; /* why the original refused the first inputs that it did */
-    bool informed;         /* some trial gave the original an output other than NaN */
+    VEC(Recipe) accepted;        /* one for each setting of the switches */
+    const char *rejection;       /* why the original refused the first inputs that it did */
+    bool informed;               /* some trial gave the original an output other than NaN */
     const Difference *suspicion; /* between values of one name that need not be the same, while no output has moved */
     const Difference *out_of_reach; /* one that showed only under a forced branch */
     bool differs;

@@ -76,14 +76,18 @@ static VerifyStatus decide(Verifier *verifier) {
     else if (!verifier->informed && !boundaries)
         verdict->advice = advice_without_trials(verifier);
     else if (unchecked)
-        verdict->advice = format(cx, "%d of the changes could not be checked; the first is %s: %s.%s%s Supply `samples` "
-                                 "that reach it.", unchecked, verdict->not_checked.at[0].what, verdict->not_checked.at[0].why,
+        verdict->advice = format(cx,
+                                 "%d of the changes could not be checked; the first is %s: %s.%s%s Supply `samples` "
+                                 "that reach it.",
+                                 unchecked, verdict->not_checked.at[0].what, verdict->not_checked.at[0].why,
                                  verifier->out_of_reach ? " With a branch forced, " : "",
                                  verifier->out_of_reach ? verifier->out_of_reach->message : "");
     if (verdict->advice) return STATUS_INCONCLUSIVE;
     if (!boundaries) return STATUS_VERIFIED;
-    verdict->advice = format(cx, "The interpreter cannot run %s%s. Every change was checked with generated values in "
-                             "its place.", node_label(cx, verifier->boundaries.nodes.at[0]),
+    verdict->advice = format(cx,
+                             "The interpreter cannot run %s%s. Every change was checked with generated values in "
+                             "its place.",
+                             node_label(cx, verifier->boundaries.nodes.at[0]),
                              boundaries > 1 ? format(cx, " and %d more", boundaries - 1) : "");
     return STATUS_PARTIAL;
 }

@@ -35,7 +35,7 @@ typedef struct {
     const char *message; /* a whole sentence, with the numbers */
     const char *trial;
     Names region;        /* the values that either model computes on the way to it from values that agree */
-    bool in_original; /* it is the original that differs, from what a sample expects */
+    bool in_original;    /* it is the original that differs, from what a sample expects */
     NamedTensors inputs; /* the counterexample; none if the interfaces differ */
 } Difference;
 
@@ -47,8 +47,8 @@ typedef struct {
     int expected_outputs; /* how many the samples held */
     VEC(NotChecked) not_checked;
     Names unchecked_values; /* those around the changes that could not be checked, if undoing them would help */
-    const char *advice;    /* below STATUS_VERIFIED: a sentence on why, and on what to supply */
-    Difference difference; /* with STATUS_MISMATCH */
+    const char *advice;     /* below STATUS_VERIFIED: a sentence on why, and on what to supply */
+    Difference difference;  /* with STATUS_MISMATCH */
 } Verdict;
 
 /* Both models are validated and inferred in `cx`, where the verdict lives too. Neither is of use to a pass afterwards.
