@@ -2,12 +2,12 @@
 
 #include "api/escape.h"
 
-enum { MOST_REGIONS = 100, MOST_REGION_NAMES = 100 };
+enum { MOST_REGIONS = 2000, MOST_REGION_NAMES = 100 };
 
 static json_t *agreement_json(const Agreement *agreement) {
-    return json_pack("{s:o, s:i, s:o, s:o}", "name", json_of_text(agreement->name), "trials", agreement->trials,
+    return json_pack("{s:o, s:i, s:o, s:o, s:o}", "name", json_of_text(agreement->name), "trials", agreement->trials,
                      "max_abs_error", json_of_real(agreement->max_abs_error), "max_rel_error",
-                     json_of_real(agreement->max_rel_error));
+                     json_of_real(agreement->max_rel_error), "tolerance", json_of_real(agreement->tolerance));
 }
 
 /* The worst first. */
@@ -15,7 +15,8 @@ static json_t *regions_json(const Verdict *verdict) {
     const Agreement *worst[MOST_REGIONS + 1];
     int count = 0;
     EACH(region, verdict->regions) {
-        int place = count;
+        if (count == MOST_REGIONS && region->max_rel_error <= worst[count - 1]->max_rel_error) continue;
+int place = count;
         for (; place > 0 && worst[place - 1]->max_rel_error < region->max_rel_error; place--)
             worst[place] = worst[place - 1];
         worst[place] = region;

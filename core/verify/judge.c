@@ -20,7 +20,7 @@ static double excess(const Judge *judge, const Comparison *comparison) {
 bool compare_at_sight(const Judge *judge, Comparison *comparison) {
     const Tensor *expected = comparison->expected, *got = comparison->got;
     Gap gap = {0};
-    if (!tensor_equal(expected, got)) gap = gap_between(expected, got, (Gauge){0});
+    if (expected->data != got->data || !tensor_equal(expected, got)) gap = gap_between(expected, got, (Gauge){0});
     comparison->ceiling = mask_ceiling(expected, &gap);
     comparison->gap = comparison->ceiling ? gap_between(expected, got, (Gauge){comparison->ceiling}) : gap;
     comparison->allowed = rounding_of(expected->dtype, comparison->gap.largest);
