@@ -16,7 +16,7 @@ static json_t *regions_json(const Verdict *verdict) {
     int count = 0;
     EACH(region, verdict->regions) {
         if (count == MOST_REGIONS && region->max_rel_error <= worst[count - 1]->max_rel_error) continue;
-int place = count;
+        int place = count;
         for (; place > 0 && worst[place - 1]->max_rel_error < region->max_rel_error; place--)
             worst[place] = worst[place - 1];
         worst[place] = region;

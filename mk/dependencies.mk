@@ -12,7 +12,6 @@ BUILD_PACKAGES += libmicrohttpd-dev libuv1-dev libsqlite3-dev libpq-dev libyaml-
 TEST_PACKAGES := check clang-format clang-tidy python3-venv curl git
 
 TOOL_LIBS := -ljansson -lprotobuf-c -lz -lnettle -lseccomp
-TOOL_LIBS := -ljansson -lprotobuf-c -lnettle -lseccomp
 TOOL_LIBS += -lpcre2-8
 TOOL_LIBS += -lm
 

@@ -60,9 +60,10 @@ const char *comparison_text(Ctx *cx, const Comparison *comparison) {
 
 void record_agreement(Verifier *verifier, const Slot *slot, const Comparison *comparison) {
     Agreement *agreement = &verifier->agreements[slot->id];
-    if (comparison->gap.worst > agreement->max_abs_error || (!agreement->max_abs_error && comparison->allowed > agreement->tolerance))
- agreement->tolerance = comparison->allowed;
- agreement->max_abs_error = fmax(agreement->max_abs_error, comparison->gap.worst);
+    if (comparison->gap.worst > agreement->max_abs_error ||
+        (!agreement->max_abs_error && comparison->allowed > agreement->tolerance))
+        agreement->tolerance = comparison->allowed;
+    agreement->max_abs_error = fmax(agreement->max_abs_error, comparison->gap.worst);
     agreement->max_rel_error = fmax(agreement->max_rel_error, comparison_share(comparison));
 }
 

@@ -22,7 +22,7 @@ typedef struct {
     const char *name;
     int trials; /* in which it was compared */
     double max_abs_error;
-    double tolerance; /* what was allowed in the trial with that error */
+    double tolerance;     /* what was allowed in the trial with that error */
     double max_rel_error; /* as a share of the original's largest element */
 } Agreement;
 
