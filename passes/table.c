@@ -23,6 +23,7 @@ const Pass pass_table[] = {
      PHASE_SIMPLIFY, .run = unroll_loops},
     {"resolve-sequences", "Reads the items of a sequence or an optional from the nodes that put them there.",
      PHASE_SIMPLIFY, .run = resolve_sequences},
+    {"remove-no-ops", "Drops operators that do nothing.", PHASE_SIMPLIFY, .rules = "no_ops.rules"},
     {"remove-shape-no-ops", "Drops a Reshape, Flatten, Squeeze, Expand, Tile or Slice that changes nothing.",
      PHASE_SIMPLIFY, .run = remove_shape_no_ops},
     {"fix-shape-operands", "Turns computed shapes and bounds into constants that hold for every input size.",
@@ -38,6 +39,18 @@ const Pass pass_table[] = {
     {"merge-equal-weights", "Keeps one of several equal weights.", PHASE_SIMPLIFY, .run_model = merge_equal_weights},
     {"merge-equal-nodes", "Keeps one of several nodes that compute the same.", PHASE_SIMPLIFY,
      .run_model = merge_equal_nodes, .after = {"merge-equal-weights"}}, /* it compares inputs by identity */
+    {"fuse-normalizations", "Recognises normalisations that are spelt out.", PHASE_SIMPLIFY,
+     .rules = "normalizations.rules", .after = {"merge-equal-nodes"}}, /* a pattern reads one value in two places */
+    {"fuse-activations", "Recognises activations that are spelt out.", PHASE_SIMPLIFY, .rules = "activations.rules",
+     .after = {"merge-equal-nodes"}},
+    {"fold-into-convolutions", "Moves BatchNormalization, factors, terms and padding into convolutions and pools.",
+     PHASE_SIMPLIFY, .rules = "convolutions.rules", .after = {"fuse-activations"}}, /* whose constants it would take */
+    {"fold-into-products", "Moves factors, terms and Transposes into MatMul and Gemm.", PHASE_SIMPLIFY,
+     .rules = "products.rules", .after = {"fuse-activations", "fuse-normalizations"}},
+    {"merge-arithmetic", "Shortens chains of casts, bounds, constant arithmetic and reductions.", PHASE_SIMPLIFY,
+     .rules = "arithmetic.rules", .after = {"fuse-activations", "fuse-normalizations"}},
+    {"merge-movements", "Shortens chains of Transpose, Slice, Concat, Gather and Pad.", PHASE_SIMPLIFY,
+     .rules = "movement.rules"},
     {"move-transposes", "Moves Transposes through the graph to where the fewest bytes need them.", PHASE_SIMPLIFY,
      .run = move_transposes},
     {"slices-to-split", "Turns Slices that share out one axis between them into a Split.", PHASE_SIMPLIFY,
