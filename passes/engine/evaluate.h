@@ -56,6 +56,8 @@ Datum compare(Evaluation *ev, const char *relation, Datum a, Datum b);
 
 /* operators.c */
 
+/* Whether the standard has the operator at that opset. */
+bool opset_has(int opset, const char *op_type);
 /* The list of its outputs. `wanted` is NULL for all of them. */
 Datums evaluate_operator(Evaluation *ev, const Expr *e, const bool wanted[], int count);
 

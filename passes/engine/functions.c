@@ -239,7 +239,7 @@ static Datum call_allowed(Evaluation *ev, const Datum args[]) {
     if (args[0].kind != D_TEXT) return refuse(ev, "allowed() takes an operator's name");
     const char *name = args[0].text, *dot = strrchr(name, '.');
     const char *domain = dot ? str_copy(ev->cx, (Str){name, dot - name}) : "";
-    if (!dot && !op_find("", name, opset_version(*graph_opsets(ev->b->graph), ""))) return datum_bool(false);
+    if (!dot && !opset_has(opset_version(*graph_opsets(ev->b->graph), ""), name)) return datum_bool(false);
     return datum_bool(!ev->run || operator_is_allowed(ev->run, domain, dot ? dot + 1 : name));
 }
 

@@ -14,6 +14,11 @@ typedef struct {
     bool carries_attrs;
 } Call;
 
+bool opset_has(int opset, const char *op_type) {
+    const OpDef *op = op_find("", op_type, opset);
+    return op && !(op->flags & OP_NONSTANDARD);
+}
+
 static const OperatorName *chosen_operator(const Evaluation *ev, const Expr *e) {
     EACH(name, e->operators)
         if (e->slot == NO_SLOT || ev->slots[e->slot].text == name->name) return name;
@@ -206,7 +211,7 @@ static bool fold(Evaluation *ev, Call call, Datum results[], int count) {
 
 static void make_node(Evaluation *ev, const Call *call, const bool wanted[], Datum results[], int count) {
     const OpDef *newest = call->name->op;
-    if (newest && !newest->domain && !op_find("", newest->name, call->opset)) {
+    if (newest && !newest->domain && !opset_has(call->opset, newest->name)) {
         if (newest->since > call->opset) ev->too_new = newest;
         refuse(ev, "opset %d has no %s", call->opset, newest->name);
     }
