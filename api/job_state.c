@@ -37,7 +37,7 @@ bool job_read_side(Ctx *cx, JobState *job, const char *path, Side *side) {
     if (!side->model) return false;
     if (!request->skips_digests) side->digest = files_digest_start(cx, read.files.at, read.files.count);
     if (request->file_read)
-        EACH(file, read.files) request->file_read(request->reader, file->name);
+        EACH(file, read.files) request->file_read(request->reader, file->path);
     side->imported = read.imported;
     side->summary = json_kept(cx, model_summary(cx, side->model, read.format, read.bytes));
     return prepare_model(cx, side->model, &job->settings.preparation);

@@ -79,8 +79,8 @@ Names bundle_names(Ctx *cx, Bundle *bundle) {
 const MappedFile *bundle_peek(Ctx *cx, Bundle *bundle, const char *name) {
     MappedFile *file = map_get(&bundle->files, name);
     if (file) return file;
-    file = COPY(cx, &(MappedFile){name}, 1);
-    if (!file_map(cx, full_path(cx, bundle, name), &file->contents)) return NULL;
+    file = COPY(cx, (&(MappedFile){name, .path = full_path(cx, bundle, name)}), 1);
+    if (!file_map(cx, file->path, &file->contents)) return NULL;
     map_put(cx, &bundle->files, name, file);
     return file;
 }

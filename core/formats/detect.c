@@ -8,13 +8,14 @@
 #include "core/formats/formats.def"
 #undef FORMAT
 
-static const Format *const formats[] = {
+const Format *const formats[] = {
 #define FORMAT(name) &name,
 #include "core/formats/formats.def"
 #undef FORMAT
+    NULL,
 };
 
-enum { UNRECOGNISED = COUNT_OF(formats), MOST_NAMES_SHOWN = 8 };
+enum { UNRECOGNISED = COUNT_OF(formats) - 1, MOST_NAMES_SHOWN = 8 };
 
 static int format_index(Str contents) {
     int index = 0;
@@ -38,7 +39,7 @@ static const char *formats_read(Ctx *cx) {
 static Model *read_as(Ctx *cx, Bundle *bundle, const Format *kind, const MappedFile *file) {
     bundle->main = file->name;
     bundle->result->format = kind->name;
-    bundle->result->imported = !kind->native;
+    bundle->result->imported = kind->framework != NULL;
     bundle_use(cx, bundle, file);
     if (bundle->options.signature && !same(kind->name, "tensorflow")) {
         fail(cx, E_USAGE, "the option 'signature' is for a TensorFlow SavedModel, and this is %s; leave it out",
@@ -128,6 +129,7 @@ Model *model_read(Ctx *cx, const char *path, ReadOptions options, ReadResult *re
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) return read_folder(cx, &bundle, false);
 
     MappedFile *file = COPY(cx, &(MappedFile){str_copy(cx, str_of(path_last_part(path)))}, 1);
+    file->path = str_copy(cx, str_of(path));
     if (!file_map(cx, path, &file->contents)) return NULL;
     bundle.root = strchr(path, '/') ? str_copy(cx, (Str){path, path_last_part(path) - path}) : ".";
     bundle.whole_folder = false;

@@ -20,8 +20,11 @@ typedef struct {
     /* Quick, and sure enough that no other format's file or weights pass. A truncated file should. */
     bool (*recognises)(Str contents);
     Model *(*read)(Ctx *cx, Bundle *bundle, Str contents);
-    bool native; /* it has ONNX's operators, so nothing is translated */
+    const struct Framework *framework; /* NULL for a form of ONNX, where nothing is translated */
 } Format;
+
+/* detect.c: the table, ended by NULL. */
+extern const Format *const formats[];
 
 /* bundle.c */
 

@@ -14,8 +14,9 @@ typedef struct {
 } ReadOptions;
 
 typedef struct {
-    const char *name;
-    Str contents; /* mapped until the context closes */
+    const char *name; /* within its folder or archive */
+    Str contents;     /* mapped until the context closes */
+    const char *path;
 } MappedFile;
 
 typedef struct {

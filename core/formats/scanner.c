@@ -128,3 +128,11 @@ uint64_t scan_unsigned(Scanner *s) {
     scan_fail(s, "expected a whole number from 0 up");
     return 0;
 }
+
+size_t utf8_put(char *to, uint32_t code) {
+    static const uint8_t leads[] = {0, 0, 0xC0, 0xE0, 0xF0};
+    size_t size = 1 + (code > 0x7F) + (code > 0x7FF) + (code > 0xFFFF);
+    for (size_t i = size - 1; i > 0; i--, code >>= 6) to[i] = (char)(0x80 | (code & 0x3F));
+    to[0] = (char)(leads[size] | code);
+    return size;
+}

@@ -36,3 +36,6 @@ Number scan_number(Scanner *s);
 /* The number must be whole and within the bounds. */
 int64_t scan_integer(Scanner *s, int64_t lowest, int64_t highest);
 uint64_t scan_unsigned(Scanner *s);
+
+/* Writes a code point, and returns its size, from 1 to 4. */
+size_t utf8_put(char *to, uint32_t code);

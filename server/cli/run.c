@@ -102,7 +102,7 @@ static bool run_model(Ctx *cx, const Arguments *arguments) {
     Model *model = model_load(cx, arguments->operands.at[0], (ReadOptions){0}, &read);
     if (!model) return false;
     bool overwrites = same_file(cx, save, samples) || same_file(cx, save, arguments->operands.at[0]);
-    EACH(file, read.files) overwrites |= same_file(cx, save, file->name);
+    EACH(file, read.files) overwrites |= same_file(cx, save, file->path);
     if (overwrites && !saves_folder)
         return fail(cx, E_USAGE, "--save would replace the input %s; choose another", save);
 

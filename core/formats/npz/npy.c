@@ -48,14 +48,6 @@ static bool parse_header(Ctx *cx, Str text, Header *header) {
     return forgive(cx) && fail(cx, E_BAD_DATA, "it is damaged, or an array of records; save a plain array");
 }
 
-static size_t put_utf8(char *to, uint32_t code) {
-    static const uint8_t leads[] = {0, 0, 0xC0, 0xE0, 0xF0};
-    size_t size = 1 + (code > 0x7F) + (code > 0x7FF) + (code > 0xFFFF);
-    for (size_t i = size - 1; i > 0; i--, code >>= 6) to[i] = (char)(0x80 | (code & 0x3F));
-    to[0] = (char)(leads[size] | code);
-    return size;
-}
-
 /* NumPy pads a string with zeros. */
 static Str decode_string(Ctx *cx, const char *item, size_t width, const Header *header) {
     Str s = {item, width};
@@ -64,7 +56,7 @@ static Str decode_string(Ctx *cx, const char *item, size_t width, const Header *
         s = (Str){utf8, 0};
         for (uint32_t code; width; width -= sizeof code, item += sizeof code) {
             memcpy(&code, item, sizeof code);
-            s.size += put_utf8(utf8 + s.size, *header->descr == '>' ? __builtin_bswap32(code) : code);
+            s.size += utf8_put(utf8 + s.size, *header->descr == '>' ? __builtin_bswap32(code) : code);
         }
     }
     while (s.size && !s.data[s.size - 1]) s.size--;

@@ -293,6 +293,7 @@ static bool declare_function(Decoder *d, const Onnx__Function *message) {
                                             or_empty(message->overload));
     if (!function) return fail(d->cx, E_BAD_MODEL, "the function '%s' is defined twice", or_empty(message->name));
     function->source = message;
+    function->metadata = decode_entries(d->cx, message->metadata_props, message->n_metadata_props);
     PROTO_EACH(name, message, attribute) PUSH(d->cx, function->parameters, *name);
     return decode_opsets(d->cx, message->opset_import, message->n_opset_import, &function->opsets);
 }

@@ -277,6 +277,7 @@ static Onnx__Function *encode_function(Encoder *e, const Function *function) {
     message->n_attribute = function->parameters.count;
     message->attribute = (char **)function->parameters.at;
     message->attribute_proto = encode_attrs(e, function->defaults, &message->n_attribute_proto);
+    message->metadata_props = encode_entries(cx, function->metadata, &message->n_metadata_props);
     message->n_node = 0;
     EACH(weight, body->weights) PROTO_APPEND(cx, message, node, encode_as_constant(e, *weight));
     EACH_NODE(n, body) PROTO_APPEND(cx, message, node, encode_node(e, n));

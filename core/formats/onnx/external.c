@@ -41,6 +41,7 @@ static const MappedFile *data_file(Attacher *attacher, const char *location) {
     if (!bundle->options.data_path) return bundle_companion(attacher->cx, bundle, location, "external data");
     if (!file->name && !file_map(attacher->cx, bundle->options.data_path, &file->contents)) return NULL;
     file->name = location;
+    file->path = bundle->options.data_path;
     bundle_use(attacher->cx, bundle, file);
     return file;
 }

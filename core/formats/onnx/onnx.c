@@ -22,8 +22,8 @@ static Model *read_text(Ctx *cx, Bundle *bundle, Str contents) {
     return decode_with_files(cx, onnx_parse(cx, contents, DEFAULT_OPSET), bundle);
 }
 
-const Format onnx_format = {"onnx", is_binary, read_binary, .native = true};
-const Format onnx_text_format = {"onnx-text", onnx_text_resembles, read_text, .native = true};
+const Format onnx_format = {"onnx", is_binary, read_binary};
+const Format onnx_text_format = {"onnx-text", onnx_text_resembles, read_text};
 
 Model *model_parse_at_opset(Ctx *cx, Str text, int opset) {
     return decode_with_files(cx, onnx_parse(cx, text, opset), NULL);

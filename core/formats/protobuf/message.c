@@ -39,6 +39,18 @@ bool proto_visit(void *message, bool (*visit)(ProtobufCMessage *, void *), void 
     return true;
 }
 
+static bool find_unknown(ProtobufCMessage *message, void *found) {
+    if (message->n_unknown_fields) *(const ProtobufCMessageUnknownField **)found = message->unknown_fields;
+    return !message->n_unknown_fields;
+}
+
+const char *proto_unknown_field(Ctx *cx, const void *message) {
+    const ProtobufCMessageUnknownField *field;
+    if (proto_visit((void *)message, find_unknown, &field)) return NULL;
+    return field->tag ? format(cx, "number %u", field->tag)
+                      : format(cx, "'%.*s'", (int)field->len, (char *)field->data);
+}
+
 typedef struct {
     ProtobufCBuffer base;
     Output *output;

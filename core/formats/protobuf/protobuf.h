@@ -15,7 +15,18 @@ void *proto_unpack(Ctx *cx, const ProtoType *type, Str bytes);
 /* Whether the outermost fields fit the type as far as the bytes go, and the field numbered `wanted` is among them. */
 bool proto_resembles(const ProtoType *type, Str bytes, uint32_t wanted);
 
+/* text.c */
+
+/* Protobuf's text form. Errors give line and column. A field that the type lacks is skipped, and remembered. */
+void *proto_parse_text(Ctx *cx, const ProtoType *type, Str text);
+/* Whether the outermost fields are the type's, up to one named `wanted`. */
+bool proto_text_resembles(const ProtoType *type, Str text, const char *wanted);
+
 /* message.c */
+
+/* The first field, in the message or any inside it, that its schema lacks: "'dilation'" from text, and "number 18" from
+ * bytes. NULL if there is none. */
+const char *proto_unknown_field(Ctx *cx, const void *message);
 
 /* A shallow copy of `model`, or an empty message if that is NULL. */
 void *proto_new(Ctx *cx, const ProtoType *type, const void *model);
