@@ -48,3 +48,7 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy $(BUILD)/objects/%.o
 format: $(VENV)/ready ## rewrite the sources in the project's format
 	@clang-format -i $(C_FILES)
 	$(VENV)/bin/ruff format .
+
+.PHONY: test-generated
+test-generated: all $(VENV)/ready ## 20,000 generated graphs through the pipeline, against ONNX Runtime
+	cd tests && ../$(VENV)/bin/python -m generated.trial 0 20000

@@ -1,0 +1,1 @@
+"""Seeded random graphs for the pass pipeline, with ONNX Runtime as the oracle."""

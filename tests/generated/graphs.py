@@ -1,0 +1,154 @@
+"""Two sources of graphs: random chains of steps, and the rewrites' own text cases with something changed."""
+
+import re
+from functools import cache
+
+import numpy as np
+import onnx
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
+
+from generated import steps
+from generated.sketch import BINDINGS, SYMBOLS, Sketch, Value, fixed
+from support import models, oracle
+from support.program import ROOT
+
+OPSETS = [7, 9, 10, 11, 12, 13, 14, 17, 18, 20, 21, 23]
+
+
+def composed(random):
+    """A model and its feeds."""
+    g = Sketch(random, int(random.choice(OPSETS)))
+    inputs, dims = [], [g.pick([*SYMBOLS, 1, 2, 3, 4, 6]) for _ in range(g.between(1, 4))]
+    dtype = g.pick([np.float32] * 6 + [np.float64, np.int32, np.int64])
+    for _ in range(g.between(1, 2)):
+        g.values.append(Value(next(g.names), dtype, tuple(SYMBOLS.get(size) or fixed(size) for size in dims)))
+        inputs.append(g.values[-1])
+    ends = [steps.grow(g, g.pick(g.values), g.between(2, 8)) for _ in range(g.between(1, 3))]
+    outputs = dict.fromkeys(g.add("Identity", [end]) if end in inputs else end for end in ends)
+    graph = g.graph([value.info(dims) for value in inputs], outputs)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", g.opset)], ir_version=10)
+    draw = lambda value, i: (random.normal(size=[size[i] for size in value.shape]) * 2).astype(value.dtype)  # noqa: E731
+    return model, [{value.name: draw(value, i) for value in inputs} for i in range(BINDINGS)]
+
+
+def _cases_in(text):
+    """Each case's model as text, with its opset and the inputs that stand for weights (tests/graphs/README.md)."""
+    base = None
+    for case in re.split(r"^=== .*\n", text, flags=re.MULTILINE)[1:]:
+        sections = re.findall(r"^--- (\w+) ?(.*)\n((?:(?!--- ).*\n)*)", f"--- model\n{case}\n", re.MULTILINE)
+        graph = "".join(body for heading, _, body in sections if heading not in ("rules", "expect")).strip()
+        own = {heading: words for heading, words, _ in sections}
+        base = {"text": graph, "opset": "18", "weights": ""} | own if "{" in graph else base
+        varied = base | own
+        for words in (words for heading, words, _ in sections if heading == "vary"):
+            old, _, new = words.partition(" =>")
+            varied["text"] = varied["text"].replace(old, new.strip())
+        yield varied["text"], int(varied["opset"]), varied["weights"].split()
+
+
+@cache
+def _text_cases():
+    files = sorted((ROOT / "tests/graphs").glob("*.cases"))
+    return [case for path in files for case in _cases_in(path.read_text()) if "Random" not in case[0]]
+
+
+def _make_weights(random, graph, names):
+    for value in [value for value in graph.input if {value.name, f"+{value.name}"} & set(names)]:
+        shape = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
+        signs = random.choice([-1, 1], shape) if value.name in names else 1
+        dtype = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+        array = np.asarray(random.uniform(0.5, 1.5, shape) * signs).astype(dtype)
+        graph.initializer.append(numpy_helper.from_array(array, value.name))
+        graph.input.remove(value)
+
+
+def _change_weight(random, graph):
+    weight = graph.initializer[random.integers(len(graph.initializer))]
+    array = numpy_helper.to_array(weight).copy()
+    choice = random.integers(4)
+    if choice == 0:
+        array = array.reshape([(1, *array.shape), (*array.shape, 1), (-1,)][random.integers(3)])
+    elif array.size:
+        where = slice(None) if choice == 1 else random.integers(array.size)
+        steps_away = [0, 1, -1, 2] if array.dtype.kind != "f" else [0, 1, -1, 0.5, array.flat[0] * 1.01]
+        array.flat[where] = np.asarray(random.choice(steps_away)).astype(array.dtype)
+    weight.CopyFrom(numpy_helper.from_array(array, weight.name))
+
+
+def _change_attribute(random, node, opset):
+    known = onnx.defs.get_schema(node.op_type, opset).attributes
+    given = {attribute.name: attribute for attribute in node.attribute}
+    name = sorted(known)[random.integers(len(known))]
+    attribute = given.get(name) or node.attribute.add(name=name, type=int(known[name].type))
+    if attribute.type == AttributeProto.INT:
+        attribute.i = random.choice([-2, -1, 0, 1, 2] if name in ("axis", "group", "to") else [0, 1])
+    elif attribute.type == AttributeProto.FLOAT:
+        attribute.f = random.choice([0.25, 1, 2])
+    elif attribute.ints and name == "perm":
+        attribute.ints[:] = random.permutation(attribute.ints)
+    elif attribute.ints:
+        attribute.ints[random.integers(len(attribute.ints))] += random.choice([-1, 1])
+    elif name not in given:
+        node.attribute.pop()
+
+
+def _change_type(random, graph):
+    wanted = random.choice([TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.INT32, TensorProto.INT64])
+    for value in graph.input:
+        if value.type.tensor_type.elem_type == TensorProto.FLOAT:
+            value.type.tensor_type.elem_type = wanted
+    for weight in graph.initializer:
+        if weight.data_type == TensorProto.FLOAT:
+            array = np.nan_to_num(numpy_helper.to_array(weight)).astype(helper.tensor_dtype_to_np_dtype(wanted))
+            weight.CopyFrom(numpy_helper.from_array(array, weight.name))
+
+
+def _change_size(random, graph):
+    dims = graph.input[random.integers(len(graph.input))].type.tensor_type.shape.dim
+    dim = dims[random.integers(len(dims))]
+    if random.random() < 0.5:
+        dim.dim_param = random.choice(["n", "m"])
+    else:
+        dim.dim_value = random.integers(4)
+
+
+def _change(random, model):
+    graph = model.graph
+    node = graph.node[random.integers(len(graph.node))]
+    kind = random.choice(["weight", "weight", "attribute", "attribute", "swap", "expose", "type", "size", "opset"])
+    if kind == "weight":
+        _change_weight(random, graph)
+    elif kind == "attribute":
+        _change_attribute(random, node, model.opset_import[0].version)
+    elif kind == "swap":
+        node.input[0], node.input[1] = node.input[1], node.input[0]
+    elif kind == "expose" and node.output[0] not in [output.name for output in graph.output]:
+        graph.output.add(name=node.output[0])
+    elif kind == "type":
+        _change_type(random, graph)
+    elif kind == "size":
+        _change_size(random, graph)
+    elif kind == "opset":
+        model.opset_import[0].version = random.choice(OPSETS)
+
+
+def near_miss(random):
+    """A model and its feeds; None if the change gave no valid model."""
+    text, opset, weights = _text_cases()[random.integers(len(_text_cases()))]
+    try:
+        model = models.parse(text, opset, ir_version=10)
+        _make_weights(random, model.graph, weights)
+        for _ in range(random.integers(1, 3)):
+            with np.errstate(all="ignore"):
+                _change(random, model)
+        for output in model.graph.output:
+            output.ClearField("type")
+        model = onnx.shape_inference.infer_shapes(model, strict_mode=True)
+    except (ValueError, IndexError, onnx.defs.SchemaError, onnx.parser.ParseError, onnx.shape_inference.InferenceError):
+        return None
+    inferred = {value.name: value for value in model.graph.value_info}
+    for output in model.graph.output:
+        if output.name in inferred:
+            output.type.CopyFrom(inferred[output.name].type)
+    del model.graph.value_info[:]
+    return model, [oracle.random_feed(model, size, seed=size) for size in (3, 1, 2, 0)]
