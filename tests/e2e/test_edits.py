@@ -5,7 +5,6 @@ import re
 
 import numpy as np
 import pytest
-
 from support import models, oracle
 from support.program import ROOT
 
@@ -60,7 +59,10 @@ def assert_computes(result, text, changes, **weights):
         ([{"erase": "/layer2/0"}], {"Add(r0, p)": "Identity(p)"}),
         ([{"erase": "layer2.1"}], {"Add(r1, s0)": "Identity(s0)"}),
         ([{"erase": "layer2.1.Add", "input": 1}], {"Add(r1, s0)": "Identity(s0)"}),
-        ([{"before": "layer2.1.conv1", "insert": "Sigmoid(x)"}], {"c1 = Conv(s0, k)": "t = Sigmoid(s0) c1 = Conv(t, k)"}),
+        (
+            [{"before": "layer2.1.conv1", "insert": "Sigmoid(x)"}],
+            {"c1 = Conv(s0, k)": "t = Sigmoid(s0) c1 = Conv(t, k)"},
+        ),
         ([{"before": "layer2.1", "insert": "Neg(x)"}], {"s0 = Add(r0, p)": "t = Add(r0, p) s0 = Neg(t)"}),
         ([{"after": "layer2.0", "insert": "x * x"}], {"s0 = Add(r0, p)": "t = Add(r0, p) s0 = Mul(t, t)"}),
         ([{"after": "layer2", "insert": "Abs(x)"}], {"y = Add(r1, s0)": "t = Add(r1, s0) y = Abs(t)"}),
@@ -70,7 +72,10 @@ def assert_computes(result, text, changes, **weights):
         ([{"connect": "layer2.1.Add", "input": 1, "to": "p"}], {"Add(r1, s0)": "Add(r1, p)"}),
         ([{"set": "layer1.pool", "attribute": "strides", "value": [1, 1]}], {"strides=[2,2]": "strides=[1,1]"}),
         ([{"set": "layer1.pool", "attribute": "strides", "value": None}], {", strides=[2,2]": ""}),
-        ([{"set": "layer2.0.bn1", "attribute": "epsilon", "value": 1}], {"BatchNormalization(c0": "BatchNormalization<epsilon=1.0>(c0"}),
+        (
+            [{"set": "layer2.0.bn1", "attribute": "epsilon", "value": 1}],
+            {"BatchNormalization(c0": "BatchNormalization<epsilon=1.0>(c0"},
+        ),
         ([{"rename": "y", "to": "logits"}], {"w] y)": "w] logits)", "y = Add": "logits = Add"}),
     ],
 )
@@ -125,7 +130,11 @@ def test_a_later_edit_may_mend_what_an_earlier_one_broke(graphlathe):
     ("text", "edits", "words"),
     [
         (NET, [{"erase": "/layer1/poll"}], ["edit 1", "'/layer1/pool'"]),
-        (NET, [{"erase": "layer1.conv"}, {"connect": "layer2.1.Add", "to": "x"}], ["edit 2", "/layer2/layer2.1/Add", "broadcast"]),
+        (
+            NET,
+            [{"erase": "layer1.conv"}, {"connect": "layer2.1.Add", "to": "x"}],
+            ["edit 2", "/layer2/layer2.1/Add", "broadcast"],
+        ),
         (NET, [{"after": "layer2.0.bn1", "insert": "Greater(x, 0)"}], ["/layer2/layer2.0/act/Tanh", "bool"]),
         (NET, [{"connect": "layer1.conv", "to": "y"}], ["cycle"]),
         (NET, [{"connect": "layer2.0", "to": "x"}], ["module of 4 nodes"]),
@@ -148,7 +157,12 @@ def test_a_bad_edit_is_refused_with_its_place(graphlathe, text, edits, words):
 
 @pytest.mark.parametrize(
     ("scope", "left"),
-    [("layer2.1", ["layer2.0"]), ("!/layer2/1", ["layer2.1"]), ("layer2,!layer2.0.conv1", ["layer2.0"]), ("layer2", [])],
+    [
+        ("layer2.1", ["layer2.0"]),
+        ("!/layer2/1", ["layer2.1"]),
+        ("layer2,!layer2.0.conv1", ["layer2.0"]),
+        ("layer2", []),
+    ],
 )
 def test_a_scope_confines_the_passes(graphlathe, scope, left):
     model = models.save(models.parse(NET, **WEIGHTS), graphlathe.folder / "model.onnx")
@@ -166,7 +180,9 @@ def test_a_shared_body_changes_only_if_every_call_is_in_scope(graphlathe, scope,
 
 
 def test_modules_come_from_exporter_metadata(graphlathe):
-    model = models.parse('g (float[3] x) => (float[3] y) { ["node_sin"] s = Sin(x) ["node_exp"] y = Exp(s) }', ir_version=10)
+    model = models.parse(
+        'g (float[3] x) => (float[3] y) { ["node_sin"] s = Sin(x) ["node_exp"] y = Exp(s) }', ir_version=10
+    )
     for node, module in zip(model.graph.node, ("blocks.0", "blocks.1"), strict=True):
         node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=str(["", "blocks", module, "op"]))
     path = models.save(model, graphlathe.folder / "model.onnx")

@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
+from support import models, oracle
+from support.program import ROOT
 
 from generated import steps
 from generated.sketch import BINDINGS, SYMBOLS, Sketch, Value, fixed
-from support import models, oracle
-from support.program import ROOT
 
 OPSETS = [7, 9, 10, 11, 12, 13, 14, 17, 18, 20, 21, 23]
 

@@ -9,7 +9,9 @@ FAR = np.iinfo(np.int64).max
 
 
 def unary(g, x):
-    floats = ["Relu", "Relu", "Sigmoid", "Tanh", "Floor", "Sin", "LeakyRelu", "Softplus"] if x.dtype == np.float32 else []
+    floats = (
+        ["Relu", "Relu", "Sigmoid", "Tanh", "Floor", "Sin", "LeakyRelu", "Softplus"] if x.dtype == np.float32 else []
+    )
     return g.add(g.pick(["Identity", "Neg", "Abs", *floats]), [x])
 
 
@@ -17,7 +19,9 @@ def with_constant(g, x):
     dims = [size[0] if is_fixed(size) and g.chance(0.4) else 1 for size in x.shape[g.between(0, x.rank) :]]
     if g.chance(0.1):
         dims = [g.between(1, 2), *[1] * x.rank]
-    op_type = g.pick(["Add", "Add", "Mul", "Mul", "Sub", "Div", *(["Max", "Min"] if x.is_float and g.opset > 7 else [])])
+    op_type = g.pick(
+        ["Add", "Add", "Mul", "Mul", "Sub", "Div", *(["Max", "Min"] if x.is_float and g.opset > 7 else [])]
+    )
     k = g.weight(dims, x.dtype, positive=op_type == "Div")
     operands = [k, x] if op_type != "Div" and g.chance(0.3) else [x, k]
     return g.add(op_type, operands, k.shape[: max(0, k.rank - x.rank)] + x.shape)
@@ -98,20 +102,31 @@ def slice_(g, x):
         return g.add("Concat", parts[:: g.pick([1, -1])], x.shape, axis=axis)
     if g.opset >= 10 and g.chance(0.15):
         return _slice(g, x, axis, -1, -FAR, -1)
-    return _slice(g, x, axis, g.pick([0, 0, 1, -2]), g.pick([FAR, FAR, 3, -1]), g.pick([1, 1, 2]) if g.opset >= 10 else 1)
+    return _slice(
+        g, x, axis, g.pick([0, 0, 1, -2]), g.pick([FAR, FAR, 3, -1]), g.pick([1, 1, 2]) if g.opset >= 10 else 1
+    )
 
 
 def concat(g, x):
     axis, spelt = g.axis(x.rank)
-    fits = [v for v in g.values if v.dtype == x.dtype and v.rank == x.rank and _resized(v, axis, 0) == _resized(x, axis, 0)]
+    fits = [
+        v for v in g.values if v.dtype == x.dtype and v.rank == x.rank and _resized(v, axis, 0) == _resized(x, axis, 0)
+    ]
     parts = [x, *(g.pick(fits) for _ in range(g.between(0, 2)))]
-    return g.add("Concat", parts, _resized(x, axis, each(lambda *sizes: sum(sizes), *(v.shape[axis] for v in parts))), axis=spelt)
+    return g.add(
+        "Concat", parts, _resized(x, axis, each(lambda *sizes: sum(sizes), *(v.shape[axis] for v in parts))), axis=spelt
+    )
 
 
 def gather(g, x):
     axis, spelt = g.axis(x.rank)
     if g.chance(0.5):
-        return g.add("Gather", [x, g.constant(g.pick([0, -1] if g.opset >= 11 else [0]))], x.shape[:axis] + x.shape[axis + 1 :], axis=spelt)
+        return g.add(
+            "Gather",
+            [x, g.constant(g.pick([0, -1] if g.opset >= 11 else [0]))],
+            x.shape[:axis] + x.shape[axis + 1 :],
+            axis=spelt,
+        )
     indices = g.random.integers(max(1, min(x.shape[axis][:3])), size=g.between(1, 3))
     return g.add("Gather", [x, g.constant(indices)], _resized(x, axis, fixed(len(indices))), axis=spelt)
 
@@ -140,7 +155,10 @@ def softmax(g, x):
 
 def pad(g, x):
     pads = [g.between(0, 1) if axis % x.rank >= 2 or g.chance(0.1) else 0 for axis in range(2 * x.rank)]
-    shape = [each(lambda whole, more=pads[axis] + pads[axis + x.rank]: whole + more, size) for axis, size in enumerate(x.shape)]
+    shape = [
+        each(lambda whole, more=pads[axis] + pads[axis + x.rank]: whole + more, size)
+        for axis, size in enumerate(x.shape)
+    ]
     return g.add_with("Pad", x, shape, 11, {"pads": pads}, mode=g.pick([None, None, "edge"]))
 
 
@@ -191,7 +209,11 @@ def branch(g, x):
     if g.depth > 1:
         return None
     size = g.add("Size", [x], [], np.int64)
-    test = g.constant(g.chance(0.5), np.bool_) if g.chance(0.4) or g.opset < 9 else g.add("Greater", [size, g.constant(g.pick([-1, 0, 30]))], dtype=np.bool_)
+    test = (
+        g.constant(g.chance(0.5), np.bool_)
+        if g.chance(0.4) or g.opset < 9
+        else g.add("Greater", [size, g.constant(g.pick([-1, 0, 30]))], dtype=np.bool_)
+    )
     arms = {}
     for name in ("then_branch", "else_branch"):
         inner = Sketch(g.random, g.opset, g)
@@ -204,9 +226,15 @@ def loop(g, x):
     if g.depth > 0:
         return None
     inner = Sketch(g.random, g.opset, g)
-    trip, go, carried = Value(next(g.names), np.int64, ()), Value(next(g.names), np.bool_, ()), Value(next(g.names), x.dtype, x.shape)
+    trip, go, carried = (
+        Value(next(g.names), np.int64, ()),
+        Value(next(g.names), np.bool_, ()),
+        Value(next(g.names), x.dtype, x.shape),
+    )
     inner.values.append(carried)
-    body = inner.graph([trip.info(), go.info(), carried.info()], [inner.add("Identity", [go]), _same_shape_step(inner, carried)])
+    body = inner.graph(
+        [trip.info(), go.info(), carried.info()], [inner.add("Identity", [go]), _same_shape_step(inner, carried)]
+    )
     return g.add("Loop", [g.constant(g.between(0, 3)), g.constant(True, np.bool_), x], x.shape, x.dtype, body=body)
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
-
-from generated import graphs
 from support import oracle
 from support.program import Program
+
+from generated import graphs
 
 
 def _answers(model, feeds):
