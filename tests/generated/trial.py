@@ -1,7 +1,11 @@
 """Sends generated graphs through the pipeline: python -m generated.trial FIRST_SEED COUNT, from tests/."""
 
+import faulthandler
+import os
+import resource
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,20 +17,33 @@ from support.program import Program
 from generated import graphs
 
 
-def _answers(model, feeds):
-    """What ONNX Runtime gives for each feed that it accepts; nothing for a model that is not valid."""
+def _is_valid(model):
     try:
         onnx.checker.check_model(model, full_check=True)
-        session = oracle.session(model)
-    except Exception:  # ONNX Runtime's errors have no common base
-        return []
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
+        return False
+    return True
+
+
+def _answers(model, feeds):
+    """What ONNX Runtime gives for each feed that it accepts. Its errors have no common base."""
     answers = []
-    for feed in feeds:
-        try:
-            answers.append((feed, session.run(None, feed)))
-        except Exception:
-            continue
+    with suppress(Exception):
+        session = oracle.session(model)
+        for feed in feeds:
+            with suppress(Exception):
+                answers.append((feed, session.run(None, feed)))
     return answers
+
+
+def _oracle_survives(model, feeds):
+    """ONNX Runtime aborts on some models that the checker passes, so a child process tries first."""
+    if not (child := os.fork()):
+        faulthandler.disable()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.close(2)
+        os._exit(not _answers(model, feeds))
+    return os.waitpid(child, 0)[1] == 0
 
 
 def generate(seed):
@@ -34,8 +51,8 @@ def generate(seed):
     random = np.random.default_rng(seed)
     while True:
         drawn = (graphs.near_miss if seed % 2 else graphs.composed)(random)
-        if drawn and (answers := _answers(*drawn)):
-            return drawn[0], answers
+        if drawn and _is_valid(drawn[0]) and _oracle_survives(*drawn):
+            return drawn[0], _answers(*drawn)
 
 
 def _rounding_decides(model, feed, expected):
