@@ -41,10 +41,9 @@ static bool run_branch(Ctx *cx, const Step *step) {
     return true;
 }
 
-static bool run_copy(const Step *step) {
+static void run_copy(const Step *step) {
     const Slot *source = step->reads.at[step->kind == STEP_MERGE && !step->reads.at[0]->ready];
     slot_fill(step->writes.at[0], source ? tensor_share(&source->tensor) : (Tensor){0});
-    return true;
 }
 
 static bool run_node(Machine *machine, const Step *step) {
@@ -70,12 +69,10 @@ bool step_run(Machine *machine, const Step *step) {
     EACH(slot, step->writes) slot_clear(*slot);
     if (!step_is_due(step)) return true;
     if (!in_time(machine->cx)) return false;
-    switch (step->kind) {
-    case STEP_BRANCH: return run_branch(machine->cx, step);
-    case STEP_MERGE:
-    case STEP_COPY: return run_copy(step);
-    default: return run_node(machine, step);
-    }
+    if (step->kind == STEP_MERGE || step->kind == STEP_COPY) run_copy(step);
+ else if (step->kind == STEP_BRANCH ? !run_branch(machine->cx, step) : !run_node(machine, step)) return false;
+ if (machine->watch) machine->watch(machine, step);
+ return true;
 }
 
 void step_finish(const Block *block, const Step *step) {

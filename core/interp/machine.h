@@ -14,6 +14,7 @@ struct Machine {
     Ctx *cx;
     KernelRunner *run_kernel;
     BodyRunner *run_body;
+    void (*watch)(Machine *machine, const Step *step); /* told of each step that has run; may be NULL */
 };
 
 static inline bool step_is_guarded_out(const Step *step) { return step->guard && !step->guard->ready; }

@@ -67,11 +67,3 @@ void record_agreement(Verifier *verifier, const Slot *slot, const Comparison *co
     agreement->max_rel_error = fmax(agreement->max_rel_error, comparison_share(comparison));
 }
 
-/* A value that can only ever be empty has nothing more to show. */
-bool slot_is_informative(const Slot *slot) {
-    if (!slot->ready) return false;
-    if (tensor_is_informative(&slot->tensor) || slot->tensor.kind == KIND_SEQUENCE) return true;
-    for (int axis = 0; slot->value && axis < slot->value->type.rank; axis++)
-        if (dim_is(slot->value->type.dims[axis], 0)) return true;
-    return false;
-}

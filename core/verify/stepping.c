@@ -8,8 +8,11 @@
  * cleared only where a changed step makes up for the difference. */
 typedef struct {
     const Difference *origin;
-    double share; /* how far off the last cut was */
+    double excess; /* by how many times its tolerance the last cut was off */
 } Doubt;
+
+/* A fault fades from cut to cut, where a name with another meaning is made good at a stroke. */
+enum { SUDDEN_RECOVERY = 1000 };
 
 typedef enum { UNJUDGED, CONFIRMED, UNCONFIRMED } Standing;
 
@@ -17,7 +20,8 @@ typedef struct {
     Verifier *verifier;
     const Trial *trial;
     Judge judge;
-    Runner original, result;
+    Runner original;
+ Witness result;
     Doubt *doubts;            /* by the result's Slot.id */
     unsigned char *standings; /* likewise */
     const Difference *found;
@@ -63,9 +67,10 @@ static bool sees_same_inputs(const Step *step, const Step *twin) {
     return true;
 }
 
-static void take_results(const Step *step, const Step *twin) {
+static void take_results(Verifier *verifier, const Step *step, const Step *twin) {
     for (int i = 0; i < step->writes.count; i++)
         slot_fill(step->writes.at[i], tensor_share(&twin->writes.at[i]->tensor));
+ note_work(verifier, step);
 }
 
 static bool run_bodies(Machine *machine, Block *body, const Tensor inputs[], Tensor outputs[]) {
@@ -90,7 +95,7 @@ static bool step_loops(Stepper *stepper, BlockPair *blocks, const Step *step, co
 static void run_own(Stepper *stepper, const Step *step) {
     Verifier *verifier = stepper->verifier;
     Ctx *cx = verifier->cx;
-    if (step_run(&stepper->result.machine, step) || error_is_fatal(cx->error.code)) return;
+    if (step_run(&stepper->result.runner.machine, step) || error_is_fatal(cx->error.code)) return;
     const char *cause = format(cx, "%s", cx->error.message);
     if (cx->error.code == E_UNSUPPORTED)
         verifier->evidence[step->id].why_not = cause;
@@ -104,7 +109,7 @@ static Doubt doubt_of_inputs(const Stepper *stepper, const Step *step) {
     Doubt most = {0};
     if (!stepper->doubts || node_is(step->node, "Shape") || node_is(step->node, "Size")) return most;
     EACH(slot, step->reads)
-        if (*slot && (*slot)->ready && stepper->doubts[(*slot)->id].share > most.share)
+        if (*slot && (*slot)->ready && stepper->doubts[(*slot)->id].excess > most.excess)
             most = stepper->doubts[(*slot)->id];
     return most;
 }
@@ -123,7 +128,8 @@ static void disagree(Stepper *stepper, Slot *slot, const Comparison *comparison,
     Verifier *verifier = stepper->verifier;
     if (!doubt.origin)
         doubt.origin = difference_at(verifier, stepper->trial, slot, comparison_text(verifier->cx, comparison));
-    doubt.share = gap_is_finite(&comparison->gap) ? comparison_share(comparison) : 1;
+    bool is_gross = !gap_is_finite(&comparison->gap) || comparison_share(comparison) > 0.25;
+ doubt.excess = is_gross ? INFINITY : comparison->gap.worst / comparison->allowed;
     if (stepper->doubts)
         stepper->doubts[slot->id] = doubt;
     else
@@ -140,7 +146,7 @@ static bool cut(Stepper *stepper, const Step *step, Slot *slot, Doubt doubt) {
     if (slot->ready && !compare(stepper, partner, &comparison)) return false;
     if (comparison.agrees == NO) return disagree(stepper, slot, &comparison, doubt), true;
     bool made_up_for = step_is_changed(&verifier->pairing, step) && comparison.agrees == YES &&
-                       1000 * comparison_share(&comparison) < doubt.share;
+                       doubt.excess > SUDDEN_RECOVERY;
     if (!made_up_for) suspect(stepper, doubt);
     if (stepper->doubts) stepper->doubts[slot->id] = (Doubt){0};
     if (comparison.agrees == YES) record_agreement(verifier, slot, &comparison);
@@ -173,32 +179,18 @@ static void note_arm(Verifier *verifier, const Step *branch) {
 static bool step_once(Stepper *stepper, BlockPair *blocks, Step *step) {
     Verifier *verifier = stepper->verifier;
     const StepPair *pair = pair_of(&verifier->pairing, step);
-    Evidence *evidence = &verifier->evidence[step->id];
     bool borrowed = borrow_from_twin(stepper, blocks, step);
     if (!ok(verifier->cx) || stepper->stopped) return ok(verifier->cx);
-    if (borrowed)
-        take_results(step, pair->twin);
-    else
-        run_own(stepper, step);
+    if (borrowed) take_results(verifier, step, pair->twin); else run_own(stepper, step);
     if (step->kind == STEP_BRANCH) note_arm(verifier, step);
-    evidence->ran_alone = step->body && !borrowed;
+    verifier->evidence[step->id].ran_alone = step->body && !borrowed;
     Doubt doubt = borrowed && step->body ? (Doubt){0} : doubt_of_inputs(stepper, step);
-    EACH(slot, step->writes) evidence->worked |= slot_is_informative(*slot);
+    
     EACH(slot, step->writes)
         if (ok(verifier->cx) && !stepper->stopped) cut(stepper, step, *slot, doubt);
     EACH(slot, pair->holds) slot_was_read(*slot);
     step_finish(blocks->result, step);
     return ok(verifier->cx);
-}
-
-/* Of a loop that ran by itself, only the kernels were watched. */
-static void credit_body(Verifier *verifier, const Block *body) {
-    EACH(step, body->steps) {
-        Evidence *evidence = &verifier->evidence[(*step)->id];
-        if (evidence->worked || (*step)->kind != STEP_KERNEL) evidence->credited_in = verifier->trial_number;
-        evidence->worked = false;
-        if ((*step)->body) credit_body(verifier, (*step)->body);
-    }
 }
 
 /* A step has been checked if what it gave went on to a cut that agreed. */
@@ -215,7 +207,7 @@ static void credit(Stepper *stepper, const Block *block) {
         }
         if (!confirmed || !worked) continue;
         evidence->credited_in = verifier->trial_number;
-        if (evidence->ran_alone) credit_body(verifier, step->body);
+        if (evidence->ran_alone) credit_steps(verifier, step->body->steps);
         EACH(slot, step->reads)
             if (*slot && (*slot)->block == block && stepper->standings[(*slot)->id] == UNJUDGED)
                 stepper->standings[(*slot)->id] = CONFIRMED;
@@ -239,21 +231,13 @@ static bool step_blocks(Stepper *stepper, BlockPair blocks, const Tensor inputs[
     return block_end(stepper->verifier->cx, blocks.original, outputs);
 }
 
-/* Watches the kernels inside a loop that runs by itself. */
-static bool run_result_kernel(Machine *machine, const Step *step, const Tensor inputs[], Tensor outputs[]) {
-    Stepper *stepper = (Stepper *)((char *)machine - offsetof(Stepper, result));
-    if (!kernel_run(machine, step, inputs, outputs)) return false;
-    stepper->verifier->evidence[step->id].worked |= tensor_is_informative(&outputs[0]);
-    return true;
-}
-
 bool step_both(Verifier *verifier, const Trial *trial, Tensor outputs[], const Difference **found) {
     Ctx *cx = verifier->cx;
     const Pairing *pairing = &verifier->pairing;
     Arena mark = temp_mark(cx);
     Stepper stepper = {verifier, trial, trial_judge(verifier, trial)};
-    stepper.original = stepper.result = stepper.judge.runner;
-    stepper.result.machine.run_kernel = run_result_kernel;
+    stepper.original = stepper.judge.runner;
+ stepper.result = witness_new(verifier, stepper.judge.runner);
     stepper.standings = TEMP(cx, unsigned char, pairing->result.slots.count);
     if (!verifier->options->names_trusted) stepper.doubts = TEMP(cx, Doubt, pairing->result.slots.count);
     bool accepted = step_blocks(&stepper, (BlockPair){pairing->original.main, pairing->result.main}, trial->inputs,

@@ -95,16 +95,6 @@ static const Difference *check_expected(Verifier *verifier, const Trial *trial, 
     return NULL;
 }
 
-static void count_evidence(Verifier *verifier) {
-    EACH(block, verifier->pairing.result.blocks)
-        EACH(step, (*block)->steps) {
-            Evidence *evidence = &verifier->evidence[(*step)->id];
-            if (evidence->credited_in != verifier->trial_number) continue;
-            evidence->exercised = true;
-            EACH(slot, (*step)->writes) verifier->agreements[(*slot)->id].trials++;
-        }
-}
-
 static void weigh_trial(Verifier *verifier, const Trial *trial, const Tensor outputs[], const Difference *stepped) {
     Ctx *cx = verifier->cx;
     bool trusted = verifier->options->names_trusted;
@@ -118,7 +108,7 @@ static void weigh_trial(Verifier *verifier, const Trial *trial, const Tensor out
     PUSH(cx, verifier->verdict->trials, trial->label);
     if (found) return conclude(verifier, trial, found);
     if (!verifier->suspicion) verifier->suspicion = stepped;
-    count_evidence(verifier);
+    count_evidence(verifier, verifier->pairing.result.main->steps);
     Slots slots = verifier->pairing.original.main->outputs;
     for (int i = 0; i < slots.count; i++)
         verifier->informed |= slot_is_informative(&(Slot){outputs[i], true, .value = slots.at[i]->value});
@@ -126,7 +116,7 @@ static void weigh_trial(Verifier *verifier, const Trial *trial, const Tensor out
 
 /* What agreed under a forced branch counts even if the original fails later on. */
 static void weigh_forced(Verifier *verifier, bool accepted, const Difference *stepped) {
-    if (!stepped) count_evidence(verifier);
+    if (!stepped) count_evidence(verifier, verifier->pairing.result.main->steps);
     if (stepped && accepted) verifier->out_of_reach = stepped;
 }
 

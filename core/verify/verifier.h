@@ -1,8 +1,9 @@
 /* What the parts of the verifier share.
  *
- *     interface.c  pairs the inputs and outputs          stepping.c   runs both models in step, and compares the cuts
- *     schedule.c   chooses the trials                    trial.c      one trial, with its free run
- *     unreached.c  changes that no trial reached         verify.c     the order of all that, and the verdict */
+ *     interface.c  pairs the inputs and outputs       stepping.c  runs both models in step, and compares the cuts
+ *     schedule.c   chooses the trials                 trial.c     one trial, with its free run
+ *     forced.c     arms that no trial took            alone.c     regions that even so nothing reached
+ *     evidence.c   what has been exercised            verify.c    the order of all that, and the verdict */
 #pragma once
 
 #include "core/verify/inputs.h"
@@ -85,7 +86,22 @@ Difference *difference_at(Verifier *verifier, const Trial *trial, Slot *slot, co
 void add_change_names(Verifier *verifier, Step *step, Names *names);
 const char *comparison_text(Ctx *cx, const Comparison *comparison);
 void record_agreement(Verifier *verifier, const Slot *slot, const Comparison *comparison);
+
+/* evidence.c */
+
+/* Runs the result, and notes which of its steps worked. */
+typedef struct {
+    Runner runner;
+    Verifier *verifier;
+} Witness;
+
+Witness witness_new(Verifier *verifier, Runner runner);
 bool slot_is_informative(const Slot *slot);
+void note_work(Verifier *verifier, const Step *step);
+/* Credits all of them that worked, and those in their bodies. */
+void credit_steps(Verifier *verifier, Steps steps);
+/* The credits of the present trial count. */
+void count_evidence(Verifier *verifier, Steps steps);
 
 /* trial.c: these return whether the original accepted the inputs, and leave `ok` false only after a fatal error. */
 bool trial_run(Verifier *verifier, const Trial *trial);
@@ -95,8 +111,10 @@ bool trials_of_samples(Verifier *verifier);
 /* schedule.c */
 bool run_generated_trials(Verifier *verifier);
 
-/* unreached.c */
-bool run_unreached_changes(Verifier *verifier);
+/* forced.c */
+bool run_forced_arms(Verifier *verifier);
+/* alone.c */
+bool run_regions_alone(Verifier *verifier);
 
 static inline bool step_is_unchecked(const Verifier *verifier, const Step *step) {
     return step_is_changed(&verifier->pairing, step) && !verifier->evidence[step->id].exercised;

@@ -109,7 +109,7 @@ bool verify_models(Ctx *cx, Model *original, Model *result, const VerifyOptions 
     *verdict = (Verdict){.seed = options->seed};
     Verifier verifier = {cx, options, verdict, original, result};
     if (!prepare(&verifier)) return false;
-    bool (*const stages[])(Verifier *) = {trials_of_samples, run_generated_trials, run_unreached_changes};
+    bool (*const stages[])(Verifier *) = {trials_of_samples, run_generated_trials, run_forced_arms, run_regions_alone};
     for (int i = 0; i < COUNT_OF(stages) && !verifier.differs; i++)
         if (!stages[i](&verifier)) return false;
     list_agreements(&verifier);

@@ -1,0 +1,183 @@
+/* Runs a changed region of both models by itself, on values made up from the original's inferred types. Values that
+ * belong together in the model may not fit when they are made up apart, so a region that fails is tried again from
+ * further back. */
+#include "core/ops/op.h"
+#include "core/verify/fill.h"
+#include "core/verify/verifier.h"
+
+enum { MOST_DEPTH = 4, MOST_ELEMENTS = 1 << 24 };
+
+/* What every open dimension is set to, and what an unknown rank is taken for. */
+typedef struct {
+    int size, rank;
+} Guess;
+
+typedef struct {
+    Verifier *verifier;
+    int *computed; /* by the original's Slot.id: the number of the last cut for which it is not to be made up */
+    int cut_number;
+    Slot *cut;
+    Region result;
+    Slots targets; /* the cut's partner, then those of the result's inputs that must be computed */
+    Slots made_up;
+} Solo;
+
+static bool is_token(const Slot *slot) { return slot->producer && slot->producer->kind == STEP_BRANCH; }
+
+static bool has_unknown_items(const Type *type) {
+    for (int i = 0; type->items && i < type_length(type); i++)
+        if (dim_is_unknown(type->items[i])) return true;
+    return false;
+}
+
+static bool is_given(const void *context, const Slot *slot) {
+    const Solo *solo = context;
+    if (slot->constant) return slot->ready;
+    if (!slot->producer || slot->block != solo->targets.at[0]->block) return true;
+    if (is_token(slot) || solo->computed[slot->id] == solo->cut_number) return false;
+    return slot_is_shared(&solo->verifier->pairing, slot) && slot->value && slot->value->type.dtype &&
+           !has_unknown_items(&slot->value->type);
+}
+
+static Region region_of(Solo *solo, Slots targets) {
+    return region_behind(solo->verifier->cx, &solo->verifier->original_marks, targets, is_given, solo);
+}
+
+/* Fails if the result reads a value for which the original has no partner. */
+static bool plan(Solo *solo, Region *original) {
+    Ctx *cx = solo->verifier->cx;
+    const Pairing *pairing = &solo->verifier->pairing;
+    solo->targets = solo->made_up = (Slots){0};
+    PUSH(cx, solo->targets, partner_of(pairing, solo->cut));
+    solo->computed[solo->targets.at[0]->id] = solo->cut_number;
+    EACH(slot, solo->result.inputs) {
+        Slot *partner = partner_of(pairing, *slot);
+        if (is_token(*slot)) continue;
+        if (!partner) return false;
+        if (!is_given(solo, partner))
+            PUSH(cx, solo->targets, partner);
+        else if (!partner->constant)
+            PUSH(cx, solo->made_up, partner);
+    }
+    *original = region_of(solo, solo->targets);
+    EACH(slot, original->inputs)
+        if (!is_token(*slot)) PUSH(cx, solo->made_up, *slot);
+    return true;
+}
+
+static bool make_up(Ctx *cx, Slot *slot, Guess guess, double scale, Random *random) {
+    Type type = slot->value ? slot->value->type : type_tensor(DT_FLOAT, RANK_UNKNOWN);
+    if (type.data) return slot_fill(slot, tensor_share(type.data)), true;
+    if (type.kind != KIND_TENSOR) return false;
+    if (!type_has_rank(&type)) type = type_tensor(type.dtype, guess.rank);
+    int64_t dims[MAX_RANK];
+    double elements = 1;
+    for (int axis = 0; axis < type.rank; axis++) {
+        double size = dim_is_unknown(type.dims[axis]) ? guess.size : dim_estimate(type.dims[axis], guess.size);
+        if (!(size >= 0 && size <= MOST_ELEMENTS && (elements *= size) <= MOST_ELEMENTS)) return false;
+        dims[axis] = (int64_t)size;
+    }
+    DType dtype = type.dtype ? type.dtype : DT_FLOAT;
+    Tensor t;
+    if (!fill_tensor(cx, &t, dtype, (Ints){dims, type.rank}, &(Filling){.scale = dtype_is_float(dtype) ? scale : 0}, random))
+        return false;
+    for (int i = 0; type.items && i < type_length(&type); i++) tensor_set_real(&t, i, dim_estimate(type.items[i], guess.size));
+    slot_fill(slot, t);
+    return true;
+}
+
+static Truth run_result(Solo *solo, const Judge *judge, const Tensor expected[]) {
+    Verifier *verifier = solo->verifier;
+    Ctx *cx = verifier->cx;
+    int computed = 1;
+    EACH(slot, solo->result.inputs) {
+        if (is_token(*slot)) continue;
+        const Slot *partner = partner_of(&verifier->pairing, *slot);
+        slot_fill(*slot, tensor_share(is_given(solo, partner) ? &partner->tensor : &expected[computed++]));
+    }
+    Witness witness = witness_new(verifier, judge->runner);
+    Tensor got;
+    Comparison comparison = {&expected[0], &got, .agrees = NO};
+    if (region_run(&witness.runner, &solo->result, &got) && !compare_at_sight(judge, &comparison)) {
+        Region region = region_of(solo, (Slots){solo->targets.at, 1});
+        compare_under_jitter(judge, &region, &comparison);
+    }
+    if (comparison.agrees == YES) record_agreement(verifier, solo->cut, &comparison);
+    if (comparison.agrees == NO) {
+        const char *why = format(cx, "no input reaches it, and on inputs of its own '%s' %s", slot_label(solo->cut),
+                                 ok(cx) ? comparison_text(cx, &comparison) : format(cx, "fails: %s", cx->error.message));
+        EACH(step, solo->result.steps) verifier->evidence[(*step)->id].why_not = why;
+    }
+    tensor_release(&got);
+    EACH(slot, solo->result.inputs) slot_clear(*slot);
+    return comparison.agrees;
+}
+
+static Truth run_once(Solo *solo, const Region *original, Guess guess, double scale) {
+    Verifier *verifier = solo->verifier;
+    Ctx *cx = verifier->cx;
+    Arena mark = temp_mark(cx);
+    Random random = {hash_mix(verifier->options->seed, solo->cut->id)};
+    Judge judge = trial_judge(verifier, &(Trial){.seed = random.state});
+    Runner runner = judge.runner;
+    Tensor *expected = TEMP(cx, Tensor, solo->targets.count);
+    bool ready = true;
+    EACH(slot, solo->made_up) ready = ready && make_up(cx, *slot, guess, scale, &random);
+    Truth agrees = UNSURE;
+    if (ready && region_run(&runner, original, expected) && tensor_present(&expected[0]) && tensor_is_informative(&expected[0]))
+        agrees = run_result(solo, &judge, expected);
+    for (int i = 0; i < solo->targets.count; i++) tensor_release(&expected[i]);
+    EACH(slot, solo->made_up) slot_clear(*slot);
+    temp_release(cx, mark);
+    forgive(cx);
+    return agrees;
+}
+
+static bool agrees_at_some_size(Solo *solo, const Region *original) {
+    static const Guess guesses[] = {{5, 2}, {3, 1}, {16, 3}, {33, 4}};
+    for (int i = 0; i < COUNT_OF(guesses) && in_time(solo->verifier->cx); i++) {
+        solo->verifier->trial_number++;
+        Truth agrees = run_once(solo, original, guesses[i], 1);
+        if (agrees == YES && run_once(solo, original, guesses[i], 30) == NO) agrees = NO;
+ credit_steps(solo->verifier, solo->result.steps);
+ if (agrees != UNSURE) return agrees == YES;
+    }
+    return false;
+}
+
+static void run_cut(Solo *solo) {
+    Verifier *verifier = solo->verifier;
+    solo->cut_number++;
+    solo->result = result_region(verifier, solo->cut);
+    Region original;
+    for (int depth = 0; depth < MOST_DEPTH && ok(verifier->cx) && plan(solo, &original); depth++) {
+        bool agrees = agrees_at_some_size(solo, &original);
+        if (agrees) count_evidence(verifier, solo->result.steps);
+        
+        verifier->verdict->regions_run_alone += agrees;
+        if (agrees) return;
+        EACH(slot, solo->made_up)
+            if ((*slot)->producer && !is_boundary(&verifier->boundaries, (*slot)->producer->node))
+                solo->computed[(*slot)->id] = solo->cut_number;
+    }
+}
+
+bool run_regions_alone(Verifier *verifier) {
+    Ctx *cx = verifier->cx;
+    const Pairing *pairing = &verifier->pairing;
+    if (!verifier->informed && !verifier->boundaries.nodes.count) return true; /* it could not help the verdict */
+ Solo solo = {verifier, NEW(cx, int, pairing->original.slots.count)};
+    bool *waiting = NEW(cx, bool, pairing->result.slots.count); /* it comes of an unchecked step, with no cut since */
+    for (int b = pairing->result.blocks.count - 1; b >= 0; b--)
+        EACH(each, pairing->result.blocks.at[b]->steps) {
+            const Step *step = *each;
+            bool unchecked = step_is_unchecked(verifier, step);
+            EACH(slot, step->reads) unchecked |= *slot && waiting[(*slot)->id];
+            EACH(slot, step->writes) {
+                const Slot *partner = partner_of(pairing, solo.cut = *slot);
+                if (!partner) waiting[solo.cut->id] = unchecked;
+                if (unchecked && partner && partner->producer && !step->folded) run_cut(&solo);
+            }
+        }
+    return ok(cx);
+}

@@ -1,0 +1,43 @@
+/* Which changed steps have been exercised. A step is credited when what it gave reaches a comparison that agrees, and
+ * the credit counts once the original has accepted the trial's inputs. */
+#include "core/verify/verifier.h"
+
+/* A value that can only ever be empty has nothing more to show. */
+bool slot_is_informative(const Slot *slot) {
+    if (!slot->ready) return false;
+    if (tensor_is_informative(&slot->tensor) || slot->tensor.kind == KIND_SEQUENCE) return true;
+    for (int axis = 0; slot->value && axis < slot->value->type.rank; axis++)
+        if (dim_is(slot->value->type.dims[axis], 0)) return true;
+    return false;
+}
+
+void note_work(Verifier *verifier, const Step *step) {
+    EACH(slot, step->writes) verifier->evidence[step->id].worked |= slot_is_informative(*slot);
+}
+
+static void watch(Machine *machine, const Step *step) { note_work(((Witness *)machine)->verifier, step); }
+
+Witness witness_new(Verifier *verifier, Runner runner) {
+    runner.machine.watch = watch;
+    runner.boundaries = NULL;
+    return (Witness){runner, verifier};
+}
+
+void credit_steps(Verifier *verifier, Steps steps) {
+    EACH(step, steps) {
+        Evidence *evidence = &verifier->evidence[(*step)->id];
+        if (evidence->worked) evidence->credited_in = verifier->trial_number;
+        evidence->worked = false;
+        if ((*step)->body) credit_steps(verifier, (*step)->body->steps);
+    }
+}
+
+void count_evidence(Verifier *verifier, Steps steps) {
+    EACH(step, steps) {
+        Evidence *evidence = &verifier->evidence[(*step)->id];
+        if ((*step)->body) count_evidence(verifier, (*step)->body->steps);
+        if (evidence->credited_in != verifier->trial_number) continue;
+        evidence->exercised = true;
+        EACH(slot, (*step)->writes) verifier->agreements[(*slot)->id].trials++;
+    }
+}
