@@ -69,10 +69,12 @@ bool step_run(Machine *machine, const Step *step) {
     EACH(slot, step->writes) slot_clear(*slot);
     if (!step_is_due(step)) return true;
     if (!in_time(machine->cx)) return false;
-    if (step->kind == STEP_MERGE || step->kind == STEP_COPY) run_copy(step);
- else if (step->kind == STEP_BRANCH ? !run_branch(machine->cx, step) : !run_node(machine, step)) return false;
- if (machine->watch) machine->watch(machine, step);
- return true;
+    if (step->kind == STEP_MERGE || step->kind == STEP_COPY)
+        run_copy(step);
+    else if (step->kind == STEP_BRANCH ? !run_branch(machine->cx, step) : !run_node(machine, step))
+        return false;
+    if (machine->watch) machine->watch(machine, step);
+    return true;
 }
 
 void step_finish(const Block *block, const Step *step) {

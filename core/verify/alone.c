@@ -79,9 +79,11 @@ static bool make_up(Ctx *cx, Slot *slot, Guess guess, double scale, Random *rand
     }
     DType dtype = type.dtype ? type.dtype : DT_FLOAT;
     Tensor t;
-    if (!fill_tensor(cx, &t, dtype, (Ints){dims, type.rank}, &(Filling){.scale = dtype_is_float(dtype) ? scale : 0}, random))
+    if (!fill_tensor(cx, &t, dtype, (Ints){dims, type.rank}, &(Filling){.scale = dtype_is_float(dtype) ? scale : 0},
+                     random))
         return false;
-    for (int i = 0; type.items && i < type_length(&type); i++) tensor_set_real(&t, i, dim_estimate(type.items[i], guess.size));
+    for (int i = 0; type.items && i < type_length(&type); i++)
+        tensor_set_real(&t, i, dim_estimate(type.items[i], guess.size));
     slot_fill(slot, t);
     return true;
 }
@@ -104,8 +106,9 @@ static Truth run_result(Solo *solo, const Judge *judge, const Tensor expected[])
     }
     if (comparison.agrees == YES) record_agreement(verifier, solo->cut, &comparison);
     if (comparison.agrees == NO) {
-        const char *why = format(cx, "no input reaches it, and on inputs of its own '%s' %s", slot_label(solo->cut),
-                                 ok(cx) ? comparison_text(cx, &comparison) : format(cx, "fails: %s", cx->error.message));
+        const char *why =
+            format(cx, "no input reaches it, and on inputs of its own '%s' %s", slot_label(solo->cut),
+                   ok(cx) ? comparison_text(cx, &comparison) : format(cx, "fails: %s", cx->error.message));
         EACH(step, solo->result.steps) verifier->evidence[(*step)->id].why_not = why;
     }
     tensor_release(&got);
@@ -124,7 +127,8 @@ static Truth run_once(Solo *solo, const Region *original, Guess guess, double sc
     bool ready = true;
     EACH(slot, solo->made_up) ready = ready && make_up(cx, *slot, guess, scale, &random);
     Truth agrees = UNSURE;
-    if (ready && region_run(&runner, original, expected) && tensor_present(&expected[0]) && tensor_is_informative(&expected[0]))
+    if (ready && region_run(&runner, original, expected) && tensor_present(&expected[0]) &&
+        tensor_is_informative(&expected[0]))
         agrees = run_result(solo, &judge, expected);
     for (int i = 0; i < solo->targets.count; i++) tensor_release(&expected[i]);
     EACH(slot, solo->made_up) slot_clear(*slot);
@@ -139,8 +143,8 @@ static bool agrees_at_some_size(Solo *solo, const Region *original) {
         solo->verifier->trial_number++;
         Truth agrees = run_once(solo, original, guesses[i], 1);
         if (agrees == YES && run_once(solo, original, guesses[i], 30) == NO) agrees = NO;
- credit_steps(solo->verifier, solo->result.steps);
- if (agrees != UNSURE) return agrees == YES;
+        credit_steps(solo->verifier, solo->result.steps);
+        if (agrees != UNSURE) return agrees == YES;
     }
     return false;
 }
@@ -153,7 +157,7 @@ static void run_cut(Solo *solo) {
     for (int depth = 0; depth < MOST_DEPTH && ok(verifier->cx) && plan(solo, &original); depth++) {
         bool agrees = agrees_at_some_size(solo, &original);
         if (agrees) count_evidence(verifier, solo->result.steps);
-        
+
         verifier->verdict->regions_run_alone += agrees;
         if (agrees) return;
         EACH(slot, solo->made_up)
@@ -166,7 +170,7 @@ bool run_regions_alone(Verifier *verifier) {
     Ctx *cx = verifier->cx;
     const Pairing *pairing = &verifier->pairing;
     if (!verifier->informed && !verifier->boundaries.nodes.count) return true; /* it could not help the verdict */
- Solo solo = {verifier, NEW(cx, int, pairing->original.slots.count)};
+    Solo solo = {verifier, NEW(cx, int, pairing->original.slots.count)};
     bool *waiting = NEW(cx, bool, pairing->result.slots.count); /* it comes of an unchecked step, with no cut since */
     for (int b = pairing->result.blocks.count - 1; b >= 0; b--)
         EACH(each, pairing->result.blocks.at[b]->steps) {

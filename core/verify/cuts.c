@@ -66,4 +66,3 @@ void record_agreement(Verifier *verifier, const Slot *slot, const Comparison *co
     agreement->max_abs_error = fmax(agreement->max_abs_error, comparison->gap.worst);
     agreement->max_rel_error = fmax(agreement->max_rel_error, comparison_share(comparison));
 }
-

@@ -25,6 +25,11 @@ bool compare_at_sight(const Judge *judge, Comparison *comparison);
 /* Settles those that are not close. There is one comparison for each of the region's targets. */
 bool compare_under_jitter(const Judge *judge, const Region *region, Comparison comparisons[]);
 
+/* As where terms cancel: rounding alone could have made the value anything. */
+static inline bool comparison_is_all_noise(const Comparison *c) {
+    return c->agrees == YES && c->gap.worst > 0 && c->allowed >= c->gap.largest;
+}
+
 static inline double comparison_share(const Comparison *c) {
     return c->gap.worst > 0 ? c->gap.worst / (c->gap.largest > 0 ? c->gap.largest : c->gap.worst) : 0;
 }

@@ -21,7 +21,7 @@ typedef struct {
     const Trial *trial;
     Judge judge;
     Runner original;
- Witness result;
+    Witness result;
     Doubt *doubts;            /* by the result's Slot.id */
     unsigned char *standings; /* likewise */
     const Difference *found;
@@ -70,7 +70,7 @@ static bool sees_same_inputs(const Step *step, const Step *twin) {
 static void take_results(Verifier *verifier, const Step *step, const Step *twin) {
     for (int i = 0; i < step->writes.count; i++)
         slot_fill(step->writes.at[i], tensor_share(&twin->writes.at[i]->tensor));
- note_work(verifier, step);
+    note_work(verifier, step);
 }
 
 static bool run_bodies(Machine *machine, Block *body, const Tensor inputs[], Tensor outputs[]) {
@@ -129,7 +129,7 @@ static void disagree(Stepper *stepper, Slot *slot, const Comparison *comparison,
     if (!doubt.origin)
         doubt.origin = difference_at(verifier, stepper->trial, slot, comparison_text(verifier->cx, comparison));
     bool is_gross = !gap_is_finite(&comparison->gap) || comparison_share(comparison) > 0.25;
- doubt.excess = is_gross ? INFINITY : comparison->gap.worst / comparison->allowed;
+    doubt.excess = is_gross ? INFINITY : comparison->gap.worst / comparison->allowed;
     if (stepper->doubts)
         stepper->doubts[slot->id] = doubt;
     else
@@ -145,8 +145,9 @@ static bool cut(Stepper *stepper, const Step *step, Slot *slot, Doubt doubt) {
     Comparison comparison = {&partner->tensor, &slot->tensor, .agrees = UNSURE};
     if (slot->ready && !compare(stepper, partner, &comparison)) return false;
     if (comparison.agrees == NO) return disagree(stepper, slot, &comparison, doubt), true;
-    bool made_up_for = step_is_changed(&verifier->pairing, step) && comparison.agrees == YES &&
-                       doubt.excess > SUDDEN_RECOVERY;
+    bool made_up_for =
+        step_is_changed(&verifier->pairing, step) && comparison.agrees == YES && doubt.excess > SUDDEN_RECOVERY;
+    if (doubt.origin && !made_up_for && comparison_is_all_noise(&comparison)) return true;
     if (!made_up_for) suspect(stepper, doubt);
     if (stepper->doubts) stepper->doubts[slot->id] = (Doubt){0};
     if (comparison.agrees == YES) record_agreement(verifier, slot, &comparison);
@@ -181,11 +182,14 @@ static bool step_once(Stepper *stepper, BlockPair *blocks, Step *step) {
     const StepPair *pair = pair_of(&verifier->pairing, step);
     bool borrowed = borrow_from_twin(stepper, blocks, step);
     if (!ok(verifier->cx) || stepper->stopped) return ok(verifier->cx);
-    if (borrowed) take_results(verifier, step, pair->twin); else run_own(stepper, step);
+    if (borrowed)
+        take_results(verifier, step, pair->twin);
+    else
+        run_own(stepper, step);
     if (step->kind == STEP_BRANCH) note_arm(verifier, step);
     verifier->evidence[step->id].ran_alone = step->body && !borrowed;
     Doubt doubt = borrowed && step->body ? (Doubt){0} : doubt_of_inputs(stepper, step);
-    
+
     EACH(slot, step->writes)
         if (ok(verifier->cx) && !stepper->stopped) cut(stepper, step, *slot, doubt);
     EACH(slot, pair->holds) slot_was_read(*slot);
@@ -237,7 +241,7 @@ bool step_both(Verifier *verifier, const Trial *trial, Tensor outputs[], const D
     Arena mark = temp_mark(cx);
     Stepper stepper = {verifier, trial, trial_judge(verifier, trial)};
     stepper.original = stepper.judge.runner;
- stepper.result = witness_new(verifier, stepper.judge.runner);
+    stepper.result = witness_new(verifier, stepper.judge.runner);
     stepper.standings = TEMP(cx, unsigned char, pairing->result.slots.count);
     if (!verifier->options->names_trusted) stepper.doubts = TEMP(cx, Doubt, pairing->result.slots.count);
     bool accepted = step_blocks(&stepper, (BlockPair){pairing->original.main, pairing->result.main}, trial->inputs,

@@ -35,7 +35,8 @@ static const Difference *weigh_outputs(Verifier *verifier, const Trial *trial, c
     for (int i = 0; i < outputs.count; i++) {
         const Comparison *comparison = &comparisons[verifier->interface.output_sources[i]];
         if (comparison->agrees == YES) record_agreement(verifier, outputs.at[i], comparison);
-        if (suspicion ? comparison->is_close : comparison->agrees != NO) continue;
+        bool has_moved = !comparison->is_close && !comparison_is_all_noise(comparison);
+        if (suspicion ? !has_moved : comparison->agrees != NO) continue;
         Difference *moved = difference_at(verifier, trial, outputs.at[i], comparison_text(cx, comparison));
         moved->region = (Names){0}; /* every region agreed, or the suspicion names its own */
         if (!suspicion) return moved;

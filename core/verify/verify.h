@@ -46,7 +46,7 @@ typedef struct {
     Names trials; /* a description of each that counted */
     VEC(Agreement) outputs, regions;
     int regions_run_alone; /* on inputs of their own, since none of the model's reached them */
- int expected_outputs; /* how many the samples held */
+    int expected_outputs;  /* how many the samples held */
     VEC(NotChecked) not_checked;
     Names unchecked_values; /* those around the changes that could not be checked, if undoing them would help */
     const char *advice;     /* below STATUS_VERIFIED: a sentence on why, and on what to supply */
