@@ -10,8 +10,10 @@ from support import models, oracle
 from support.program import ROOT
 
 from generated import steps
-from generated.sketch import BINDINGS, SYMBOLS, Sketch, Value, fixed
+from generated.sketch import SYMBOLS, Sketch, Value, fixed
 
+BROADCASTING = {"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Where", "Equal", "Less", "Greater"}
+REDUCING = {"ReduceSum", "ReduceMean", "ReduceMax"}  # which may not name an axis twice
 OPSETS = [7, 9, 10, 11, 12, 13, 14, 17, 18, 20, 21, 23]
 
 
@@ -28,7 +30,7 @@ def composed(random):
     graph = g.graph([value.info(dims) for value in inputs], outputs)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", g.opset)], ir_version=10)
     draw = lambda value, i: (random.normal(size=[size[i] for size in value.shape]) * 2).astype(value.dtype)  # noqa: E731
-    return model, [{value.name: draw(value, i) for value in inputs} for i in range(BINDINGS)]
+    return model, [{value.name: draw(value, i) for value in inputs} for i in sorted(g.bindings)]
 
 
 def _cases_in(text):
@@ -47,7 +49,7 @@ def _cases_in(text):
 
 
 @cache
-def _text_cases():
+def text_cases():
     files = sorted((ROOT / "tests/graphs").glob("*.cases"))
     return [case for path in files for case in _cases_in(path.read_text()) if "Random" not in case[0]]
 
@@ -66,13 +68,15 @@ def _change_weight(random, graph):
     weight = graph.initializer[random.integers(len(graph.initializer))]
     array = numpy_helper.to_array(weight).copy()
     choice = random.integers(4)
-    if choice == 0:
+    readers = {node.op_type for node in graph.node if weight.name in node.input}
+    if choice == 0 and readers <= BROADCASTING:  # ONNX's shape inference aborts on other operands of a wrong rank
         array = array.reshape([(1, *array.shape), (*array.shape, 1), (-1,)][random.integers(3)])
     elif array.size:
         where = slice(None) if choice == 1 else random.integers(array.size)
         steps_away = [0, 1, -1, 2] if array.dtype.kind != "f" else [0, 1, -1, 0.5, array.flat[0] * 1.01]
         array.flat[where] = np.asarray(random.choice(steps_away)).astype(array.dtype)
-    weight.CopyFrom(numpy_helper.from_array(array, weight.name))
+    if array.dtype.kind != "i" or not readers & REDUCING or len(set(array.flat)) == array.size:
+        weight.CopyFrom(numpy_helper.from_array(array, weight.name))
 
 
 def _change_attribute(random, node, opset):
@@ -120,7 +124,7 @@ def _change(random, model):
         _change_weight(random, graph)
     elif kind == "attribute":
         _change_attribute(random, node, model.opset_import[0].version)
-    elif kind == "swap":
+    elif kind == "swap" and node.op_type in BROADCASTING | {"MatMul", "Concat"}:
         node.input[0], node.input[1] = node.input[1], node.input[0]
     elif kind == "expose" and node.output[0] not in [output.name for output in graph.output]:
         graph.output.add(name=node.output[0])
@@ -134,7 +138,7 @@ def _change(random, model):
 
 def near_miss(random):
     """A model and its feeds; None if the change gave no valid model."""
-    text, opset, weights = _text_cases()[random.integers(len(_text_cases()))]
+    text, opset, weights = text_cases()[random.integers(len(text_cases()))]
     try:
         model = models.parse(text, opset, ir_version=10)
         _make_weights(random, model.graph, weights)

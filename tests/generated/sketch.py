@@ -51,6 +51,7 @@ class Sketch:
         self.random, self.opset = random, opset
         self.names = outer.names if outer else (f"v{i}" for i in itertools.count())
         self.values = list(outer.values) if outer else []
+        self.bindings = outer.bindings if outer else set(range(BINDINGS))  # at which the graph is valid
         self.depth = outer.depth + 1 if outer else 0
         self.nodes, self.weights = [], []
 

@@ -183,6 +183,7 @@ def window(g, x):
     sizes = [each(lambda whole: max(0, (whole + 2 * padding - kernel) // stride + 1), size) for size in x.shape[2:]]
     if min(size[0] for size in sizes) == 0:
         return None
+    g.bindings -= {i for size in sizes for i, entry in enumerate(size) if entry == 0}
     if g.chance(0.3):
         return g.add(g.pick(["MaxPool", "AveragePool"]), [x], [*x.shape[:2], *sizes], **geometry)
     group = g.pick([1, 1, channels])

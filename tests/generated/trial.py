@@ -1,8 +1,5 @@
 """Sends generated graphs through the pipeline: python -m generated.trial FIRST_SEED COUNT, from tests/."""
 
-import faulthandler
-import os
-import resource
 import sys
 import tempfile
 from contextlib import suppress
@@ -36,23 +33,13 @@ def _answers(model, feeds):
     return answers
 
 
-def _oracle_survives(model, feeds):
-    """ONNX Runtime aborts on some models that the checker passes, so a child process tries first."""
-    if not (child := os.fork()):
-        faulthandler.disable()
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        os.close(2)
-        os._exit(not _answers(model, feeds))
-    return os.waitpid(child, 0)[1] == 0
-
-
 def generate(seed):
     """The first valid graph that this seed leads to, with its feeds and their answers."""
     random = np.random.default_rng(seed)
     while True:
         drawn = (graphs.near_miss if seed % 2 else graphs.composed)(random)
-        if drawn and _is_valid(drawn[0]) and _oracle_survives(*drawn):
-            return drawn[0], _answers(*drawn)
+        if drawn and _is_valid(drawn[0]) and (answers := _answers(*drawn)):
+            return drawn[0], answers
 
 
 def _rounding_decides(model, feed, expected):
