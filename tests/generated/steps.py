@@ -112,7 +112,7 @@ def concat(g, x):
     fits = [
         v for v in g.values if v.dtype == x.dtype and v.rank == x.rank and _resized(v, axis, 0) == _resized(x, axis, 0)
     ]
-    parts = [x, *(g.pick(fits) for _ in range(g.between(0, 2)))]
+    parts = [x, *(g.pick([x, *fits]) for _ in range(g.between(0, 2)))]
     return g.add(
         "Concat", parts, _resized(x, axis, each(lambda *sizes: sum(sizes), *(v.shape[axis] for v in parts))), axis=spelt
     )

@@ -33,12 +33,17 @@ def _answers(model, feeds):
     return answers
 
 
+def _is_telling(answers):
+    """A graph that gives only empty tensors or NaN cannot be verified, and is rightly refused."""
+    return any(all(output.size and np.isfinite(output).all() for output in outputs) for _, outputs in answers)
+
+
 def generate(seed):
     """The first valid graph that this seed leads to, with its feeds and their answers."""
     random = np.random.default_rng(seed)
     while True:
         drawn = (graphs.near_miss if seed % 2 else graphs.composed)(random)
-        if drawn and _is_valid(drawn[0]) and (answers := _answers(*drawn)):
+        if drawn and _is_valid(drawn[0]) and _is_telling(answers := _answers(*drawn)):
             return drawn[0], answers
 
 

@@ -5,6 +5,7 @@ typedef struct {
     Ctx *cx;
     EncodeOptions options;
     TensorMessages *tensors;
+    SizeNames size_names;
 } Encoder;
 
 /* An empty string is written only where the source had one. */
@@ -170,6 +171,16 @@ static Declared inferred_type(const Value *v) {
     return v->graph->function ? onnx_decode_type(NULL) : declared_from(&v->type);
 }
 
+static Declared inner_type(Encoder *e, const Value *v) {
+    Declared type = inferred_type(v);
+    for (int axis = 0; axis < type.rank; axis++) {
+        const Dim *size = &v->type.dims[axis];
+        if (!type.dims[axis].name && !dim_is_number(*size) && !dim_is_unknown(*size))
+            type.dims[axis].name = size_name(e->cx, &e->size_names, size);
+    }
+    return type;
+}
+
 static Onnx__ValueInfo *encode_input(Encoder *e, const Value *v) {
     Declared type = v->declared ? *v->declared : inferred_type(v);
     return encode_info(e, v, info_of(v), &type);
@@ -187,7 +198,7 @@ static Onnx__ValueInfo *encode_output(Encoder *e, const Value *v) {
 static Onnx__ValueInfo *encode_inner_value(Encoder *e, const Value *v) {
     const Node *n = v->producer;
     bool opaque = v->graph->function || (n && !n->op && !n->function) || v->type.kind == KIND_OTHER;
-    Declared type = opaque && v->declared ? *v->declared : inferred_type(v);
+    Declared type = opaque && v->declared ? *v->declared : inner_type(e, v);
     const Onnx__ValueInfo *source = info_of(v);
     bool annotated = source && !e->options.strip && (source->doc_string || source->n_metadata_props);
     bool typed = type.dtype != DT_UNDEFINED || type.source;
@@ -287,7 +298,7 @@ static Onnx__Function *encode_function(Encoder *e, const Function *function) {
 }
 
 Onnx__Model *onnx_encode(Ctx *cx, Model *model, EncodeOptions options, TensorMessages *tensors) {
-    Encoder encoder = {cx, options, tensors};
+    Encoder encoder = {cx, options, tensors, size_names_for(cx, model)};
     onnx_settle_names(cx, model);
     Onnx__Model *message = PROTO_COPY(cx, onnx__model, model->source);
     if (!model->source) {

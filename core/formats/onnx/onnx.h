@@ -85,6 +85,17 @@ Declared declared_from(const Type *type);
 /* The declared type, with what inference has proved filled in. */
 Declared declared_refined(const Declared *declared, const Type *type);
 
+/* size_names.c */
+
+typedef struct {
+    Map given, taken;
+    int count;
+} SizeNames;
+
+SizeNames size_names_for(Ctx *cx, const Model *model);
+/* A name that the model does not use, the same for equal sizes. `size` must outlive `names`. */
+const char *size_name(Ctx *cx, SizeNames *names, const Dim *size);
+
 /* external.c */
 
 /* Points each external tensor at its mapped data. `bundle` is NULL for a model that has no files. */
