@@ -6,6 +6,7 @@
 #include "api/report.h"
 #include "api/tensor_json.h"
 #include "core/graph/module.h"
+#include "core/infer/layouts.h"
 #include "passes/cost.h"
 #include "passes/origin.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     Values values;
     Map graph_places;                /* each the address of its entry in `graphs` */
     int *node_places, *value_places; /* by id; a value's counts from 1, so that 0 is none */
+    Layouts layouts;
 } Listing;
 
 static void list_value(Listing *listing, Value *v) {
@@ -88,6 +90,8 @@ static json_t *value_entry(const Listing *listing, int place) {
     const Value *v = listing->values.at[place];
     json_t *entry = json_pack("{s:o, s:o}", "name", json_of_text(v->name ? v->name : ""), "type",
                               json_of_text(type_text(listing->cx, &v->type)));
+    const Layout *layout = layout_of(&listing->layouts, v);
+    if (layout) json_object_set_new(entry, "layout", json_string(layout_text(listing->cx, layout)));
     const Tensor *constant = v->weight ? v->weight : made_by(v, "Constant") ? v->type.data : NULL;
     if (constant) json_object_set_new(entry, "constant", tensor_json(constant));
     return entry;
@@ -112,8 +116,12 @@ static bool write_list(const Listing *listing, const char *name, int count, json
 
 bool graph_json_write(Ctx *cx, Model *model, const ReadResult *read, FILE *to) {
     modules_assign(cx, model);
-    Listing listing = {cx, to, model_graphs(cx, model), .node_places = NEW(cx, int, model->node_count),
-                       .value_places = NEW(cx, int, model->value_count)};
+    Listing listing = {cx,
+                       to,
+                       model_graphs(cx, model),
+                       .node_places = NEW(cx, int, model->node_count),
+                       .value_places = NEW(cx, int, model->value_count),
+                       .layouts = layouts_infer(cx, model)};
     EACH(g, listing.graphs) {
         *map_slot_by_address(cx, &listing.graph_places, *g) = g;
         list_graph(&listing, *g);

@@ -6,6 +6,7 @@
 #include "core/base/parallel.h"
 #include "core/ops/matrix.h"
 #include "core/ops/op.h"
+#include "passes/layout/layout.h"
 
 static bool compare_models(JobState *job) {
     Ctx *cx = job->cx;
@@ -15,6 +16,10 @@ static bool compare_models(JobState *job) {
     if (!job_read_side(cx, job, job->request->other, &sides[1])) return error_prefix(&cx->error, "model B");
     job_enter_stage(job, STAGE_VERIFY);
     Verdict verdict = {0};
+    LayoutChanges changes = layout_changes_between(cx, sides[0].model, sides[1].model);
+    if (changes.inputs.count || changes.outputs.count)
+        note(cx, "Model B records other layouts for its inputs or outputs, so they were converted for the comparison.");
+    if (!layouts_adapt(cx, sides[1].model, &changes)) return false;
     if (!verify_models(cx, sides[0].model, sides[1].model, &job->settings.checks, &verdict) ||
         !job_save_counterexample(cx, job, &verdict))
         return false;

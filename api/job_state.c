@@ -79,4 +79,5 @@ void job_report(Ctx *cx, JobState *job, const Side sides[2], const Verdict *verd
                             "verification", verdict_json(verdict, rollback), "notes", json_of_names(cx->notes),
                             "seconds", seconds_json(job));
     if (!job->report) ctx_out_of_memory(cx);
+    if (run) json_object_set_new(job->report, "layouts", layouts_json(cx, run->model));
 }

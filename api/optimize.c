@@ -6,6 +6,7 @@
 #include "api/load.h"
 #include "api/report.h"
 #include "core/base/file.h"
+#include "passes/layout/layout.h"
 #include "passes/pipeline.h"
 
 typedef struct {
@@ -39,7 +40,7 @@ static bool write_result(Ctx *cx, const Optimization *o, Side *result) {
 }
 
 /* Both models come afresh from their files, so that nothing a pass believed can reach the verdict. */
-static bool verify_result(Ctx *cx, const Optimization *o, Verdict *verdict) {
+static bool verify_result(Ctx *cx, const Optimization *o, const PassRun *run, Verdict *verdict) {
     const Settings *settings = &o->job->settings;
     Model *baseline = model_load(cx, o->job->request->model, settings->reading, NULL);
     if (!baseline || !prepare_model(cx, baseline, &settings->preparation)) return false;
@@ -49,6 +50,7 @@ static bool verify_result(Ctx *cx, const Optimization *o, Verdict *verdict) {
         return error_prefix(&cx->error,
                             "the rewritten model is not valid, so it is withheld; `skip` can leave a pass out");
     }
+    if (run->layout_changes && !layouts_adapt(cx, result, run->layout_changes)) return false;
     return verify_models(cx, baseline, result, &settings->checks, verdict) &&
            job_save_counterexample(cx, o->job, verdict);
 }
@@ -83,7 +85,7 @@ static bool attempt(Ctx *cx, void *argument) {
 
     job_enter_stage(job, STAGE_VERIFY);
     Verdict verdict = {0};
-    if (!verify_result(cx, o, &verdict)) return false;
+    if (!verify_result(cx, o, &run, &verdict)) return false;
     o->again = rollback_again(job->cx, &o->rollback, &run, &verdict);
     if (o->again) return true;
     job_report(cx, job, sides, &verdict, &run, &o->rollback);

@@ -19,6 +19,12 @@ const Option option_table[] = {
     {"functions", OPTION_CHOICE, "Keep or inline local functions; by default, whichever costs less",
      .choices = "keep|inline"},
 
+    /* How its tensors are laid out. */
+    {"layout", OPTION_LIST, "Data layout of convolutions and pools, one for each rank", .example = "NHWC"},
+    {"kernel_layout", OPTION_LIST, "Layout of convolution weights, one for each rank", .example = "OHWI"},
+    {"input_layouts", OPTION_PAIRS, "Layouts of inputs, as NAME:NEW or NAME:OLD->NEW", .example = "image:NHWC"},
+    {"output_layouts", OPTION_PAIRS, "Layouts of outputs, as NAME:NEW or NAME:OLD->NEW", .example = "mask:NCHW->NHWC"},
+
     /* Which rewrites are made. */
     {"passes", OPTION_LIST, "Run only these passes or rules; 'none' for none", .example = "fold-constants"},
     {"skip", OPTION_LIST, "Leave out these passes or rules", .example = "merge-equal-nodes", .use = COMMON},

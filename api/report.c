@@ -3,14 +3,26 @@
 #include <math.h>
 
 #include "api/escape.h"
+#include "core/infer/layouts.h"
 #include "passes/cost.h"
 
 enum { MOST_PLACES = 500 }; /* listed for one rule */
 
-static void set_count(json_t *object, const char *name, int64_t count) {
+static void set_named(json_t *object, const char *name, json_t *value) {
     json_t *key = json_of_text(name);
-    if (key) json_object_set_new(object, json_string_value(key), json_integer(count));
+    if (key) json_object_set_new(object, json_string_value(key), value);
     json_decref(key);
+}
+
+static void set_count(json_t *object, const char *name, int64_t count) { set_named(object, name, json_integer(count)); }
+
+json_t *layouts_json(Ctx *cx, const Model *model) {
+    Layouts layouts = layouts_infer(cx, model);
+    json_t *object = json_object();
+    EACH(v, layouts.known)
+        if ((*v)->name && *(*v)->name)
+            set_named(object, (*v)->name, json_string(layout_text(cx, layout_of(&layouts, *v))));
+    return object;
 }
 
 static json_t *interface_json(Ctx *cx, Values values) {

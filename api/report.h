@@ -11,3 +11,5 @@ json_t *model_summary(Ctx *cx, const Model *model, const char *file_format, int6
 json_t *rule_tallies_json(const PassRun *run);
 /* `introduced`: the operator types that only the second of two summaries has. */
 json_t *operators_introduced(const json_t *before, const json_t *after);
+/* {value: layout}, for each value whose layout is known. */
+json_t *layouts_json(Ctx *cx, const Model *model);

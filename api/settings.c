@@ -58,6 +58,10 @@ static Policy policy_of(Ctx *cx, const json_t *options) {
         .allow = option_names(cx, options, "allow"),
         .keep = option_names(cx, options, "keep"),
         .scope = option_names(cx, options, "scope"),
+        .layout = option_names(cx, options, "layout"),
+        .kernel_layout = option_names(cx, options, "kernel_layout"),
+        .input_layouts = option_names(cx, options, "input_layouts"),
+        .output_layouts = option_names(cx, options, "output_layouts"),
         .rules = option_text(options, "rules"),
         .functions = chosen(options, "functions", "keep")     ? FUNCTIONS_KEEP
                      : chosen(options, "functions", "inline") ? FUNCTIONS_INLINE

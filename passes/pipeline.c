@@ -58,7 +58,7 @@ static bool has_selected_rule(const Step *step, const Policy *policy) {
 static bool select_step(PassRun *run, const Step *step) {
     const Policy *policy = run->policy;
     run->pass = step->pass.name;
-    run->requested = step->pass.phase == PHASE_REQUESTED;
+    run->requested = step->pass.phase == PHASE_REQUESTED || step->pass.phase == PHASE_LAYOUT;
     run->pass_selected = run->requested || !policy->passes.count || names_have(policy->passes, run->pass);
     if (step->pass.wanted && !step->pass.wanted(policy)) return false;
     if (run->requested) return true;
@@ -169,7 +169,8 @@ bool pipeline_run(PassRun *run) {
     Pipeline pipeline = {run};
     if (!plan(&pipeline) || !run_phases(&pipeline, PHASE_REQUESTED, PHASE_REQUESTED) ||
         !run_phases(&pipeline, PHASE_POSTED, PHASE_POSTED) || !simplify(&pipeline) ||
-        !run_phases(&pipeline, PHASE_FINISH, PHASE_FINISH) || !simplify(&pipeline))
+        !run_phases(&pipeline, PHASE_FINISH, PHASE_FINISH) || !simplify(&pipeline) ||
+        !run_phases(&pipeline, PHASE_LAYOUT, PHASE_LAYOUT) || !simplify(&pipeline))
         return false;
     note_idle_rules(&pipeline);
     if (run->policy->strip)

@@ -10,6 +10,7 @@ typedef enum {
     PHASE_POSTED,    /* the user's rules, which see the model before it is simplified, and again in every round */
     PHASE_SIMPLIFY,  /* repeated until nothing changes */
     PHASE_FINISH,    /* once at the end, for what would hide a pattern from the others; simplification then resumes */
+    PHASE_LAYOUT,    /* requested too, but after all that, since no rule sees into the functions that it makes */
 } Phase;
 
 /* A pass has one of `run`, `run_model` and `rules`. Types are up to date when it starts. */

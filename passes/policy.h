@@ -19,7 +19,8 @@ typedef struct {
     Names forbid, allow; /* operator types; no `allow` is any, and "original" stands for those that the model has */
     Names keep;          /* globs over value names */
     Names scope;         /* module paths; see passes/scope.h */
-    const char *rules;   /* the user's, as text; or NULL */
+    Names layout, kernel_layout, input_layouts, output_layouts; /* as the options give them */
+    const char *rules;                                          /* the user's, as text; or NULL */
     Target target;
     FunctionPolicy functions;
     int64_t fold_limit;

@@ -26,6 +26,8 @@ typedef struct {
     double seconds;
 } RuleTally;
 
+typedef struct LayoutChanges LayoutChanges;
+
 /* One run of the pipeline over one model. */
 typedef struct {
     Ctx *cx;
@@ -40,6 +42,7 @@ typedef struct {
     Map allowed; /* by operator type, if the policy has an `allow` */
     int64_t original_weight_bytes, bytes_added_by_folding;
     struct RuleMemory *rule_memory; /* the rule engine's, from one pass to the next */
+    LayoutChanges *layout_changes;  /* or NULL; the verifier needs them */
 } PassRun;
 
 typedef struct {

@@ -1,3 +1,4 @@
+#include "passes/layout/layout.h"
 #include "passes/pipeline.h"
 #include "passes/shape/shape.h"
 #include "passes/simplify/simplify.h"
@@ -55,5 +56,8 @@ const Pass pass_table[] = {
      .run = move_transposes},
     {"slices-to-split", "Turns Slices that share out one axis between them into a Split.", PHASE_SIMPLIFY,
      .run = slices_to_split},
+
+    {LAYOUT_PASS, "Gives convolutions and the interface the requested layouts, with the fewest bytes converted.",
+     PHASE_LAYOUT, .run_model = change_layouts, .wanted = wants_layouts},
     {0},
 };

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "core/graph/graph.h"
+#include "core/ops/layout_rule.h"
 
 enum { OLDEST_OPSET = 7, NEWEST_OPSET = 27 };
 
@@ -90,7 +91,8 @@ struct OpDef {
     unsigned flags;
     ShapeRule *shape;
     Kernel *eval;
-    FlopRule *flops;    /* for contractions; others count one for each result element, or none if OP_EXACT */
+    FlopRule *flops; /* for contractions; others count one for each result element, or none if OP_EXACT */
+    const LayoutRule *layout;
     const void *detail; /* tells apart the operators that share a kernel */
 };
 

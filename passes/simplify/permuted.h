@@ -29,3 +29,5 @@ Permutability node_permutability(Ctx *cx, const Node *n, const Perm *perm);
 bool input_is_permuted(const Node *n, int index);
 /* The node as it works on those `x`. `inputs` are the node's own, with the permuted ones exchanged. */
 Node *build_permuted(Builder *b, const Node *n, const Perm *perm, Values inputs);
+/* The same for a node with axes, on inputs of `new_rank` in which its axis `i` is at `places[i]`. */
+Node *build_on_other_axes(Builder *b, const Node *n, const int64_t places[], int new_rank, Values inputs);

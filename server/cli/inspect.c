@@ -14,11 +14,15 @@ enum { MOST_ELEMENTS_PRINTED = 64 };
 
 static void print_heading(Ctx *cx, const char *heading) { printf("\n%s\n", styled(cx, stdout, BOLD, heading)); }
 
-static void print_values(Ctx *cx, const char *heading, const json_t *values) {
+static void print_values(Ctx *cx, const char *heading, const json_t *values, const json_t *layouts) {
     print_heading(cx, heading);
-    for (size_t i = 0; i < json_array_size(values); i++)
-        printf("  %-30s %s\n", shown(cx, json_array_get(values, i), "name"),
-               shown(cx, json_array_get(values, i), "type"));
+    for (size_t i = 0; i < json_array_size(values); i++) {
+        const json_t *entry = json_array_get(values, i);
+        const char *layout =
+            json_string_value(json_object_get(layouts, json_string_value(json_object_get(entry, "name"))));
+        printf("  %-30s %s%s%s\n", shown(cx, entry, "name"), shown(cx, entry, "type"), layout ? "  " : "",
+               layout ? layout : "");
+    }
 }
 
 static int64_t count_at(const json_t *object, const char *key) {
@@ -35,8 +39,9 @@ static void print_overview(Ctx *cx, Model *model, const ReadResult *read) {
     printf("%-12s %s\n", "nodes", count_text(cx, count_at(summary, "nodes")));
     printf("%-12s %s\n", "parameters", count_text(cx, count_at(summary, "parameters")));
     printf("%-12s %s\n", "FLOPs", scaled_text(cx, json_number_value(json_object_get(summary, "flops")), ""));
-    print_values(cx, "Inputs", json_object_get(summary, "inputs"));
-    print_values(cx, "Outputs", json_object_get(summary, "outputs"));
+    const json_t *layouts = json_kept(cx, layouts_json(cx, model));
+    print_values(cx, "Inputs", json_object_get(summary, "inputs"), layouts);
+    print_values(cx, "Outputs", json_object_get(summary, "outputs"), layouts);
     print_heading(cx, "Operators");
     json_object_foreach(operators, name, number)
         printf("  %-30s %7s\n", printable(cx, name, ""), count_text(cx, json_integer_value(number)));

@@ -29,7 +29,8 @@ static int64_t element(const Tensor *stored, Factor factor, int64_t row, int64_t
 }
 
 static void check_product(Random *random, DType dtype, int64_t rows, int64_t columns, int64_t depth, bool plain) {
-    Tensor a, b, c = random_matrix(random, dtype, rows * (columns + 1), 0), bias = random_matrix(random, dtype, rows, 1);
+    Tensor a, b, c = random_matrix(random, dtype, rows * (columns + 1), 0),
+                 bias = random_matrix(random, dtype, rows, 1);
     Product p = {dtype, rows, columns, depth, .c = c.data, .c_stride = columns + 1};
     p.a = factor_of(random, dtype, rows, depth, &a);
     p.b = factor_of(random, dtype, depth, columns, &b);
@@ -42,7 +43,8 @@ static void check_product(Random *random, DType dtype, int64_t rows, int64_t col
         int64_t expected = p.accumulate || column == columns ? before.at[at] : p.row_bias ? tensor_int(&bias, row) : 0;
         for (int64_t k = 0; k < depth && column < columns; k++)
             expected += element(&a, p.a, row, k) * element(&b, p.b, k, column);
-        if (tensor_int(&c, at) != expected) ck_abort_msg("%s of %s is wrong", dtype_name(dtype), ints_text(cx, INTS(rows, columns, depth)));
+        if (tensor_int(&c, at) != expected)
+            ck_abort_msg("%s of %s is wrong", dtype_name(dtype), ints_text(cx, INTS(rows, columns, depth)));
     }
 }
 

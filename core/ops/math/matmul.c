@@ -130,17 +130,17 @@ static Dim gemm_flops(Ctx *cx, const Node *n, const Type in[], const Type out[])
     return dim_mul(cx, dim_mul(cx, dim_of(2), factor_size(n, &in[0], "transA", 1)), type_count(cx, &out[0]));
 }
 
-#define MULTIPLIES \
+#define PRODUCT \
     .types = IEEE_FLOATS, .more_types = {{9, WIDE_INTEGERS}, {13, ONLY(BFLOAT16)}}, .flags = WIDENED | OP_UNALIGNED
-#define GEMM(c_arity)                                                                                    \
-    MULTIPLIES, .operands = OPERANDS({"A"}, {"B"}, {"C", 0, c_arity}),                                   \
-                .attrs = ATTR_DEFS(FLOAT_ATTR("alpha", 1), FLOAT_ATTR("beta", 1), INT_ATTR("transA", 0), \
-                                   INT_ATTR("transB", 0), INT_ATTR("broadcast", 0, .until = 7)),         \
-                .shape = gemm_shape, .eval = gemm_eval, .flops = gemm_flops
+#define GEMM(c_arity)                                                                                 \
+    PRODUCT, .operands = OPERANDS({"A"}, {"B"}, {"C", 0, c_arity}),                                   \
+             .attrs = ATTR_DEFS(FLOAT_ATTR("alpha", 1), FLOAT_ATTR("beta", 1), INT_ATTR("transA", 0), \
+                                INT_ATTR("transB", 0), INT_ATTR("broadcast", 0, .until = 7)),         \
+             .shape = gemm_shape, .eval = gemm_eval, .flops = gemm_flops, LAYOUT_RULE(MULTIPLIES)
 
 const OpDef matmul_ops[] = {
-    {"MatMul", MULTIPLIES, .operands = OPERANDS({"A"}, {"B"}), .shape = matmul_shape, .eval = matmul_eval,
-     .flops = matmul_flops},
+    {"MatMul", PRODUCT, .operands = OPERANDS({"A"}, {"B"}), .shape = matmul_shape, .eval = matmul_eval,
+     .flops = matmul_flops, LAYOUT_RULE(MULTIPLIES)},
     {"Gemm", .until = 11, GEMM(REQUIRED)},
     {"Gemm", .since = 11, GEMM(OPTIONAL)},
     {0},

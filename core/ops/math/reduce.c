@@ -187,12 +187,13 @@ static bool reduce_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
 
 static Dim reduce_flops(Ctx *cx, const Node *n, const Type in[], const Type out[]) { return type_count(cx, &in[0]); }
 
-#define REDUCES(axes_as_input, ...)                                                                   \
-    .operands = OPERANDS({"data"}, {"axes", ONLY(INT64), OPTIONAL, axes_as_input, "axes"}),           \
-    .attrs = ATTR_DEFS(INT_ATTR("keepdims", 1), OPTIONAL_ATTR("axes", INTS, .until = axes_as_input),  \
-                       INT_ATTR("noop_with_empty_axes", 0, .since = axes_as_input)),                  \
-    .shape = reduce_shape, .eval = reduce_eval, .flops = reduce_flops, .detail = &(const Reduction) { \
-        __VA_ARGS__                                                                                   \
+#define REDUCES(axes_as_input, fold, finish)                                                                           \
+    .operands = OPERANDS({"data"}, {"axes", ONLY(INT64), OPTIONAL, axes_as_input, "axes"}),                            \
+    .attrs = ATTR_DEFS(INT_ATTR("keepdims", 1), OPTIONAL_ATTR("axes", INTS, .until = axes_as_input),                   \
+                       INT_ATTR("noop_with_empty_axes", 0, .since = axes_as_input)),                                   \
+    .shape = reduce_shape, LAYOUT_RULE(AXES, .axes_operand = 1, .drops_axes = true, .fills_padding = (finish) >= LOG), \
+    .eval = reduce_eval, .flops = reduce_flops, .detail = &(const Reduction) {                                         \
+        fold, finish                                                                                                   \
     }
 #define TOTALS TYPES_THEN_BFLOAT16(IEEE_FLOATS | WIDE_INTEGERS, 13), .flags = OP_HALF_AS_FLOAT
 #define EXTREMES                                                                            \
@@ -201,15 +202,15 @@ static Dim reduce_flops(Ctx *cx, const Node *n, const Type in[], const Type out[
     .flags = OP_HALF_AS_FLOAT | OP_EXACT
 
 const OpDef reduce_ops[] = {
-    {"ReduceSum", TOTALS, REDUCES(13, SUM)},
+    {"ReduceSum", TOTALS, REDUCES(13, SUM, AS_IT_IS)},
     {"ReduceMean", TOTALS, REDUCES(18, SUM, MEAN)},
-    {"ReduceProd", TOTALS, REDUCES(18, PRODUCT)},
-    {"ReduceL1", TOTALS, REDUCES(18, MAGNITUDES)},
+    {"ReduceProd", TOTALS, REDUCES(18, PRODUCT, AS_IT_IS)},
+    {"ReduceL1", TOTALS, REDUCES(18, MAGNITUDES, AS_IT_IS)},
     {"ReduceL2", TOTALS, REDUCES(18, SQUARES, ROOT)},
-    {"ReduceSumSquare", TOTALS, REDUCES(18, SQUARES)},
+    {"ReduceSumSquare", TOTALS, REDUCES(18, SQUARES, AS_IT_IS)},
     {"ReduceLogSum", TOTALS, REDUCES(18, SUM, LOG)},
     {"ReduceLogSumExp", TOTALS, REDUCES(18, LARGEST, LOG_SUM_EXP)},
-    {"ReduceMax", EXTREMES, REDUCES(18, LARGEST)},
-    {"ReduceMin", EXTREMES, REDUCES(18, SMALLEST)},
+    {"ReduceMax", EXTREMES, REDUCES(18, LARGEST, AS_IT_IS)},
+    {"ReduceMin", EXTREMES, REDUCES(18, SMALLEST, AS_IT_IS)},
     {0},
 };

@@ -37,7 +37,9 @@ static bool softmax_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
 
 #define BY_ROWS(function)                                                                                              \
     FLOATS_THEN_BFLOAT16(13), .attrs = ATTR_DEFS(INT_ATTR("axis", 1, .until = 13), INT_ATTR("axis", -1, .since = 13)), \
-                              .shape = softmax_shape, .eval = softmax_eval, .detail = (RowFunction *const[]) {         \
+                              .shape = softmax_shape,                                                                  \
+                              LAYOUT_RULE(AXES, .fills_padding = true, .likes_last_axis = true), .eval = softmax_eval, \
+                              .detail = (RowFunction *const[]) {                                                       \
         function                                                                                                       \
     }
 

@@ -152,24 +152,27 @@ static bool lrn_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
                          {"input_var", statistic_types}),                                                    \
     .attrs = ATTR_DEFS(EPSILON, FLOAT_ATTR("momentum", 0.9F), INT_ATTR("is_test", 0, .until = 7),            \
                        INT_ATTR("spatial", 1, .until = 9), INT_ATTR("training_mode", 0, .since = 14)),       \
-    .flags = OP_HALF_AS_FLOAT, .shape = batch_norm_shape, .eval = batch_norm_eval
+    .flags = OP_HALF_AS_FLOAT, .shape = batch_norm_shape, LAYOUT_RULE(PER_CHANNEL, .roles = "xcccc"),        \
+    .eval = batch_norm_eval
 #define GROUP_NORM                                                                                         \
     .types = FLOATS, .operands = OPERANDS({"X"}, {"scale"}, {"bias"}),                                     \
     .attrs = ATTR_DEFS(EPSILON, REQUIRED_ATTR("num_groups", INT), INT_ATTR("stash_type", 1, .since = 21)), \
-    .flags = OP_HALF_AS_FLOAT, .shape = group_norm_shape, .eval = group_norm_eval
+    .flags = OP_HALF_AS_FLOAT, .shape = group_norm_shape, LAYOUT_RULE(PER_CHANNEL, .roles = "x"),          \
+    .eval = group_norm_eval
 
 const OpDef channel_norm_ops[] = {
     {"BatchNormalization", .until = 14, .types = IEEE_FLOATS, .outputs = 5, BATCH_NORM(0, 0)},
     {"BatchNormalization", .since = 14, .until = 15, .types = FLOATS, .outputs = 3, BATCH_NORM(0, FLOATS)},
     {"BatchNormalization", .since = 15, .types = FLOATS, .outputs = 3, BATCH_NORM(FLOATS, FLOATS)},
     {"InstanceNormalization", FLOATS_THEN_BFLOAT16(22), .operands = OPERANDS({"input"}, {"scale"}, {"B"}),
-     .attrs = ATTR_DEFS(EPSILON), .flags = OP_HALF_AS_FLOAT, .shape = instance_norm_shape, .eval = group_norm_eval},
+     .attrs = ATTR_DEFS(EPSILON), .flags = OP_HALF_AS_FLOAT, .shape = instance_norm_shape, .eval = group_norm_eval,
+     LAYOUT_RULE(PER_IMAGE, .roles = "xcc")},
     /* At first the scale and bias were for each group, and since opset 21 they are for each channel. */
     {"GroupNormalization", .since = 18, .until = 21, GROUP_NORM},
     {"GroupNormalization", .since = 21, GROUP_NORM},
     {"LRN", FLOATS_THEN_BFLOAT16(13),
      .attrs = ATTR_DEFS(FLOAT_ATTR("alpha", 1e-4F), FLOAT_ATTR("beta", 0.75F), FLOAT_ATTR("bias", 1),
                         REQUIRED_ATTR("size", INT)),
-     .flags = OP_HALF_AS_FLOAT, .shape = lrn_shape, .eval = lrn_eval},
+     .flags = OP_HALF_AS_FLOAT, .shape = lrn_shape, .eval = lrn_eval, LAYOUT_RULE(PER_CHANNEL, .roles = "x")},
     {0},
 };

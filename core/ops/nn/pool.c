@@ -207,10 +207,12 @@ static bool unpool_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
 #define POOL_ATTRS(ceil_mode_since, dilations_since)                                                       \
     WINDOW_ATTRS, REQUIRED_ATTR("kernel_shape", INTS), INT_ATTR("ceil_mode", 0, .since = ceil_mode_since), \
         OPTIONAL_ATTR("dilations", INTS, .since = dilations_since)
-#define SUMS \
-    FLOATS_THEN_BFLOAT16(22), .flags = OP_HALF_AS_FLOAT, .shape = pool_shape, .eval = sum_pool_eval, .flops = pool_flops
-#define PICKS .flags = OP_HALF_AS_FLOAT | OP_EXACT, .shape = pool_shape, .eval = max_pool_eval
-#define GLOBAL FLOATS_THEN_BFLOAT16(22), .shape = global_shape, .eval = global_eval
+#define POOLING LAYOUT_RULE(POOLS, .roles = "x")
+#define SUMS                                                                                                  \
+    FLOATS_THEN_BFLOAT16(22), .flags = OP_HALF_AS_FLOAT, .shape = pool_shape, POOLING, .eval = sum_pool_eval, \
+                              .flops = pool_flops
+#define PICKS .flags = OP_HALF_AS_FLOAT | OP_EXACT, .shape = pool_shape, POOLING, .eval = max_pool_eval
+#define GLOBAL FLOATS_THEN_BFLOAT16(22), .shape = global_shape, POOLING, .eval = global_eval
 
 const OpDef pool_ops[] = {
     {"MaxPool", .until = 8, .types = IEEE_FLOATS, .attrs = ATTR_DEFS(POOL_ATTRS(10, 10)), PICKS},

@@ -274,7 +274,8 @@ static bool compress_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[
 
 const OpDef gather_ops[] = {
     {"Gather", WITH_BFLOAT16, .operands = OPERANDS({"data"}, {"indices", INDICES}),
-     .attrs = ATTR_DEFS(INT_ATTR("axis", 0)), .flags = MOVES_BYTES, .shape = gather_shape, .eval = gather_eval},
+     .attrs = ATTR_DEFS(INT_ATTR("axis", 0)), .flags = MOVES_BYTES, .shape = gather_shape, .eval = gather_eval,
+     LAYOUT_RULE(AXES)},
     {"GatherElements", .since = 11, WITH_BFLOAT16, .operands = OPERANDS({"data"}, {"indices", INDICES}),
      .attrs = ATTR_DEFS(INT_ATTR("axis", 0)), .flags = MOVES_BYTES, .shape = gather_elements_shape,
      .eval = gather_elements_eval},

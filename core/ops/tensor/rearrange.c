@@ -140,11 +140,11 @@ static bool reverse_sequence_eval(Ctx *cx, const Node *n, const Tensor in[], Ten
 
 const OpDef rearrange_ops[] = {
     {"Transpose", WITH_EVERY_TYPE(21), .attrs = ATTR_DEFS(OPTIONAL_ATTR("perm", INTS)), .flags = MOVES_BYTES,
-     .shape = transpose_shape, .eval = transpose_eval},
+     .shape = transpose_shape, .eval = transpose_eval, LAYOUT_RULE(PERMUTES)},
     {"Expand", .since = 8, WITH_BFLOAT16, .operands = OPERANDS({"input"}, {"shape", ONLY(INT64)}), .flags = MOVES_BYTES,
      .shape = expand_shape, .eval = expand_eval},
     {"Tile", .since = 6, WITH_BFLOAT16, .operands = OPERANDS({"input"}, {"repeats", ONLY(INT64)}), .flags = MOVES_BYTES,
-     .shape = tile_shape, .eval = tile_eval},
+     .shape = tile_shape, .eval = tile_eval, LAYOUT_RULE(AXES, .axes_operand = 2, .per_axis_operand = 1, .neutral = 1)},
     {"DepthToSpace", WITH_BFLOAT16,
      .attrs = ATTR_DEFS(REQUIRED_ATTR("blocksize", INT), STRING_ATTR("mode", "DCR", .since = 11)), .flags = MOVES_BYTES,
      .shape = depth_to_space_shape, .eval = depth_to_space_eval},

@@ -1,0 +1,98 @@
+#include "core/infer/infer.h"
+#include "core/infer/links.h"
+#include "passes/layout/conversions.h"
+
+static bool read_conversion(Ctx *cx, const Node *n, Conversion *conversion) {
+    const Str *records = attr_strings(n, LAYOUTS_ATTR).at;
+    return layout_parse(cx, records[0].data, &conversion->from) && layout_parse(cx, records[1].data, &conversion->to);
+}
+
+static bool repack_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
+    Conversion conversion;
+    if (!read_conversion(cx, n, &conversion) || !type_has_rank(&in[0])) return ok(cx);
+    Layout fitted = conversion.from, sized = conversion.to;
+    if (!layout_fit(&fitted, &in[0]) || !layout_alike(&fitted, &conversion.from) ||
+        !layout_take_sizes(&sized, &fitted, &in[0]) || !layout_alike(&sized, &conversion.to))
+        return fail(cx, E_BAD_MODEL, "%s is not in the layout %s", type_text(cx, &in[0]),
+                    layout_record(cx, &conversion.from));
+    out[0] = converted_type(&conversion, &in[0]);
+    return true;
+}
+
+static bool repack_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
+    Conversion conversion;
+    if (read_conversion(cx, n, &conversion)) tensor_repack(&conversion, &in[0], &out[0]);
+    return ok(cx);
+}
+
+/* In no table, so no file can name it. It shares no code with the transforms that it checks. */
+static const OpDef repack = {TRANSFORM,
+                             OWN_DOMAIN,
+                             .types = ANY_DTYPE,
+                             .attrs = ATTR_DEFS(REQUIRED_ATTR(LAYOUTS_ATTR, STRINGS)),
+                             .flags = OP_EXACT | OP_UNALIGNED,
+                             .shape = repack_shape,
+                             .eval = repack_eval};
+
+/* Its readers get it back from the old layout, which is no change unless that would hide what is in the padding. */
+static void bring_back(Ctx *cx, Value *v, const LayoutChange *change) {
+    if (!v->producer || value_is_output(v) || v->type.rank != change->conversion.to.rank ||
+        layout_is_padded(&change->conversion.to))
+        return;
+    Conversion back = conversion_back(&change->conversion);
+    Node *place = v->producer->next, *old = placeholder_add(cx, v->graph, place, v, &back);
+    Node *again = placeholder_add(cx, v->graph, place, old->out[0], &change->conversion);
+    old->op = again->op = &repack;
+    value_set_name(cx, old->out[0], change->old_name);
+    graph_redirect(cx, v, again->out[0], old);
+}
+
+static Value *named_in(Values values, const char *name) {
+    EACH(v, values)
+        if (same((*v)->name, name)) return *v;
+    return NULL;
+}
+
+bool layouts_adapt(Ctx *cx, Model *result, const LayoutChanges *changes) {
+    if (!changes->inputs.count && !changes->outputs.count && !changes->inner.count) return true;
+    Map by_name = {0};
+    Values values = model_values(cx, result);
+    EACH(v, values)
+        if (!(*v)->graph->function) map_put(cx, &by_name, (*v)->name, *v);
+    EACH(change, changes->inner) {
+        Value *v = map_get(&by_name, change->name);
+        if (v && !map_get(&by_name, change->old_name)) bring_back(cx, v, change);
+    }
+    for (int side = 0; side < 2; side++)
+        EACH(change, *(side ? &changes->outputs : &changes->inputs)) {
+            Value *v = named_in(side ? graph_outputs(result->graph) : result->graph->inputs, change->name);
+            Conversion back = conversion_back(&change->conversion);
+            if (!v || v->type.rank != back.from.rank)
+                return fail(cx, E_DIFFERS, "'%s' is not in the layout %s", change->name, layout_text(cx, &back.from));
+            (side ? convert_output : convert_input)(cx, v, &back)->op = &repack;
+        }
+    model_name_values(cx, result);
+    return infer_model(cx, result);
+}
+
+static bool change_of(Ctx *cx, const Layouts *known, Values originals, const Value *v, LayoutChange *change) {
+    *change = (LayoutChange){v->name, v->name};
+    Conversion *conversion = &change->conversion;
+    const Value *original = named_in(originals, v->name);
+    if (!original || !layout_of(known, original) || !layout_declared(cx, v, &conversion->to)) return false;
+    conversion->from = *layout_of(known, original);
+    Layout sized = conversion->to;
+    return layout_same_letters(&conversion->from, &sized) && !layout_equal(&conversion->from, &sized) &&
+           layout_take_sizes(&sized, &conversion->from, &original->type) && layout_alike(&sized, &conversion->to);
+}
+
+LayoutChanges layout_changes_between(Ctx *cx, const Model *original, const Model *result) {
+    Layouts known = layouts_infer(cx, original);
+    LayoutChanges changes = {0};
+    LayoutChange change;
+    EACH(v, result->graph->inputs)
+        if (change_of(cx, &known, original->graph->inputs, *v, &change)) PUSH(cx, changes.inputs, change);
+    EACH(v, graph_outputs(result->graph))
+        if (change_of(cx, &known, graph_outputs(original->graph), *v, &change)) PUSH(cx, changes.outputs, change);
+    return changes;
+}

@@ -1,0 +1,191 @@
+#include "core/infer/infer.h"
+#include "passes/layout/functions.h"
+#include "passes/layout/plan.h"
+#include "passes/simplify/simplify.h"
+
+bool wants_layouts(const Policy *policy) {
+    return policy->layout.count || policy->kernel_layout.count || policy->input_layouts.count ||
+           policy->output_layouts.count;
+}
+
+static bool parse_given(Ctx *cx, const char *text, Layout *layout) {
+    if (!layout_parse(cx, text, layout)) return false;
+    for (int axis = 0; axis < layout->rank; axis++)
+        if (layout->axes[axis].block == 1) return fail(cx, E_USAGE, "'%s' has a block of 1; leave that out", text);
+    return true;
+}
+
+/* `leading` is NC or OI. */
+static bool read_requested(Ctx *cx, Names given, const char *leading, LayoutList *layouts) {
+    EACH(text, given) {
+        Layout layout;
+        bool fits = false;
+        if (!parse_given(cx, *text, &layout)) return false;
+        for (const char *spatial = "DHW"; *spatial; spatial++) {
+            Layout plain = layout_of_letters(format(cx, "%s%s", leading, spatial));
+            fits |= layout_same_letters(&layout, &plain);
+        }
+        if (!fits)
+            return fail(cx, E_USAGE, "'%s' must have the axes %c and %c, with W, HW or DHW", *text, leading[0],
+                        leading[1]);
+        if (requested_like(*layouts, &layout))
+            return fail(cx, E_USAGE, "'%s' is the second layout for its rank", *text);
+        PUSH(cx, *layouts, layout);
+    }
+    return true;
+}
+
+/* An option that is not given stays as an earlier job set it. */
+static bool read_option(Ctx *cx, Model *model, const char *option, Names given, const char *leading,
+                        LayoutList *layouts) {
+    const char *key = format(cx, OWN_DOMAIN ".%s", option), *stored = property_get(model->metadata, key);
+    for (const char *at = given.count || !stored ? "" : stored; *at; at += *at == ',') {
+        PUSH(cx, given, str_copy(cx, (Str){at, strcspn(at, ",")}));
+        at += strcspn(at, ",");
+    }
+    if (given.count) property_set(cx, &model->metadata, key, names_join(cx, given, ","));
+    return read_requested(cx, given, leading, layouts) || error_prefix(&cx->error, "%s", option);
+}
+
+static Value *interface_value(Ctx *cx, Values values, const char *name) {
+    Names names = {0};
+    EACH(v, values) {
+        if (same((*v)->name, name)) return *v;
+        PUSH(cx, names, (*v)->name);
+    }
+    fail(cx, E_USAGE, "the model has no '%s' there%s", name, did_you_mean(cx, name, names));
+    return NULL;
+}
+
+/* A layout that is stated again keeps the unpadded sizes that were recorded with it. */
+static bool declare(Ctx *cx, const Value *v, const char *text) {
+    Layout layout, recorded;
+    if (!parse_given(cx, text, &layout)) return false;
+    if (layout_declared(cx, v, &recorded) && layout_equal(&layout, &recorded) && !strchr(text, ' ')) return true;
+    Layout fitted = layout;
+    if (!layout_fit(&fitted, &v->type) || !layout_equal(&fitted, &layout))
+        return fail(cx, E_USAGE, "%s does not fit '%s', which is %s: it needs rank %d%s", text, v->name,
+                    type_text(cx, &v->type), layout.rank,
+                    layout_is_blocked(&layout) ? ", and its blocks in the shape" : "");
+    layout_declare(cx, v, &fitted);
+    return true;
+}
+
+typedef struct {
+    const char *option;
+    Value *value;
+    Conversion conversion;
+} Wish;
+
+typedef VEC(Wish) Wishes;
+
+/* Each item is NAME:NEW or NAME:OLD->NEW. */
+static bool read_wishes(Ctx *cx, const char *option, Names items, Values values, Wishes *wishes) {
+    EACH(item, items) {
+        const char *colon = strrchr(*item, ':'), *arrow = colon ? strstr(colon, "->") : NULL;
+        if (!colon) return fail(cx, E_USAGE, "%s: write '%s' as NAME:LAYOUT or NAME:OLD->NEW", option, *item);
+        Wish wish = {option, interface_value(cx, values, str_copy(cx, (Str){*item, colon - *item}))};
+        EACH(earlier, *wishes)
+            if (earlier->value == wish.value) fail(cx, E_USAGE, "'%s' is given a layout twice", wish.value->name);
+        if (!ok(cx) || (arrow && !declare(cx, wish.value, str_copy(cx, (Str){colon + 1, arrow - colon - 1}))) ||
+            !parse_given(cx, arrow ? arrow + 2 : colon + 1, &wish.conversion.to))
+            return error_prefix(&cx->error, "%s", option);
+        PUSH(cx, *wishes, wish);
+    }
+    return true;
+}
+
+static bool complete(Ctx *cx, const Layouts *layouts, Wish *wish) {
+    const Value *v = wish->value;
+    const Layout *known = layout_of(layouts, v);
+    Layout *to = &wish->conversion.to;
+    const char *text = layout_text(cx, to);
+    if (!known)
+        return fail(cx, E_USAGE, "nothing tells the present layout of '%s', which is %s; state it, as in %s:OLD->%s",
+                    v->name, type_text(cx, &v->type), v->name, text);
+    wish->conversion.from = *known;
+    if (!layout_same_letters(known, to))
+        return fail(cx, E_USAGE, "%s does not fit '%s', which is %s in %s: it must have the same axes", text, v->name,
+                    type_text(cx, &v->type), layout_text(cx, known));
+    if (!layout_take_sizes(to, known, &v->type))
+        return fail(cx, E_USAGE, "%s blocks an axis of '%s' that has no fixed size in %s; fix it with `shapes`", text,
+                    v->name, type_text(cx, &v->type));
+    if (layout_equal(known, to)) return true;
+    if (v->is_input && (v->weight || value_is_output(v)))
+        return fail(cx, E_USAGE, "'%s' %s, so its layout cannot change", v->name,
+                    v->weight ? "has a default" : "is both an input and an output");
+    return !v->kept || fail(cx, E_USAGE, "'%s' cannot both change its layout and be kept", v->name);
+}
+
+static bool change_interface(PassRun *run) {
+    Ctx *cx = run->cx;
+    Graph *g = run->model->graph;
+    Wishes wishes = {0};
+    if (!read_wishes(cx, "input_layouts", run->policy->input_layouts, g->inputs, &wishes) ||
+        !read_wishes(cx, "output_layouts", run->policy->output_layouts, graph_outputs(g), &wishes))
+        return false;
+    Layouts layouts = layouts_infer(cx, run->model);
+    EACH(wish, wishes) {
+        if (!complete(cx, &layouts, wish)) return error_prefix(&cx->error, "%s", wish->option);
+        Value *v = wish->value;
+        LayoutChange change = {v->name, v->name, wish->conversion};
+        layout_declare(cx, v, &wish->conversion.to);
+        if (layout_equal(&wish->conversion.from, &wish->conversion.to)) continue;
+        (v->is_input ? convert_input : convert_output)(cx, v, &wish->conversion);
+        if (v->is_input)
+            PUSH(cx, run->layout_changes->inputs, change);
+        else
+            PUSH(cx, run->layout_changes->outputs, change);
+    }
+    return true;
+}
+
+/* Whether an item only says what a layout is, as x:NCHW->NCHW does. */
+static bool only_declares(Names items) {
+    EACH(item, items) {
+        const char *colon = strrchr(*item, ':'), *arrow = colon ? strstr(colon, "->") : NULL;
+        if (!arrow || !str_equal((Str){colon + 1, arrow - colon - 1}, str_of(arrow + 2))) return false;
+    }
+    return true;
+}
+
+static void record(PassRun *run, int first_new_node) {
+    Values changed = {0};
+    const Node *anchor = run->model->graph->exit;
+    Graphs graphs = model_graphs(run->cx, run->model);
+    EACH(g, graphs)
+        EACH_NODE(n, *g)
+            for (int i = 0; i < n->out_count && n->id >= first_new_node && !(*g)->function; i++)
+                PUSH(run->cx, changed, n->out[i]);
+    rewrite_record(run, LAYOUT_PASS, changed.count ? changed.at[0]->producer : anchor, changed);
+}
+
+bool change_layouts(PassRun *run) {
+    Ctx *cx = run->cx;
+    Model *model = run->model;
+    const Policy *policy = run->policy;
+    Plan plan = {cx};
+    if (policy->stops_early && !rule_may_fire(run, LAYOUT_PASS, model->graph->exit)) return true;
+    run->layout_changes = NEW(cx, LayoutChanges, 1);
+    if (!read_option(cx, model, "layout", policy->layout, "NC", &plan.data) ||
+        !read_option(cx, model, "kernel_layout", policy->kernel_layout, "OI", &plan.kernels))
+        return false;
+    if (!policy->layout.count && !policy->kernel_layout.count && only_declares(policy->input_layouts) &&
+        only_declares(policy->output_layouts))
+        return change_interface(run);
+
+    int first_new_node = model->node_count;
+    if (model->functions.count) unwrap_calls(cx, model);
+    if (!ok(cx) || !change_interface(run)) return false;
+    Converter converter = {cx, model, layouts_infer(cx, model), run->layout_changes};
+    plan_fill(&plan, model, &converter.layouts);
+    if (!plan_bind(&plan) || !plan_solve(&plan) || !plan_carry_out(&plan, &converter) ||
+        !conversions_settle(&converter))
+        return false;
+    Graphs graphs = model_graphs(cx, model);
+    EACH(g, graphs) graph_sweep_weights(*g);
+    remove_unused_definitions(cx, model);
+    model_name_values(cx, model);
+    record(run, first_new_node);
+    return infer_model(cx, model);
+}
