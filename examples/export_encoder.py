@@ -5,6 +5,7 @@ Needs torch and onnx. Nothing else in the project runs it.
 
 import io
 import math
+import re
 from pathlib import Path
 
 import onnx
@@ -90,6 +91,7 @@ def main() -> None:
         dynamo=False,
     )
     text = onnx.printer.to_text(onnx.load_from_string(exported.getvalue()))
+    text = re.sub(r"(: float = \d+)([,>])", r"\1.0\2", text)  # onnx.parser reads a whole number back as an integer
     heading = "# A small vision transformer with seeded weights, as PyTorch exports it. export_encoder.py writes it.\n"
     Path(__file__).with_name("encoder.onnxtxt").write_text(f"{heading}{text}\n")
 

@@ -67,9 +67,8 @@ static bool select_step(PassRun *run, const Step *step) {
 
 /* A subgraph goes with its node, which an earlier rewrite of this very pass may have erased. */
 static bool run_on_graph(PassRun *run, const Step *step, Graph *g) {
-    int before = run->log.count;
     if (!(step->pass.run ? step->pass.run(run, g) : rules_apply(run, g, step->rules))) return false;
-    if (run->log.count > before) graph_sweep_weights(g);
+    graph_sweep_weights(g); /* a rewrite that was abandoned leaves its constants too */
     EACH_NODE(n, g)
         EACH(attr, n->attrs)
             if (attr_subgraph(attr) && !n->erased && !run_on_graph(run, step, attr->graph)) return false;
@@ -165,6 +164,18 @@ static bool plan(Pipeline *pipeline) {
            mark_kept(run) && scope_apply(cx, run->model, policy->scope);
 }
 
+static bool holds_only_allowed_operators(PassRun *run) {
+    if (!run->policy->forbid.count && !run->policy->allow.count) return true;
+    Graphs graphs = model_graphs(run->cx, run->model);
+    EACH(g, graphs)
+        EACH_NODE(n, *g)
+            if (!node_is(n, "Constant") && !operator_is_allowed(run, n->domain, n->op_type))
+                return fail(run->cx, E_UNSUPPORTED,
+                            "%s cannot be replaced by allowed operators; change `forbid` or `allow`",
+                            node_label(run->cx, n));
+    return true;
+}
+
 bool pipeline_run(PassRun *run) {
     Pipeline pipeline = {run};
     if (!plan(&pipeline) || !run_phases(&pipeline, PHASE_REQUESTED, PHASE_REQUESTED) ||
@@ -172,6 +183,7 @@ bool pipeline_run(PassRun *run) {
         !run_phases(&pipeline, PHASE_FINISH, PHASE_FINISH) || !simplify(&pipeline) ||
         !run_phases(&pipeline, PHASE_LAYOUT, PHASE_LAYOUT) || !simplify(&pipeline))
         return false;
+    if (!holds_only_allowed_operators(run)) return false;
     note_idle_rules(&pipeline);
     if (run->policy->strip)
         strip_nodes(run->cx, run->model);

@@ -87,8 +87,8 @@ def test_passes_and_skip_choose_the_rewrites(graphlathe, model):
         return oracle.operators(graphlathe.optimize(model, *flags)[0])
 
     assert operators("--passes", "none") == oracle.operators(model)
-    assert operators("--passes", "fold-constants") == {"Identity": 1, "Transpose": 2, "MatMul": 1, "Sin": 1}
-    assert operators("--skip", "fold-constants") == {"Add": 1, "MatMul": 1, "Sin": 1}
+    assert operators("--passes", "fold-constants") == {"Identity": 1, "Transpose": 2, "Gemm": 1, "Sin": 1}
+    assert operators("--skip", "fold-constants") == {"Add": 1, "Gemm": 1, "Sin": 1}
 
 
 def test_keep_spares_weights(graphlathe, model):
@@ -207,5 +207,5 @@ def test_a_wrong_rule_is_undone_and_the_rest_stays(graphlathe, model, tmp_path):
     assert [(entry["rule"], entry["node"]) for entry in report["verification"]["rolled_back"]] == [
         ("sin-is-cos", "/act")
     ]
-    assert oracle.operators(result) == {"MatMul": 1, "Sin": 1}
+    assert oracle.operators(result) == {"Gemm": 1, "Sin": 1}
     assert list(np.load(tmp_path / "inputs.npz")) == ["x"]

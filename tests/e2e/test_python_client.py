@@ -183,7 +183,7 @@ def test_optimize_maps_a_proto_to_a_proto(optimize, tmp_path):
     )
     assert model == models.wasteful()
     assert (len(lean.graph.node), lean.graph.input[0].type.tensor_type.shape.dim[0].dim_value) == (2, 3)
-    oracle.assert_equivalent(model, lean)
+    oracle.assert_equivalent(model, lean, [oracle.random_feed(lean)])
 
 
 def test_a_proto_too_large_for_one_file_goes_as_two(optimize, monkeypatch):
@@ -214,7 +214,7 @@ def test_the_command_serves_a_pipeline_step(daemon_url, split_model, tmp_path, c
     assert submit(split_model, "outputs=nowhere") == 2
     assert submit(split_model, "shapes=batch=3") == 0
     assert "6 -> 2 nodes, verified" in capsys.readouterr().out
-    oracle.assert_equivalent(split_model, out)
+    oracle.assert_equivalent(split_model, out, [oracle.random_feed(out)])
 
 
 def test_the_package_has_the_programs_version():

@@ -37,7 +37,7 @@ def wasteful(width=32):
             ["/turn"] turned = Transpose<perm=[1,0]>(copied)
             ["/back"] back = Transpose<perm=[1,0]>(turned)
             ["/scale"] w = Add(left, right)
-            ["/dense"] features = MatMul(back, w)
+            ["/dense"] features = Gemm(back, w)
             ["/act"] y = Sin(features)
         }}""",
         left=(width, width),
