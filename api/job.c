@@ -50,7 +50,7 @@ static bool run_by_kind(Ctx *cx, void *argument) {
     case JOB_OPTIMIZE: return job_optimize(job);
     case JOB_VERIFY: return compare_models(job);
     case JOB_GRAPH: return describe_graph(job);
-    default: return fail(cx, E_UNSUPPORTED, "this build cannot try rules without a model; post them with one");
+    default: return job_check_rules(job);
     }
 }
 

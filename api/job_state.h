@@ -38,3 +38,6 @@ void job_report(Ctx *cx, JobState *job, const Side sides[2], const Verdict *verd
 
 /* optimize.c */
 bool job_optimize(JobState *job);
+
+/* check_rules.c */
+bool job_check_rules(JobState *job);

@@ -147,3 +147,5 @@ const char *rule_closest_miss(PassRun *run, const Rule *rule) {
     EACH(root, rule->body->results.at[0].roots) PUSH(run->cx, roots, root->name);
     return format(run->cx, "it met no %s that it was allowed to change", names_join(run->cx, roots, " or "));
 }
+
+int rule_progress(PassRun *run, const Rule *rule) { return tracked(run, rule)->miss.progress; }

@@ -414,8 +414,13 @@ static void resolve_given(Resolver *r, const Expr *item) {
         source_fail(r->cx, r->source, item->begin, "expected 'name = example'");
         return;
     }
-    const Expr *name = resolve(r, item->args.at[0]);
-    PUSH(r->cx, r->body->givens, add_arg(r, add_arg(r, derive(r, item, X_PAIR), name), resolve(r, item->args.at[1])));
+    Expr *given = add_arg(r, derive(r, item, X_PAIR), resolve(r, item->args.at[0]));
+    Expr example = *item->args.at[1];
+    if (example.kind == X_CALL && same(example.name, "tensor") && example.args.count) {
+        given->name = example.name;
+        example.kind = X_LIST;
+    }
+    PUSH(r->cx, r->body->givens, add_arg(r, given, resolve(r, COPY(r->cx, &example, 1))));
 }
 
 static void resolve_group(Resolver *r, const Clause *clause) {

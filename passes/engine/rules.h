@@ -24,6 +24,8 @@ bool rules_parse(Ctx *cx, const char *file_name, Str text, Rules *rules);
 bool rules_apply(PassRun *run, Graph *g, Rules rules);
 /* For a rule that has not fired in this run: where it came closest, and which part of it failed. */
 const char *rule_closest_miss(PassRun *run, const Rule *rule);
+/* Larger the further it came there. */
+int rule_progress(PassRun *run, const Rule *rule);
 
 typedef struct {
     const char *name; /* such as "x" or "$weight" */

@@ -101,7 +101,7 @@ typedef struct RuleBody {
     const Source *source;
     VEC(Result) results;
     Exprs guards, emits;
-    Exprs givens; /* X_PAIR of a name and what check-rules should try for it */
+    Exprs givens; /* X_PAIR of a name and what check-rules should try for it; with a `name`, a list of shapes */
     const Expr *group;
     int slot_count;
     bool is_single_node;

@@ -45,7 +45,7 @@ typedef struct {
 } Command;
 
 extern const Command optimize_command, verify_command, run_command, inspect_command, passes_command, report_command,
-    serve_command;
+    serve_command, check_rules_command;
 
 /* arguments.c */
 
