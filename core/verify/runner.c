@@ -71,6 +71,23 @@ static bool overflows(const Step *step, const Tensor inputs[], const Tensor outp
            any_reaches(outputs, 1, 1) && !any_reaches(inputs, step->operands, 0.9);
 }
 
+static bool any_vanishes(const Tensor *t) {
+    if (t->kind != KIND_TENSOR || !dtype_in(t->dtype, FLOATS)) return false;
+    double smallest = t->dtype == DT_FLOAT16 ? 0x1p-14 : t->dtype == DT_DOUBLE ? 0x1p-1022 : 0x1p-126;
+    for (int64_t i = tensor_count(t) - 1; i >= 0; i--)
+        if (fabs(tensor_real(t, i)) < smallest) return true;
+    return false;
+}
+
+/* An exponential is never 0, so one that underflows and then meets a pole has left the range just as well. */
+static bool underflows_into_pole(Runner *runner, const Step *step, const Tensor inputs[], const Tensor outputs[]) {
+    const Node *n = step->node;
+    if (node_is(n, "Exp") || node_is(n, "Softmax"))
+        runner->underflowed |= any_vanishes(outputs) && !any_reaches(inputs, 1, 0.9);
+    bool has_pole = node_is(n, "Log") || node_is(n, "Div") || node_is(n, "Reciprocal");
+    return has_pole && runner->underflowed && any_vanishes(&inputs[step->operands - 1]);
+}
+
 static int64_t size_called(const Runner *runner, const char *name) {
     Values inputs = runner->original->graph->inputs;
     for (int i = 0; name && runner->inputs && i < inputs.count; i++)
@@ -112,7 +129,7 @@ static bool stand_in(Runner *runner, const Step *step, const Tensor inputs[], Te
 static bool run_kernel(Machine *machine, const Step *step, const Tensor inputs[], Tensor outputs[]) {
     Runner *runner = (Runner *)machine;
     bool done = kernel_run(machine, step, inputs, outputs);
-    if (done && runner->watches_overflow) runner->overflowed |= overflows(step, inputs, outputs);
+    if (done && runner->watches_overflow) runner->overflowed |= overflows(step, inputs, outputs) || underflows_into_pole(runner, step, inputs, outputs);
     if (!done) done = stand_in(runner, step, inputs, outputs);
     if (runner->jitter && !node_has_flag(step->node, OP_EXACT | OP_VIEW))
         for (int i = 0; done && i < step->writes.count; i++) done = jitter_tensor(runner, &outputs[i]);

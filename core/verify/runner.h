@@ -20,7 +20,7 @@ typedef struct {
 
     int jitter; /* 1 or -1 moves every result that was rounded, in opposite ways for the same `random` */
     Random random;
-    bool watches_overflow, overflowed;
+    bool watches_overflow, overflowed, underflowed;
 } Runner;
 
 /* Set the other fields as needed. */

@@ -236,7 +236,7 @@ Datums evaluate_operator(Evaluation *ev, const Expr *e, const bool wanted[], int
     }
     for (int i = 0; i < count; i++) results[i] = datum_none();
     call.operands = evaluate_all(ev, e->args);
-    if (ok(ev->cx) && count == 1 && !e->attrs.count) {
+    if (ok(ev->cx) && count == 1 && !e->attrs.count && !ev->keeps_nodes) {
         results[0] = arithmetic(ev, call.name->name, call.operands);
         if (results[0].kind != D_UNBOUND) return (Datums){results, 1};
     }
@@ -244,7 +244,7 @@ Datums evaluate_operator(Evaluation *ev, const Expr *e, const bool wanted[], int
     call.op = op_find(call.name->domain, call.name->type, call.opset);
     if (!call.op) call.op = call.name->op;
     gather_attrs(ev, e, &call);
-    if (ok(ev->cx) && !(can_fold(&call) && fold(ev, call, results, count)) && ok(ev->cx))
+    if (ok(ev->cx) && !(!ev->keeps_nodes && can_fold(&call) && fold(ev, call, results, count)) && ok(ev->cx))
         make_node(ev, &call, wanted, results, count);
     return (Datums){results, ok(ev->cx) ? count : 0};
 }

@@ -231,15 +231,17 @@ Model *example_for(Ctx *cx, const Rule *rule, uint64_t seed) {
     x.size = 2 + pick(&x, 2);
     x.has_open_batch = one_in(&x, 4);
     take_suggestions(&x, body->givens);
+    x.ev.keeps_nodes = true;
+    bool has_reader = one_in(&x, 4);
     Values outputs = {0};
     EACH(result, body->results) {
         Choice made = make_part(&x, result->pattern);
         if (result->pattern->kind == X_NAMED) x.ev.slots[result->pattern->slot] = made.made;
         Datums values = evaluate_all(&x.ev, result->replaced);
         EACH(d, values)
-            if (d->kind == D_VALUE) PUSH(cx, outputs, d->value);
+            if (d->kind == D_VALUE) PUSH(cx, outputs, has_reader ? BUILD(&b, "Identity", d->value) : d->value);
     }
     evaluation_close(&x.ev);
-    if (!outputs.count) fail(cx, E_USAGE, "its result is a constant");
+    if (!outputs.count) fail(cx, E_USAGE, "it has no result");
     return ok(cx) && finish(cx, b.graph, outputs) ? model : NULL;
 }

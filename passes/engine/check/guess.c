@@ -169,6 +169,7 @@ Datum guess_attr(Example *x, const Site *site, const AttrDef *def) {
     if (same(name, "pads")) return listed(x, random_numbers(x, 2 * (rank - 2), 0, pick(x, 2)));
     if (same(name, "strides") || same(name, "dilations") || (same(name, "kernel_shape") && def->presence == MUST_BE_GIVEN))
         return listed(x, random_numbers(x, rank - 2, 1, 1 + pick(x, 2)));
+    if (same(name, "hidden_size")) return datum_int(x->size);
     if (same(name, "num_outputs")) return datum_int(site->outputs);
     if (same(name, "epsilon")) return datum_real(0.001 + random_uniform(&x->random) / 8);
     if (def->attr.kind == ATTR_FLOAT && def->presence != NO_DEFAULT) return datum_real(0.25 + random_uniform(&x->random));
