@@ -3,11 +3,12 @@
 #include "api/job_state.h"
 #include "passes/engine/check/check.h"
 
-static const char *const status_names[] = {[RULE_HOLDS] = "holds", [RULE_WRONG] = "wrong", [RULE_UNTESTED] = "untested"};
+static const char *const status_names[] = {
+    [RULE_HOLDS] = "holds", [RULE_WRONG] = "wrong", [RULE_UNTESTED] = "untested"};
 
 static json_t *finding_json(const Rule *rule, const RuleFinding *finding) {
-    json_t *entry = json_pack("{s:o, s:s, s:i}", "name", json_of_text(rule->name), "status", status_names[finding->status],
-                              "graphs", finding->graphs);
+    json_t *entry = json_pack("{s:o, s:s, s:i}", "name", json_of_text(rule->name), "status",
+                              status_names[finding->status], "graphs", finding->graphs);
     if (finding->message) json_object_set_new(entry, "message", json_of_text(finding->message));
     if (finding->before) json_object_set_new(entry, "before", json_of_text(finding->before));
     if (finding->after) json_object_set_new(entry, "after", json_of_text(finding->after));
@@ -25,7 +26,8 @@ bool job_check_rules(JobState *job) {
     for (int i = 0; i < rules.count; i++) {
         RuleFinding finding;
         progress(cx, "checking", (double)i / rules.count);
-        if (!rule_check(cx, rules.at[i], job->settings.checks.seed, job->settings.checks.thorough, &finding)) return false;
+        if (!rule_check(cx, rules.at[i], job->settings.checks.seed, job->settings.checks.thorough, &finding))
+            return false;
         if (worst != RULE_WRONG && finding.status != RULE_HOLDS) worst = finding.status;
         json_array_append_new(findings, finding_json(rules.at[i], &finding));
     }

@@ -25,13 +25,13 @@ VECTORISED static void jitter_floats(float *values, int count, uint32_t stream, 
     }
 }
 
-static void jitter_doubles(double *values, int64_t count, uint32_t stream, double share) {
+static void jitter_doubles(double *values, int64_t count, uint32_t stream, double share, double most_whole) {
     for (int64_t i = 0; i < count; i++)
-        if (values[i] != floor(values[i]) || (fabs(values[i]) > 0x1p40 && fabs(values[i]) < 0x1p1000))
+        if (values[i] != floor(values[i]) || (fabs(values[i]) > most_whole && fabs(values[i]) < 0x1p1000))
             values[i] += values[i] * share * noise_signed(stream + i);
 }
 
-bool jitter_tensor(Runner *runner, Tensor *t) {
+static bool jitter_elements(Runner *runner, Tensor *t, bool spares_whole) {
     if (t->kind != KIND_TENSOR || !dtype_in(t->dtype, FLOATS)) return true;
     Tensor moved;
     if (!tensor_alloc(runner->machine.cx, &moved, t->dtype, tensor_dims(t))) return false;
@@ -44,15 +44,26 @@ bool jitter_tensor(Runner *runner, Tensor *t) {
         void *values = working == t->dtype ? tensor_at(&moved, done) : chunk;
         convert(values, working, tensor_at(t, done), t->dtype, taken);
         if (working == DT_DOUBLE)
-            jitter_doubles(values, taken, stream, share);
+            jitter_doubles(values, taken, stream, share, spares_whole ? 0x1p40 : 0);
         else
-            jitter_floats(values, taken, stream, (float)share, (float)(0.125 / info->epsilon),
+            jitter_floats(values, taken, stream, (float)share, spares_whole ? (float)(0.125 / info->epsilon) : 0,
                           (float)(info->highest / 4));
         if (values == chunk) convert(tensor_at(&moved, done), t->dtype, values, working, taken);
     }
     tensor_release(t);
     *t = moved;
     return true;
+}
+
+bool jitter_tensor(Runner *runner, Tensor *t) { return jitter_elements(runner, t, true); }
+
+/* A whole number is taken for exact, but not where a curve saturates or a sum swallows a fraction. */
+static bool rounds_to_whole(const Step *step, const Tensor inputs[]) {
+    if (!node_is(step->node, "Erf") && !node_is(step->node, "Tanh") && !node_is(step->node, "Add")) return false;
+    for (const Tensor *t = inputs; t < inputs + step->operands; t++)
+        for (int64_t i = dtype_in(t->dtype, FLOATS) ? tensor_count(t) - 1 : -1; i >= 0; i--)
+            if (tensor_real(t, i) != floor(tensor_real(t, i))) return true;
+    return false;
 }
 
 static bool any_reaches(const Tensor tensors[], int count, double share_of_range) {
@@ -129,10 +140,12 @@ static bool stand_in(Runner *runner, const Step *step, const Tensor inputs[], Te
 static bool run_kernel(Machine *machine, const Step *step, const Tensor inputs[], Tensor outputs[]) {
     Runner *runner = (Runner *)machine;
     bool done = kernel_run(machine, step, inputs, outputs);
-    if (done && runner->watches_overflow) runner->overflowed |= overflows(step, inputs, outputs) || underflows_into_pole(runner, step, inputs, outputs);
+    if (done && runner->watches_overflow)
+        runner->overflowed |= overflows(step, inputs, outputs) || underflows_into_pole(runner, step, inputs, outputs);
     if (!done) done = stand_in(runner, step, inputs, outputs);
     if (runner->jitter && !node_has_flag(step->node, OP_EXACT | OP_VIEW))
-        for (int i = 0; done && i < step->writes.count; i++) done = jitter_tensor(runner, &outputs[i]);
+        for (int i = 0; done && i < step->writes.count; i++)
+            done = jitter_elements(runner, &outputs[i], !rounds_to_whole(step, inputs));
     for (int i = 0; !done && i < step->writes.count; i++) tensor_release(&outputs[i]);
     return done;
 }

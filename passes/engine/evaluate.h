@@ -12,7 +12,7 @@ typedef struct {
     const PassRun *run; /* NULL outside a rule */
     Datum *slots;
     bool keeps_nodes; /* even an operator on constants makes a node */
-    int64_t room; /* bytes that new constants may take */
+    int64_t room;     /* bytes that new constants may take */
 
     int64_t steps;
     struct Owned *owned;

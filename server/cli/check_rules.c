@@ -13,7 +13,8 @@ static void print_finding(Ctx *cx, FILE *to, const json_t *finding) {
     Style style = same(status, "holds") ? GREEN : same(status, "wrong") ? RED : YELLOW;
     int graphs = (int)json_integer_value(json_object_get(finding, "graphs"));
     fprintf(to, "%s %s: %s\n", styled(cx, to, style, format(cx, "%-8s", status)), shown(cx, finding, "name"),
-            style == GREEN ? format(cx, "on %d graph%s", graphs, graphs == 1 ? "" : "s") : shown(cx, finding, "message"));
+            style == GREEN ? format(cx, "on %d graph%s", graphs, graphs == 1 ? "" : "s")
+                           : shown(cx, finding, "message"));
     print_graph(cx, to, finding, "before");
     print_graph(cx, to, finding, "after");
 }
@@ -44,13 +45,14 @@ static ExitCode check_rules(Ctx *cx, const Arguments *arguments) {
 const Command check_rules_command = {
     .name = "check-rules",
     .summary = "Try rewrite rules on small graphs built from their patterns",
-    .details = "Each rule meets graphs of several types, ranks, opsets and attributes, and each result is verified.\n"
-               "A rule that is wrong is shown with the graph that proves it. If a rule's guards are never met, suggest\n"
-               "shapes and constants in a `given` clause.\n\n"
-               "Exit code: 0 every rule holds, 1 one is wrong, 2 bad usage or a syntax error, 3 one could not be tested,\n"
-               "4 no memory or disk space.\n\n"
-               "Example:\n"
-               "  graphlathe check-rules my.rules\n",
+    .details =
+        "Each rule meets graphs of several types, ranks, opsets and attributes, and each result is verified.\n"
+        "A rule that is wrong is shown with the graph that proves it. If a rule's guards are never met, suggest\n"
+        "shapes and constants in a `given` clause.\n\n"
+        "Exit code: 0 every rule holds, 1 one is wrong, 2 bad usage or a syntax error, 3 one could not be tested,\n"
+        "4 no memory or disk space.\n\n"
+        "Example:\n"
+        "  graphlathe check-rules my.rules\n",
     .operands = OPERAND_NAMES("FILE"),
     .flags = FLAGS({"report", "FILE", "Write the findings there, as JSON"},
                    {"thorough", NULL, "Try twenty times as many graphs"}, {"seed", "N", "Try other graphs"}),

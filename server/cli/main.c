@@ -9,8 +9,8 @@
 static const Command worker_command = {.name = "worker", .main = worker_main};
 
 static const Command *const commands[] = {
-    &optimize_command, &verify_command, &inspect_command, &run_command,
-    &passes_command, &check_rules_command,  &report_command, &serve_command,   &worker_command,
+    &optimize_command,    &verify_command, &inspect_command, &run_command,    &passes_command,
+    &check_rules_command, &report_command, &serve_command,   &worker_command,
 };
 
 typedef struct {

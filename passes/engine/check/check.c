@@ -16,7 +16,9 @@ typedef struct {
     int nearest; /* how far the example came that the finding's message tells of */
 } Trial;
 
-static const char *kept(const Trial *trial, const char *text) { return str_copy(trial->outer, str_of(text ? text : "")); }
+static const char *kept(const Trial *trial, const char *text) {
+    return str_copy(trial->outer, str_of(text ? text : ""));
+}
 
 static bool falls_short(Trial *trial, int progress, const char *message) {
     if (progress > trial->nearest) {
@@ -40,23 +42,28 @@ static bool shows_it_wrong(Ctx *cx, Trial *trial, Model *result, const char *mes
 static bool try_example(Ctx *cx, void *argument) {
     Trial *trial = argument;
     Model *result = example_for(cx, trial->rule, trial->seed);
-    if (!result) return falls_short(trial, 1, format(cx, "no graph could be built from its pattern: %s", cx->error.message));
+    if (!result)
+        return falls_short(trial, 1, format(cx, "no graph could be built from its pattern: %s", cx->error.message));
     Policy policy = {.fold_limit = DEFAULT_FOLD_LIMIT};
     PassRun run = {cx, result, &policy, .pass = trial->rule->name, .pass_selected = true};
     if (!rules_apply(&run, result->graph, (Rules){&trial->rule, 1})) return false;
-    if (!run.log.count) return falls_short(trial, 2 + rule_progress(&run, trial->rule), rule_closest_miss(&run, trial->rule));
+    if (!run.log.count)
+        return falls_short(trial, 2 + rule_progress(&run, trial->rule), rule_closest_miss(&run, trial->rule));
     EACH(sentence, cx->notes)
         if (strstr(*sentence, "stopped")) return shows_it_wrong(cx, trial, result, *sentence);
     graph_sweep_weights(result->graph);
     model_name_values(cx, result);
-    if (!model_validate(cx, result) || !infer_model(cx, result)) return shows_it_wrong(cx, trial, result, cx->error.message);
+    if (!model_validate(cx, result) || !infer_model(cx, result))
+        return shows_it_wrong(cx, trial, result, cx->error.message);
     Model *original = example_for(cx, trial->rule, trial->seed);
     Verdict verdict = {0};
-    if (!original || !verify_models(cx, original, result, &(VerifyOptions){.names_trusted = true, .seed = trial->seed}, &verdict))
+    if (!original ||
+        !verify_models(cx, original, result, &(VerifyOptions){.names_trusted = true, .seed = trial->seed}, &verdict))
         return false;
     if (verdict.status == STATUS_MISMATCH) return shows_it_wrong(cx, trial, result, verdict.difference.message);
     trial->finding->graphs += verdict.status == STATUS_VERIFIED;
-    return falls_short(trial, INT32_MAX, format(cx, "it fired, but could not be checked. %s", verdict.advice ? verdict.advice : ""));
+    return falls_short(trial, INT32_MAX,
+                       format(cx, "it fired, but could not be checked. %s", verdict.advice ? verdict.advice : ""));
 }
 
 bool rule_check(Ctx *cx, const Rule *rule, uint64_t seed, bool thorough, RuleFinding *finding) {

@@ -25,9 +25,11 @@ static Choice choose(Example *x, const Expr *e) {
             choice.made = x->ev.slots[e->slot];
         }
         choice.constant |= e->kind == X_CONST;
-        bool has_example = e->kind == X_OPTIONAL && e->args.at[0]->slot != NO_SLOT && x->ev.slots[e->args.at[0]->slot].kind;
+        bool has_example =
+            e->kind == X_OPTIONAL && e->args.at[0]->slot != NO_SLOT && x->ev.slots[e->args.at[0]->slot].kind;
         if (e->kind == X_OPTIONAL && !has_example && one_in(x, 2)) choice.made = datum_none();
-        bool forks = e->kind == X_NAMED || e->kind == X_CONST || e->kind == X_OPTIONAL || e->kind == X_EITHER || e->kind == X_IF;
+        bool forks =
+            e->kind == X_NAMED || e->kind == X_CONST || e->kind == X_OPTIONAL || e->kind == X_EITHER || e->kind == X_IF;
         if (forks && choice.made.kind == D_UNBOUND) continue;
         choice.core = e;
         return choice;
@@ -44,12 +46,16 @@ static void make_outputs(Example *x, const Expr *pattern) {
     Exprs names = pattern->args.at[0]->args;
     int count = 0, *shares = TEMP(x->ev.cx, int, names.count);
     for (int i = 0; i < names.count; i++)
-        count += shares[i] = names.at[i]->kind == X_SPREAD ? 1 + !one_in(x, 4) : names.at[i]->kind == X_OPTIONAL ? pick(x, 2) : 1;
+        count += shares[i] = names.at[i]->kind == X_SPREAD     ? 1 + !one_in(x, 4)
+                             : names.at[i]->kind == X_OPTIONAL ? pick(x, 2)
+                                                               : 1;
     Datums outputs = list_from(&x->ev, make_node(x, pattern->args.at[1], NO_SLOT, count));
     for (int i = 0, next = 0; i < names.count && ok(x->ev.cx); next += shares[i++]) {
         const Expr *entry = names.at[i], *name = entry->args.count ? entry->args.at[0] : entry;
         if (name->kind != X_NAME) continue;
-        x->ev.slots[name->slot] = entry->kind == X_SPREAD ? datum_list(outputs.at + next, shares[i]) : shares[i] ? outputs.at[next] : datum_none();
+        x->ev.slots[name->slot] = entry->kind == X_SPREAD ? datum_list(outputs.at + next, shares[i])
+                                  : shares[i]             ? outputs.at[next]
+                                                          : datum_none();
     }
 }
 
@@ -120,7 +126,8 @@ static Datum fill_spread(Example *x, Site *site, const Choice *choice, int index
     int count = shapes.kind == D_LIST ? shapes.list.count : variadic ? pick(x, 3) : operands_left(site->op, index);
     Datum *items = TEMP(x->ev.cx, Datum, count);
     for (int i = 0; i < count; i++) {
-        items[i] = shapes.kind == D_LIST ? tensor_shaped(x, shapes.list.at[i], false) : guess_operand(x, site, index + i, !variadic);
+        items[i] = shapes.kind == D_LIST ? tensor_shaped(x, shapes.list.at[i], false)
+                                         : guess_operand(x, site, index + i, !variadic);
         if (!site->like && items[i].kind == D_VALUE) site->like = &items[i].value->type;
     }
     return remember(x, choice, datum_list(items, count));
@@ -149,7 +156,8 @@ static void fill_attrs(Example *x, const Site *site, const Expr *pattern, Expr *
         const AttrDef *def = site->op ? attr_in_any_opset(site->op, (*attr)->name) : NULL;
         Choice choice = choose(x, (*attr)->args.at[0]);
         if (choice.made.kind == D_UNBOUND)
-            choice.made = remember(x, &choice, fit_guess(x, choice.core, def ? guess_attr(x, site, def) : datum_int(1)));
+            choice.made =
+                remember(x, &choice, fit_guess(x, choice.core, def ? guess_attr(x, site, def) : datum_int(1)));
         PUSH(cx, call->attrs, holding(cx, X_PAIR, (*attr)->name, choice.made));
     }
     for (const AttrDef *def = site->op ? site->op->attrs : NULL; def && def->attr.name; def++) {
@@ -222,8 +230,10 @@ Model *example_for(Ctx *cx, const Rule *rule, uint64_t seed) {
     const RuleBody *body = rule->body;
     Model *model = model_new(cx, op_find);
     Builder b = {cx, model->graph ? model->graph : (model->graph = graph_new(cx, model, NULL, "example"))};
-    Example x = {{cx, &b, .slots = TEMP(cx, Datum, body->slot_count), .room = INT64_MAX}, {seed},
-                 .slot_count = body->slot_count, .shapes = TEMP(cx, Datum, body->slot_count)};
+    Example x = {{cx, &b, .slots = TEMP(cx, Datum, body->slot_count), .room = INT64_MAX},
+                 {seed},
+                 .slot_count = body->slot_count,
+                 .shapes = TEMP(cx, Datum, body->slot_count)};
     model->ir_version = 11;
     opset_set(cx, &model->opsets, "", opsets[pick(&x, COUNT_OF(opsets))]);
     x.dtype = types[pick(&x, COUNT_OF(types))];

@@ -8,7 +8,9 @@ typedef struct {
     int count;
 } Numbers;
 
-static Datum listed(const Example *x, Numbers numbers) { return datum_of_ints(x->ev.cx, (Ints){numbers.at, numbers.count}); }
+static Datum listed(const Example *x, Numbers numbers) {
+    return datum_of_ints(x->ev.cx, (Ints){numbers.at, numbers.count});
+}
 
 static Numbers random_numbers(Example *x, int count, int lowest, int highest) {
     Numbers numbers = {.count = count < 0 ? 0 : count > 2 * MAX_RANK ? 2 * MAX_RANK : count};
@@ -20,7 +22,9 @@ static Numbers random_numbers(Example *x, int count, int lowest, int highest) {
 static Numbers shape_at(const Example *x, const Site *site) {
     Numbers shape = {.count = site->like && type_has_rank(site->like) ? site->like->rank : x->rank};
     for (int axis = 0; axis < shape.count; axis++)
-        shape.at[axis] = !site->like || !type_has_rank(site->like) ? x->size : dim_is_number(site->like->dims[axis]) ? site->like->dims[axis].number : 1;
+        shape.at[axis] = !site->like || !type_has_rank(site->like) ? x->size
+                         : dim_is_number(site->like->dims[axis])   ? site->like->dims[axis].number
+                                                                   : 1;
     return shape;
 }
 
@@ -32,7 +36,8 @@ static Datum new_input(Example *x, DType dtype, Ints dims) {
     Value *input = graph_add_input(cx, g, fresh_value_name(cx, g->model, "x"));
     input->declared = declared;
     input->type = type_tensor(dtype, dims.count);
-    for (int axis = 0; axis < dims.count; axis++) input->type.dims[axis] = dim_of(declared->dims[axis].size = dims.at[axis]);
+    for (int axis = 0; axis < dims.count; axis++)
+        input->type.dims[axis] = dim_of(declared->dims[axis].size = dims.at[axis]);
     if (x->has_open_batch && g->inputs.count == 1 && dims.count > 1) {
         declared->dims[0].size = -1;
         input->type.dims[0] = dim_named(cx, declared->dims[0].name = "n");
@@ -96,7 +101,8 @@ static Numbers some_axes(Example *x, int rank, int count) {
     Numbers axes = shuffled_axes(x, rank);
     bool last = one_in(x, 2);
     axes.count = count < rank ? count : rank;
-    for (int i = 0; i < axes.count; i++) axes.at[i] = (last ? rank - axes.count + i : axes.at[i]) - (one_in(x, 2) ? rank : 0);
+    for (int i = 0; i < axes.count; i++)
+        axes.at[i] = (last ? rank - axes.count + i : axes.at[i]) - (one_in(x, 2) ? rank : 0);
     return axes;
 }
 
@@ -127,9 +133,12 @@ static Datum guess_integers(Example *x, const Site *site, const char *name) {
     Numbers shape = shape_at(x, site);
     bool takes_shape = same(name, "shape"), repeats = same(name, "repeats");
     if (takes_shape && site->result_shape.kind == D_LIST) return site->result_shape;
-    if (takes_shape) return listed(x, same(site->op->name, "Reshape") ? other_shape(x, shape) : random_numbers(x, shape.count, x->size, x->size));
+    if (takes_shape)
+        return listed(x, same(site->op->name, "Reshape") ? other_shape(x, shape)
+                                                         : random_numbers(x, shape.count, x->size, x->size));
     if (repeats) return listed(x, random_numbers(x, shape.count, 1, 2));
-    if (same(name, "axes")) return listed(x, some_axes(x, shape.count + same(site->op->name, "Unsqueeze"), site->length));
+    if (same(name, "axes"))
+        return listed(x, some_axes(x, shape.count + same(site->op->name, "Unsqueeze"), site->length));
     if (same(name, "pads")) return listed(x, pads_for(x, shape.count));
     if (same(name, "starts")) return listed(x, random_numbers(x, site->length, one_in(x, 4) ? -x->size : 0, 1));
     if (same(name, "ends")) return listed(x, random_numbers(x, site->length, one_in(x, 4) ? -1 : 2, x->size + 1));
@@ -152,7 +161,9 @@ Datum guess_operand(Example *x, const Site *site, int index, bool constant) {
     DTypeSet types = def->types ? def->types : site->op ? op_types(site->op, NEWEST_OPSET) : ANY_DTYPE;
     DType dtype = site->like && site->like->dtype && site->like->dtype != DT_BOOL ? site->like->dtype : x->dtype;
     if (!dtype_in(dtype, types)) dtype = (DType)__builtin_ctz(types);
-    bool takes_vector = site->op && index > 0 && (strstr(site->op->name, "Normalization") || (starts_with(site->op->name, "Conv") && index == 2));
+    bool takes_vector =
+        site->op && index > 0 &&
+        (strstr(site->op->name, "Normalization") || (starts_with(site->op->name, "Conv") && index == 2));
     if (takes_vector) shape = (Numbers){{x->size}, 1};
     if (def->was || (site->op && same(site->op->name, "Range"))) shape.count = 0;
     return guess_tensor(x, dtype, (Ints){shape.at, shape.count}, constant || def->was || (site->like && one_in(x, 3)));
@@ -167,14 +178,17 @@ Datum guess_attr(Example *x, const Site *site, const AttrDef *def) {
     if (same(name, "to")) return datum_int(casts[pick(x, COUNT_OF(casts))]);
     if (same(name, "group")) return datum_int(one_in(x, 3) ? x->size : 1);
     if (same(name, "pads")) return listed(x, random_numbers(x, 2 * (rank - 2), 0, pick(x, 2)));
-    if (same(name, "strides") || same(name, "dilations") || (same(name, "kernel_shape") && def->presence == MUST_BE_GIVEN))
+    if (same(name, "strides") || same(name, "dilations") ||
+        (same(name, "kernel_shape") && def->presence == MUST_BE_GIVEN))
         return listed(x, random_numbers(x, rank - 2, 1, 1 + pick(x, 2)));
     if (same(name, "hidden_size")) return datum_int(x->size);
     if (same(name, "num_outputs")) return datum_int(site->outputs);
     if (same(name, "epsilon")) return datum_real(0.001 + random_uniform(&x->random) / 8);
-    if (def->attr.kind == ATTR_FLOAT && def->presence != NO_DEFAULT) return datum_real(0.25 + random_uniform(&x->random));
+    if (def->attr.kind == ATTR_FLOAT && def->presence != NO_DEFAULT)
+        return datum_real(0.25 + random_uniform(&x->random));
     if (def->attr.kind != ATTR_INT) return datum_none();
     if (def->presence == MUST_BE_GIVEN) return datum_int(x->size);
-    bool is_switch = def->presence == HAS_DEFAULT && (def->attr.i == 0 || def->attr.i == 1) && !same(name, "training_mode");
+    bool is_switch =
+        def->presence == HAS_DEFAULT && (def->attr.i == 0 || def->attr.i == 1) && !same(name, "training_mode");
     return is_switch && !same(name, "stash_type") ? datum_int(pick(x, 2)) : datum_none();
 }
