@@ -9,7 +9,7 @@ BUILD_PACKAGES += libpcre2-dev
 BUILD_PACKAGES += libarchive-dev libxxhash-dev nettle-dev libseccomp-dev
 BUILD_PACKAGES += libmicrohttpd-dev libuv1-dev libsqlite3-dev libpq-dev libyaml-dev $(CURL_PACKAGE)
 
-TEST_PACKAGES := check clang-format clang-tidy python3-venv curl git
+TEST_PACKAGES := check clang-format clang-tidy python3-venv curl git postgresql openssl
 
 TOOL_LIBS := -ljansson -lprotobuf-c -lz -lnettle -lseccomp
 TOOL_LIBS += -lpcre2-8
@@ -22,3 +22,7 @@ LIBRARY_CFLAGS := $(shell pkg-config --cflags libpq 2>/dev/null)
 .PHONY: have-packages
 have-packages:
 	@tools/packages check $(BUILD_PACKAGES)
+
+.PHONY: build-packages
+build-packages: ## install the packages that `make` needs
+	@tools/packages install $(BUILD_PACKAGES)

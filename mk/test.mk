@@ -7,6 +7,7 @@ SANITIZED := build/sanitized
 .PHONY: test test-unit test-python lint format
 test: ## install what is missing, then run the linters and every test
 	@tools/packages install $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	@$(MAKE) test-tools
 	@$(MAKE) all $(VENV)/ready
 	@$(MAKE) lint
 	@$(MAKE) SANITIZE=1 all test-unit

@@ -1,0 +1,42 @@
+"""What the service tests send, and how they read the answers."""
+
+import onnx
+from onnx import numpy_helper
+from support import models
+from support.daemon import Client, eventually
+
+TOKENS = {"red": "r" * 32, "blue": "b" * 32}
+
+
+def numbered(number):
+    """A model whose result shows which request it answers."""
+    text = f"g (float[n,4] x) => (float[n,4] y) <float k = {{{number + 1}}}> {{ a = Identity(x) y = Add(a, k) }}"
+    return models.parse(text).SerializeToString()
+
+
+def number_in(result):
+    model = onnx.load_from_string(result)
+    assert [node.op_type for node in model.graph.node] == ["Add"]
+    return int(numpy_helper.to_array(model.graph.initializer[0])) - 1
+
+
+def endless():
+    """Runs for minutes, so a test can be sure to catch it at work."""
+    return models.slow(trips=9_000_000).SerializeToString()
+
+
+def tenants(daemon):
+    return [Client(daemon.url, token) for token in TOKENS.values()]
+
+
+def problem(answer, status):
+    """The detail of an error, which must be well formed and have this status."""
+    assert answer.status_code == status, answer.text[:500]
+    assert answer.headers["Content-Type"] == "application/problem+json"
+    assert answer.json()["status"] == status
+    return answer.json()["detail"]
+
+
+def job_process(daemon, other_than=()):
+    """Waits until a worker has forked for a job."""
+    return eventually(lambda: [pid for pid in daemon.job_processes() if pid not in other_than], "a job to start")[0]

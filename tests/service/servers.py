@@ -1,0 +1,123 @@
+"""Real PostgreSQL and MinIO servers on loopback, for as long as the tests need them."""
+
+import os
+import re
+import secrets
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+import requests
+from support.daemon import eventually
+from support.program import ROOT, free_port
+
+
+def tool(name, *folders):
+    """The program's path. Without it a test is skipped, but in CI it fails."""
+    places = [ROOT / "build/tools/bin", *os.environ["PATH"].split(os.pathsep), "/usr/sbin", *folders]
+    path = shutil.which(name, path=os.pathsep.join(map(str, places)))
+    if not path:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed; see `make test-tools`")
+    return path
+
+
+class Postgres:
+    def __init__(self):
+        self.programs = Path(tool("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin")))).resolve().parent
+        self.user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+        self.folder = Path(tempfile.mkdtemp(prefix="graphlathe-postgres-"))
+        self.port = free_port()
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        initdb = [self.programs / "initdb", "-D", self.folder, "-U", "tester", "-A", "trust", "-E", "UTF8", "--no-sync"]
+        subprocess.run(initdb, user=self.user, cwd="/", check=True, capture_output=True)
+
+    def start(self):
+        command = [self.programs / "postgres", "-D", self.folder, "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        self.process = subprocess.Popen(command, user=self.user, cwd="/", stderr=subprocess.DEVNULL)
+        probe = [self.programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port)]
+        eventually(lambda: subprocess.run(probe).returncode == 0, "PostgreSQL")
+
+    def crash(self):
+        """With no checkpoint, so that the next start has to recover."""
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+
+    def url(self, database):
+        return f"postgresql://tester@127.0.0.1:{self.port}/{database}"
+
+    def query(self, url, statement):
+        command = [self.programs / "psql", "-XAtq", "-v", "ON_ERROR_STOP=1", "-c", statement, url]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+
+    def new_database(self):
+        """A schema of its own does as well, and is much quicker to make."""
+        name = f"test_{secrets.token_hex(4)}"
+        self.query(self.url("postgres"), f"CREATE SCHEMA {name}")
+        return f"{self.url('postgres')}?options=-csearch_path%3D{name}"
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.crash()
+        shutil.rmtree(self.folder)
+
+
+class Minio:
+    def __init__(self, folder):
+        self.program = tool("minio")
+        self.folder = folder
+        self.address = f"127.0.0.1:{free_port()}"
+        self.url = f"http://{self.address}"
+        self.key, self.secret = "tester", secrets.token_hex(12)
+        self.credentials = {"AWS_ACCESS_KEY_ID": self.key, "AWS_SECRET_ACCESS_KEY": self.secret}
+
+    def start(self):
+        quiet = dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
+        environment = quiet | {"MINIO_ROOT_USER": self.key, "MINIO_ROOT_PASSWORD": self.secret, "HOME": str(self.folder)}
+        command = [self.program, "server", "--address", self.address, self.folder / "objects"]
+        self.process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        eventually(self._is_ready, "MinIO")
+
+    def _is_ready(self):
+        try:
+            return requests.get(f"{self.url}/minio/health/cluster", timeout=5).ok
+        except requests.RequestException:
+            return False
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def call(self, method, path, body=None):
+        command = ["curl", "-sS", "--fail-with-body", "-X", method, "--aws-sigv4", "aws:amz:us-east-1:s3"]
+        command += ["-u", f"{self.key}:{self.secret}", "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]
+        command += ["--data-binary", "@-"] if body is not None else []
+        return subprocess.run([*command, f"{self.url}/{path}"], input=body, check=True, capture_output=True).stdout
+
+    def new_bucket(self):
+        name = f"test-{secrets.token_hex(4)}"
+        self.call("PUT", name, b"")
+        return name
+
+    def listing(self, bucket, element="Key"):
+        found, query = [], "list-type=2"
+        while True:
+            page = self.call("GET", f"{bucket}?{query}").decode()
+            found += re.findall(f"<{element}>(.*?)</{element}>", page)
+            if "<IsTruncated>true" not in page:
+                return found
+            last = re.findall("<Key>(.*?)</Key>", page)[-1]
+            query = f"list-type=2&start-after={requests.utils.quote(last, safe='')}"
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.kill()

@@ -1,0 +1,155 @@
+"""Time, memory, disk, connections and shutdown."""
+
+import socket
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+from service.samples import endless, job_process, number_in, numbered, problem
+from support import models
+from support.daemon import ASYNC, Daemon, eventually
+from support.program import BINARY
+
+unless_sanitized = pytest.mark.skipif("sanitized" in BINARY.parts, reason="the sanitizer has its own use of memory")
+
+
+def connect(daemon, opening=b""):
+    address = urlsplit(daemon.url)
+    connection = socket.create_connection((address.hostname, address.port), timeout=60)
+    connection.sendall(opening)
+    return connection
+
+
+def upload_head(length):
+    return f"POST /optimize HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n".encode()
+
+
+def megabytes(count):
+    return (bytes(1 << 20) for _ in range(count))
+
+
+def test_the_time_limit(local):
+    with local.daemon("--job-timeout", "0.3s") as daemon:
+        answer = daemon.optimize(endless())
+        assert "time limit" in problem(answer, 422) and answer.json()["code"] == "timeout"
+
+
+@unless_sanitized
+def test_the_memory_limit(local):
+    greedy = models.parse("g (float[8192,1] x, float[1,8192] z) => (float y) { a = Identity(x) b = Add(a, z) y = ReduceSum<keepdims=0>(b) }")
+    with local.daemon("--job-memory", "128M") as daemon:
+        answer = daemon.optimize(greedy)
+        assert "memory" in problem(answer, 422) and answer.json()["code"] == "out-of-memory"
+        assert number_in(daemon.optimize(numbered(1)).content) == 1
+
+
+def test_the_upload_limit(local):
+    with local.daemon("--max-upload", "1M") as daemon:
+        assert "--max-upload" in problem(daemon.post("/optimize", bytes(2 << 20)), 413)
+        assert "--max-upload" in problem(daemon.post("/optimize", megabytes(3)), 413)
+        with connect(daemon, upload_head(1 << 40)) as connection:
+            assert connection.recv(99).startswith(b"HTTP/1.1 413")
+        assert not local.blobs()
+
+
+@unless_sanitized
+def test_an_upload_streams_to_disk(local):
+    with local.daemon("--workers", 0) as daemon:
+        job = daemon.post("/optimize", megabytes(200), headers=ASYNC).json()
+        assert job["files"][0]["bytes"] == 200 << 20
+        status = dict(line.split(":") for line in Path(f"/proc/{daemon.process.pid}/status").read_text().splitlines())
+        assert int(status["VmHWM"].split()[0]) < 100_000
+        daemon.delete(f"/jobs/{job['id']}")
+
+
+def test_a_full_disk_gives_507_and_no_damage(tmp_path):
+    (tmp_path / "data").mkdir()
+    mount = f'mount -t tmpfs -o size=64m none {tmp_path}/data && exec "$@"'
+    launcher = ("unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh")
+    if subprocess.run([*launcher, "true"], capture_output=True).returncode:
+        pytest.skip("a small disk needs a user namespace, which this machine does not allow")
+    with Daemon(tmp_path, "--workers", 1, launcher=launcher) as daemon:
+        kept, doomed = (daemon.finished(daemon.submit(numbered(i)))["id"] for i in range(2))
+        for body in (bytes(40 << 20), megabytes(80)):
+            assert "disk is full" in problem(daemon.post("/optimize", body), 507)
+        no_room_for_result = daemon.optimize(models.parse("g (float[1,2100] x) => (float[1,2100] y) { y = MatMul(x, w) }", w=(2100, 2100)), verify="off")
+        assert "no room for the result" in problem(no_room_for_result, 507)
+
+        filler = Path(f"/proc/{daemon.process.pid}/root{daemon.data}/filler")
+        with pytest.raises(OSError, match="No space"):
+            filler.write_bytes(bytes(64 << 20))
+        problem(daemon.optimize(numbered(2)), 507)
+        assert number_in(daemon.get(f"/jobs/{kept}/model").content) == 0
+        assert daemon.delete(f"/jobs/{doomed}").status_code == 204
+        filler.unlink()
+        assert number_in(daemon.optimize(numbered(2)).content) == 2
+        assert number_in(daemon.get(f"/jobs/{kept}/model").content) == 0
+
+
+@pytest.mark.parametrize("opening", [b"POST /optimize HTTP/1.1\r\nX-Slow: ", upload_head(1000)])
+def test_a_trickle_does_not_keep_a_connection(local, opening):
+    with local.daemon("--client-timeout", "0.5s") as daemon, connect(daemon, opening) as connection:
+        with pytest.raises(ConnectionError):
+            for _ in range(900):
+                connection.sendall(b"x")
+                time.sleep(0.05)
+        eventually(lambda: not any((daemon.data / "graphlathe-scratch").iterdir()), "the partial upload to go")
+
+
+def test_a_wait_is_not_a_stall(local):
+    with local.daemon("--client-timeout", "0.5s", "--workers", 0) as daemon:
+        assert daemon.optimize(numbered(1), {"Prefer": "wait=2"}).status_code == 202
+
+
+@pytest.mark.parametrize("opening", [b"", upload_head(1000)])
+def test_stalled_clients_give_way_to_others(local, opening):
+    with local.daemon("--max-connections", 8) as daemon, ExitStack() as stalled:
+        for _ in range(100):
+            with suppress(ConnectionError):
+                stalled.enter_context(connect(daemon, opening))
+
+        def served():
+            with suppress(OSError):
+                return daemon.optimize(numbered(1)).ok
+
+        eventually(served, "a well-behaved client to be served", seconds=30)
+
+
+def test_waiting_clients_leave_room_for_others(local):
+    with local.daemon("--max-connections", 8, "--workers", 0) as daemon, ExitStack() as waiting:
+        for model in map(numbered, range(6)):
+            waiting.enter_context(connect(daemon, upload_head(len(model)) + model))
+        eventually(lambda: daemon.metrics()["queue_depth"] == 6, "the seats to fill")
+        assert "respond-async" in problem(daemon.optimize(numbered(6)), 429)
+        daemon.submit(numbered(6))
+        waiting.close()
+        eventually(lambda: daemon.metrics()["http_requests_open"] == 1, "the seats to be given up")
+
+
+def test_sigterm_finishes_what_clients_are_waiting_for(local):
+    with local.daemon() as daemon, ThreadPoolExecutor() as pool:
+        blocker = daemon.submit(endless())
+        job_process(daemon)
+        waiting = pool.submit(daemon.optimize, numbered(1))
+        eventually(lambda: daemon.metrics()["queue_depth"] == 1, "the second job")
+        daemon.process.terminate()
+        eventually(lambda: daemon.get("/readyz").status_code == 503, "the drain to begin")
+        assert "shutting down" in problem(daemon.optimize(numbered(2)), 503)
+        daemon.post(f"/jobs/{blocker}/cancel")
+        assert number_in(waiting.result().content) == 1
+        assert daemon.process.wait(60) == 0
+
+
+def test_sigterm_puts_back_a_job_that_takes_too_long(local):
+    with local.daemon("--drain", "0.2s") as daemon, ThreadPoolExecutor() as pool:
+        waiting = pool.submit(daemon.optimize, endless())
+        job_process(daemon)
+        daemon.process.terminate()
+        assert "the job is kept" in problem(waiting.result(), 503)
+        assert daemon.process.wait(60) == 0
+        job = daemon.start("--workers", 0).get(waiting.result().headers["Location"]).json()
+        assert (job["state"], job["attempts"]) == ("queued", 0)

@@ -1,0 +1,221 @@
+"""The forms that a request can take, and the ways in which it can be wrong."""
+
+import base64
+import io
+import json
+import socket
+import subprocess
+import tarfile
+from urllib.parse import urlsplit
+
+import numpy as np
+import onnx
+import pytest
+from service.samples import number_in, numbered, problem
+from support import models, oracle
+from support.daemon import ASYNC, eventually
+
+JSON = {"Accept": "application/json"}
+HEADER = '<ir_version: 9, opset_import: ["" : 18]>'
+RELU = f"{HEADER} g (float[4] x) => (float[4] y) {{ y = Relu(x) }}"
+ABS = RELU.replace("Relu", "Abs")
+
+
+def raw_exchange(daemon, request):
+    address = urlsplit(daemon.url)
+    with socket.create_connection((address.hostname, address.port), timeout=60) as connection:
+        connection.sendall(request)
+        return connection.recv(4096).decode()
+
+
+def test_curl_sends_a_model_with_its_weights_file(daemon, tmp_path):
+    original = models.save(models.wasteful(), tmp_path / "model.onnx", data="model.onnx.data")
+    command = ["curl", "-fsS", "-F", "model=@model.onnx", "-F", "model=@model.onnx.data", "-o", "lean.onnx", "-D", "-"]
+    headers = subprocess.run([*command, f"{daemon.url}/optimize"], cwd=tmp_path, check=True, capture_output=True).stdout
+    assert b"Graphlathe-Verification: verified" in headers
+    assert oracle.operators(tmp_path / "lean.onnx") == {"MatMul": 1, "Sin": 1}
+    oracle.assert_equivalent(original, tmp_path / "lean.onnx")
+
+
+def test_a_missing_weights_file_shows_the_curl_line_and_no_server_path(daemon, tmp_path):
+    path = models.save(models.wasteful(), tmp_path / "net.onnx", data="net.onnx.data")
+    detail = problem(daemon.post("/optimize", files={"model": (path.name, path.read_bytes())}), 422)
+    assert "-F model=@net.onnx -F model=@net.onnx.data" in detail
+    assert str(daemon.data) not in detail
+
+
+@pytest.mark.parametrize("top", ["", "export/", "./", "/home/me/", "C:\\export\\"])
+def test_file_names_keep_their_folders(daemon, tmp_path, top):
+    (tmp_path / "weights").mkdir()
+    path = models.save(models.wasteful(), tmp_path / "model.onnx", data="weights/all.bin")
+    parts = [("model", (f"{top}{name}", (tmp_path / name).read_bytes())) for name in ("model.onnx", "weights/all.bin")]
+    answer = daemon.post("/optimize", files=parts)
+    assert answer.status_code == 200, answer.text
+    oracle.assert_equivalent(path, onnx.load_from_string(answer.content))
+
+
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [
+        (["../model.onnx"], "leads out"),
+        (["a/..\\..\\model.onnx"], "leads out"),
+        (["model.onnx", "./model.onnx"], "two 'model' parts"),
+        (["w", "w/all.bin"], "two 'model' parts"),
+        (["w/all.bin", "w"], "two 'model' parts"),
+        (["."], "not a file's name"),
+    ],
+)
+def test_unsafe_file_names_are_refused(daemon, names, words):
+    assert words in problem(daemon.post("/optimize", files=[("model", (name, numbered(0))) for name in names]), 400)
+
+
+@pytest.mark.parametrize("media_type", [None, "application/x-www-form-urlencoded", "text/plain"])
+def test_a_raw_body_of_any_type(daemon, media_type):
+    assert number_in(daemon.optimize(numbered(1), {"Content-Type": media_type}).content) == 1
+
+
+def test_a_chunked_body(daemon):
+    model = numbered(2)
+    assert number_in(daemon.post("/optimize", iter([model[:9], model[9:]])).content) == 2
+
+
+def test_json_bodies(daemon):
+    first = daemon.post("/optimize", json={"model": {"base64": base64.b64encode(numbered(3)).decode()}})
+    assert number_in(first.content) == 3
+    again = {"model": {"job": first.headers["Graphlathe-Job"]}, "options": {"passes": ["none"]}}
+    assert oracle.operators(onnx.load_from_string(daemon.post("/optimize", json=again).content))["Identity"] == 1
+    with_bom = "\ufeff" + json.dumps({"model": {"text": RELU}})
+    answer = daemon.post("/optimize", with_bom.encode(), headers={"Content-Type": "Application/JSON; charset=utf-8"})
+    assert oracle.operators(onnx.load_from_string(answer.content)) == {"Relu": 1}
+
+
+def test_options_come_from_the_query_a_part_and_fields(daemon):
+    parts = {"model": ("m.onnx", numbered(4)), "options": (None, '{"seed": 7}'), "verify": (None, "off")}
+    job = daemon.post("/optimize?strip&keep=a&keep=k", files=parts, headers=JSON).json()
+    assert job["options"] == {"seed": 7, "verify": "off", "strip": True, "keep": ["a", "k"]}
+    assert job["report"]["verification"]["status"] == "unverified"
+
+
+def test_samples_may_share_a_name(daemon):
+    sample = io.BytesIO()
+    np.savez(sample, x=np.ones((2, 4), np.float32))
+    parts = [("samples", ("in.npz", sample.getvalue()))] * 2 + [("model", ("m.onnx", numbered(5)))]
+    job = daemon.post("/optimize", files=parts, headers=JSON).json()
+    assert (job["state"], job["name"]) == ("succeeded", "m.onnx")
+    assert [file["role"] for file in job["files"]] == ["model", "samples", "samples"]
+
+
+@pytest.mark.parametrize("name", ["true", "weights.bin", "w" * 150])
+def test_external_data_comes_as_a_tar(daemon, tmp_path, name):
+    answer = daemon.optimize(models.wasteful(), external_data=name)
+    assert answer.headers["Content-Type"] == "application/x-tar"
+    with tarfile.open(fileobj=io.BytesIO(answer.content)) as archive:
+        assert archive.getnames() == ["model.onnx", "model.onnx.data" if name == "true" else name]
+        archive.extractall(tmp_path, filter="data")
+    oracle.assert_equivalent(models.wasteful(), tmp_path / "model.onnx")
+    assert daemon.get(f"/jobs/{answer.headers['Graphlathe-Job']}/graph").status_code == 200
+
+
+def test_prefer(daemon):
+    accepted = daemon.optimize(numbered(6), ASYNC)
+    assert accepted.status_code == 202
+    assert accepted.headers["Location"] == f"/jobs/{accepted.json()['id']}"
+    assert number_in(daemon.optimize(numbered(7), {"Prefer": "respond-async, wait=100"}).content) == 7
+
+
+def test_a_mismatch_keeps_its_counterexample(daemon):
+    job = daemon.post("/verify", files={"a": ("a.onnxtxt", RELU), "b": ("b.onnxtxt", ABS)}).json()
+    assert (job["state"], job["report"]["verification"]["status"]) == ("succeeded", "mismatch")
+    assert job["has_counterexample"]
+    assert np.load(io.BytesIO(daemon.get(f"/jobs/{job['id']}/counterexample").content))["x"].min() < 0
+    assert "Abs" in daemon.get(f"/jobs/{job['id']}/graph?side=after").text
+    assert "makes none" in problem(daemon.get(f"/jobs/{job['id']}/model"), 404)
+    same = daemon.post("/verify", json={"a": {"text": RELU}, "b": {"text": RELU}})
+    assert same.headers["Graphlathe-Verification"] == "verified"
+
+
+def test_a_job_that_fails_verification_keeps_its_report(daemon):
+    text = """<ir_version: 9, opset_import: ["" : 18, "vendor" : 1]>
+        g (float[4] x) => (float[4] y) { a = vendor.Secret(x) y = Relu(a) }"""
+    answer = daemon.optimize(models.parse(text), require="verified")
+    problem(answer, 422)
+    job = daemon.job(answer.json()["job"])
+    assert (job["state"], job["error"]["code"]) == ("failed", "unchecked")
+    assert job["report"] == answer.json()["report"]
+    assert job["report"]["verification"]["status"] != "verified"
+    assert "failed" in problem(daemon.get(f"/jobs/{job['id']}/model"), 409)
+
+
+@pytest.mark.parametrize(
+    ("request_parts", "status", "words"),
+    [
+        ({"data": b""}, 422, "empty"),
+        ({"data": b"model.onnx"}, 422, "put @ before it"),
+        ({"data": b"<!DOCTYPE html><html></html>"}, 422, "HTML"),
+        ({"data": b"x", "params": {"sed": 1}}, 400, "did you mean 'seed'"),
+        ({"data": b"x", "params": "keep=%FF"}, 400, "UTF-8"),
+        ({"data": b"x", "params": "keep=a%00b"}, 400, "NUL"),
+        ({"data": b"x", "headers": {"Idempotency-Key": "k" * 256}}, 400, "Idempotency-Key"),
+        ({"data": b"x", "headers": {"Content-Type": "multipart/form-data"}}, 400, "boundary"),
+        ({"files": {"file": ("m.onnx", b"x")}}, 400, "-F model=@FILE"),
+        ({"files": {"seed": (None, "1")}}, 400, "no 'model' part"),
+        ({"files": {"model": b"x", "options": (None, "{seed: 1}")}}, 400, "not valid JSON"),
+        ({"files": {"model": b"x", "rules": ("r", "rule".encode("utf-16"))}}, 400, "UTF-8"),
+        ({"files": {"model": b"x", "rules": ("r", "#" * (2 << 20))}}, 413, "1 MiB"),
+        ({"files": [("model", (f"{i}", b"x")) for i in range(4097)]}, 413, "4096 files"),
+        ({"json": []}, 400, "JSON object"),
+        ({"json": {}}, 400, "base64"),
+        ({"json": {"model": {"base64": "@@"}}}, 400, "not base64"),
+        ({"json": {"model": {"job": "0" * 24}}}, 404, "no job"),
+        ({"json": {"model": {"s3": "s3://bucket/m.onnx"}}}, 403, "allows nothing"),
+        ({"json": {"model": {"text": RELU}, "seed": 1}}, 400, "unknown member 'seed'"),
+        ({"json": {"model": {"text": RELU}, "options": {"seed": 1}}, "params": {"seed": 2}}, 400, "twice"),
+        ({"json": {"model": {"text": " " * (17 << 20)}}}, 413, "16 MiB"),
+        ({"json": {"options": [{}] * 150_000}}, 413, "values"),
+    ],
+)
+def test_a_bad_request_is_told_why(daemon, request_parts, status, words):
+    assert words in problem(daemon.post("/optimize", **request_parts), status)
+
+
+def test_a_truncated_form_makes_no_job(daemon):
+    body = b'--edge\r\nContent-Disposition: form-data; name="model"; filename="m.onnx"\r\n\r\n' + numbered(8)
+    headers = {"Content-Type": 'multipart/form-data; boundary="edge"'}
+    assert "truncated" in problem(daemon.post("/optimize", body, headers=headers), 400)
+    assert number_in(daemon.post("/optimize", body + b"\r\n--edge--", headers=headers).content) == 8
+
+
+def test_a_refusal_comes_before_the_body_if_the_client_asks(daemon):
+    head = b"POST /optimize?sed=1 HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: 999\r\n\r\n"
+    assert raw_exchange(daemon, head).startswith("HTTP/1.1 400")
+
+
+@pytest.mark.parametrize("second", [b"Content-Length: 5", b"Transfer-Encoding: chunked"])
+def test_two_lengths_are_refused(daemon, second):
+    head = b"POST /optimize HTTP/1.1\r\nHost: localhost\r\nContent-Length: 4\r\n" + second + b"\r\n\r\n"
+    assert raw_exchange(daemon, head).startswith("HTTP/1.1 400")
+
+
+def test_wrong_addresses(daemon):
+    assert "did you mean '/optimize'" in problem(daemon.post("/optimise"), 404)
+    assert "POST" in problem(daemon.get("/optimize"), 405)
+    assert daemon.request("PUT", "/jobs/x").headers["Allow"] == "GET, HEAD, DELETE"
+    assert "-F a=@FILE" in problem(daemon.post("/verify", numbered(0)), 415)
+    assert "did you mean 'state'" in problem(daemon.get("/jobs?status=failed"), 400)
+    for query in ("state=done", "limit=0", "limit=501", "cursor=x", "labels=run", "kind=graph"):
+        problem(daemon.get(f"/jobs?{query}"), 400)
+
+
+def test_catalogues(daemon, graphlathe):
+    assert daemon.get("/passes").json() == json.loads(graphlathe("passes", "--json").stdout)
+    assert "verify" in [option["name"] for option in daemon.get("/options").json()["options"]]
+    assert daemon.get("/readyz").ok
+
+
+def test_a_client_that_leaves_cancels_nothing(daemon):
+    address, model = urlsplit(daemon.url), numbered(9)
+    with socket.create_connection((address.hostname, address.port)) as connection:
+        head = f"POST /optimize?labels=left=1 HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(model)}\r\n\r\n"
+        connection.sendall(head.encode() + model)
+    (job,) = eventually(lambda: daemon.get("/jobs?labels=left=1").json()["jobs"], "the job")
+    assert daemon.finished(job["id"])["state"] == "succeeded"
