@@ -97,7 +97,8 @@ def large_upload(daemon, gibibytes):
     block = bytes(1 << 20)
     body = (block for _ in range(gibibytes << 10))
     took = seconds_for(lambda: daemon.post("/optimize", body, headers=ASYNC, timeout=None).raise_for_status())
-    print(f"{gibibytes} GiB accepted in {took:.0f} s; the daemon's peak was {megabytes(daemon.process.pid, 'VmHWM'):.0f} MB")
+    peak = megabytes(daemon.process.pid, "VmHWM")
+    print(f"{gibibytes} GiB accepted in {took:.0f} s; the daemon's peak was {peak:.0f} MB")
 
 
 def main():

@@ -1,4 +1,5 @@
 import pytest
+
 from service.samples import TOKENS
 from service.servers import Minio, Postgres
 from service.stores import ClusterStore, LocalStore

@@ -15,10 +15,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import requests
+from support.daemon import ASYNC, eventually
+
 from service.samples import number_in, numbered
 from service.servers import Minio, Postgres
 from service.stores import ClusterStore
-from support.daemon import ASYNC, eventually
 
 CLIENTS = 8
 

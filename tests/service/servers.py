@@ -79,7 +79,11 @@ class Minio:
 
     def start(self):
         quiet = dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
-        environment = quiet | {"MINIO_ROOT_USER": self.key, "MINIO_ROOT_PASSWORD": self.secret, "HOME": str(self.folder)}
+        environment = quiet | {
+            "MINIO_ROOT_USER": self.key,
+            "MINIO_ROOT_PASSWORD": self.secret,
+            "HOME": str(self.folder),
+        }
         command = [self.program, "server", "--address", self.address, self.folder / "objects"]
         self.process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         eventually(self._is_ready, "MinIO")

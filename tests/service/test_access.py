@@ -6,9 +6,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.daemon import Client, Daemon, eventually
+
 from service.samples import TOKENS, endless, job_process, number_in, numbered, problem, tenants
 from service.servers import tool
-from support.daemon import Client, Daemon, eventually
 
 
 def test_a_tenant_sees_only_its_own_jobs(local, token_file):
@@ -100,7 +101,9 @@ def test_two_daemons_cannot_share_a_data_folder(local):
 def test_tls(local, tmp_path):
     certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     make = [tool("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes", "-keyout", key, "-out", certificate]
-    subprocess.run([*make, "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True)
+    subprocess.run(
+        [*make, "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True
+    )
     with local.daemon("--tls-cert", certificate, "--tls-key", key) as daemon:
         assert daemon.url.startswith("https://")
         assert number_in(daemon.post("/optimize", numbered(1), verify=certificate).content) == 1
@@ -116,6 +119,8 @@ def test_a_job_runs_confined_and_without_credentials(tmp_path):
         process = Path(f"/proc/{job_process(daemon)}")
         eventually(lambda: (daemon.job(job)["progress"] or {}).get("stage") == "verify", "the job to get going")
         assert b"s3cret" not in (process / "environ").read_bytes()
-        filters = [re.search(r"Seccomp_filters:\s+(\d+)", (p / "status").read_text())[1] for p in (process, Path("/proc/self"))]
+        filters = [
+            re.search(r"Seccomp_filters:\s+(\d+)", (p / "status").read_text())[1] for p in (process, Path("/proc/self"))
+        ]
         assert int(filters[0]) == int(filters[1]) + 1
         assert not [fd for fd in (process / "fd").iterdir() if str(fd.readlink()).startswith("socket:")]

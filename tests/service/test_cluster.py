@@ -4,10 +4,11 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import onnx
-from service.fault_run import fault_run
-from service.samples import endless, job_process, number_in, numbered, problem, tenants
 from support import models, oracle
 from support.daemon import Daemon, eventually
+
+from service.fault_run import fault_run
+from service.samples import endless, job_process, number_in, numbered, problem, tenants
 
 
 def test_any_replica_answers_for_any_job(cluster):

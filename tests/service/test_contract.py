@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 
 import yaml
-from service.samples import TOKENS, numbered, tenants
 from support.program import ROOT
+
+from service.samples import TOKENS, numbered, tenants
 
 CONTRACT = ROOT / "api/openapi.yaml"
 
@@ -27,7 +28,11 @@ def test_schemathesis_finds_nothing(local, token_file, tmp_path):
     with local.daemon("--token-file", token_file) as daemon:
         red, _ = tenants(daemon)
         job = red.finished(red.submit(numbered(1)))["id"]
-        command = [Path(sys.executable).with_name("schemathesis"), "--config-file", Path(__file__).with_name("schemathesis.toml")]
+        command = [
+            Path(sys.executable).with_name("schemathesis"),
+            "--config-file",
+            Path(__file__).with_name("schemathesis.toml"),
+        ]
         command += ["run", CONTRACT, "--url", daemon.url, "-H", f"Authorization: Bearer {TOKENS['red']}"]
         command += ["--seed", "1", "--max-examples", os.environ.get("GRAPHLATHE_EXAMPLES", "5")]
         done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"JOB": job}, capture_output=True, text=True)

@@ -9,10 +9,11 @@ from contextlib import contextmanager, suppress
 
 import pytest
 import yaml
-from service.samples import number_in, numbered, problem
-from service.servers import tool
 from support.daemon import ASYNC, Client, eventually
 from support.program import BINARY, ROOT, free_port
+
+from service.samples import number_in, numbered, problem
+from service.servers import tool
 
 DEPLOY = ROOT / "deploy"
 
@@ -30,10 +31,11 @@ def nginx(folder, daemon, stock=False):
     site = (DEPLOY / "nginx.conf").read_text().replace("graphlathe:8080", upstream)
     if stock:
         site = f"server {{ listen 80; location / {{ proxy_pass {daemon.url}; }} }}"
+    site = site.replace("listen 80", f"listen 127.0.0.1:{port}")
     paths = " ".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     (folder / "nginx.conf").write_text(
         f"daemon off; master_process off; pid {folder}/nginx.pid; events {{}}\n"
-        f"http {{ access_log off; {paths} proxy_read_timeout 1s;\n{site.replace('listen 80', f'listen 127.0.0.1:{port}')} }}"
+        f"http {{ access_log off; {paths} proxy_read_timeout 1s;\n{site} }}"
     )
     proxy = Client(f"http://127.0.0.1:{port}")
 
@@ -81,7 +83,9 @@ def test_kubernetes_manifests_render():
     pod = objects["Deployment"]["spec"]["template"]
     assert objects["Service"]["spec"]["selector"] == pod["metadata"]["labels"]
     assert objects["PodDisruptionBudget"]["spec"]["selector"]["matchLabels"] == pod["metadata"]["labels"]
-    assert pod["spec"]["containers"][0]["envFrom"][0]["configMapRef"]["name"] == objects["ConfigMap"]["metadata"]["name"]
+    assert (
+        pod["spec"]["containers"][0]["envFrom"][0]["configMapRef"]["name"] == objects["ConfigMap"]["metadata"]["name"]
+    )
     assert int(objects["ConfigMap"]["data"]["GRAPHLATHE_DRAIN"][:-1]) < pod["spec"]["terminationGracePeriodSeconds"]
 
 
@@ -97,7 +101,9 @@ def test_alert_rules_fire_and_name_metrics_that_exist(daemon):
     output_of(tool("promtool"), "test", "rules", DEPLOY / "prometheus/alerts_test.yaml")
     daemon.optimize(numbered(1))
     output_of(tool("promtool"), "check", "metrics", input=daemon.get("/metrics").text)
-    queries = "".join((DEPLOY / name).read_text() for name in ("prometheus/alerts.yaml", "kubernetes/autoscaling/scaled-object.yaml"))
+    queries = "".join(
+        (DEPLOY / name).read_text() for name in ("prometheus/alerts.yaml", "kubernetes/autoscaling/scaled-object.yaml")
+    )
     assert set(re.findall(r"graphlathe_(\w+)", queries)) <= {name.split("{")[0] for name in daemon.metrics()}
 
 

@@ -7,9 +7,10 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
-from service.samples import endless, job_process, number_in, numbered, problem, tenants
 from support import models
 from support.daemon import ASYNC, children_of, eventually
+
+from service.samples import endless, job_process, number_in, numbered, problem, tenants
 
 
 def listed(client, query=""):
@@ -56,7 +57,12 @@ def test_ranges_and_etags(store):
     with store.daemon() as daemon:
         answer = daemon.optimize(models.wasteful(), external_data="true")
         whole, tag, path = answer.content, answer.headers["ETag"], f"/jobs/{answer.headers['Graphlathe-Job']}/model"
-        for span, part in {"0-0": whole[:1], "500-3000": whole[500:3001], "2000-": whole[2000:], "-9": whole[-9:]}.items():
+        for span, part in {
+            "0-0": whole[:1],
+            "500-3000": whole[500:3001],
+            "2000-": whole[2000:],
+            "-9": whole[-9:],
+        }.items():
             piece = daemon.get(path, headers={"Range": f"bytes={span}", "If-Range": tag})
             assert (piece.status_code, piece.content) == (206, part)
         assert daemon.get(path, headers={"Range": "bytes=0-9", "If-Range": '"other"'}).content == whole

@@ -9,10 +9,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from service.samples import endless, job_process, number_in, numbered, problem
 from support import models
 from support.daemon import ASYNC, Daemon, eventually
 from support.program import BINARY
+
+from service.samples import endless, job_process, number_in, numbered, problem
 
 unless_sanitized = pytest.mark.skipif("sanitized" in BINARY.parts, reason="the sanitizer has its own use of memory")
 
@@ -40,7 +41,9 @@ def test_the_time_limit(local):
 
 @unless_sanitized
 def test_the_memory_limit(local):
-    greedy = models.parse("g (float[8192,1] x, float[1,8192] z) => (float y) { a = Identity(x) b = Add(a, z) y = ReduceSum<keepdims=0>(b) }")
+    greedy = models.parse(
+        "g (float[8192,1] x, float[1,8192] z) => (float[8192,8192] y) { a = Identity(x) y = Add(a, z) }"
+    )
     with local.daemon("--job-memory", "128M") as daemon:
         answer = daemon.optimize(greedy)
         assert "memory" in problem(answer, 422) and answer.json()["code"] == "out-of-memory"
@@ -76,7 +79,9 @@ def test_a_full_disk_gives_507_and_no_damage(tmp_path):
         kept, doomed = (daemon.finished(daemon.submit(numbered(i)))["id"] for i in range(2))
         for body in (bytes(40 << 20), megabytes(80)):
             assert "disk is full" in problem(daemon.post("/optimize", body), 507)
-        no_room_for_result = daemon.optimize(models.parse("g (float[1,2100] x) => (float[1,2100] y) { y = MatMul(x, w) }", w=(2100, 2100)), verify="off")
+        no_room_for_result = daemon.optimize(
+            models.parse("g (float[1,2100] x) => (float[1,2100] y) { y = MatMul(x, w) }", w=(2100, 2100)), verify="off"
+        )
         assert "no room for the result" in problem(no_room_for_result, 507)
 
         filler = Path(f"/proc/{daemon.process.pid}/root{daemon.data}/filler")

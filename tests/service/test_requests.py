@@ -11,9 +11,10 @@ from urllib.parse import urlsplit
 import numpy as np
 import onnx
 import pytest
-from service.samples import number_in, numbered, problem
 from support import models, oracle
 from support.daemon import ASYNC, eventually
+
+from service.samples import number_in, numbered, problem
 
 JSON = {"Accept": "application/json"}
 HEADER = '<ir_version: 9, opset_import: ["" : 18]>'
