@@ -6,7 +6,6 @@ CURL_PACKAGE := $(if $(shell pkg-config --exists libcurl 2>/dev/null && echo yes
 BUILD_PACKAGES := gcc make pkg-config protobuf-c-compiler libprotobuf-c-dev libjansson-dev libdnnl-dev
 BUILD_PACKAGES += libarchive-dev zlib1g-dev libxxhash-dev nettle-dev libseccomp-dev
 BUILD_PACKAGES += libpcre2-dev
-BUILD_PACKAGES += libarchive-dev libxxhash-dev nettle-dev libseccomp-dev
 BUILD_PACKAGES += libmicrohttpd-dev libuv1-dev libsqlite3-dev libpq-dev libyaml-dev $(CURL_PACKAGE)
 
 TEST_PACKAGES := check clang-format clang-tidy python3-venv curl git postgresql openssl

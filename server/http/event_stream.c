@@ -81,5 +81,5 @@ bool get_events(Request *request) {
     stream->watch = watch_job(cx, request->service->events, request->job->id);
     ctx_defer(cx, close_stream, stream);
     add_header(request, "X-Accel-Buffering", "no"); /* or nginx holds events back */
-    return reply_stream(request, MHD_HTTP_OK, "text/event-stream", MHD_SIZE_UNKNOWN, produce, stream);
+    return reply_stream(request, MHD_HTTP_OK, "text/event-stream; charset=utf-8", MHD_SIZE_UNKNOWN, produce, stream);
 }

@@ -10,7 +10,7 @@ TOKENS = {"red": "r" * 32, "blue": "b" * 32}
 
 def numbered(number):
     """A model whose result shows which request it answers."""
-    text = f"g (float[n,4] x) => (float[n,4] y) <float k = {{{number + 1}}}> {{ a = Identity(x) y = Add(a, k) }}"
+    text = f"g (float[n,4] x) => (float[n,4] y) <float k = {{{number + 1}}}> {{ a = Abs(k) y = Add(x, a) }}"
     return models.parse(text).SerializeToString()
 
 

@@ -5,6 +5,7 @@ import re
 import secrets
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -12,7 +13,13 @@ from pathlib import Path
 import pytest
 import requests
 from support.daemon import eventually
-from support.program import ROOT, free_port
+from support.program import ROOT
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def tool(name, *folders):

@@ -10,10 +10,10 @@ from contextlib import contextmanager, suppress
 import pytest
 import yaml
 from support.daemon import ASYNC, Client, eventually
-from support.program import BINARY, ROOT, free_port
+from support.program import BINARY, ROOT
 
 from service.samples import number_in, numbered, problem
-from service.servers import tool
+from service.servers import free_port, tool
 
 DEPLOY = ROOT / "deploy"
 

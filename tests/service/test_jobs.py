@@ -33,9 +33,9 @@ def test_a_job_from_upload_to_deletion(store):
         assert (job["summary"]["nodes_before"], job["summary"]["nodes_after"]) == (2, 1)
         assert number_in(daemon.get(f"{path}/model").content) == 1
 
-        assert "Identity" in daemon.get(f"{path}/graph?side=before").text
+        assert "Abs" in daemon.get(f"{path}/graph?side=before").text
         graph = daemon.get(f"{path}/graph?side=after")
-        assert "Identity" not in graph.text
+        assert "Abs" not in graph.text
         assert daemon.get(f"{path}/graph").headers["ETag"] == graph.headers["ETag"]
         assert listed(daemon) == [job["id"]]
         assert "already succeeded" in problem(daemon.post(f"{path}/cancel"), 409)

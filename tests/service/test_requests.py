@@ -84,7 +84,7 @@ def test_json_bodies(daemon):
     first = daemon.post("/optimize", json={"model": {"base64": base64.b64encode(numbered(3)).decode()}})
     assert number_in(first.content) == 3
     again = {"model": {"job": first.headers["Graphlathe-Job"]}, "options": {"passes": ["none"]}}
-    assert oracle.operators(onnx.load_from_string(daemon.post("/optimize", json=again).content))["Identity"] == 1
+    assert oracle.operators(onnx.load_from_string(daemon.post("/optimize", json=again).content))["Abs"] == 1
     with_bom = "\ufeff" + json.dumps({"model": {"text": RELU}})
     answer = daemon.post("/optimize", with_bom.encode(), headers={"Content-Type": "Application/JSON; charset=utf-8"})
     assert oracle.operators(onnx.load_from_string(answer.content)) == {"Relu": 1}
@@ -106,13 +106,14 @@ def test_samples_may_share_a_name(daemon):
     assert [file["role"] for file in job["files"]] == ["model", "samples", "samples"]
 
 
-@pytest.mark.parametrize("name", ["true", "weights.bin", "w" * 150])
+@pytest.mark.parametrize("name", ["true", "weights.bin", pytest.param("w" * 150, id="long")])
 def test_external_data_comes_as_a_tar(daemon, tmp_path, name):
     answer = daemon.optimize(models.wasteful(), external_data=name)
     assert answer.headers["Content-Type"] == "application/x-tar"
     with tarfile.open(fileobj=io.BytesIO(answer.content)) as archive:
         assert archive.getnames() == ["model.onnx", "model.onnx.data" if name == "true" else name]
-        archive.extractall(tmp_path, filter="data")
+        for member in archive:
+            (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
     oracle.assert_equivalent(models.wasteful(), tmp_path / "model.onnx")
     assert daemon.get(f"/jobs/{answer.headers['Graphlathe-Job']}/graph").status_code == 200
 
