@@ -6,7 +6,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-enum { RESERVED_BYTES = 32 << 20, SMALL_FILE_BYTES = 64 << 20 };
+enum { RESERVED_BYTES = 32 << 20, BALLAST_BYTES = 4 << 20, SMALL_FILE_BYTES = 64 << 20 };
 
 bool write_all(Ctx *cx, int fd, Str bytes) {
     for (size_t done = 0; done < bytes.size;) {
@@ -34,12 +34,29 @@ bool sync_path(Ctx *cx, const char *path) {
     return ok(cx);
 }
 
-bool require_room(Ctx *cx, const char *folder, int64_t bytes) {
+/* A file system that gives no figures is taken to have room. */
+static bool has_room(const char *folder, int64_t bytes) {
     struct statvfs disk;
-    if (statvfs(folder, &disk) != 0) return error_from_errno(&cx->error, "cannot reach %s", folder);
-    if (!disk.f_blocks || (int64_t)(disk.f_bavail * disk.f_frsize) - RESERVED_BYTES >= bytes) return true;
-    return fail(cx, E_DISK_FULL, "the server's disk is full");
+    return statvfs(folder, &disk) != 0 || !disk.f_blocks ||
+           (int64_t)(disk.f_bavail * disk.f_frsize) - RESERVED_BYTES >= bytes;
 }
+
+bool require_room(Ctx *cx, const char *folder, int64_t bytes) {
+    return has_room(folder, bytes) || fail(cx, E_DISK_FULL, "the server's disk is full");
+}
+
+static const char *ballast_in(Ctx *cx, const char *folder) { return format(cx, "%s/graphlathe-ballast", folder); }
+
+void ballast_keep(Ctx *cx, const char *folder) {
+    const char *path = ballast_in(cx, folder);
+    if (access(path, F_OK) == 0 || !has_room(folder, 0)) return;
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0) return;
+    if (posix_fallocate(fd, 0, BALLAST_BYTES) != 0) unlink(path);
+    close(fd);
+}
+
+void ballast_drop(Ctx *cx, const char *folder) { unlink(ballast_in(cx, folder)); }
 
 bool read_small_file(Ctx *cx, const char *path, Str *contents) {
     int fd = open(path, O_RDONLY | O_CLOEXEC);

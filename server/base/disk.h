@@ -12,6 +12,9 @@ bool make_parents(Ctx *cx, const char *path);
 bool sync_path(Ctx *cx, const char *path);
 /* Fails with E_DISK_FULL unless `bytes` more would still leave the database room to record a deletion. */
 bool require_room(Ctx *cx, const char *folder, int64_t bytes);
+/* A file that does nothing but take up room. If something else fills the disk, giving it up lets a deletion through. */
+void ballast_keep(Ctx *cx, const char *folder);
+void ballast_drop(Ctx *cx, const char *folder);
 /* The whole of a small file, followed by a NUL. */
 bool read_small_file(Ctx *cx, const char *path, Str *contents);
 /* Makes a file that only its owner can read. It must not exist. */

@@ -9,6 +9,7 @@
 #include "server/http/job_view.h"
 #include "server/http/routes.h"
 #include "server/http/wait.h"
+#include "server/jobs/upkeep.h"
 #include "server/store/references.h"
 
 enum { USUAL_PAGE = 50, LONGEST_PAGE = 500 };
@@ -111,7 +112,7 @@ bool cancel_job(Request *request) {
 bool delete_job(Request *request) {
     Ctx *cx = &request->cx;
     Service *service = request->service;
-    if (!records_remove(cx, service->database, request->job->id)) return false;
+    if (!remove_job(cx, service, request->job->id)) return false;
     log_info("job deleted", "{s:s, s:s}", "job", request->job->id, "tenant", request->tenant);
     blobs_sweep(cx, service->database, service->blobs);
     cx->error.code = E_NONE; /* the job is gone, and any file that is left goes in the next upkeep */

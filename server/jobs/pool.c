@@ -114,7 +114,7 @@ static void conclude(Slot *slot, Ending ending, int status) {
     bool has_result = ending == ENDED_EXITED && status == 0;
     slot->attempt.ending = slot->stopping && !has_result ? ENDED_GIVEN_UP : ending;
     slot->attempt.status = status;
-    enter_stage(slot, "store", 0);
+    enter_stage(slot, "storing", 0);
     enter(slot, CONCLUDING, conclude_work, after_conclude);
 }
 
@@ -154,7 +154,7 @@ static void after_claim(uv_work_t *work, int status) {
     pool->lanes[slot->lane].may_have_work = true;
     slot->stopping = pool->closing;
     slot->attempt.threads = threads_for_next_job(pool->service);
-    enter_stage(slot, "fetch", 0);
+    enter_stage(slot, "fetching", 0);
     enter(slot, PREPARING, prepare_work, after_prepare);
     dispatch(pool);
 }

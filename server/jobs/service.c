@@ -39,15 +39,17 @@ static char *resolved(Ctx *cx, const char *path) {
     return absolute;
 }
 
-static const char *open_data_folder(Ctx *cx, Service *service) {
+static bool open_data_folder(Ctx *cx, Service *service) {
     const char *given = service->settings->data;
     const char *data = make_parents(cx, format(cx, "%s/", given)) ? resolved(cx, given) : NULL;
-    if (!data || !lock_folder(cx, data)) return NULL;
+    if (!data || !lock_folder(cx, data)) return false;
     service->scratch = format(cx, "%s/graphlathe-scratch", data);
+    service->data = data;
     path_remove_all(service->scratch);
-    if (!make_parents(cx, format(cx, "%s/", service->scratch))) return NULL;
+    ballast_drop(cx, data); /* so that it can start on a full disk */
+    if (!make_parents(cx, format(cx, "%s/", service->scratch))) return false;
     ctx_defer(cx, remove_folder, (void *)service->scratch);
-    return data;
+    return true;
 }
 
 static bool digest_program(Ctx *cx, void *argument) {
@@ -96,12 +98,13 @@ Service *service_open(Ctx *cx, const ServeSettings *settings, int cores) {
     service->cores = cores;
     service->events = events_new(cx);
     service->metrics = metrics_new(cx);
-    const char *data = find_program(cx, service) ? open_data_folder(cx, service) : NULL;
-    if (!data) return NULL;
+    if (!find_program(cx, service) || !open_data_folder(cx, service)) return NULL;
+    const char *data = service->data;
     service->replica = replica_name(cx, settings, data);
     service->database = database_open(cx, settings->database ? settings->database : format(cx, "%s/jobs.sqlite", data),
                                       (Audience){events_hear, service->events});
     bool opened = service->database && schema_prepare(cx, service->database) && open_blobs(cx, service, data) &&
                   recover_jobs(cx, service, service->replica);
+    ballast_keep(cx, data);
     return opened ? service : NULL;
 }

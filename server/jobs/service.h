@@ -13,6 +13,7 @@ typedef struct {
     const char *replica; /* this daemon's name in leases; the same after a restart */
     const char *program; /* the graphlathe that workers run */
     const char *build;   /* its digest, for cache keys */
+    const char *data;    /* the data folder, as an absolute path */
     const char *scratch; /* uploads on their way in, and the folders of running jobs */
     int cores;
 

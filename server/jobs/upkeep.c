@@ -1,5 +1,6 @@
 #include "server/jobs/upkeep.h"
 
+#include "server/base/disk.h"
 #include "server/base/log.h"
 #include "server/store/queue.h"
 #include "server/store/records.h"
@@ -16,13 +17,21 @@ bool recover_jobs(Ctx *cx, Service *service, const char *dead_replica) {
     return ok(cx);
 }
 
+bool remove_job(Ctx *cx, Service *service, const char *id) {
+    if (records_remove(cx, service->database, id) || cx->error.code != E_DISK_FULL) return ok(cx);
+    cx->error.code = E_NONE;
+    ballast_drop(cx, service->data);
+    return records_remove(cx, service->database, id);
+}
+
 static void expire(Ctx *cx, Service *service, Lane lane, double seconds) {
     Names ids = records_older_than(cx, service->database, lane, seconds);
     EACH(id, ids)
-        if (records_remove(cx, service->database, *id)) log_info("job expired", "{s:s}", "job", *id);
+        if (remove_job(cx, service, *id)) log_info("job expired", "{s:s}", "job", *id);
 }
 
 bool upkeep(Ctx *cx, Service *service) {
+    ballast_keep(cx, service->data);
     recover_jobs(cx, service, NULL);
     if (service->settings->retention > 0) expire(cx, service, MAIN_LANE, service->settings->retention);
     expire(cx, service, SIDE_LANE, side_job_seconds);

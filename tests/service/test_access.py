@@ -49,7 +49,7 @@ def test_a_token_is_made_and_printed_once(tmp_path):
     daemon = Daemon(tmp_path, "--workers", 0, environment={"GRAPHLATHE_MAKE_TOKEN": "1"})
     for _ in range(2):
         with daemon:
-            (token,) = re.findall(r"Bearer (\w+)", daemon.log.read_text())
+            (token,) = re.findall(r"Bearer (\w{48})", daemon.log.read_text())
             assert (daemon.get("/jobs").status_code, Client(daemon.url, token).get("/jobs").status_code) == (401, 200)
     assert (daemon.data / "tokens").stat().st_mode & 0o077 == 0
 
@@ -117,7 +117,7 @@ def test_a_job_runs_confined_and_without_credentials(tmp_path):
     with Daemon(tmp_path, "--workers", 1, environment={"AWS_SECRET_ACCESS_KEY": "s3cret"}) as daemon:
         job = daemon.submit(endless())
         process = Path(f"/proc/{job_process(daemon)}")
-        eventually(lambda: (daemon.job(job)["progress"] or {}).get("stage") == "verify", "the job to get going")
+        eventually(lambda: (daemon.job(job)["progress"] or {}).get("stage") == "verifying", "the job to get going")
         assert b"s3cret" not in (process / "environ").read_bytes()
         filters = [
             re.search(r"Seccomp_filters:\s+(\d+)", (p / "status").read_text())[1] for p in (process, Path("/proc/self"))

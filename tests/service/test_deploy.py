@@ -34,7 +34,7 @@ def nginx(folder, daemon, stock=False):
     site = site.replace("listen 80", f"listen 127.0.0.1:{port}")
     paths = " ".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid {folder}/nginx.pid; events {{}}\n"
+        f"user root root; daemon off; master_process off; pid {folder}/nginx.pid; events {{}}\n"
         f"http {{ access_log off; {paths} proxy_read_timeout 1s;\n{site} }}"
     )
     proxy = Client(f"http://127.0.0.1:{port}")

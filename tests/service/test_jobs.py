@@ -42,7 +42,7 @@ def test_a_job_from_upload_to_deletion(store):
 
         metrics = daemon.metrics()
         assert metrics['verdicts_total{status="verified"}'] == metrics["job_wait_seconds_count"] == 1
-        assert metrics['job_stage_seconds_count{stage="verify"}'] == 1
+        assert metrics['job_stage_seconds_count{stage="verifying"}'] == 1
         assert daemon.get("/status").json()["throughput"]["last_minute"] == 1
         assert [event["job"] for event in daemon.events("job finished")] == [job["id"]]
 
@@ -155,7 +155,7 @@ def test_cancelling_and_deleting_stop_the_process(store):
         waiting = pool.submit(daemon.optimize, endless())
         first = job_process(daemon)
         (job,) = listed(daemon)
-        eventually(lambda: (daemon.job(job)["progress"] or {}).get("stage") == "verify", "progress")
+        eventually(lambda: (daemon.job(job)["progress"] or {}).get("stage") == "verifying", "progress")
         assert daemon.get(f"/jobs/{job}/graph?side=before").ok, "a graph must not wait for a busy worker"
         assert "running" in problem(daemon.get(f"/jobs/{job}/model"), 409)
         assert daemon.post(f"/jobs/{job}/cancel").json()["state"] == "cancelled"

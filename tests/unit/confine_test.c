@@ -52,7 +52,8 @@ static bool succeeds(bool (*deed)(void), const Confinement *confinement) {
     const char *folder = job_folder();
     pid_t child = fork();
     if (child == 0) {
-        if (chdir(folder) != 0 || (confinement && !confine(confinement, ".", "output", &cx->error))) _exit(NOT_CONFINED);
+        if (chdir(folder) != 0 || (confinement && !confine(confinement, ".", "output", &cx->error)))
+            _exit(NOT_CONFINED);
         _exit(deed() ? DONE : PREVENTED);
     }
     int status;
@@ -78,7 +79,8 @@ START_TEST(a_job_stays_in_its_folder) {
 }
 
 START_TEST(a_job_has_no_network_and_no_processes) {
-    bool (*deeds[])(void) = {link_to_another_job, open_up_another_job, make_a_socket, signal_a_process, start_a_process};
+    bool (*deeds[])(void) = {link_to_another_job, open_up_another_job, make_a_socket, signal_a_process,
+                             start_a_process};
     Confinement confinement = confinement_prepare();
     for (int i = 0; i < COUNT_OF(deeds); i++)
         ck_assert_msg(succeeds(deeds[i], NULL) && !succeeds(deeds[i], &confinement), "deed %d", i);
