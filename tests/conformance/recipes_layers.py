@@ -1,0 +1,203 @@
+"""Recurrent, attention and quantised layers, and ONNX Runtime's own fusions."""
+
+import numpy as np
+
+from conformance.recipes import recipe
+from conformance.recipes_math import conv_shapes, gemm_operands
+
+MS = "com.microsoft."
+
+
+@recipe("RNN", "GRU", "LSTM", until=22)
+def recurrent(s):
+    gates, functions = {"RNN": (1, 1), "GRU": (3, 2), "LSTM": (4, 3)}[s.op_type]
+    (steps, batch, width, hidden), direction = s.ints(4, 1, 5), s.pick("forward", "reverse", "bidirectional")
+    ways = 1 + (direction == "bidirectional")
+    operands = [s.floats(steps, batch, width), s.floats(ways, gates * hidden, width), s.floats(ways, gates * hidden, hidden) / 2]
+    operands += [s.maybe(s.floats(ways, 2 * gates * hidden)), s.maybe(s.whole(batch, low=1, high=steps, dtype=np.int32))]
+    operands += [s.maybe(s.floats(ways, batch, hidden))]
+    attributes = {"hidden_size": hidden, "direction": direction, "clip": s.maybe(0.9)}
+    attributes["activations"] = s.maybe([s.pick("Tanh", "Sigmoid", "Softsign") for _ in range(ways * functions)])
+    if s.op_type == "GRU":
+        attributes["linear_before_reset"] = s.flag()
+    if s.op_type == "LSTM":
+        operands += [s.maybe(s.floats(ways, batch, hidden)), s.maybe(s.floats(ways, 3 * hidden))]
+        attributes["input_forget"] = s.flag()
+    s.node(*operands, outputs=[s.flag(), True, True][: 2 + (s.op_type == "LSTM")], **attributes)
+
+
+@recipe("Attention", since=23)
+def attention(s):
+    batch, kv_heads, group, queries, keys, size, value_size = s.ints(7, 1, 4)
+    past = s.int(0, 2)
+    q, k, v = s.floats(batch, kv_heads * group, queries, size), s.floats(batch, kv_heads, keys, size), s.floats(batch, kv_heads, keys, value_size)
+    attributes = {"is_causal": s.flag(), "scale": s.maybe(0.3), "softcap": s.maybe(2.0)}
+    if s.flag():
+        q, k, v = (x.swapaxes(1, 2).reshape(batch, x.shape[2], -1) for x in (q, k, v))
+        attributes |= {"q_num_heads": kv_heads * group, "kv_num_heads": kv_heads}
+    cache = [s.floats(batch, kv_heads, past, size), s.floats(batch, kv_heads, past, value_size)] if past else []
+    mask = s.floats(*s.part_of([batch, kv_heads * group]), queries, past + keys)
+    mask[..., 0] = 1
+    s.node(q, k, v, s.pick(None, mask, mask > 0), *cache, outputs=3 if past else 1, **attributes)
+
+
+@recipe("RotaryEmbedding", MS + "RotaryEmbedding", since=23)
+def rotary(s):
+    batch, heads, tokens, pairs = s.ints(4, 1, 4)
+    size = 2 * pairs + s.pick(0, 4)
+    x = s.pick(s.floats(batch, heads, tokens, size), s.floats(batch, tokens, heads * size))
+    tables, positions = (s.floats(9, pairs), s.floats(9, pairs)), s.whole(batch, tokens, high=8)
+    operands = (s.pick(positions, [s.int(0, 4)]), *tables) if s.domain else (*tables, positions)
+    s.node(x, *operands, interleaved=s.flag(), num_heads=heads, rotary_embedding_dim=2 * pairs if size > 2 * pairs else None)
+
+
+def key_mask(s, batch, queries, keys):
+    marks = s.whole(batch, *s.pick([], [queries]), keys, high=1, dtype=np.int32)
+    marks[..., 0] = 1
+    return s.pick(None, marks, s.whole(batch, low=1, high=keys, dtype=np.int32))
+
+
+@recipe(MS + "MultiHeadAttention")
+def multi_head(s):
+    batch, heads, queries, keys, size = s.ints(5, 1, 4)
+    past, causal, width = s.int(0, 2), s.flag(), heads * size
+    keys = queries if causal else keys
+    operands = [s.floats(batch, queries, width), s.floats(batch, keys, width), s.floats(batch, keys, width)]
+    operands += [s.maybe(s.floats(3 * width)), key_mask(s, batch, queries, past + keys)]
+    operands += [s.maybe(s.floats(s.pick(1, batch), s.pick(1, heads), queries, past + keys))]
+    operands += [s.floats(batch, heads, past, size) for _ in range(2 if past else 0)]
+    s.node(*operands, num_heads=heads, unidirectional=causal, scale=s.maybe(0.3), outputs=3 if past else 1)
+
+
+@recipe(MS + "Attention")
+def projected_attention(s):
+    batch, heads, tokens, size, depth = s.ints(5, 1, 4)
+    past = s.int(0, 2)
+    widths = [heads * size, heads * size, heads * (size if past else s.int(1, 4))]
+    operands = [s.floats(batch, tokens, depth), s.floats(depth, sum(widths)), s.floats(sum(widths))]
+    operands += [key_mask(s, batch, tokens, past + tokens)]
+    operands += [s.floats(2, batch, heads, past, size)] if past else [None, s.maybe(s.floats(1, heads, tokens, tokens))]
+    attributes = {"qkv_hidden_sizes": None if past else widths, "unidirectional": s.flag(), "scale": s.maybe(0.3)}
+    s.node(*operands, num_heads=heads, outputs=2 if past else 1, **attributes)
+
+
+@recipe(MS + "GroupQueryAttention")
+def group_query(s):
+    (kv_heads, group, queries), past, size, rotates = s.ints(3, 1, 3), s.int(0, 4), 16, s.flag()
+    batch = 1 if past and queries > 1 else s.int(1, 3)
+    fresh = [s.floats(batch, queries, heads * size) for heads in (kv_heads * group, kv_heads, kv_heads)]
+    operands = s.pick(fresh, [np.concatenate(fresh, 2), None, None]) + [s.floats(batch, kv_heads, past, size) for _ in range(2)]
+    operands += [s.whole(batch, low=queries - 1 + (past > 0), high=past + queries - 1, dtype=np.int32), np.int32(past + queries)]
+    operands += [s.floats(9, size // 2) if rotates else None for _ in range(2)]
+    operands += [None, s.maybe(s.floats(batch, 1, queries, past + queries)), s.maybe(s.floats(kv_heads * group))]
+    attributes = {"do_rotary": rotates, "rotary_interleaved": s.flag(), "local_window_size": s.maybe(2), "softcap": s.maybe(2.0)}
+    s.node(*operands, num_heads=kv_heads * group, kv_num_heads=kv_heads, smooth_softmax=s.maybe(1), outputs=3, **attributes)
+
+
+@recipe(MS + "SkipLayerNormalization", MS + "SkipSimplifiedLayerNormalization")
+def skip_norm(s):
+    shape = s.shape(3, 3, least=3)
+    rows = [s.floats(shape[2]), *(s.maybe(s.floats(shape[2])) for _ in range(1 if "Simplified" in s.op_type else 2))]
+    skip = s.floats(*s.pick(shape, shape[1:], [1, *shape[1:]]))
+    s.node(s.floats(*shape), skip, *rows, epsilon=s.pick(1e-5, 0.1), outputs=s.pick(1, [True, False, False, True]))
+
+
+@recipe(MS + "EmbedLayerNormalization")
+def embed_norm(s):
+    (batch, tokens, width), has_segments = s.ints(3, 3, 5), s.flag()
+    words, segments, positions, mask = (s.whole(batch, tokens, high=high, dtype=np.int32) for high in (6, 1, 4, 1))
+    tables = s.floats(7, width), s.floats(5, width), s.floats(2, width) if has_segments else None
+    rest = s.floats(width), s.floats(width), s.maybe(-np.sort(-mask)), s.pick(None, positions, positions[:1])
+    s.node(words, segments if has_segments else None, *tables, *rest, epsilon=1e-5, outputs=s.int(2, 3))
+
+
+@recipe(MS + "Gelu", MS + "BiasGelu", MS + "FastGelu", MS + "QuickGelu")
+def fused_gelu(s):
+    shape = s.shape(1)
+    bias = {"BiasGelu": s.floats(shape[-1]), "FastGelu": s.maybe(s.floats(shape[-1]))}.get(s.op_type)
+    s.node(s.floats(*shape), bias, alpha=s.maybe(1.0) if s.op_type == "QuickGelu" else None)
+
+
+@recipe(MS + "FusedMatMul")
+def fused_matmul(s):
+    batch, (rows, depth, columns), flags = s.shape(1, 2), s.ints(3, 1, 6), s.ints(4, 0, 1)
+    factors = [s.floats(*batch, rows, depth), s.floats(*batch, depth, columns)]
+    factors = [x.swapaxes(-1, -2) if flag else x for x, flag in zip(factors, flags[:2], strict=True)]
+    factors = [np.moveaxis(x, -2, 0) if flag else x for x, flag in zip(factors, flags[2:], strict=True)]
+    s.node(*factors, alpha=s.maybe(0.3), **dict(zip(("transA", "transB", "transBatchA", "transBatchB"), flags, strict=True)))
+
+
+@recipe(MS + "FusedConv")
+def fused_conv(s):
+    x, weights, attributes = conv_shapes(s, 2)
+    name, parameters = s.pick(("Relu", None), ("Tanh", None), ("LeakyRelu", [0.2]), ("Clip", [-1.0, 2.0]), ("HardSigmoid", [0.3, 0.4]))
+    s.node(s.floats(*x), s.floats(*weights), s.maybe(s.floats(weights[0])), activation=name, activation_params=parameters, **attributes)
+
+
+@recipe(MS + "FusedGemm")
+def fused_gemm(s):
+    operands, attributes = gemm_operands(s)
+    name, alpha, beta = s.pick(("Relu", None, None), ("Sigmoid", None, None), ("LeakyRelu", 0.2, None), ("HardSigmoid", 0.3, 0.4))
+    s.node(*operands, activation=name, activation_alpha=alpha, activation_beta=beta, **attributes)
+
+
+@recipe(MS + "MatMulNBits")
+def matmul_nbits(s):
+    bits, block, columns, depth = s.pick(2, 4, 4, 8), s.pick(16, 32), s.int(1, 70), s.int(1, 100)
+    blocks = -(-depth // block)
+    weights = s.whole(columns, blocks, block * bits // 8, high=255, dtype=np.uint8)
+    zeros = s.maybe(s.whole(columns, -(-blocks * bits // 8), high=255, dtype=np.uint8))
+    operands = s.floats(*s.shape(1, 2), depth), weights, s.floats(columns, blocks), zeros, None, s.maybe(s.floats(columns))
+    s.node(*operands, K=depth, N=columns, bits=bits, block_size=block)
+
+
+def quantized(s, *shape):
+    return s.whole(*shape, high=255, dtype=np.uint8)
+
+
+def scales(s, *shape):
+    return s.floats(*shape, low=0.01, high=0.05)
+
+
+@recipe("QuantizeLinear", "DequantizeLinear", since=13)
+def quantize(s):
+    shape, dtype = s.shape(1, least=2), s.pick(np.int8, np.uint8)
+    axis, block = s.axis(len(shape)), s.since(21, s.maybe(2))
+    parameters = s.pick([], [shape[axis]])
+    if block:
+        parameters = list(shape)
+        parameters[axis] = -(-shape[axis] // block)
+    x = s.floats(*shape) if s.op_type == "QuantizeLinear" else quantized(s, *shape).view(dtype)
+    s.node(x, scales(s, *parameters), quantized(s, *parameters).view(dtype), axis=axis, block_size=block)
+
+
+@recipe("DynamicQuantizeLinear", since=11)
+def dynamic_quantize(s):
+    s.node(s.floats(*s.shape()), outputs=3)
+
+
+@recipe("MatMulInteger", "QLinearMatMul", MS + "MatMulIntegerToFloat", MS + "DynamicQuantizeMatMul", since=10)
+def integer_matmul(s):
+    rows, depth, columns = s.ints(3, 1, 9)
+    each = s.pick([], [columns])
+    a, b, bias = quantized(s, *s.shape(0, 2), rows, depth), quantized(s, depth, columns), s.maybe(s.floats(columns))
+    a_scale, a_zero, b_scale, b_zero = scales(s), quantized(s), scales(s, *each), quantized(s, *each)
+    operands = {
+        "MatMulInteger": (a, b, s.maybe(a_zero), s.maybe(b_zero)),
+        "QLinearMatMul": (a, a_scale, a_zero, b, b_scale, b_zero, scales(s) * np.float32(9), quantized(s)),
+        "MatMulIntegerToFloat": (a, b, a_scale, b_scale, s.maybe(a_zero), s.maybe(b_zero), bias),
+        "DynamicQuantizeMatMul": (s.floats(*a.shape), b, b_scale, s.maybe(b_zero), bias),
+    }
+    s.node(*operands[s.op_type])
+
+
+@recipe("ConvInteger", "QLinearConv", since=10)
+def integer_conv(s):
+    x_shape, w_shape, attributes = conv_shapes(s)
+    x, w = quantized(s, *x_shape), quantized(s, *w_shape)
+    if s.op_type == "ConvInteger":
+        s.node(x, w, s.maybe(quantized(s)), s.maybe(quantized(s)), **attributes)
+        return
+    bias = s.maybe(s.whole(len(w), low=-999, high=999, dtype=np.int32))
+    w_scale, y_scale = scales(s, *s.pick([], [len(w)])), scales(s) * np.float32(20)
+    s.node(x, scales(s), quantized(s), w, w_scale, quantized(s), y_scale, quantized(s), bias, **attributes)
