@@ -4,14 +4,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-enum { GAP = 16 }; /* poisoned bytes between objects, so that the sanitizer sees an overrun */
-#else
-#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
-#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
-enum { GAP = 0 };
-#endif
+#include "core/base/poison.h"
 
 enum { FIRST_CHUNK = 32 << 10, LARGEST_CHUNK = 4 << 20, ALIGNMENT = alignof(max_align_t) };
 
@@ -34,7 +27,7 @@ static ArenaChunk *chunk_new(ArenaChunk *older, size_t needed) {
 
 void *arena_alloc(Arena *arena, size_t size) {
     if (size > PTRDIFF_MAX / 2) return NULL;
-    size_t taken = (size + GAP + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    size_t taken = (size + POISONED_GAP + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     if (!arena->chunk || arena->chunk->size - arena->used < taken) {
         ArenaChunk *chunk = chunk_new(arena->chunk, taken);
         if (!chunk) return NULL;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "core/base/file.h"
+#include "core/base/poison.h"
 
 enum { ALIGNMENT = 64, LASTING_HEAP_BYTES = 160 << 20, SMALLEST_SPILL = 256 << 10 };
 
@@ -58,6 +59,8 @@ Buffer *buffer_new(Ctx *cx, size_t size) {
     }
     char *data = (char *)(buffer + 1);
     data += -(uintptr_t)data % ALIGNMENT;
+    ASAN_POISON_MEMORY_REGION(buffer + 1, ALIGNMENT + size); /* so that the padding hides no overrun */
+    ASAN_UNPOISON_MEMORY_REGION(data, size);
     *buffer = (Buffer){.pool = pool, .next = pool->live, .data = data, .size = size, .references = 1};
     if (pool->live) pool->live->previous = buffer;
     return pool->live = buffer;

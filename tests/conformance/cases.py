@@ -22,7 +22,9 @@ SANITIZERS = {
 
 
 def probe(*arguments):
-    done = subprocess.run([PROBE, *map(str, arguments)], env=SANITIZERS, capture_output=True, text=True, errors="replace", timeout=TIMEOUT)
+    done = subprocess.run(
+        [PROBE, *map(str, arguments)], env=SANITIZERS, capture_output=True, text=True, errors="replace", timeout=TIMEOUT
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 

@@ -29,7 +29,9 @@ FAMILIES = {
 
 @cache
 def newest_opset(domain):
-    return max((schema.since_version for schema in defs.get_all_schemas_with_history() if schema.domain == domain), default=1)
+    return max(
+        (schema.since_version for schema in defs.get_all_schemas_with_history() if schema.domain == domain), default=1
+    )
 
 
 def opsets(domain):
@@ -44,11 +46,16 @@ def types_text(names):
 
 
 def domain_section(domain, operators):
-    lines = [f"\n## {domain or 'ai.onnx'}\n", "| operator | opsets | first input's types, at its newest opset |", "| --- | --- | --- |"]
+    lines = [
+        f"\n## {domain or 'ai.onnx'}\n",
+        "| operator | opsets | first input's types, at its newest opset |",
+        "| --- | --- | --- |",
+    ]
     for name, entries in sorted(operators.items()):
         first, last = min(entries), max(entries)
         inputs = entries[last]["inputs"]
-        lines.append(f"| {name} | {first if first == last else f'{first} to {last}'} | {types_text(inputs[0]['types']) if inputs else ''} |")
+        span = first if first == last else f"{first} to {last}"
+        lines.append(f"| {name} | {span} | {types_text(inputs[0]['types']) if inputs else ''} |")
     theirs = {schema.name for schema in defs.get_all_schemas_with_history() if schema.domain == domain}
     if missing := sorted(theirs - set(operators)):
         lines.append(f"\nLeft out: {', '.join(missing)}.")

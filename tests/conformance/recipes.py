@@ -23,6 +23,7 @@ class Sketch:
         self.domain, _, self.op_type = name.rpartition(".")
         self.opset = self.int(since, until - 1)
         self.nodes, self.inputs, self.weights, self.outputs, self.feed = [], [], [], [], {}
+        self.plain = False  # a recipe sets it if ONNX Runtime needs to know the shapes of its operands
         function(self)
 
     def int(self, low, high):
@@ -74,7 +75,9 @@ class Sketch:
         return self.whole(*shape, low=low, high=high, dtype=dtype)
 
     def data(self, shape):
-        return self.numbers(shape, self.pick(np.float32, np.float32, np.float16, np.float64, np.int64, np.int32, np.uint8))
+        return self.numbers(
+            shape, self.pick(np.float32, np.float32, np.float16, np.float64, np.int64, np.int32, np.uint8)
+        )
 
     def _add_input(self, array):
         """Equal sizes share a name, if they get one."""
@@ -90,13 +93,15 @@ class Sketch:
 
     def _value(self, array, depth=0):
         """The name of a weight, an input, or the result of other nodes, that holds the array."""
-        way = self.int(0, 6 if array.size and array.ndim and depth < 2 else 2)
+        way = 0 if self.plain else self.int(0, 6 if array.size and array.ndim and depth < 2 else 2)
         if way == 0:
             self.weights.append(numpy_helper.from_array(array, f"w{len(self.weights)}"))
             return self.weights[-1].name
         if way == 3:
             perm = self.random.permutation(array.ndim)
-            return self._add_step("Transpose", self._value(array.transpose(np.argsort(perm)), depth + 1), perm=perm.tolist())
+            return self._add_step(
+                "Transpose", self._value(array.transpose(np.argsort(perm)), depth + 1), perm=perm.tolist()
+            )
         if way == 4:
             parts = np.split(array, [self.int(0, len(array))])
             return self._add_step("Concat", *(self._value(part, depth + 1) for part in parts), axis=0)
@@ -112,11 +117,16 @@ class Sketch:
             attributes |= moved[1]
         elif moved:
             operands += tuple(np.float32(value) if isinstance(value, float) else value for value in moved[1].values())
-        arrays = [np.asarray(o, np.int64 if isinstance(o, list | int) else None) if o is not None else o for o in operands]
+        arrays = [
+            np.asarray(o, np.int64 if isinstance(o, list | int) else None) if o is not None else o for o in operands
+        ]
         while arrays and arrays[-1] is None:
             arrays.pop()
         inputs = ["" if array is None else self._value(array) for array in arrays]
-        names = [f"y{i}" if present else "" for i, present in enumerate([True] * outputs if isinstance(outputs, int) else outputs)]
+        names = [
+            f"y{i}" if present else ""
+            for i, present in enumerate([True] * outputs if isinstance(outputs, int) else outputs)
+        ]
         self.nodes.append(helper.make_node(self.op_type, inputs, names, domain=self.domain, **attributes))
         self.outputs = [helper.make_empty_tensor_value_info(name) for name in names if name]
 

@@ -13,8 +13,15 @@ def recurrent(s):
     gates, functions = {"RNN": (1, 1), "GRU": (3, 2), "LSTM": (4, 3)}[s.op_type]
     (steps, batch, width, hidden), direction = s.ints(4, 1, 5), s.pick("forward", "reverse", "bidirectional")
     ways = 1 + (direction == "bidirectional")
-    operands = [s.floats(steps, batch, width), s.floats(ways, gates * hidden, width), s.floats(ways, gates * hidden, hidden) / 2]
-    operands += [s.maybe(s.floats(ways, 2 * gates * hidden)), s.maybe(s.whole(batch, low=1, high=steps, dtype=np.int32))]
+    operands = [
+        s.floats(steps, batch, width),
+        s.floats(ways, gates * hidden, width),
+        s.floats(ways, gates * hidden, hidden) / 2,
+    ]
+    operands += [
+        s.maybe(s.floats(ways, 2 * gates * hidden)),
+        s.maybe(s.whole(batch, low=1, high=steps, dtype=np.int32)),
+    ]
     operands += [s.maybe(s.floats(ways, batch, hidden))]
     attributes = {"hidden_size": hidden, "direction": direction, "clip": s.maybe(0.9)}
     attributes["activations"] = s.maybe([s.pick("Tanh", "Sigmoid", "Softsign") for _ in range(ways * functions)])
@@ -30,15 +37,22 @@ def recurrent(s):
 def attention(s):
     batch, kv_heads, group, queries, keys, size, value_size = s.ints(7, 1, 4)
     past = s.int(0, 2)
-    q, k, v = s.floats(batch, kv_heads * group, queries, size), s.floats(batch, kv_heads, keys, size), s.floats(batch, kv_heads, keys, value_size)
+    q, k, v = (
+        s.floats(batch, kv_heads * group, queries, size),
+        s.floats(batch, kv_heads, keys, size),
+        s.floats(batch, kv_heads, keys, value_size),
+    )
     attributes = {"is_causal": s.flag(), "scale": s.maybe(0.3), "softcap": s.maybe(2.0)}
+    # ONNX Runtime caps the scores after masking them, and the specification before.
+    masks = not attributes["softcap"]
+    attributes["is_causal"] &= masks
     if s.flag():
         q, k, v = (x.swapaxes(1, 2).reshape(batch, x.shape[2], -1) for x in (q, k, v))
         attributes |= {"q_num_heads": kv_heads * group, "kv_num_heads": kv_heads}
     cache = [s.floats(batch, kv_heads, past, size), s.floats(batch, kv_heads, past, value_size)] if past else []
     mask = s.floats(*s.part_of([batch, kv_heads * group]), queries, past + keys)
     mask[..., 0] = 1
-    s.node(q, k, v, s.pick(None, mask, mask > 0), *cache, outputs=3 if past else 1, **attributes)
+    s.node(q, k, v, s.pick(None, mask, mask > 0) if masks else None, *cache, outputs=3 if past else 1, **attributes)
 
 
 @recipe("RotaryEmbedding", MS + "RotaryEmbedding", since=23)
@@ -48,7 +62,13 @@ def rotary(s):
     x = s.pick(s.floats(batch, heads, tokens, size), s.floats(batch, tokens, heads * size))
     tables, positions = (s.floats(9, pairs), s.floats(9, pairs)), s.whole(batch, tokens, high=8)
     operands = (s.pick(positions, [s.int(0, 4)]), *tables) if s.domain else (*tables, positions)
-    s.node(x, *operands, interleaved=s.flag(), num_heads=heads, rotary_embedding_dim=2 * pairs if size > 2 * pairs else None)
+    s.node(
+        x,
+        *operands,
+        interleaved=s.flag(),
+        num_heads=heads,
+        rotary_embedding_dim=2 * pairs if size > 2 * pairs else None,
+    )
 
 
 def key_mask(s, batch, queries, keys):
@@ -86,12 +106,24 @@ def group_query(s):
     (kv_heads, group, queries), past, size, rotates = s.ints(3, 1, 3), s.int(0, 4), 16, s.flag()
     batch = 1 if past and queries > 1 else s.int(1, 3)
     fresh = [s.floats(batch, queries, heads * size) for heads in (kv_heads * group, kv_heads, kv_heads)]
-    operands = s.pick(fresh, [np.concatenate(fresh, 2), None, None]) + [s.floats(batch, kv_heads, past, size) for _ in range(2)]
-    operands += [s.whole(batch, low=queries - 1 + (past > 0), high=past + queries - 1, dtype=np.int32), np.int32(past + queries)]
+    operands = s.pick(fresh, [np.concatenate(fresh, 2), None, None]) + [
+        s.floats(batch, kv_heads, past, size) for _ in range(2)
+    ]
+    operands += [
+        s.whole(batch, low=queries - 1 + (past > 0), high=past + queries - 1, dtype=np.int32),
+        np.int32(past + queries),
+    ]
     operands += [s.floats(9, size // 2) if rotates else None for _ in range(2)]
     operands += [None, s.maybe(s.floats(batch, 1, queries, past + queries)), s.maybe(s.floats(kv_heads * group))]
-    attributes = {"do_rotary": rotates, "rotary_interleaved": s.flag(), "local_window_size": s.maybe(2), "softcap": s.maybe(2.0)}
-    s.node(*operands, num_heads=kv_heads * group, kv_num_heads=kv_heads, smooth_softmax=s.maybe(1), outputs=3, **attributes)
+    attributes = {
+        "do_rotary": rotates,
+        "rotary_interleaved": s.flag(),
+        "local_window_size": s.maybe(2),
+        "softcap": s.maybe(2.0),
+    }
+    s.node(
+        *operands, num_heads=kv_heads * group, kv_num_heads=kv_heads, smooth_softmax=s.maybe(1), outputs=3, **attributes
+    )
 
 
 @recipe(MS + "SkipLayerNormalization", MS + "SkipSimplifiedLayerNormalization")
@@ -104,6 +136,7 @@ def skip_norm(s):
 
 @recipe(MS + "EmbedLayerNormalization")
 def embed_norm(s):
+    s.plain = True
     (batch, tokens, width), has_segments = s.ints(3, 3, 5), s.flag()
     words, segments, positions, mask = (s.whole(batch, tokens, high=high, dtype=np.int32) for high in (6, 1, 4, 1))
     tables = s.floats(7, width), s.floats(5, width), s.floats(2, width) if has_segments else None
@@ -124,20 +157,35 @@ def fused_matmul(s):
     factors = [s.floats(*batch, rows, depth), s.floats(*batch, depth, columns)]
     factors = [x.swapaxes(-1, -2) if flag else x for x, flag in zip(factors, flags[:2], strict=True)]
     factors = [np.moveaxis(x, -2, 0) if flag else x for x, flag in zip(factors, flags[2:], strict=True)]
-    s.node(*factors, alpha=s.maybe(0.3), **dict(zip(("transA", "transB", "transBatchA", "transBatchB"), flags, strict=True)))
+    s.node(
+        *factors,
+        alpha=s.maybe(0.3),
+        **dict(zip(("transA", "transB", "transBatchA", "transBatchB"), flags, strict=True)),
+    )
 
 
 @recipe(MS + "FusedConv")
 def fused_conv(s):
     x, weights, attributes = conv_shapes(s, 2)
-    name, parameters = s.pick(("Relu", None), ("Tanh", None), ("LeakyRelu", [0.2]), ("Clip", [-1.0, 2.0]), ("HardSigmoid", [0.3, 0.4]))
-    s.node(s.floats(*x), s.floats(*weights), s.maybe(s.floats(weights[0])), activation=name, activation_params=parameters, **attributes)
+    name, parameters = s.pick(
+        ("Relu", None), ("Tanh", None), ("LeakyRelu", [0.2]), ("Clip", [-1.0, 2.0]), ("HardSigmoid", [0.3, 0.4])
+    )
+    s.node(
+        s.floats(*x),
+        s.floats(*weights),
+        s.maybe(s.floats(weights[0])),
+        activation=name,
+        activation_params=parameters,
+        **attributes,
+    )
 
 
 @recipe(MS + "FusedGemm")
 def fused_gemm(s):
     operands, attributes = gemm_operands(s)
-    name, alpha, beta = s.pick(("Relu", None, None), ("Sigmoid", None, None), ("LeakyRelu", 0.2, None), ("HardSigmoid", 0.3, 0.4))
+    name, alpha, beta = s.pick(
+        ("Relu", None, None), ("Sigmoid", None, None), ("LeakyRelu", 0.2, None), ("HardSigmoid", 0.3, 0.4)
+    )
     s.node(*operands, activation=name, activation_alpha=alpha, activation_beta=beta, **attributes)
 
 
@@ -147,7 +195,14 @@ def matmul_nbits(s):
     blocks = -(-depth // block)
     weights = s.whole(columns, blocks, block * bits // 8, high=255, dtype=np.uint8)
     zeros = s.maybe(s.whole(columns, -(-blocks * bits // 8), high=255, dtype=np.uint8))
-    operands = s.floats(*s.shape(1, 2), depth), weights, s.floats(columns, blocks), zeros, None, s.maybe(s.floats(columns))
+    operands = (
+        s.floats(*s.shape(1, 2), depth),
+        weights,
+        s.floats(columns, blocks),
+        zeros,
+        None,
+        s.maybe(s.floats(columns)),
+    )
     s.node(*operands, K=depth, N=columns, bits=bits, block_size=block)
 
 

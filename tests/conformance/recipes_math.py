@@ -44,7 +44,9 @@ def binary(s):
 @recipe("Pow", since=12)
 def power(s):
     shape = s.shape()
-    s.node(s.floats(*shape, low=0.1, high=3), s.pick(s.floats(*s.part_of(shape)), s.whole(low=-3, high=4), np.float32(2)))
+    s.node(
+        s.floats(*shape, low=0.1, high=3), s.pick(s.floats(*s.part_of(shape)), s.whole(low=-3, high=4), np.float32(2))
+    )
 
 
 @recipe("Sum", "Mean", since=8)
@@ -80,7 +82,9 @@ def reduce(s):
 @recipe("ArgMax", "ArgMin")
 def arg(s):
     shape = s.shape(1)
-    s.node(s.floats(*shape).round(), axis=s.axis(len(shape)), keepdims=s.flag(), select_last_index=s.since(12, s.flag()))
+    s.node(
+        s.floats(*shape).round(), axis=s.axis(len(shape)), keepdims=s.flag(), select_last_index=s.since(12, s.flag())
+    )
 
 
 @recipe("CumSum", since=11)
@@ -128,7 +132,10 @@ def window(s, axes, dilates=True):
     kernel = s.ints(axes, 1, 3)
     attributes = {"kernel_shape": kernel, "strides": s.maybe(s.ints(axes, 1, 3))}
     if s.int(0, 3) == 0:
-        attributes |= {"auto_pad": s.pick("SAME_UPPER", "SAME_LOWER", "VALID"), "strides": [s.int(1, k) for k in kernel]}
+        attributes |= {
+            "auto_pad": s.pick("SAME_UPPER", "SAME_LOWER", "VALID"),
+            "strides": [s.int(1, k) for k in kernel],
+        }
     else:
         attributes["pads"] = s.maybe([s.int(0, size - 1) for size in kernel * 2])
         attributes["dilations"] = s.maybe(s.ints(axes, 1, 2)) if dilates else None
@@ -201,5 +208,9 @@ def determinant(s):
 @recipe("SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss", since=13)
 def loss(s):
     batch, classes, *rest = s.shape(2, least=3)
-    operands = s.floats(batch, classes, *rest), s.whole(batch, *rest, high=classes - 1), s.maybe(s.floats(classes, low=1, high=2))
+    operands = (
+        s.floats(batch, classes, *rest),
+        s.whole(batch, *rest, high=classes - 1),
+        s.maybe(s.floats(classes, low=1, high=2)),
+    )
     s.node(*operands, reduction=s.pick("none", "sum", "mean"), ignore_index=s.maybe(0))

@@ -50,7 +50,11 @@ def gather(s):
     shape = s.shape(1)
     axis = s.axis(len(shape))
     picked = s.shape(0, 2) if s.op_type == "Gather" else [s.int(1, size) for size in shape]
-    s.node(s.data(shape), s.whole(*picked, low=-shape[axis], high=shape[axis] - 1, dtype=s.pick(np.int32, np.int64)), axis=axis)
+    s.node(
+        s.data(shape),
+        s.whole(*picked, low=-shape[axis], high=shape[axis] - 1, dtype=s.pick(np.int32, np.int64)),
+        axis=axis,
+    )
 
 
 @recipe("GatherND", since=12)
@@ -68,7 +72,13 @@ def scatter(s):
         s.node(s.floats(*shape), s.whole(3, depth, low=-2, high=1), s.floats(3, *shape[depth:]), reduction=reduction)
     else:
         part = [s.int(1, size) for size in shape]
-        s.node(s.floats(*shape), s.whole(*part, low=-2, high=1), s.floats(*part), axis=s.axis(len(shape)), reduction=reduction)
+        s.node(
+            s.floats(*shape),
+            s.whole(*part, low=-2, high=1),
+            s.floats(*part),
+            axis=s.axis(len(shape)),
+            reduction=reduction,
+        )
 
 
 @recipe("Expand", since=8)
@@ -142,7 +152,9 @@ def unique(s):
 @recipe("Resize", since=11)
 def resize(s):
     sizes, mode = s.ints(2, 3, 8), s.pick("nearest", "linear", "cubic")
-    mapping = s.pick("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", s.since(19, "half_pixel_symmetric"))
+    mapping = s.pick(
+        "half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", s.since(19, "half_pixel_symmetric")
+    )
     attributes = {"mode": mode, "coordinate_transformation_mode": mapping}
     attributes["nearest_mode"] = s.pick(None, "round_prefer_ceil", "floor", "ceil")
     attributes["exclude_outside"] = s.flag() if mode == "cubic" else None
@@ -163,7 +175,11 @@ def upsample(s):
 @recipe("GridSample", since=16, until=22)
 def grid_sample(s):
     modes = ("nearest", "bilinear", "bicubic") if s.opset < 20 else ("nearest", "linear", "cubic")
-    attributes = {"mode": s.pick(*modes), "padding_mode": s.pick("zeros", "border", "reflection"), "align_corners": s.flag()}
+    attributes = {
+        "mode": s.pick(*modes),
+        "padding_mode": s.pick("zeros", "border", "reflection"),
+        "align_corners": s.flag(),
+    }
     s.node(s.floats(2, *s.shape(3, 3, least=2)), s.floats(2, *s.shape(2, 2), 2), **attributes)
 
 
@@ -179,7 +195,14 @@ def roi_align(s):
     rois = np.hstack([corners, corners + s.floats(3, 2, low=0, high=7)])
     attributes = {"output_height": s.int(1, 3), "output_width": s.int(1, 3), "sampling_ratio": s.int(0, 2)}
     attributes["coordinate_transformation_mode"] = s.since(16, s.pick("half_pixel", "output_half_pixel"))
-    s.node(s.floats(2, 3, 7, 9), rois, s.whole(3, high=1), mode=s.pick("avg", "max"), spatial_scale=s.maybe(0.7), **attributes)
+    s.node(
+        s.floats(2, 3, 7, 9),
+        rois,
+        s.whole(3, high=1),
+        mode=s.pick("avg", "max"),
+        spatial_scale=s.maybe(0.7),
+        **attributes,
+    )
 
 
 @recipe("MaxRoiPool", until=22)
@@ -197,9 +220,17 @@ def suppression(s):
 
 @recipe("Col2Im", since=18)
 def col2im(s):
-    image, block, strides, dilations, pads = s.ints(2, 5, 7), s.ints(2, 1, 3), s.ints(2, 1, 2), s.ints(2, 1, 2), s.ints(4, 0, 2)
+    image, block, strides, dilations, pads = (
+        s.ints(2, 5, 7),
+        s.ints(2, 1, 3),
+        s.ints(2, 1, 2),
+        s.ints(2, 1, 2),
+        s.ints(4, 0, 2),
+    )
     places = [(image[a] + pads[a] + pads[a + 2] - dilations[a] * (block[a] - 1) - 1) // strides[a] + 1 for a in (0, 1)]
-    s.node(s.floats(2, 2 * np.prod(block), np.prod(places)), image, block, strides=strides, dilations=dilations, pads=pads)
+    s.node(
+        s.floats(2, 2 * np.prod(block), np.prod(places)), image, block, strides=strides, dilations=dilations, pads=pads
+    )
 
 
 @recipe("DFT", since=17)
@@ -223,6 +254,16 @@ def string_split(s):
 
 @recipe("TfIdfVectorizer", since=9)
 def tf_idf(s):
-    attributes = {"pool_int64s": [1, 2, 0, 1, 2, 2, 0, 1, 2], "ngram_counts": [0, 2, 6], "weights": s.floats(5).tolist()}
+    attributes = {
+        "pool_int64s": [1, 2, 0, 1, 2, 2, 0, 1, 2],
+        "ngram_counts": [0, 2, 6],
+        "weights": s.floats(5).tolist(),
+    }
     attributes |= {"ngram_indexes": s.random.permutation(5).tolist(), "mode": s.pick("TF", "IDF", "TFIDF")}
-    s.node(s.whole(3, 12, high=2), min_gram_length=s.int(1, 2), max_gram_length=s.int(2, 3), max_skip_count=s.int(0, 2), **attributes)
+    s.node(
+        s.whole(3, 12, high=2),
+        min_gram_length=s.int(1, 2),
+        max_gram_length=s.int(2, 3),
+        max_skip_count=s.int(0, 2),
+        **attributes,
+    )

@@ -20,9 +20,15 @@ UNLISTED_ATTRIBUTES = {"FlexAttention": {"score_mod", "prob_mod"}}
 TYPES_CHECKED_ELSEWHERE = {"If", "Loop", "Scan", "SequenceMap"}
 
 
+# The kernel knows these defaults, and the shape rule that one of Constant's attributes must be given.
+CHECKED_IN_CODE = {("Clip", "min"), ("Clip", "max"), ("Constant", "value")}
+
+
 def element_types(schema, parameter):
     constraints = {constraint.type_param_str: constraint.allowed_type_strs for constraint in schema.type_constraints}
-    return {re.search(r"tensor\((\w+)\)", text)[1] for text in constraints.get(parameter.type_str, [parameter.type_str])}
+    return {
+        re.search(r"tensor\((\w+)\)", text)[1] for text in constraints.get(parameter.type_str, [parameter.type_str])
+    }
 
 
 def input_faults(ours, theirs, newest):
@@ -43,15 +49,21 @@ def attribute_faults(ours, theirs):
     if differing := expected ^ set(ours["attributes"]):
         yield f"only one side has the attributes {sorted(differing)}"
     for name in expected & set(ours["attributes"]):
+        if (theirs.name, name) in CHECKED_IN_CODE:
+            continue
         mine, attribute = ours["attributes"][name], theirs.attributes[name]
         kind = attribute.type.name.lower()
-        if (mine["kind"] != kind and kind not in ("sparse_tensor", "type_proto")) or mine["required"] != attribute.required:
+        if (mine["kind"] != kind and kind not in ("sparse_tensor", "type_proto")) or mine[
+            "required"
+        ] != attribute.required:
             yield f"{name} is {mine}"
         default = onnx.helper.get_attribute_value(attribute.default_value) if attribute.default_value.name else None
         if isinstance(default, bytes):
             default = default.decode()
         if default is not None and not isinstance(default, list):
-            agrees = mine["default"] == default if kind != "float" else np.isclose(mine["default"] or 0, default, 1e-6, 0)
+            agrees = (
+                mine["default"] == default if kind != "float" else np.isclose(mine["default"] or 0, default, 1e-6, 0)
+            )
             if not agrees:
                 yield f"{name} defaults to {mine['default']}, not {default}"
 

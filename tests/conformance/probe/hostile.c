@@ -20,7 +20,8 @@ typedef struct {
 static int64_t below(Attempt *a, int64_t bound) { return random_below(a->random, bound); }
 
 static int64_t hostile_int(Attempt *a) {
-    static const int64_t extremes[] = {INT64_MIN, INT64_MIN + 1, INT64_MAX, INT32_MAX, INT32_MIN, INT64_C(1) << 32, INT64_C(1) << 62, 65536, 100};
+    static const int64_t extremes[] = {INT64_MIN,        INT64_MIN + 1,    INT64_MAX, INT32_MAX, INT32_MIN,
+                                       INT64_C(1) << 32, INT64_C(1) << 62, 65536,     100};
     return below(a, 3) ? below(a, 10) - 3 : extremes[below(a, COUNT_OF(extremes))];
 }
 
@@ -60,7 +61,8 @@ static void spoil_shape(Attempt *a, Tensor *t) {
     if (way == 0 && shape.rank > 0)
         shape.rank--;
     else if (way == 1 || shape.rank == 0)
-        for (int more = below(a, 8) ? 1 : MAX_RANK; more > 0 && shape.rank < MAX_RANK; more--) shape.dims[shape.rank++] = 1;
+        for (int more = below(a, 8) ? 1 : MAX_RANK; more > 0 && shape.rank < MAX_RANK; more--)
+            shape.dims[shape.rank++] = 1;
     else
         shape.dims[below(a, shape.rank)] = below(a, 5);
     remake(a, t, t->dtype, tensor_dims(&shape));
@@ -69,7 +71,8 @@ static void spoil_shape(Attempt *a, Tensor *t) {
 /* Every input's axes of one size get another, so that they still fit each other. An empty tensor may get a vast one. */
 static void spoil_size_everywhere(Attempt *a, const Tensor *model) {
     int64_t from = model->rank ? model->dims[below(a, model->rank)] : 1;
-    int64_t to = tensor_count(model) == 0 && below(a, 2) ? INT64_C(1) << (20 + 10 * below(a, 3)) : below(a, 2) * below(a, 4);
+    int64_t to =
+        tensor_count(model) == 0 && below(a, 2) ? INT64_C(1) << (20 + 10 * below(a, 3)) : below(a, 2) * below(a, 4);
     for (Tensor *t = a->in; t < a->in + a->node.in_count; t++) {
         Tensor shape = *t;
         for (int axis = 0; axis < t->rank; axis++)
@@ -81,12 +84,14 @@ static void spoil_size_everywhere(Attempt *a, const Tensor *model) {
 static void spoil_dtype_everywhere(Attempt *a, DType from) {
     DType to = (DType)(1 + below(a, DT_COUNT - 1));
     for (Tensor *t = a->in; t < a->in + a->node.in_count; t++)
-        if (t->kind == KIND_TENSOR && t->dtype == from && dtype_converts(from) && dtype_converts(to)) remake(a, t, to, tensor_dims(t));
+        if (t->kind == KIND_TENSOR && t->dtype == from && dtype_converts(from) && dtype_converts(to))
+            remake(a, t, to, tensor_dims(t));
 }
 
 static Attr spoilt_attr(Attempt *a, Attr attr) {
     Ctx *cx = a->cx;
-    int count = attr.kind == ATTR_INTS ? attr.ints.count : attr.floats.count, length = below(a, 3) && count ? count : (int)below(a, 7);
+    int count = attr.kind == ATTR_INTS ? attr.ints.count : attr.floats.count,
+        length = below(a, 3) && count ? count : (int)below(a, 7);
     text_printf(cx, &a->story, " %s", attr.name);
     if (attr.kind == ATTR_INT) {
         attr.i = hostile_int(a);
@@ -107,7 +112,8 @@ static Attr spoilt_attr(Attempt *a, Attr attr) {
         text_printf(cx, &a->story, " = %s;", ints_text(cx, attr.ints));
     } else if (attr.kind == ATTR_FLOATS) {
         float *floats = NEW(cx, float, length);
-        for (int i = 0; i < length; i++) floats[i] = i < count && below(a, 2) ? attr.floats.at[i] : (float)hostile_real(a);
+        for (int i = 0; i < length; i++)
+            floats[i] = i < count && below(a, 2) ? attr.floats.at[i] : (float)hostile_real(a);
         attr.floats = (Floats){floats, length};
     } else if (attr.kind == ATTR_STRINGS) {
         attr.strings.count = (int)below(a, attr.strings.count + 1);
@@ -163,13 +169,21 @@ static bool is_worth_running(Attempt *a) {
     }
     const Type *out = operands_fit_schema(a->cx, n, in, NEWEST_OPSET) ? op_shape(a->cx, n, in) : NULL;
     for (int i = 0; out && i < n->out_count; i++)
-        if (type_is_static(&out[i]) && (type_length(&out[i]) < 0 || type_length(&out[i]) > 16 * MOST_ELEMENTS)) return false;
+        if (type_is_static(&out[i]) && (type_length(&out[i]) < 0 || type_length(&out[i]) > 16 * MOST_ELEMENTS))
+            return false;
     return out;
 }
 
 static bool run_attempt(Ctx *cx, void *argument) {
     Attempt *a = argument;
     return node_fits_schema(cx, &a->node) && is_worth_running(a) && op_run(cx, &a->node, a->in, a->out);
+}
+
+/* Concat lets an empty part have any shape, as runtimes do. ONNX does not, and its shape rule relies on that. */
+static bool joins_an_empty_part(const Attempt *a) {
+    for (int i = 0; i < a->node.in_count && node_is(&a->node, "Concat"); i++)
+        if (tensor_count(&a->in[i]) == 0) return true;
+    return false;
 }
 
 bool survives_spoiling(Ctx *cx, Random *random, const Run *run) {
@@ -187,7 +201,7 @@ bool survives_spoiling(Ctx *cx, Random *random, const Run *run) {
     Arena mark = temp_mark(cx);
     bool ran = ctx_guard(cx, run_attempt, &a);
     if (cx->error.code != E_INTERNAL) cx->error.code = E_NONE;
-    if (ran) shape_rule_is_sound(cx, random, &(Run){&a.node, a.in, a.out});
+    if (ran && !joins_an_empty_part(&a)) shape_rule_is_sound(cx, random, &(Run){&a.node, a.in, a.out});
     temp_release(cx, mark);
     for (int i = 0; i < n->out_count; i++) tensor_release(&a.out[i]);
     EACH(block, a.blocks) free(*block);

@@ -13,8 +13,10 @@ static json_t *inputs_json(const OpDef *op, int opset) {
     json_t *inputs = json_array();
     for (const Operand *operand = op_operands(op); operand->name; operand++)
         if (opset >= operand->since)
-            json_array_append_new(inputs, json_pack("{s:s, s:i, s:b, s:o}", "name", operand->name, "arity", operand->arity, "shared",
-                                                    !operand->types, "types", dtypes_json(operand->types ? operand->types : op_types(op, opset))));
+            json_array_append_new(inputs,
+                                  json_pack("{s:s, s:i, s:b, s:o}", "name", operand->name, "arity", operand->arity,
+                                            "shared", !operand->types, "types",
+                                            dtypes_json(operand->types ? operand->types : op_types(op, opset))));
     return inputs;
 }
 
@@ -43,9 +45,10 @@ void print_schemas(void) {
             const OpDef *op = ops[i];
             const char *domain = op->domain ? op->domain : "";
             if (op_find(domain, op->name, opset) != op) continue;
-            json_array_append_new(all, json_pack("{s:s, s:s, s:i, s:b, s:i, s:o, s:o}", "domain", domain, "name", op->name, "opset", opset,
-                                                 "standard", !(op->flags & OP_NONSTANDARD), "outputs", op->outputs ? op->outputs : 1,
-                                                 "inputs", inputs_json(op, opset), "attributes", attributes_json(op, opset)));
+            json_array_append_new(all, json_pack("{s:s, s:s, s:i, s:b, s:i, s:o, s:o}", "domain", domain, "name",
+                                                 op->name, "opset", opset, "standard", !(op->flags & OP_NONSTANDARD),
+                                                 "outputs", op->outputs ? op->outputs : 1, "inputs",
+                                                 inputs_json(op, opset), "attributes", attributes_json(op, opset)));
         }
     json_dumpf(all, stdout, 0);
     json_decref(all);

@@ -12,7 +12,9 @@ static bool dim_may_equal(Ctx *cx, Dim d, int64_t size, Bindings bindings) {
 
 static bool holds(Ctx *cx, const Type *type, const Tensor *t, Bindings bindings) {
     if (!tensor_present(t)) return type->optional || !type->dtype;
-    if (type->dtype && (type->dtype != t->dtype || type->kind != t->kind) && tensor_count(t) + (t->kind == KIND_TENSOR) > 0) return false;
+    if (type->dtype && (type->dtype != t->dtype || type->kind != t->kind) &&
+        tensor_count(t) + (t->kind == KIND_TENSOR) > 0)
+        return false;
     if (t->kind == KIND_SEQUENCE) {
         Type item = *type;
         item.kind = KIND_TENSOR;
@@ -66,7 +68,11 @@ bool shape_rule_is_sound(Ctx *cx, Random *random, const Run *run) {
     for (int i = 0; i < operand_count(n); i++) {
         int position = operand_position(n, i);
         if (position >= 0 && node_input(n, position)) in[i] = blurred_type(cx, random, &run->in[position], &bindings);
-        PUSH(cx, told, format(cx, "%s%s", type_text(cx, &in[i]), in[i].data ? " constant" : in[i].items ? " listed" : ""));
+        PUSH(cx, told,
+             format(cx, "%s%s", type_text(cx, &in[i]),
+                    in[i].data    ? " constant"
+                    : in[i].items ? " listed"
+                                  : ""));
     }
     const Type *out = op_shape(cx, n, in);
     for (int i = 0; out && i < n->out_count; i++)
