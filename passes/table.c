@@ -16,6 +16,8 @@ const Pass pass_table[] = {
      .run_model = inline_functions, .wanted = inlines_by_cost},
     {"learn-sizes", "Notes the bounds and equalities of sizes without which the model fails; it changes no node.",
      PHASE_SIMPLIFY, .run_model = learn_sizes},
+    {"rule-out-branches", "Settles the condition of an If when the nodes after it cannot run on one branch's result.",
+     PHASE_SIMPLIFY, .run = rule_out_branches},
     {"inline-branches", "Replaces an If whose condition is known by the branch that it takes.", PHASE_SIMPLIFY,
      .run = inline_branches},
     {"fold-constants", "Computes what depends on constants and known shapes alone, within a cap on growth.",
@@ -33,8 +35,12 @@ const Pass pass_table[] = {
      .run = merge_views},
     {"remove-expands", "Lets elementwise nodes broadcast in the place of an Expand or a ConstantOfShape.",
      PHASE_SIMPLIFY, .run = remove_expands},
-    {"shuffles-to-gather", "Turns Reshape, Transpose and Reshape that reorder one axis into a Gather.", PHASE_SIMPLIFY,
-     .run = shuffles_to_gather},
+    {"absorb-views", "Drops a Reshape or its kin where the nodes before it can work in its shape.", PHASE_SIMPLIFY,
+     .run = absorb_views},
+    {"merge-layouts", "Makes one Transpose of a run of Transposes and Reshapes, and a Split of Gathers after one.",
+     PHASE_SIMPLIFY, .run = merge_layouts},
+    {"resolve-slab-updates", "Turns ScatterNDs that overwrite a tensor slice by slice into a Concat.", PHASE_SIMPLIFY,
+     .run = resolve_slab_updates},
     {"share-shape-arithmetic", "Computes each size that is known only at run time once, in the fewest nodes.",
      PHASE_SIMPLIFY, .run = share_shape_arithmetic, .after = {"fix-shape-operands"}}, /* which leaves less to share */
     {"merge-equal-weights", "Keeps one of several equal weights.", PHASE_SIMPLIFY, .run_model = merge_equal_weights},
@@ -59,5 +65,7 @@ const Pass pass_table[] = {
 
     {LAYOUT_PASS, "Gives convolutions and the interface the requested layouts, with the fewest bytes converted.",
      PHASE_LAYOUT, .run_model = change_layouts, .wanted = wants_layouts},
+    {"movements-to-gather", "Turns nodes that only reorder the blocks of one tensor into a Gather.", PHASE_FINISH,
+     .run = movements_to_gather},
     {0},
 };

@@ -1,6 +1,9 @@
 /* Elementwise nodes broadcast by themselves, so those after an Expand can work on its smaller input. The Expand then
- * goes, or moves to the one place that needs the full shape. A ConstantOfShape is an Expand of one number. */
+ * goes, or moves to the one place that needs the full shape. A ConstantOfShape is an Expand of one number, and a view
+ * that adds leading axes is one by nothing. */
+#include "passes/shape/order.h"
 #include "passes/shape/shape.h"
+#include "passes/shape/view.h"
 
 enum { LARGEST_REGION = 256 };
 
@@ -67,7 +70,7 @@ static bool needs_full_shape(const Region *region, const Value *v) {
 }
 
 static Value *unexpanded(Builder *b, const Node *n) {
-    if (node_is(n, "Expand")) return n->in[0];
+    if (!node_is(n, "ConstantOfShape")) return n->in[0];
     const Tensor *value = attr_tensor(n, "value");
     if (!value) return build_scalar(b, DT_FLOAT, 0);
     return constant_new(b->cx, b->graph->model, tensor_small(b->cx, value->dtype, NO_INTS, value->data, value->dtype));
@@ -86,20 +89,24 @@ static void remove_expand(PassRun *run, Node *n) {
     EACH(v, region.shrunk) {
         if (!needs_full_shape(&region, *v)) continue;
         expands++;
-        if (*v == n->out[0]) continue;
+        if (*v == n->out[0] || node_is_view(n)) continue;
         b->before = (*v)->producer;
         Value *shape = n->in[node_is(n, "Expand")];
         rewrite_replace(&region.rw, *v, BUILD(b, "Expand", map_get_by_address(&region.smaller, *v), shape));
     }
-    if (expands > 1 || !region.rw.replacements.count)
+    if (expands > !node_is_view(n) || !region.rw.replacements.count)
         rewrite_abandon(&region.rw);
     else
         rewrite_commit_if_cheaper(&region.rw);
 }
 
+static bool only_broadcasts(const Node *n) {
+    if (node_is_view(n)) return adds_only_leading_axes(&n->in[0]->type, &n->out[0]->type);
+    return node_is(n, "Expand") || (node_is(n, "ConstantOfShape") && n->out[0]->type.dtype);
+}
+
 bool remove_expands(PassRun *run, Graph *g) {
     EACH_NODE(n, g)
-        if ((node_is(n, "Expand") || node_is(n, "ConstantOfShape")) && n->out[0]->type.dtype && ok(run->cx))
-            remove_expand(run, n);
+        if (only_broadcasts(n) && ok(run->cx)) remove_expand(run, n);
     return ok(run->cx);
 }

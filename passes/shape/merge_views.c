@@ -1,64 +1,67 @@
+#include "passes/shape/order.h"
 #include "passes/shape/shape.h"
 #include "passes/shape/view.h"
 
 enum { LONGEST_RUN = 8 };
 
 /* A view of a view reads the first one's input, as far back as one node can say it. */
-static bool merge_run(PassRun *run, Node *last) {
+static void merge_run(PassRun *run, Node *last) {
+    Ctx *cx = run->cx;
     Value *sources[LONGEST_RUN];
     int count = 0;
-    Dim nonzero = view_nonzero(run->cx, last, dim_of(1));
-    for (Node *view = view_behind(last->in[0]); view && count < LONGEST_RUN; view = view_behind(view->in[0])) {
-        sources[count++] = view->in[0];
-        nonzero = view_nonzero(run->cx, view, nonzero);
+    Dim nonzero = view_nonzero(cx, last, dim_of(1));
+    /* A lone Transpose is left for the passes that cancel it against another. */
+    if (!node_is_view(last) && !node_is(last, "Transpose")) sources[count++] = last->in[0];
+    for (Node *n = last->in[0]->producer; count < LONGEST_RUN && keeps_element_order(cx, n); n = n->in[0]->producer) {
+        sources[count++] = n->in[0];
+        nonzero = view_nonzero(cx, n, nonzero);
     }
     while (count) {
         Rewrite rw = rewrite_at(run, run->pass, last);
-        rewrite_replace(&rw, last->out[0], build_view_like(&rw, sources[--count], last, nonzero));
-        if (rewrite_commit(&rw)) return true;
+        if (replace_if_it_saves(&rw, last->out[0], build_view_like(&rw, sources[--count], last, nonzero), 0)) return;
     }
-    return false;
 }
 
-/* The one operand of an elementwise node that is more than a single number, or -1. */
-static int streaming_input(const Node *n) {
-    int found = -1;
-    if (!n || !node_has_flag(n, OP_ELEMENTWISE) || n->out_count != 1 || n->opset < OLDEST_OPSET) return -1;
+/* The axis of `part` that starts where `axis` does in `view`, another shape of the same elements; or -1. */
+static int matching_axis(Ctx *cx, const Type *part, const Type *view, int axis) {
+    for (int own = 0; own < part->rank; own++)
+        if (dim_same(type_span(cx, part, 0, own), type_span(cx, view, 0, axis))) return own;
+    return -1;
+}
+
+static bool same_but_for_axis(const Type *a, const Type *b, int axis) {
+    for (int other = 0; other < a->rank && a->rank == b->rank; other++)
+        if (other != axis && !dim_same(a->dims[other], b->dims[other])) return false;
+    return a->rank == b->rank;
+}
+
+/* A Concat of views, as stacking writes it, is one view of a Concat. */
+static void merge_across_concat(PassRun *run, Node *n) {
+    Ctx *cx = run->cx;
+    const Type *whole = &n->out[0]->type;
+    int64_t axis = attr_int(n, "axis") + (attr_int(n, "axis") < 0 ? whole->rank : 0);
+    const Node *first = view_behind(n->in[0]);
+    if (!first || axis < 0 || axis >= whole->rank) return;
+    int own_axis = matching_axis(cx, &first->in[0]->type, whole, (int)axis);
+    Values parts = {0};
     for (int i = 0; i < n->in_count; i++) {
-        if (!n->in[i] || type_length(&n->in[i]->type) == 1) continue;
-        if (found >= 0) return -1;
-        found = i;
+        const Node *view = view_behind(n->in[i]);
+        if (own_axis < 0 || !view || !same_but_for_axis(&view->in[0]->type, &first->in[0]->type, own_axis) ||
+            !same_but_for_axis(&n->in[i]->type, whole, (int)axis))
+            return;
+        PUSH(cx, parts, view->in[0]);
     }
-    return found;
-}
-
-static Value *build_on_other_input(Builder *b, const Node *n, Value *x) {
-    Value **inputs = COPY(b->cx, n->in, n->in_count);
-    inputs[streaming_input(n)] = x;
-    Node *copy = x ? build_like(b, n, (Values){inputs, n->in_count}) : NULL;
-    return copy ? copy->out[0] : NULL;
-}
-
-/* Elementwise nodes between two views work on any shape, so the views meet. */
-static void merge_across_elementwise(PassRun *run, Node *last) {
-    Node *between[LONGEST_RUN];
-    int count = 0;
-    Value *x = last->in[0];
-    for (; count < LONGEST_RUN && value_sole_user(x) && streaming_input(x->producer) >= 0; count++) {
-        between[count] = x->producer;
-        x = x->producer->in[streaming_input(x->producer)];
-    }
-    const Node *first = view_behind(x);
-    if (!count || !first) return;
-    Rewrite rw = rewrite_at(run, run->pass, last);
-    for (x = first->in[0]; count;) x = build_on_other_input(&rw.b, between[--count], x);
-    Dim nonzero = view_nonzero(run->cx, first, view_nonzero(run->cx, last, dim_of(1)));
-    rewrite_replace(&rw, last->out[0], build_view_like(&rw, x, last, nonzero));
-    rewrite_commit_if_cheaper(&rw);
+    Rewrite rw = rewrite_at(run, run->pass, n);
+    replace_if_it_saves(&rw, n->out[0], build_view(&rw, build_concat(&rw.b, parts, own_axis), whole, dim_of(1)), 1);
 }
 
 bool merge_views(PassRun *run, Graph *g) {
-    EACH_NODE(n, g)
-        if (node_is_view(n) && ok(run->cx) && !merge_run(run, n)) merge_across_elementwise(run, n);
+    EACH_NODE(n, g) {
+        if (!ok(run->cx)) break;
+        if (node_is(n, "Concat"))
+            merge_across_concat(run, n);
+        else if (keeps_element_order(run->cx, n))
+            merge_run(run, n);
+    }
     return ok(run->cx);
 }

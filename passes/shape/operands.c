@@ -5,13 +5,6 @@
 
 static bool is_computed(const Value *v) { return v && !v->type.data; }
 
-static Value *with_input(Builder *b, const Node *n, int index, Value *input) {
-    Value **inputs = COPY(b->cx, n->in, n->in_count);
-    inputs[index] = input;
-    Node *copy = build_like(b, n, (Values){inputs, n->in_count});
-    return copy ? copy->out[0] : NULL;
-}
-
 /* Numbers in the type and shape of `like`. */
 static Value *constant_like(Builder *b, const Value *like, const int64_t numbers[]) {
     int64_t dims[MAX_RANK];
@@ -34,7 +27,7 @@ static Value *fix_expand(Rewrite *rw, const Node *n) {
         if (!stays && !dim_is_number(to->dims[axis])) return NULL;
         target[axis] = stays ? 1 : to->dims[axis].number;
     }
-    return with_input(&rw->b, n, 1, build_ints(&rw->b, (Ints){target, to->rank}));
+    return build_with_input(&rw->b, n, 1, build_ints(&rw->b, (Ints){target, to->rank}));
 }
 
 /* A bound at a fixed distance from the end of the axis is a negative number, provided that it is not negative now. */
@@ -67,7 +60,7 @@ static Value *fix_slice_bounds(Rewrite *rw, const Node *n, int operand) {
         if (!constant_bound(cx, bounds->type.items[i], in->dims[axes.at[i]], forwards ? far : 0, &numbers[i]))
             return NULL;
     }
-    return with_input(&rw->b, n, operand, constant_like(&rw->b, bounds, numbers));
+    return build_with_input(&rw->b, n, operand, constant_like(&rw->b, bounds, numbers));
 }
 
 static Value *fix_slice_starts(Rewrite *rw, const Node *n) { return fix_slice_bounds(rw, n, 1); }
@@ -86,7 +79,7 @@ static Value *fix_gather(Rewrite *rw, const Node *n) {
         bool is_last = dim_is(dim_sub(cx, data->dims[axis], indices->items[i]), 1);
         if (!is_last && !constant_bound(cx, indices->items[i], data->dims[axis], 0, &numbers[i])) return NULL;
     }
-    return with_input(&rw->b, n, 1, constant_like(&rw->b, n->in[1], numbers));
+    return build_with_input(&rw->b, n, 1, constant_like(&rw->b, n->in[1], numbers));
 }
 
 /* Sizes that are whole multiples of the input's are scales, which give the same sizes and the same coordinates. */
@@ -129,8 +122,7 @@ bool fix_shape_operands(PassRun *run, Graph *g) {
             Rewrite rw = rewrite_at(run, run->pass, n);
             Value *fixed = fixes[i].fix(&rw, n);
             temp_release(run->cx, mark);
-            if (fixed) rewrite_replace(&rw, n->out[0], fixed);
-            if (!fixed || !rewrite_commit(&rw)) rewrite_abandon(&rw);
+            replace_if_it_saves(&rw, n->out[0], fixed, 0);
         }
     return ok(run->cx);
 }

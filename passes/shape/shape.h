@@ -4,9 +4,13 @@
 #include "passes/rewrite.h"
 
 bool learn_sizes(PassRun *run);
+bool rule_out_branches(PassRun *run, Graph *g);
 bool remove_shape_no_ops(PassRun *run, Graph *g);
 bool fix_shape_operands(PassRun *run, Graph *g);
 bool merge_views(PassRun *run, Graph *g);
+bool absorb_views(PassRun *run, Graph *g);
+bool merge_layouts(PassRun *run, Graph *g);
 bool remove_expands(PassRun *run, Graph *g);
+bool resolve_slab_updates(PassRun *run, Graph *g);
 bool share_shape_arithmetic(PassRun *run, Graph *g);
-bool shuffles_to_gather(PassRun *run, Graph *g);
+bool movements_to_gather(PassRun *run, Graph *g);

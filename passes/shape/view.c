@@ -1,6 +1,7 @@
 #include "passes/shape/view.h"
 
 #include "core/types/poly.h"
+#include "passes/fallout.h"
 
 bool node_is_view(const Node *n) { return n && node_has_flag(n, OP_VIEW) && !*n->domain && !node_is(n, "Identity"); }
 
@@ -94,4 +95,24 @@ Value *build_view_like(Rewrite *rw, Value *x, const Node *like, Dim nonzero) {
     if (view || !x || !node_is(like, "Reshape") || !target_carries_over(like, &x->type)) return view;
     Node *reshape = build_like(&rw->b, like, VALUES(x, like->in[1]));
     return reshape ? reshape->out[0] : NULL;
+}
+
+Value *build_with_input(Builder *b, const Node *n, int index, Value *input) {
+    Value **inputs = COPY(b->cx, n->in, n->in_count);
+    inputs[index] = input;
+    const Node *copy = input ? build_like(b, n, (Values){inputs, n->in_count}) : NULL;
+    return copy ? copy->out[0] : NULL;
+}
+
+int nodes_saved(const Rewrite *rw) {
+    if (!ok(rw->b.cx)) return INT32_MIN;
+    Fallout fallout = rewrite_fallout(rw);
+    return fallout.idle.count - fallout.made.count - fallout.identities;
+}
+
+bool replace_if_it_saves(Rewrite *rw, Value *old, Value *new, int nodes) {
+    if (new) rewrite_replace(rw, old, new);
+    if (new && nodes_saved(rw) >= nodes) return rewrite_commit(rw);
+    rewrite_abandon(rw);
+    return false;
 }

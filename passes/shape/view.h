@@ -15,3 +15,10 @@ Dim view_nonzero(Ctx *cx, const Node *n, Dim nonzero);
 Value *build_view(Rewrite *rw, Value *x, const Type *to, Dim nonzero);
 /* The same for the shape that the view `like` gives, but if need be with its computed target. */
 Value *build_view_like(Rewrite *rw, Value *x, const Node *like, Dim nonzero);
+
+/* `n` with another value as one of its inputs; NULL if that is. */
+Value *build_with_input(Builder *b, const Node *n, int index, Value *input);
+/* How many fewer nodes the rewrite would leave; negative if its build has failed. */
+int nodes_saved(const Rewrite *rw);
+/* Replaces `old` if `new` is there and that saves at least so many nodes; otherwise undoes the rewrite. */
+bool replace_if_it_saves(Rewrite *rw, Value *old, Value *new, int nodes);

@@ -109,7 +109,7 @@ class Program:
 
     def concat(self, x, axes):
         axis = self.random.randrange(len(axes))
-        other = self.node("ConstantOfShape", self.sizes([*axes[:axis], self.any_axis(), *axes[axis + 1 :]]))
+        other = self.node("ConstantOfShape", self.sizes([self.any_axis() if i == axis else [(x, i)] for i in range(len(axes))]))
         return self.with_new_size(self.node("Concat", x, other, axis=axis), axes, axis)
 
     def gather(self, x, axes):

@@ -2,11 +2,13 @@
 #include "core/ops/strided.h"
 #include "core/ops/tensor/common.h"
 
-/* Exporters write "to the end" as the largest 32-bit or 64-bit number, and it is read so here even where the size of
- * the axis is not known. */
+/* Exporters write "to the end" as the largest 32-bit or 64-bit number, or as this one. Where the size of an axis is not
+ * known, it is taken to be smaller. */
+enum { FAR = 1000000000 };
+
 static bool is_far(Dim bound, Dim size, int sign) {
     return dim_is_number(bound) && !dim_is_number(size) &&
-           (sign > 0 ? bound.number >= INT32_MAX : bound.number <= -INT32_MAX);
+           (sign > 0 ? bound.number >= FAR : bound.number <= -FAR);
 }
 
 /* Counts a negative bound from the end, and clamps it. Unknown if its sign is. */
@@ -14,6 +16,7 @@ static Dim clamped_bound(Ctx *cx, Dim bound, Dim size, int64_t lowest, Dim highe
     if (is_far(bound, size, 1)) return highest;
     if (is_far(bound, size, -1)) return dim_of(lowest);
     if (dim_same(bound, size)) return highest;
+    if (dim_is(bound, 0) && lowest == 0) return bound;
     if (dim_lowest(bound) >= 0) return dim_min(cx, bound, highest);
     return dim_highest(bound) < 0 ? dim_max(cx, dim_add(cx, bound, size), dim_of(lowest)) : dim_unknown();
 }

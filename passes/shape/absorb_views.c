@@ -1,0 +1,157 @@
+/* A view goes if the nodes before it can work in its shape, back to other views and constants. */
+#include "passes/shape/order.h"
+#include "passes/shape/shape.h"
+#include "passes/shape/view.h"
+
+enum { DEEPEST_REACH = 6, MOST_INPUTS = 3, LARGEST_COPIED_CONSTANT = 4096 };
+
+static bool is_unit(const Type *t, int axis) { return dim_is(t->dims[axis], 1); }
+
+static bool keeps_last_axis(const Type *from, const Type *to) {
+    return from->rank > 0 && to->rank > 0 && dim_same(from->dims[from->rank - 1], to->dims[to->rank - 1]);
+}
+
+static Type some_axes(const Type *t, int begin, int end) {
+    Type part = type_tensor(t->dtype, end - begin);
+    memcpy(part.dims, t->dims + begin, part.rank * sizeof *part.dims);
+    return part;
+}
+
+/* The axes of `to` that hold what the axes of `from` between `*begin` and `*end` do. */
+static bool corresponding_axes(Ctx *cx, const Type *from, const Type *to, int *begin, int *end) {
+    Dim before = type_span(cx, from, 0, *begin), after = type_span(cx, from, *end, from->rank);
+    for (*begin = 0; *begin <= to->rank && !dim_same(type_span(cx, to, 0, *begin), before);) ++*begin;
+    for (*end = to->rank; *end >= *begin && !dim_same(type_span(cx, to, *end, to->rank), after);) --*end;
+    return *begin <= *end;
+}
+
+/* The shape in which an operand broadcasts to `to` as it does now to `result`. */
+static bool operand_shape(Ctx *cx, const Type *operand, const Type *result, const Type *to, Type *wanted) {
+    int shift = result->rank - operand->rank, begin = shift, end = result->rank;
+    if (!type_has_rank(operand) || shift < 0) return false;
+    while (begin < end && is_unit(operand, begin - shift)) begin++;
+    while (begin < end && is_unit(operand, end - 1 - shift)) end--;
+    for (int axis = begin; axis < end; axis++)
+        if (!dim_same(operand->dims[axis - shift], result->dims[axis])) return false;
+    if (begin == end)
+        begin = end = to->rank;
+    else if (!corresponding_axes(cx, result, to, &begin, &end))
+        return false;
+    *wanted = *to;
+    for (int axis = 0; axis < to->rank; axis++)
+        if (axis < begin || axis >= end) wanted->dims[axis] = dim_of(1);
+    if (dim_same(type_count(cx, operand), type_count(cx, result)) && (operand->rank == result->rank || begin < end)) return true;
+    /* Leading axes of size 1 say nothing, so an operand that lacks some may do as it is. */
+    if (operand->rank <= to->rank && operand->rank >= to->rank - begin)
+        *wanted = some_axes(wanted, to->rank - operand->rank, to->rank);
+    return true;
+}
+
+static bool multiplies_by_matrix(const Node *n) {
+    if (node_is(n, "MatMul")) return n->in[1]->type.rank == 2 && n->in[0]->type.rank >= 2;
+    const Value *bias = node_input(n, 2);
+    return node_is(n, "Gemm") && n->opset >= OLDEST_OPSET && !attr_int(n, "transA") && attr_float(n, "alpha") == 1 &&
+           n->in[0]->type.rank == 2 && (!attr_int(n, "transB") || (n->in[1]->type.data && n->in[1]->use_count == 1)) &&
+           (!bias || (attr_float(n, "beta") == 1 && (bias->type.rank == 0 || bias->type.rank == 1)));
+}
+
+static bool works_on_last_axis(const Node *n) {
+    int64_t axis = attr_int(n, "axis");
+    if (node_is(n, "LayerNormalization") || node_is(n, "RMSNormalization"))
+        for (int i = 1; i < n->in_count; i++)
+            if (n->in[i] && n->in[i]->type.rank != 1) return false;
+    return (node_is(n, "Softmax") || node_is(n, "LogSoftmax") || node_is(n, "LayerNormalization") ||
+            node_is(n, "RMSNormalization")) && (axis == -1 || axis == n->out[0]->type.rank - 1);
+}
+
+static bool gather_shapes(Ctx *cx, const Node *n, const Type *to, Type wanted[]) {
+    const Type *data = &n->in[0]->type;
+    int64_t axis = attr_int(n, "axis") + (attr_int(n, "axis") < 0 ? data->rank : 0);
+    int end = to->rank - (data->rank - (int)axis - 1);
+    if (axis < 0 || axis >= data->rank || end < axis) return false;
+    for (int own = 0; own < data->rank; own++)
+        if (own != axis && !dim_same(data->dims[own], to->dims[own < axis ? own : own - data->rank + to->rank])) return false;
+    wanted[1] = some_axes(to, (int)axis, end);
+    return dim_same(type_count(cx, &wanted[1]), type_count(cx, &n->in[1]->type));
+}
+
+/* The shapes that the inputs of `n` need for its result to have the shape of `to`. */
+static bool input_shapes(Ctx *cx, const Node *n, const Type *to, Type wanted[MOST_INPUTS]) {
+    const Type *result = &n->out[0]->type;
+    if (!n->op || *n->domain || n->in_count > MOST_INPUTS || n->out_count != 1 || !type_has_rank(result)) return false;
+    for (int i = 0; i < n->in_count; i++) wanted[i] = n->in[i] ? n->in[i]->type : (Type){0};
+    if (node_is(n, "Gather")) return gather_shapes(cx, n, to, wanted);
+    if (multiplies_by_matrix(n) || works_on_last_axis(n)) {
+        const Type *first = &n->in[0]->type;
+        if (!keeps_last_axis(result, to) || first->rank < 1 || dim_lowest(to->dims[to->rank - 1]) < 1) return false;
+        wanted[0] = *to;
+        wanted[0].dims[to->rank - 1] = first->dims[first->rank - 1];
+        return to->rank > (node_is(n, "Gemm") ? 2 : 1);
+    }
+    if (!node_has_flag(n, OP_ELEMENTWISE) || n->opset < OLDEST_OPSET || node_is(n, "CastLike")) return false;
+    for (int i = 0; i < n->in_count; i++)
+        if (n->in[i] && !operand_shape(cx, &n->in[i]->type, result, to, &wanted[i])) return false;
+    return true;
+}
+
+static bool needs_no_change(const Value *v, const Type *wanted) {
+    return !v || type_same_shape(&v->type, wanted) || (!type_has_rank(wanted) && !type_has_rank(&v->type));
+}
+
+/* Whether `v` can be had in another shape without one more node. */
+static bool takes_shape(Ctx *cx, const Value *v, const Type *to, int depth) {
+    if (v->type.data) return v->use_count == 1 || type_length(&v->type) <= LARGEST_COPIED_CONSTANT;
+    if (keeps_element_order(cx, v->producer)) return true;
+    Type wanted[MOST_INPUTS];
+    const Node *n = v->producer;
+    if (!n || depth == DEEPEST_REACH || !value_sole_user(v) || !input_shapes(cx, n, to, wanted)) return false;
+    for (int i = 0; i < n->in_count; i++)
+        if (!needs_no_change(n->in[i], &wanted[i]) && !takes_shape(cx, n->in[i], &wanted[i], depth + 1)) return false;
+    return true;
+}
+
+static Value *gemm_as_matmul(Builder *b, const Node *gemm, Value *x) {
+    Value *weights = attr_int(gemm, "transB") ? build_transpose(b, gemm->in[1], INTS(1, 0)) : gemm->in[1];
+    Value *product = BUILD(b, "MatMul", x, weights);
+    return product && node_input(gemm, 2) ? BUILD(b, "Add", product, gemm->in[2]) : product;
+}
+
+static Value *in_shape(Rewrite *rw, Value *v, const Type *to, Dim nonzero) {
+    Ctx *cx = rw->b.cx;
+    const Node *n = v->producer;
+    if (v->type.data) return build_view(rw, v, to, nonzero);
+    if (keeps_element_order(cx, n)) return build_view(rw, n->in[0], to, view_nonzero(cx, n, nonzero));
+    Type wanted[MOST_INPUTS];
+    Value *inputs[MOST_INPUTS];
+    input_shapes(cx, n, to, wanted);
+    for (int i = 0; i < n->in_count; i++) {
+        inputs[i] = needs_no_change(n->in[i], &wanted[i]) ? n->in[i] : in_shape(rw, n->in[i], &wanted[i], nonzero);
+        if (n->in[i] && !inputs[i]) return NULL;
+    }
+    if (node_is(n, "Gemm")) return gemm_as_matmul(&rw->b, n, inputs[0]);
+    Values operands = {inputs, n->in_count};
+    if (works_on_last_axis(n) && attr_int(n, "axis") != -1) {
+        Attr *attrs = NEW(cx, Attr, n->attrs.count + 1);
+        int count = 0;
+        EACH(attr, n->attrs)
+            if (!same(attr->name, "axis")) attrs[count++] = *attr;
+        attrs[count++] = int_attr("axis", to->rank - 1);
+        return build(&rw->b, n->op_type, operands, (Attrs){attrs, count});
+    }
+    const Node *copy = build_like(&rw->b, n, operands);
+    return copy ? copy->out[0] : NULL;
+}
+
+bool absorb_views(PassRun *run, Graph *g) {
+    Ctx *cx = run->cx;
+    EACH_NODE(n, g) {
+        if (!ok(cx) || !keeps_element_order(cx, n)) continue;
+        Value *x = n->in[0];
+        const Type *to = &n->out[0]->type;
+        if (x->type.data || !type_has_rank(to) || keeps_element_order(cx, x->producer) || !takes_shape(cx, x, to, 0)) continue;
+        Rewrite rw = rewrite_at(run, run->pass, n);
+        Value *new = in_shape(&rw, x, to, view_nonzero(cx, n, dim_of(1)));
+        replace_if_it_saves(&rw, n->out[0], new && type_same_shape(&new->type, to) ? new : NULL, 1);
+    }
+    return ok(cx);
+}

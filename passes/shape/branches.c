@@ -1,0 +1,91 @@
+/* PyTorch exports `squeeze(dim)` as an If whose branches differ in rank, and what follows often works with only one of
+ * them. The other is then never taken by a run that succeeds. */
+#include "core/infer/infer.h"
+#include "passes/shape/shape.h"
+
+enum { FURTHEST_LOOK = 128 };
+
+typedef struct {
+    Value *value;
+    Type type;
+} SavedType;
+
+/* Inference under a supposition, which leaves no trace. */
+typedef struct {
+    Ctx *cx;
+    VEC(SavedType) saved;
+    Nodes inferred;
+} Trial;
+
+static void save_types(Trial *trial, Node *n) {
+    PUSH(trial->cx, trial->inferred, n);
+    for (int i = 0; i < n->out_count; i++) PUSH(trial->cx, trial->saved, (SavedType){n->out[i], n->out[i]->type});
+    EACH(attr, n->attrs) {
+        if (!attr_subgraph(attr)) continue;
+        EACH(input, attr->graph->inputs) PUSH(trial->cx, trial->saved, (SavedType){*input, (*input)->type});
+        EACH_NODE(inner, attr->graph) save_types(trial, inner);
+    }
+}
+
+/* Whether a path leads from the node to an output of its graph; only then must it run. */
+static bool reaches_output(const Node *n) {
+    for (int step = 0; step < FURTHEST_LOOK * FURTHEST_LOOK && n != n->graph->exit; step++) {
+        const Node *next = NULL;
+        for (int i = 0; i < n->out_count; i++)
+            EACH_USE(use, n->out[i])
+                if (use->node->graph == n->graph && (!next || use->node->order > next->order)) next = use->node;
+        if (!next) return false;
+        n = next;
+    }
+    return n == n->graph->exit;
+}
+
+/* A runtime may be lenient about sizes where we are not, but never about the rank of these operators' inputs. */
+static bool is_strict_about_rank(const Node *n) {
+    static const char *const strict[] = {"LSTM", "GRU", "RNN", "Conv", "ConvTranspose", "Gemm", "Transpose"};
+    for (int i = 0; i < COUNT_OF(strict); i++)
+        if (node_is(n, strict[i])) return true;
+    return false;
+}
+
+static bool fails_after(Ctx *cx, Node *choice, const Graph *branch) {
+    Trial trial = {cx};
+    bool fails = false;
+    save_types(&trial, choice);
+    for (int i = 0; i < choice->out_count; i++) choice->out[i]->type = branch->exit->in[i]->type;
+    Node *n = choice->next;
+    for (int seen = 0; n && seen < FURTHEST_LOOK && !fails && ok(cx); seen++, n = n->next) {
+        save_types(&trial, n);
+        fails = !infer_node(cx, n) && cx->error.code == E_BAD_MODEL && is_strict_about_rank(n) && reaches_output(n);
+        forgive(cx);
+    }
+    EACH(each, trial.saved) each->value->type = each->type;
+    EACH(each, trial.inferred) (*each)->stale = true;
+    return fails;
+}
+
+static bool branches_differ_in_rank(const Graph *a, const Graph *b) {
+    for (int i = 0; i < a->exit->in_count; i++) {
+        const Type *one = &a->exit->in[i]->type, *other = &b->exit->in[i]->type;
+        if (type_has_rank(one) && type_has_rank(other) && one->rank != other->rank) return true;
+    }
+    return false;
+}
+
+bool rule_out_branches(PassRun *run, Graph *g) {
+    Ctx *cx = run->cx;
+    EACH_NODE(n, g) {
+        if (!node_is(n, "If") || n->in[0]->type.data || !rule_may_fire(run, run->pass, n) || !ok(cx)) continue;
+        const Graph *then = attr_graph(n, "then_branch"), *otherwise = attr_graph(n, "else_branch");
+        if (!then || !otherwise || !branches_differ_in_rank(then, otherwise)) continue;
+        bool then_fails = fails_after(cx, n, then);
+        if (then_fails == fails_after(cx, n, otherwise)) continue;
+        Value *condition = constant_new(cx, run->model, tensor_of_scalar(cx, DT_BOOL, !then_fails));
+        Node *old = n->in[0]->producer;
+        node_set_input(cx, n, 0, condition);
+        value_set_name(cx, condition, fresh_value_name(cx, run->model, "condition"));
+        rewrite_record(run, run->pass, n, (Values){n->out, n->out_count});
+        if (old) graph_erase_if_idle(cx, old);
+    }
+    return ok(cx);
+}

@@ -1,0 +1,119 @@
+/* `x[:, 2:6] = y` is exported as a ScatterND that lists every element's index. Streaming models keep their state so.
+ * A reader of another part need not wait for it, and updates that cover the whole axis are a Concat. */
+#include "core/ops/tensor/common.h"
+#include "passes/shape/shape.h"
+#include "passes/shape/view.h"
+
+enum { MOST_SLABS = 32 };
+
+/* Everything whose index along one axis is in a range. */
+typedef struct {
+    int axis;
+    int64_t first, count;
+} Slab;
+
+typedef struct {
+    Slab slab;
+    const Node *node;
+} Update;
+
+static bool lists_slab(const Tensor *indices, const Type *data, int depth, Slab slab) {
+    for (int64_t tuple = 0, tuples = tensor_count(indices) / depth; tuple < tuples; tuple++) {
+        int64_t rest = tuple;
+        for (int axis = depth - 1; axis >= 0; axis--) {
+            int64_t size = axis == slab.axis ? slab.count : data->dims[axis].number;
+            if (tensor_int(indices, tuple * depth + axis) != rest % size + (axis == slab.axis ? slab.first : 0)) return false;
+            rest /= size;
+        }
+        if (rest) return false;
+    }
+    return true;
+}
+
+static bool written_slab(const Node *n, Slab *slab) {
+    if (!node_is(n, "ScatterND") || (attr_of(n, "reduction") && !same(attr_string(n, "reduction"), "none"))) return false;
+    const Tensor *indices = n->in[1]->type.data;
+    const Type *data = &n->in[0]->type;
+    if (!indices || indices->rank == 0 || tensor_count(indices) == 0 || indices->dims[indices->rank - 1] > data->rank) return false;
+    int depth = (int)indices->dims[indices->rank - 1];
+    int64_t last = tensor_count(indices) - depth;
+    double tuples = 1;
+    *slab = (Slab){0, 0, data->dims[0].number};
+    for (int axis = 0; axis < depth; axis++) {
+        int64_t size = data->dims[axis].number, low = tensor_int(indices, axis), high = tensor_int(indices, last + axis);
+        if (!dim_is_number(data->dims[axis]) || low < 0 || high < low || high >= size) return false;
+        if (high - low + 1 < size) *slab = (Slab){axis, low, high - low + 1};
+        tuples *= (double)(high - low + 1);
+    }
+    return tuples * depth == (double)tensor_count(indices) && lists_slab(indices, data, depth, *slab);
+}
+
+static bool read_slab(Ctx *cx, const Node *n, int axis, Slab *slab) {
+    const Type *data = &n->in[0]->type;
+    if (node_is(n, "Gather")) {
+        Dim index = type_length(&n->in[1]->type) == 1 ? type_item(&n->in[1]->type, 0) : dim_unknown();
+        *slab = (Slab){axis, index.number, 1};
+        return dim_is_number(index) && index.number >= 0 && (attr_int(n, "axis") == axis || attr_int(n, "axis") == axis - data->rank);
+    }
+    SliceRange ranges[MAX_RANK];
+    Arena mark = temp_mark(cx);
+    bool known = slice_ranges(cx, operand_types(cx, n), ranges);
+    temp_release(cx, mark);
+    forgive(cx);
+    if (!known) return false;
+    *slab = (Slab){axis, ranges[axis].first.number, ranges[axis].count.number};
+    return ranges[axis].step == 1 && dim_is_number(ranges[axis].first) && dim_is_number(ranges[axis].count);
+}
+
+static bool overlap(Slab a, Slab b) { return a.first - b.first < b.count && b.first - a.first < a.count; }
+
+static void read_past_updates(PassRun *run, Node *reader) {
+    Value *data = reader->in[0];
+    Slab written, read;
+    for (int passed = 0; passed < MOST_SLABS && written_slab(data->producer, &written) &&
+                         read_slab(run->cx, reader, written.axis, &read) && !overlap(written, read); passed++)
+        data = data->producer->in[0];
+    if (data == reader->in[0]) return;
+    Rewrite rw = rewrite_at(run, run->pass, reader);
+    replace_if_it_saves(&rw, reader->out[0], build_with_input(&rw.b, reader, 0, data), 0);
+}
+
+/* The updates that end at `last`, sorted by their place; none unless they share out one axis between them. */
+static int covering_updates(const Node *last, Update updates[]) {
+    int count = 0;
+    int64_t covered = 0;
+    Slab slab;
+    for (const Node *n = last; count < MOST_SLABS && written_slab(n, &slab); n = n->in[0]->producer) {
+        int place = count++;
+        for (int i = 0; i < place; i++)
+            if (updates[i].slab.axis != slab.axis || overlap(updates[i].slab, slab)) return 0;
+        for (; place && updates[place - 1].slab.first > slab.first; place--) updates[place] = updates[place - 1];
+        updates[place] = (Update){slab, n};
+        if (dim_is(last->in[0]->type.dims[slab.axis], covered += slab.count)) return count;
+    }
+    return 0;
+}
+
+static void join_updates(PassRun *run, Node *last) {
+    Update updates[MOST_SLABS];
+    Value *parts[MOST_SLABS];
+    int count = covering_updates(last, updates), built = 0;
+    if (!count) return;
+    Rewrite rw = rewrite_at(run, run->pass, last);
+    for (; built < count; built++) {
+        Type part = last->in[0]->type;
+        part.dims[updates->slab.axis] = dim_of(updates[built].slab.count);
+        if (!(parts[built] = build_view(&rw, updates[built].node->in[2], &part, dim_of(1)))) break;
+    }
+    Value *whole = built == count ? build_concat(&rw.b, (Values){parts, count}, updates->slab.axis) : NULL;
+    replace_if_it_saves(&rw, last->out[0], whole, 0);
+}
+
+bool resolve_slab_updates(PassRun *run, Graph *g) {
+    EACH_NODE(n, g) {
+        if (!ok(run->cx)) break;
+        if (node_is(n, "Slice") || node_is(n, "Gather")) read_past_updates(run, n);
+        if (node_is(n, "ScatterND")) join_updates(run, n);
+    }
+    return ok(run->cx);
+}
