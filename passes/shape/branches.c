@@ -3,7 +3,7 @@
 #include "core/infer/infer.h"
 #include "passes/shape/shape.h"
 
-enum { FURTHEST_LOOK = 128 };
+enum { FURTHEST_LOOK = 128, LONGEST_PATH = 4096 };
 
 typedef struct {
     Value *value;
@@ -29,11 +29,13 @@ static void save_types(Trial *trial, Node *n) {
 
 /* Whether a path leads from the node to an output of its graph; only then must it run. */
 static bool reaches_output(const Node *n) {
-    for (int step = 0; step < FURTHEST_LOOK * FURTHEST_LOOK && n != n->graph->exit; step++) {
+    for (int step = 0; step < LONGEST_PATH && n != n->graph->exit; step++) {
         const Node *next = NULL;
         for (int i = 0; i < n->out_count; i++)
-            EACH_USE(use, n->out[i])
-                if (use->node->graph == n->graph && (!next || use->node->order > next->order)) next = use->node;
+            EACH_USE(use, n->out[i]) {
+                const Node *user = node_ancestor_in(use->node, n->graph);
+                if (user && (!next || user->order > next->order)) next = user;
+            }
         if (!next) return false;
         n = next;
     }

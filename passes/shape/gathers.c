@@ -173,13 +173,11 @@ static Value *build_gather(Rewrite *rw, const Region *region, const Tensor *trac
 
 static bool is_worth_it(const PassRun *run, const Region *region) {
     StandIn result;
-    const Type block = {KIND_TENSOR, .rank = 1, .dims = {region->block}};
     const Value *last = region->nodes[0]->out[0];
     int nodes = 1 + (region->end - region->begin > 1) + (middle_rank(region) < 0);
-    int64_t block_length = typical_elements(region->cx, &block);
     return nodes < region->count && stand_in_for(region, last, &result) &&
            (int64_t)tensor_bytes(&result.shape) <= run->policy->fold_limit &&
-           (block_length >= SHORTEST_BLOCK || typical_elements(region->cx, &last->type) <= MOST_SHORT_BLOCKS);
+           (dim_highest(region->block) >= SHORTEST_BLOCK || typical_elements(region->cx, &last->type) <= MOST_SHORT_BLOCKS);
 }
 
 static bool replace_region(PassRun *run, Region *region) {

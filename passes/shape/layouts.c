@@ -244,10 +244,11 @@ static void split_ahead(PassRun *run, const Value *v) {
 bool merge_layouts(PassRun *run, Graph *g) {
     EACH_NODE(n, g) {
         if (!ok(run->cx)) break;
-        if (node_is(n, "Gather") && n->in[0]->uses->node == n)
-            split_ahead(run, n->in[0]);
-        else if (is_layout_node(n) && !is_layout_node(value_sole_user(n->out[0])))
-            merge_chain(run, n);
+        if (node_is(n, "Gather") && n->in[0]->uses->node == n) split_ahead(run, n->in[0]);
+        if (!is_layout_node(n)) continue;
+        /* Views around an Expand are a repeat, which other passes recognise whole. */
+        const Node *user = value_sole_user(n->out[0]);
+        if (!is_layout_node(user) && !(node_is_view(n) && node_is(user, "Expand"))) merge_chain(run, n);
     }
     return ok(run->cx);
 }

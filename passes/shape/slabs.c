@@ -1,6 +1,7 @@
 /* `x[:, 2:6] = y` is exported as a ScatterND that lists every element's index. Streaming models keep their state so.
  * A reader of another part need not wait for it, and updates that cover the whole axis are a Concat. */
 #include "core/ops/tensor/common.h"
+#include "passes/shape/ramp.h"
 #include "passes/shape/shape.h"
 #include "passes/shape/view.h"
 
@@ -30,11 +31,8 @@ static bool lists_slab(const Tensor *indices, const Type *data, int depth, Slab 
     return true;
 }
 
-static bool written_slab(const Node *n, Slab *slab) {
-    if (!node_is(n, "ScatterND") || (attr_of(n, "reduction") && !same(attr_string(n, "reduction"), "none"))) return false;
-    const Tensor *indices = n->in[1]->type.data;
-    const Type *data = &n->in[0]->type;
-    if (!indices || indices->rank == 0 || tensor_count(indices) == 0 || indices->dims[indices->rank - 1] > data->rank) return false;
+static bool slab_of_constant(const Tensor *indices, const Type *data, Slab *slab) {
+    if (indices->rank == 0 || tensor_count(indices) == 0 || indices->dims[indices->rank - 1] > data->rank) return false;
     int depth = (int)indices->dims[indices->rank - 1];
     int64_t last = tensor_count(indices) - depth;
     double tuples = 1;
@@ -46,6 +44,30 @@ static bool written_slab(const Node *n, Slab *slab) {
         tuples *= (double)(high - low + 1);
     }
     return tuples * depth == (double)tensor_count(indices) && lists_slab(indices, data, depth, *slab);
+}
+
+/* Each grid counts along its own axis, and all but one through the whole of it. */
+static bool slab_of_grids(Ctx *cx, const Value *indices, const Type *data, Slab *slab) {
+    Ramp grids[MAX_RANK];
+    int depth = ramps_of_tuples(cx, indices, grids), partial_axes = 0;
+    if (depth != indices->type.rank - 1 || depth > data->rank) return false;
+    for (int axis = 0; axis < depth; axis++) {
+        Dim first = grids[axis].offset, count = indices->type.dims[axis], size = data->dims[axis];
+        for (int along = 0; along < depth; along++)
+            if (!dim_is(indices->type.dims[along], 1) && !dim_is(grids[axis].strides[along], along == axis)) return false;
+        if (dim_is(first, 0) && dim_same(count, size)) continue;
+        *slab = (Slab){axis, first.number, count.number};
+        if (first.poly || count.poly || size.poly || slab->first < 0 || slab->count > size.number - slab->first) return false;
+        partial_axes++;
+    }
+    return partial_axes == 1;
+}
+
+static bool written_slab(Ctx *cx, const Node *n, Slab *slab) {
+    if (!node_is(n, "ScatterND") || (attr_of(n, "reduction") && !same(attr_string(n, "reduction"), "none"))) return false;
+    const Value *indices = n->in[1];
+    const Type *data = &n->in[0]->type;
+    return indices->type.data ? slab_of_constant(indices->type.data, data, slab) : slab_of_grids(cx, indices, data, slab);
 }
 
 static bool read_slab(Ctx *cx, const Node *n, int axis, Slab *slab) {
@@ -70,7 +92,7 @@ static bool overlap(Slab a, Slab b) { return a.first - b.first < b.count && b.fi
 static void read_past_updates(PassRun *run, Node *reader) {
     Value *data = reader->in[0];
     Slab written, read;
-    for (int passed = 0; passed < MOST_SLABS && written_slab(data->producer, &written) &&
+    for (int passed = 0; passed < MOST_SLABS && written_slab(run->cx, data->producer, &written) &&
                          read_slab(run->cx, reader, written.axis, &read) && !overlap(written, read); passed++)
         data = data->producer->in[0];
     if (data == reader->in[0]) return;
@@ -79,11 +101,11 @@ static void read_past_updates(PassRun *run, Node *reader) {
 }
 
 /* The updates that end at `last`, sorted by their place; none unless they share out one axis between them. */
-static int covering_updates(const Node *last, Update updates[]) {
+static int covering_updates(Ctx *cx, const Node *last, Update updates[]) {
     int count = 0;
     int64_t covered = 0;
     Slab slab;
-    for (const Node *n = last; count < MOST_SLABS && written_slab(n, &slab); n = n->in[0]->producer) {
+    for (const Node *n = last; count < MOST_SLABS && written_slab(cx, n, &slab); n = n->in[0]->producer) {
         int place = count++;
         for (int i = 0; i < place; i++)
             if (updates[i].slab.axis != slab.axis || overlap(updates[i].slab, slab)) return 0;
@@ -97,7 +119,7 @@ static int covering_updates(const Node *last, Update updates[]) {
 static void join_updates(PassRun *run, Node *last) {
     Update updates[MOST_SLABS];
     Value *parts[MOST_SLABS];
-    int count = covering_updates(last, updates), built = 0;
+    int count = covering_updates(run->cx, last, updates), built = 0;
     if (!count) return;
     Rewrite rw = rewrite_at(run, run->pass, last);
     for (; built < count; built++) {

@@ -16,7 +16,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from support import oracle
 
-FAR = 2**63 - 1
+FAR = 2**63 - 1  # as the end of a backward Slice, ONNX Runtime and the specification read it differently
 
 
 class Program:
@@ -96,15 +96,15 @@ class Program:
     def with_new_size(self, name, axes, axis):
         return name, [*axes[:axis], [(name, axis)], *axes[axis + 1 :]]
 
-    def bound(self, own):
+    def bound(self, own, step):
         if self.random.random() < 0.5:
-            return self.constant([self.random.choice([0, 0, 1, 2, -1, -2, FAR, -FAR])])
+            return self.constant([self.random.choice([0, 0, 1, 2, -1, -2, FAR - (step < 0), -FAR])])
         size = self.size(self.random.choice([own, self.any_axis()]))
         return self.node(self.random.choice(["Sub", "Div", "Mul", "Add"]), size, self.constant([self.random.randint(1, 2)]))
 
     def slice(self, x, axes):
         axis, step = self.random.randrange(len(axes)), self.random.choice([1, 1, 1, 2, -1])
-        bounds = self.bound(axes[axis]), self.bound(axes[axis])
+        bounds = self.bound(axes[axis], step), self.bound(axes[axis], step)
         return self.with_new_size(self.node("Slice", x, *bounds, self.constant([axis]), self.constant([step])), axes, axis)
 
     def concat(self, x, axes):
