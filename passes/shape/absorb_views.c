@@ -40,7 +40,8 @@ static bool operand_shape(Ctx *cx, const Type *operand, const Type *result, cons
     *wanted = *to;
     for (int axis = 0; axis < to->rank; axis++)
         if (axis < begin || axis >= end) wanted->dims[axis] = dim_of(1);
-    if (dim_same(type_count(cx, operand), type_count(cx, result)) && (operand->rank == result->rank || begin < end)) return true;
+    if (dim_same(type_count(cx, operand), type_count(cx, result)) && (operand->rank == result->rank || begin < end))
+        return true;
     /* Leading axes of size 1 say nothing, so an operand that lacks some may do as it is. */
     if (operand->rank <= to->rank && operand->rank >= to->rank - begin)
         *wanted = some_axes(wanted, to->rank - operand->rank, to->rank);
@@ -61,7 +62,8 @@ static bool works_on_last_axis(const Node *n) {
         for (int i = 1; i < n->in_count; i++)
             if (n->in[i] && n->in[i]->type.rank != 1) return false;
     return (node_is(n, "Softmax") || node_is(n, "LogSoftmax") || node_is(n, "LayerNormalization") ||
-            node_is(n, "RMSNormalization")) && (axis == -1 || axis == n->out[0]->type.rank - 1);
+            node_is(n, "RMSNormalization")) &&
+           (axis == -1 || axis == n->out[0]->type.rank - 1);
 }
 
 static bool gather_shapes(Ctx *cx, const Node *n, const Type *to, Type wanted[]) {
@@ -70,7 +72,8 @@ static bool gather_shapes(Ctx *cx, const Node *n, const Type *to, Type wanted[])
     int end = to->rank - (data->rank - (int)axis - 1);
     if (axis < 0 || axis >= data->rank || end < axis) return false;
     for (int own = 0; own < data->rank; own++)
-        if (own != axis && !dim_same(data->dims[own], to->dims[own < axis ? own : own - data->rank + to->rank])) return false;
+        if (own != axis && !dim_same(data->dims[own], to->dims[own < axis ? own : own - data->rank + to->rank]))
+            return false;
     wanted[1] = some_axes(to, (int)axis, end);
     return dim_same(type_count(cx, &wanted[1]), type_count(cx, &n->in[1]->type));
 }
@@ -148,10 +151,11 @@ bool absorb_views(PassRun *run, Graph *g) {
         if (!ok(cx) || !keeps_element_order(cx, n)) continue;
         Value *x = n->in[0];
         const Type *to = &n->out[0]->type;
-        if (x->type.data || !type_has_rank(to) || keeps_element_order(cx, x->producer) || !takes_shape(cx, x, to, 0)) continue;
+        if (x->type.data || !type_has_rank(to) || keeps_element_order(cx, x->producer) || !takes_shape(cx, x, to, 0))
+            continue;
         Rewrite rw = rewrite_at(run, run->pass, n);
         Value *new = in_shape(&rw, x, to, view_nonzero(cx, n, dim_of(1)));
-        replace_if_it_saves(&rw, n->out[0], new && type_same_shape(&new->type, to) ? new : NULL, 1);
+        replace_if_it_saves(&rw, n->out[0], new &&type_same_shape(&new->type, to) ? new : NULL, 1);
     }
     return ok(cx);
 }

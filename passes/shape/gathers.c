@@ -57,7 +57,8 @@ static bool stand_in_for(const Region *region, const Value *v, StandIn *stand_in
     Dim lead = region->lead, block = region->block;
     *stand_in = (StandIn){{KIND_TENSOR, DT_INT32, t.rank}, 0, t.rank};
     while (!dim_is(lead, 1))
-        if (stand_in->free_begin >= t.rank || !take_out(region->cx, &t.dims[stand_in->free_begin++], &lead)) return false;
+        if (stand_in->free_begin >= t.rank || !take_out(region->cx, &t.dims[stand_in->free_begin++], &lead))
+            return false;
     while (!dim_is(block, 1))
         if (stand_in->free_end <= 0 || !take_out(region->cx, &t.dims[--stand_in->free_end], &block)) return false;
     for (int axis = 0; axis < t.rank; axis++) stand_in->shape.dims[axis] = t.dims[axis].number;
@@ -148,7 +149,8 @@ static int middle_rank(const Region *region) {
     int rank = to->rank - region->begin - (from->rank - region->end);
     for (int axis = 0; axis < from->rank && rank >= 0; axis++) {
         bool moves = axis >= region->begin && axis < region->end;
-        if (!moves && !dim_same(from->dims[axis], to->dims[axis < region->begin ? axis : axis - from->rank + to->rank])) return -1;
+        if (!moves && !dim_same(from->dims[axis], to->dims[axis < region->begin ? axis : axis - from->rank + to->rank]))
+            return -1;
     }
     return rank;
 }
@@ -166,7 +168,8 @@ static Value *build_gather(Rewrite *rw, const Region *region, const Tensor *trac
     if (!x) return NULL;
     int rank = middle_rank(region);
     Ints dims = rank < 0 ? INTS(tensor_count(traced)) : (Ints){traced->dims + region->begin, rank};
-    Value *indices = constant_new(region->cx, rw->run->model, tensor_small(region->cx, DT_INT32, dims, traced->data, DT_INT32));
+    Value *indices =
+        constant_new(region->cx, rw->run->model, tensor_small(region->cx, DT_INT32, dims, traced->data, DT_INT32));
     Value *gathered = build(&rw->b, "Gather", VALUES(x, indices), ATTRS(int_attr("axis", region->begin)));
     return build_view_like(rw, gathered, last, nonzero);
 }
@@ -177,7 +180,8 @@ static bool is_worth_it(const PassRun *run, const Region *region) {
     int nodes = 1 + (region->end - region->begin > 1) + (middle_rank(region) < 0);
     return nodes < region->count && stand_in_for(region, last, &result) &&
            (int64_t)tensor_bytes(&result.shape) <= run->policy->fold_limit &&
-           (dim_highest(region->block) >= SHORTEST_BLOCK || typical_elements(region->cx, &last->type) <= MOST_SHORT_BLOCKS);
+           (dim_highest(region->block) >= SHORTEST_BLOCK ||
+            typical_elements(region->cx, &last->type) <= MOST_SHORT_BLOCKS);
 }
 
 static bool replace_region(PassRun *run, Region *region) {
@@ -210,7 +214,8 @@ static void step_back(Frontier *frontier, const Node *n) {
 static Node *latest_producer(const Frontier *frontier, const Graph *g) {
     Node *latest = NULL;
     EACH(v, *frontier)
-        if ((*v)->producer && (*v)->graph == g && (!latest || (*v)->producer->order > latest->order)) latest = (*v)->producer;
+        if ((*v)->producer && (*v)->graph == g && (!latest || (*v)->producer->order > latest->order))
+            latest = (*v)->producer;
     return latest;
 }
 

@@ -148,7 +148,8 @@ static bool commit_if_leaner(Rewrite *rw) {
 /* The layout nodes that lead to `v` and nowhere else, the last first. */
 static int chain_behind(const Value *v, Node *chain[]) {
     int length = 0;
-    for (; length < LONGEST_CHAIN && is_layout_node(v->producer) && (length == 0 || value_sole_user(v)); v = v->producer->in[0])
+    for (; length < LONGEST_CHAIN && is_layout_node(v->producer) && (length == 0 || value_sole_user(v));
+         v = v->producer->in[0])
         chain[length++] = v->producer;
     return length;
 }
@@ -177,7 +178,8 @@ static int unbound_axis(const Value *v, Node *parts[MOST_PARTS]) {
     int64_t axis = -1;
     EACH_USE(use, v) {
         Node *n = use->node;
-        if (!node_is(n, "Gather") || use->index != 0 || n->graph != v->graph || type_length(&n->in[1]->type) != 1) return -1;
+        if (!node_is(n, "Gather") || use->index != 0 || n->graph != v->graph || type_length(&n->in[1]->type) != 1)
+            return -1;
         int64_t own = attr_int(n, "axis") + (attr_int(n, "axis") < 0 ? t->rank : 0);
         Dim index = type_item(&n->in[1]->type, 0);
         if (own < 0 || own >= t->rank || (axis >= 0 && own != axis) || !dim_is(t->dims[own], v->use_count) ||

@@ -25,10 +25,12 @@ static bool ramp_of_constant(const Tensor *t, Ramp *ramp) {
         if (tensor_int(t, i) != (int32_t)tensor_int(t, i)) return false;
     ramp->offset = dim_of(tensor_int(t, 0));
     for (int axis = 0; axis < t->rank; axis++)
-        if (t->dims[axis] > 1) ramp->strides[axis].number = tensor_int(t, tensor_span(t, axis + 1, t->rank)) - ramp->offset.number;
+        if (t->dims[axis] > 1)
+            ramp->strides[axis].number = tensor_int(t, tensor_span(t, axis + 1, t->rank)) - ramp->offset.number;
     for (int64_t i = 0; i < count; i++) {
         int64_t expected = ramp->offset.number, rest = i;
-        for (int axis = t->rank - 1; axis >= 0; rest /= t->dims[axis--]) expected += rest % t->dims[axis] * ramp->strides[axis].number;
+        for (int axis = t->rank - 1; axis >= 0; rest /= t->dims[axis--])
+            expected += rest % t->dims[axis] * ramp->strides[axis].number;
         if (tensor_int(t, i) != expected) return false;
     }
     return true;
@@ -94,11 +96,13 @@ bool ramp_of_indices(Ctx *cx, const Value *indices, Ramp *ramp) { return ramp_of
 int ramps_of_tuples(Ctx *cx, const Value *tuples, Ramp grids[MAX_RANK]) {
     const Node *join = made_by(tuples, "Concat");
     int last = tuples->type.rank - 1;
-    if (!join || last < 0 || join->in_count > MAX_RANK || (attr_int(join, "axis") != -1 && attr_int(join, "axis") != last))
+    if (!join || last < 0 || join->in_count > MAX_RANK ||
+        (attr_int(join, "axis") != -1 && attr_int(join, "axis") != last))
         return 0;
     for (int i = 0; i < join->in_count; i++) {
         const Type *grid = &join->in[i]->type;
-        if (grid->rank <= last || !dim_is(grid->dims[last], 1) || !broadcast_ramp(cx, join->in[i], &tuples->type, 0, &grids[i]))
+        if (grid->rank <= last || !dim_is(grid->dims[last], 1) ||
+            !broadcast_ramp(cx, join->in[i], &tuples->type, 0, &grids[i]))
             return 0;
     }
     return join->in_count;

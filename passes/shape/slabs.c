@@ -23,7 +23,8 @@ static bool lists_slab(const Tensor *indices, const Type *data, int depth, Slab 
         int64_t rest = tuple;
         for (int axis = depth - 1; axis >= 0; axis--) {
             int64_t size = axis == slab.axis ? slab.count : data->dims[axis].number;
-            if (tensor_int(indices, tuple * depth + axis) != rest % size + (axis == slab.axis ? slab.first : 0)) return false;
+            if (tensor_int(indices, tuple * depth + axis) != rest % size + (axis == slab.axis ? slab.first : 0))
+                return false;
             rest /= size;
         }
         if (rest) return false;
@@ -38,7 +39,8 @@ static bool slab_of_constant(const Tensor *indices, const Type *data, Slab *slab
     double tuples = 1;
     *slab = (Slab){0, 0, data->dims[0].number};
     for (int axis = 0; axis < depth; axis++) {
-        int64_t size = data->dims[axis].number, low = tensor_int(indices, axis), high = tensor_int(indices, last + axis);
+        int64_t size = data->dims[axis].number, low = tensor_int(indices, axis),
+                high = tensor_int(indices, last + axis);
         if (!dim_is_number(data->dims[axis]) || low < 0 || high < low || high >= size) return false;
         if (high - low + 1 < size) *slab = (Slab){axis, low, high - low + 1};
         tuples *= (double)(high - low + 1);
@@ -54,20 +56,24 @@ static bool slab_of_grids(Ctx *cx, const Value *indices, const Type *data, Slab 
     for (int axis = 0; axis < depth; axis++) {
         Dim first = grids[axis].offset, count = indices->type.dims[axis], size = data->dims[axis];
         for (int along = 0; along < depth; along++)
-            if (!dim_is(indices->type.dims[along], 1) && !dim_is(grids[axis].strides[along], along == axis)) return false;
+            if (!dim_is(indices->type.dims[along], 1) && !dim_is(grids[axis].strides[along], along == axis))
+                return false;
         if (dim_is(first, 0) && dim_same(count, size)) continue;
         *slab = (Slab){axis, first.number, count.number};
-        if (first.poly || count.poly || size.poly || slab->first < 0 || slab->count > size.number - slab->first) return false;
+        if (first.poly || count.poly || size.poly || slab->first < 0 || slab->count > size.number - slab->first)
+            return false;
         partial_axes++;
     }
     return partial_axes == 1;
 }
 
 static bool written_slab(Ctx *cx, const Node *n, Slab *slab) {
-    if (!node_is(n, "ScatterND") || (attr_of(n, "reduction") && !same(attr_string(n, "reduction"), "none"))) return false;
+    if (!node_is(n, "ScatterND") || (attr_of(n, "reduction") && !same(attr_string(n, "reduction"), "none")))
+        return false;
     const Value *indices = n->in[1];
     const Type *data = &n->in[0]->type;
-    return indices->type.data ? slab_of_constant(indices->type.data, data, slab) : slab_of_grids(cx, indices, data, slab);
+    return indices->type.data ? slab_of_constant(indices->type.data, data, slab)
+                              : slab_of_grids(cx, indices, data, slab);
 }
 
 static bool read_slab(Ctx *cx, const Node *n, int axis, Slab *slab) {
@@ -75,7 +81,8 @@ static bool read_slab(Ctx *cx, const Node *n, int axis, Slab *slab) {
     if (node_is(n, "Gather")) {
         Dim index = type_length(&n->in[1]->type) == 1 ? type_item(&n->in[1]->type, 0) : dim_unknown();
         *slab = (Slab){axis, index.number, 1};
-        return dim_is_number(index) && index.number >= 0 && (attr_int(n, "axis") == axis || attr_int(n, "axis") == axis - data->rank);
+        return dim_is_number(index) && index.number >= 0 &&
+               (attr_int(n, "axis") == axis || attr_int(n, "axis") == axis - data->rank);
     }
     SliceRange ranges[MAX_RANK];
     Arena mark = temp_mark(cx);
@@ -93,7 +100,8 @@ static void read_past_updates(PassRun *run, Node *reader) {
     Value *data = reader->in[0];
     Slab written, read;
     for (int passed = 0; passed < MOST_SLABS && written_slab(run->cx, data->producer, &written) &&
-                         read_slab(run->cx, reader, written.axis, &read) && !overlap(written, read); passed++)
+                         read_slab(run->cx, reader, written.axis, &read) && !overlap(written, read);
+         passed++)
         data = data->producer->in[0];
     if (data == reader->in[0]) return;
     Rewrite rw = rewrite_at(run, run->pass, reader);

@@ -112,7 +112,7 @@ int nodes_saved(const Rewrite *rw) {
 
 bool replace_if_it_saves(Rewrite *rw, Value *old, Value *new, int nodes) {
     if (new) rewrite_replace(rw, old, new);
-    if (new && nodes_saved(rw) >= nodes) return rewrite_commit(rw);
+    if (new &&nodes_saved(rw) >= nodes) return rewrite_commit(rw);
     rewrite_abandon(rw);
     return false;
 }

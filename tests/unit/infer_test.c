@@ -75,7 +75,8 @@ START_TEST(calls_that_recur_or_multiply_are_refused) {
     Text text = {0};
     text_printf(cx, &text, "%s" FUNCTION_HEADER "F25 (v) => (r) { r = Neg(v) }", caller);
     for (int i = 0; i < 25; i++)
-        text_printf(cx, &text, FUNCTION_HEADER "F%d (v) => (r) { t = local.F%d(v)  r = local.F%d(t) }", i, i + 1, i + 1);
+        text_printf(cx, &text, FUNCTION_HEADER "F%d (v) => (r) { t = local.F%d(v)  r = local.F%d(t) }", i, i + 1,
+                    i + 1);
     ASSERT_FAILS(inferred(text_string(&text)), E_LIMIT, "written out");
 }
 END_TEST
@@ -92,8 +93,9 @@ START_TEST(inferring_again_keeps_a_fresh_symbol) {
 END_TEST
 
 START_TEST(a_static_note_on_an_unknown_operator_is_doubted_when_its_input_is_dynamic) {
-    Model *model = inferred(LOCAL_HEADER "g (float[n,3] x, float[1,3] w) => (float[1,3] a, float[1,3] b, float[n,3] c) {"
-                                         "  a = local.Mystery(x)  b = local.Mystery(w)  c = local.Mystery(x) }");
+    Model *model =
+        inferred(LOCAL_HEADER "g (float[n,3] x, float[1,3] w) => (float[1,3] a, float[1,3] b, float[n,3] c) {"
+                              "  a = local.Mystery(x)  b = local.Mystery(w)  c = local.Mystery(x) }");
     ASSERT_OK(model);
     ck_assert(output_type(model, 0)->rank == 2 && !dim_is_number(output_type(model, 0)->dims[0]));
     ASSERT_OUTPUT(model, 1, "float[1,3]");
@@ -101,7 +103,7 @@ START_TEST(a_static_note_on_an_unknown_operator_is_doubted_when_its_input_is_dyn
 }
 END_TEST
 
-SUITE(infer, shape_arithmetic_is_followed, a_computed_zero_in_a_target_copies_a_size, only_a_graph_that_must_run_is_refused,
-      a_size_made_in_a_body_stays_there, a_scan_stacks_its_results, each_call_has_its_own_types,
-      calls_that_recur_or_multiply_are_refused, inferring_again_keeps_a_fresh_symbol,
+SUITE(infer, shape_arithmetic_is_followed, a_computed_zero_in_a_target_copies_a_size,
+      only_a_graph_that_must_run_is_refused, a_size_made_in_a_body_stays_there, a_scan_stacks_its_results,
+      each_call_has_its_own_types, calls_that_recur_or_multiply_are_refused, inferring_again_keeps_a_fresh_symbol,
       a_static_note_on_an_unknown_operator_is_doubted_when_its_input_is_dynamic)

@@ -7,8 +7,7 @@
 enum { FAR = 1000000000 };
 
 static bool is_far(Dim bound, Dim size, int sign) {
-    return dim_is_number(bound) && !dim_is_number(size) &&
-           (sign > 0 ? bound.number >= FAR : bound.number <= -FAR);
+    return dim_is_number(bound) && !dim_is_number(size) && (sign > 0 ? bound.number >= FAR : bound.number <= -FAR);
 }
 
 /* Counts a negative bound from the end, and clamps it. Unknown if its sign is. */
