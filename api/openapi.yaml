@@ -187,8 +187,8 @@ paths:
         - {name: kind, in: query, schema: {$ref: "#/components/schemas/Kind"}}
         - name: labels
           in: query
-          description: All of these must hold.
-          schema: {type: string, pattern: "^[^=,]+=[^,]*(,[^=,]+=[^,]*)*$"}
+          description: Written as for the option `labels`. All of them must hold.
+          schema: {type: string, minLength: 1}
           example: run=42,step=9000
         - name: q
           in: query

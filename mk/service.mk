@@ -15,10 +15,12 @@ $(BUILD)/unit-tests: $(BUILD)/objects/server/worker/confine.o
 # and say which they skipped for want of one.
 TOOLS := build/tools
 .PHONY: test-tools
-test-tools: ## fetch MinIO, nginx, kustomize and Compose from conda-forge, if micromamba is here
-	@-tools/packages install promtool
-	@[ -e $(TOOLS)/bin/minio ] || ! command -v micromamba > /dev/null || \
-	    micromamba create -y -q -p $(abspath $(TOOLS)) -c conda-forge minio-server nginx kustomize docker-compose
+test-tools: ## fetch MinIO, nginx, kustomize and Compose (if micromamba is here) and promtool into build/tools
+	@[ -e $(TOOLS)/bin/minio ] || ! command -v micromamba > /dev/null || { rm -rf $(TOOLS) && \
+	    micromamba create -y -q -p $(abspath $(TOOLS)) -c conda-forge minio-server nginx kustomize docker-compose; }
+	-@[ -e $(TOOLS)/bin/promtool ] || { mkdir -p $(TOOLS)/bin && cd $(TOOLS) && \
+	    { apt-get -qq download promtool || apt-get -qq download prometheus; } 2> /dev/null && \
+	    dpkg-deb --fsys-tarfile prom*.deb | tar -x -C bin --strip-components 3 ./usr/bin/promtool && rm prom*.deb; }
 
 SERVICE_SCRIPT = PYTHONPATH=tests GRAPHLATHE_BINARY=$(BUILD)/graphlathe .venv/bin/python
 

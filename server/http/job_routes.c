@@ -31,7 +31,8 @@ static bool read_labels(Request *request, Names *pairs) {
     if (!options) return false;
     json_t *labels = json_object_get(owned(cx, options), "labels");
     json_object_foreach(labels, name, value) PUSH(cx, *pairs, format(cx, "%s=%s", name, json_string_value(value)));
-    return true;
+    /* A script whose variable was empty should not be handed every job. */
+    return pairs->count > 0 || fail(cx, E_USAGE, "'labels' is empty; write labels=KEY=VALUE, or leave it out");
 }
 
 static bool read_filter(Request *request, JobFilter *filter) {

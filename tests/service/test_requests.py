@@ -204,7 +204,7 @@ def test_wrong_addresses(daemon):
     assert daemon.request("PUT", "/jobs/x").headers["Allow"] == "GET, HEAD, DELETE"
     assert "-F a=@FILE" in problem(daemon.post("/verify", numbered(0)), 415)
     assert "did you mean 'state'" in problem(daemon.get("/jobs?status=failed"), 400)
-    for query in ("state=done", "limit=0", "limit=501", "cursor=x", "labels=run", "kind=graph"):
+    for query in ("state=done", "limit=0", "limit=501", "cursor=x", "labels=run", "labels=", "kind=graph"):
         problem(daemon.get(f"/jobs?{query}"), 400)
 
 
