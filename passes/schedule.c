@@ -6,7 +6,18 @@ static Names listed(Ctx *cx, const char *const names[MOST_ORDERINGS]) {
     return list;
 }
 
+/* Set by `schedule_warm_up`, and kept for as long as the process lives. */
+static struct {
+    Ctx cx;
+    Schedule steps;
+} warm;
+
 static bool parse_builtin(Ctx *cx, const char *file_name, Rules *rules) {
+    EACH(step, warm.steps) {
+        if (!step->pass.rules || !same(step->pass.rules, file_name)) continue;
+        EACH(rule, step->rules) PUSH(cx, *rules, *rule);
+        return true;
+    }
     for (const EmbeddedFile *file = builtin_rule_files; file->name; file++)
         if (same(file->name, file_name)) return rules_parse(cx, file_name, (Str){file->data, file->size}, rules);
     return fail(cx, E_INTERNAL, "the pass table names %s, which was not built in", file_name);
@@ -85,6 +96,13 @@ bool schedule_passes(Ctx *cx, Rules posted, Schedule *schedule) {
             return false;
     }
     return true;
+}
+
+static bool schedule_builtin(Ctx *cx, void *steps) { return schedule_passes(cx, (Rules){0}, steps); }
+
+void schedule_warm_up(void) {
+    Schedule steps = {0};
+    if (!warm.steps.count && ctx_guard(&warm.cx, schedule_builtin, &steps)) warm.steps = steps;
 }
 
 Names schedule_names(Ctx *cx, Schedule schedule) {

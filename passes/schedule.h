@@ -14,5 +14,7 @@ typedef VEC(Step) Schedule;
 
 /* The pass table and, as a pass by its own name, each of the `posted` rules. A cycle or an unknown name is E_USAGE. */
 bool schedule_passes(Ctx *cx, Rules posted, Schedule *schedule);
+/* Parses the built-in rules once for all later schedules, which is a good part of what a small job costs. */
+void schedule_warm_up(void);
 /* Every name that `passes` and `skip` accept: the passes', and their rules'. */
 Names schedule_names(Ctx *cx, Schedule schedule);

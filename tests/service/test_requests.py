@@ -1,11 +1,16 @@
 """The forms that a request can take, and the ways in which it can be wrong."""
 
 import base64
+import hashlib
 import io
 import json
+import random
+import shutil
 import socket
 import subprocess
 import tarfile
+from itertools import pairwise
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -221,3 +226,32 @@ def test_a_client_that_leaves_cancels_nothing(daemon):
         connection.sendall(head.encode() + model)
     (job,) = eventually(lambda: daemon.get("/jobs?labels=left=1").json()["jobs"], "the job")
     assert daemon.finished(job["id"])["state"] == "succeeded"
+
+
+def test_parts_arrive_byte_for_byte_however_the_body_is_cut(local):
+    chance, lures = random.Random(0), [b"\r", b"\r\n", b"\r\n--", b"\r\n--edg", b"--edge", b"\0", b"x" * 9000]
+    with local.daemon("--workers", 0) as daemon:
+        for _ in range(25):
+            files = [b"." + b".".join(chance.choices(lures, k=chance.choice([0, 3, 90]))) for _ in range(3)]
+            files.insert(chance.randrange(4), b"")
+            heading = b'--edge\r\nContent-Disposition: form-data; name="model"; filename="%d"\r\n\r\n'
+            body = b"".join(heading % i + file + b"\r\n" for i, file in enumerate(files)) + b"--edge--\r\n"
+            cuts = [0, *sorted(chance.sample(range(1, len(body)), 40)), len(body)]
+            headers = ASYNC | {"Content-Type": "multipart/form-data; boundary=edge"}
+            job = daemon.post("/optimize", (body[a:b] for a, b in pairwise(cuts)), headers=headers).json()
+            assert [file["sha256"] for file in job["files"]] == [hashlib.sha256(file).hexdigest() for file in files]
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "xztar"])
+def test_a_confined_job_unpacks_archives(daemon, tmp_path, kind):
+    (tmp_path / "top/modèle").mkdir(parents=True)
+    original = models.save(models.wasteful(), tmp_path / "top/modèle/model.onnx", data="model.onnx.data")
+    answer = daemon.optimize(Path(shutil.make_archive(tmp_path / "all", kind, tmp_path / "top")).read_bytes())
+    assert answer.status_code == 200, answer.text
+    oracle.assert_equivalent(original, onnx.load_from_string(answer.content))
+
+
+def test_a_confined_job_uses_threads(local):
+    model = models.parse("g (float[512,512] x) => (float[512,512] y) { a = Abs(w) y = MatMul(x, a) }", w=(512, 512))
+    with local.daemon("--job-threads", 4) as daemon:
+        assert daemon.optimize(model).headers["Graphlathe-Verification"] == "verified"
