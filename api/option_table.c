@@ -9,6 +9,8 @@ const Option option_table[] = {
     {"outputs", OPTION_LIST, "Cut the model so that it ends at these tensors", .example = "logits"},
     {"edits", OPTION_OBJECTS, "Erase, insert, replace, reconnect or rename nodes, or set their attributes",
      .example = "[{\"erase\": \"/layer1/pool\"}]"},
+    {"signature", OPTION_WORD, "The signature to read from a TensorFlow SavedModel", .example = "serving_default",
+     .use = ALSO_VERIFY},
     {"overridable", OPTION_CHOICE, "Keep or freeze the initializers that are also listed as inputs",
      .choices = "keep|freeze", .use = ALSO_VERIFY},
 

@@ -118,7 +118,8 @@ bool settings_read(Ctx *cx, const JobRequest *request, Settings *settings) {
     Preparation preparation = preparation_of(cx, options);
     if (!read_edits(cx, request, &preparation)) return false;
     *settings = (Settings){
-        .reading = {.uploaded = request->uploaded},
+        .reading = {request->uploaded, option_text(options, "signature"), .inputs = preparation.inputs,
+                    .outputs = preparation.outputs, .shapes = preparation.shapes},
         .preparation = preparation,
         .edits_model = preparation.shapes.count || preparation.inputs.count || preparation.outputs.count ||
                        preparation.edits.count,

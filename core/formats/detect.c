@@ -41,11 +41,8 @@ static Model *read_as(Ctx *cx, Bundle *bundle, const Format *kind, const MappedF
     bundle->result->format = kind->name;
     bundle->result->imported = kind->framework != NULL;
     bundle_use(cx, bundle, file);
-    if (bundle->options.signature && !same(kind->name, "tensorflow")) {
-        fail(cx, E_USAGE, "the option 'signature' is for a TensorFlow SavedModel, and this is %s; leave it out",
-             kind->name);
-        return NULL;
-    }
+    if (bundle->options.signature && !same(kind->name, "tensorflow"))
+        note(cx, "The option signature is for a TensorFlow SavedModel, and does nothing to a model in %s.", kind->name);
     return kind->read(cx, bundle, file->contents);
 }
 
@@ -64,7 +61,7 @@ static Model *read_file(Ctx *cx, Bundle *bundle, const MappedFile *file, bool un
     } else if (is_archive(file->contents)) {
         Bundle inner = {bundle->options, bundle->result, archive_unpack(cx, file), .whole_folder = true};
         return inner.root ? read_folder(cx, &inner, true) : NULL;
-    } else if (*file->contents.data == '\x08') { /* as ONNX starts; its reader can say what is wrong */
+    } else if (onnx_may_be(file->contents)) {
         return read_as(cx, bundle, &onnx_format, file);
     } else {
         fail(cx, E_BAD_MODEL, "%s is not a model in a format that we read (%s), or its start is damaged", subject,

@@ -26,6 +26,9 @@ typedef struct {
 /* detect.c: the table, ended by NULL. */
 extern const Format *const formats[];
 
+/* onnx/onnx.c: for a file that no format recognises, whether ONNX's reader can read it, or say what is wrong. */
+bool onnx_may_be(Str contents);
+
 /* bundle.c */
 
 /* The files of the bundle, without litter such as __MACOSX. For a model given as one file, those beside it. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/graph/graph.h"
+#include "core/types/named.h"
 
 /* For text with no header. */
 enum { DEFAULT_IR_VERSION = 9, DEFAULT_OPSET = 18 };
@@ -11,6 +12,10 @@ typedef struct {
     bool uploaded;         /* it came over HTTP: remedies speak of curl, and no link is followed */
     const char *signature; /* of a SavedModel; NULL for the default one */
     const char *data_path; /* serves every external-data location, for reading back what `model_write` wrote */
+    /* The options of these names, which the caller still applies. A GraphDef needs them earlier, since what lies
+     * outside the cut may not translate, and an input may have no rank. */
+    Names inputs, outputs;
+    GivenShapes shapes;
 } ReadOptions;
 
 typedef struct {

@@ -77,6 +77,8 @@ static void name_results(SourceOp *op, int first_made) {
     Ctx *cx = op->cx;
     for (int i = 0; i < op->out.count; i++) {
         Value *v = op->out.at[i];
+        /* A new constant would join the first graph to read it, which may be a subgraph. */
+        if (v && !v->graph) op->out.at[i] = import_weight(op->import, op->name, v->weight);
         if (!v || !v->graph || v->name) continue;
         value_set_name(cx, v, fresh_value_name(cx, op->import->model, i ? format(cx, "%s:%d", op->name, i) : op->name));
         if (i == 0 && v->producer) name_node(cx, v->producer, op->name);

@@ -3,6 +3,8 @@
 
 #include <unistd.h>
 
+#define IR_VERSION_TAG "\x08"
+
 enum { GRAPH_FIELD = 7 };
 
 /* Protobuf's limit is 2 GiB; the margin lets other tools add a little to the model. */
@@ -12,7 +14,14 @@ static Model *decode_with_files(Ctx *cx, Onnx__Model *message, Bundle *bundle) {
     return message && onnx_attach_external(cx, message, bundle) ? onnx_decode(cx, message) : NULL;
 }
 
-static bool is_binary(Str contents) { return proto_resembles(&onnx__model__descriptor, contents, GRAPH_FIELD); }
+bool onnx_may_be(Str contents) {
+    return str_starts(contents, IR_VERSION_TAG) || proto_resembles(&onnx__model__descriptor, contents, GRAPH_FIELD);
+}
+
+/* Raw weights can start with any one field, so this asks for two. */
+static bool is_binary(Str contents) {
+    return str_starts(contents, IR_VERSION_TAG) && proto_resembles(&onnx__model__descriptor, contents, GRAPH_FIELD);
+}
 
 static Model *read_binary(Ctx *cx, Bundle *bundle, Str contents) {
     return decode_with_files(cx, proto_unpack(cx, &onnx__model__descriptor, contents), bundle);

@@ -1,0 +1,66 @@
+#include <inttypes.h>
+
+#include "core/formats/tensorflow/ops.h"
+
+Value *tf_index_list(Builder *b, Value *v) {
+    v = tf_indices(b, v);
+    return v && v->type.rank == 1 ? v : build_reshape(b, v, INTS(-1));
+}
+
+Value *tf_size(Builder *b, Value *x, int64_t axis) {
+    if (axis == -1) return build(b, "Shape", VALUES(x), ATTRS(int_attr("start", axis)));
+    return build(b, "Shape", VALUES(x),
+                 ATTRS(int_attr("start", axis), int_attr("end", axis < INT64_MAX ? axis + 1 : axis)));
+}
+
+Value *tf_unsqueeze(Builder *b, Value *x, Ints axes) {
+    return axes.count ? BUILD(b, "Unsqueeze", x, build_ints(b, axes)) : x;
+}
+
+Value *tf_pick(Builder *b, Value *x, int64_t axis, Value *index) {
+    return build(b, "Gather", VALUES(x, index), ATTRS(int_attr("axis", axis)));
+}
+
+Value *tf_slice(Builder *b, Value *x, int64_t axis, int64_t start, int64_t end, int64_t step) {
+    return BUILD(b, "Slice", x, build_ints(b, INTS(start)), build_ints(b, INTS(end)), build_ints(b, INTS(axis)),
+                 build_ints(b, INTS(step)));
+}
+
+Value *tf_filled(Builder *b, Value *shape, DType dtype, double value) {
+    if (!dtype_in(dtype, NUMBERS | ONLY(BOOL)))
+        fail(b->cx, E_UNSUPPORTED, "the type %s is not supported here", dtype_name(dtype));
+    if (!ok(b->cx)) return NULL;
+    return build(b, "ConstantOfShape", VALUES(shape),
+                 ATTRS(tensor_attr("value", tensor_small(b->cx, dtype, INTS(1), &value, DT_DOUBLE))));
+}
+
+Value *tf_pads(Builder *b, Value *pairs) {
+    return build_reshape(b, build_transpose(b, tf_indices(b, pairs), INTS(1, 0)), INTS(-1));
+}
+
+Ints tf_range(Ctx *cx, int64_t first, int64_t count) {
+    if (count < 0) count = 0;
+    int64_t *numbers = TEMP(cx, int64_t, count);
+    for (int i = 0; i < count; i++) numbers[i] = first + i;
+    return (Ints){numbers, (int)count};
+}
+
+DType take_dtype(SourceOp *op, const char *name, DType fallback) {
+    return attrs_find(op->attrs, name) ? tf_dtype(op->cx, take_int(op, name, 0)) : fallback;
+}
+
+int take_count(SourceOp *op, const char *name) {
+    int64_t count = take_int(op, name, 0);
+    if (count >= 0 && count <= MAX_TF_PARTS) return (int)count;
+    return fail(op->cx, E_LIMIT, "its %s, %" PRId64 ", is not within the limit of %d", name, count, MAX_TF_PARTS);
+}
+
+bool take_channels_last(SourceOp *op) { return take_choice(op, "data_format", "NHWC NDHWC NCHW NCDHW") < 2; }
+
+Value *tf_channels_first(Builder *b, Value *x, int rank, bool channels_last) {
+    return channels_last ? build_transpose(b, x, rank == 5 ? INTS(0, 4, 1, 2, 3) : INTS(0, 3, 1, 2)) : x;
+}
+
+Value *tf_channels_back(Builder *b, Value *x, int rank, bool channels_last) {
+    return channels_last ? build_transpose(b, x, rank == 5 ? INTS(0, 2, 3, 4, 1) : INTS(0, 2, 3, 1)) : x;
+}

@@ -1,0 +1,47 @@
+/* The tables of TensorFlow's operators, and what their mappings share. */
+#pragma once
+
+#include "core/formats/tensorflow/translator.h"
+
+/* A SourceOp's `reader`. */
+typedef struct {
+    Translator *translator;
+    TfNode *node;
+} Step;
+
+static inline Translator *translator_of(const SourceOp *op) { return ((Step *)op->reader)->translator; }
+static inline TfNode *node_of(const SourceOp *op) { return ((Step *)op->reader)->node; }
+
+extern const Mapping tf_basic_ops[], tf_elementwise_ops[], tf_math_ops[], tf_shape_ops[], tf_index_ops[],
+    tf_window_ops[], tf_image_ops[], tf_list_ops[];
+
+/* These tell the translator about mappings. */
+bool tf_is_elementwise(const Mapping *mapping);
+bool tf_takes_spectrum(const Mapping *mapping);
+
+/* operands.c */
+
+static inline Value *tf_indices(Builder *b, Value *v) { return build_cast(b, v, DT_INT64); }
+/* As int64 of rank 1. */
+Value *tf_index_list(Builder *b, Value *v);
+/* The size along one axis, as a list of one. */
+Value *tf_size(Builder *b, Value *x, int64_t axis);
+Value *tf_unsqueeze(Builder *b, Value *x, Ints axes);
+/* One place along an axis, which goes. */
+Value *tf_pick(Builder *b, Value *x, int64_t axis, Value *index);
+Value *tf_slice(Builder *b, Value *x, int64_t axis, int64_t start, int64_t end, int64_t step);
+/* A tensor of that shape, all `value`. */
+Value *tf_filled(Builder *b, Value *shape, DType dtype, double value);
+/* From TensorFlow's pairs of before and after, to ONNX's list. */
+Value *tf_pads(Builder *b, Value *pairs);
+/* `count` numbers from `first` up; TEMP memory. */
+Ints tf_range(Ctx *cx, int64_t first, int64_t count);
+
+DType take_dtype(SourceOp *op, const char *name, DType fallback);
+/* A number of outputs, which fails past MAX_TF_PARTS. */
+int take_count(SourceOp *op, const char *name);
+/* Reads `data_format`. */
+bool take_channels_last(SourceOp *op);
+/* To and from ONNX's order of axes, unless the tensor is in that already. */
+Value *tf_channels_first(Builder *b, Value *x, int rank, bool channels_last);
+Value *tf_channels_back(Builder *b, Value *x, int rank, bool channels_last);

@@ -1,0 +1,197 @@
+/* Convolutions and pools. A mapping's `variant` is its number of spatial axes. */
+#include "core/formats/tensorflow/ops.h"
+
+enum { MOST_AXES = 3, LARGEST_EXTENT = 1 << 24 };
+
+typedef enum { VALID, SAME, EXPLICIT } Padding;
+
+typedef struct {
+    int count; /* of spatial axes */
+    bool channels_last;
+    Padding padding;
+    int64_t kernel[MOST_AXES], strides[MOST_AXES], dilations[MOST_AXES], pads[2 * MOST_AXES];
+    VEC(Attr) attrs;
+} Window;
+
+/* From a list for every axis, which has `width` numbers for each and must be `neutral` for batch and channels. */
+static void take_spatial(SourceOp *op, const Window *w, const char *what, Ints all, int width, int neutral,
+                         int64_t out[]) {
+    int first = w->channels_last ? 1 : 2;
+    for (int i = 0; i < w->count * width; i++) out[i] = neutral;
+    if (all.count && all.count != (w->count + 2) * width)
+        fail(op->cx, E_BAD_MODEL, "its %s is of the wrong length", what);
+    for (int i = 0; i < all.count && ok(op->cx); i++) {
+        int axis = i / width - first;
+        if (all.at[i] < neutral || all.at[i] > LARGEST_EXTENT)
+            fail(op->cx, E_BAD_MODEL, "its %s, %s, is out of range", what, ints_text(op->cx, all));
+        else if (axis >= 0 && axis < w->count)
+            out[i % width * w->count + axis] = all.at[i];
+        else if (all.at[i] != neutral)
+            unsupported(op, "its %s across the batch or the channels", what);
+    }
+}
+
+static Window take_window(SourceOp *op, Ints strides) {
+    Window w = {op->mapping->variant, take_channels_last(op), take_choice(op, "padding", "VALID SAME EXPLICIT")};
+    take_spatial(op, &w, "strides", strides, 1, 1, w.strides);
+    take_spatial(op, &w, "dilations", take_ints(op, "dilations", NO_INTS), 1, 1, w.dilations);
+    take_spatial(op, &w, "explicit_paddings", take_ints(op, "explicit_paddings", NO_INTS), 2, 0, w.pads);
+    return w;
+}
+
+static Window take_filter_window(SourceOp *op, const Value *filter) {
+    Window w = take_window(op, take_ints(op, "strides", NO_INTS));
+    for (int axis = 0; axis < w.count; axis++) {
+        int64_t size = known_size(op, filter, axis);
+        w.kernel[axis] = size <= LARGEST_EXTENT ? size : unsupported(op, "so large a filter");
+    }
+    return w;
+}
+
+static int64_t extent_of(const Window *w, int axis) { return (w->kernel[axis] - 1) * w->dilations[axis] + 1; }
+
+static void split_padding(Window *w, int axis, int64_t total) {
+    w->pads[axis] = total > 0 ? total / 2 : 0;
+    w->pads[w->count + axis] = total > 0 ? total - total / 2 : 0;
+}
+
+/* SAME as numbers, unless those depend on a size that is not known. `x` has its channels first. */
+static bool resolve_same(Window *w, const Value *x) {
+    for (int axis = 0; axis < w->count; axis++) {
+        Dim size = x && x->type.rank == w->count + 2 ? x->type.dims[2 + axis] : dim_unknown();
+        int64_t stride = w->strides[axis], extent = extent_of(w, axis);
+        if (!dim_is_number(size) && stride > 1 && extent > 1) return false;
+        int64_t last_step = dim_is_number(size) && size.number % stride ? size.number % stride : stride;
+        split_padding(w, axis, extent - last_step);
+    }
+    return true;
+}
+
+static void add_list(Ctx *cx, Window *w, const char *name, const int64_t list[], int count, int64_t usual) {
+    for (int i = 0; i < count; i++) {
+        if (list[i] == usual) continue;
+        PUSH(cx, w->attrs, ints_attr(name, (Ints){list, count}));
+        return;
+    }
+}
+
+static void finish(SourceOp *op, Window *w, const char *op_type, Values operands) {
+    Ctx *cx = op->cx;
+    add_list(cx, w, "kernel_shape", w->kernel, w->count, -1);
+    add_list(cx, w, "strides", w->strides, w->count, 1);
+    add_list(cx, w, "dilations", w->dilations, w->count, 1);
+    if (w->padding == SAME && !resolve_same(w, operands.at[0]))
+        PUSH(cx, w->attrs, string_attr("auto_pad", "SAME_UPPER"));
+    else
+        add_list(cx, w, "pads", w->pads, 2 * w->count, 0);
+    give(op, tf_channels_back(op->b, build(op->b, op_type, operands, (Attrs){w->attrs.at, w->attrs.count}),
+                              w->count + 2, w->channels_last));
+}
+
+static Value *to_onnx_order(SourceOp *op, const Window *w, Value *x) {
+    return tf_channels_first(op->b, x, w->count + 2, w->channels_last);
+}
+
+static Value *filter_in_onnx_order(SourceOp *op, const Window *w, Value *filter) {
+    return build_transpose(op->b, filter, w->count == 3 ? INTS(4, 3, 0, 1, 2) : INTS(3, 2, 0, 1));
+}
+
+/* A filter with fewer channels than the input makes groups. */
+static void convolution(SourceOp *op) {
+    Window w = take_filter_window(op, op->in.at[1]);
+    Value *x = to_onnx_order(op, &w, op->in.at[0]), *filter = filter_in_onnx_order(op, &w, op->in.at[1]);
+    Dim groups = filter ? dim_div(op->cx, x->type.dims[1], filter->type.dims[1]) : dim_unknown();
+    if (dim_is_number(groups) && groups.number > 1) PUSH(op->cx, w.attrs, int_attr("group", groups.number));
+    finish(op, &w, "Conv", VALUES(x, filter));
+}
+
+static void depthwise_convolution(SourceOp *op) {
+    Window w = take_filter_window(op, op->in.at[1]);
+    Value *filter = build_reshape(op->b, op->in.at[1], INTS(w.kernel[0], w.kernel[1], 1, -1));
+    PUSH(op->cx, w.attrs, int_attr("group", known_size(op, op->in.at[1], 2)));
+    finish(op, &w, "Conv", VALUES(to_onnx_order(op, &w, op->in.at[0]), filter_in_onnx_order(op, &w, filter)));
+}
+
+/* How much longer an unpadded transposed convolution is than the size that is wanted. */
+static Dim excess_of(Ctx *cx, const Window *w, int axis, Dim given, Dim wanted) {
+    Dim stride = dim_of(w->strides[axis]), extent = dim_of(extent_of(w, axis));
+    if (dim_is_number(wanted) && !dim_is_number(given)) {
+        Dim spanned = dim_add(cx, wanted, dim_of(w->pads[axis] + w->pads[w->count + axis] - extent.number + 1));
+        given = dim_ceil_div(cx, w->padding == SAME ? wanted : spanned, stride);
+    }
+    return dim_sub(cx, dim_add(cx, dim_mul(cx, dim_sub(cx, given, dim_of(1)), stride), extent), wanted);
+}
+
+/* With sizes that are known only at run time, the longest result is made and then cut. */
+static Value *cut_to_size(SourceOp *op, const Window *w, Value *longest, Value *wanted) {
+    Builder *b = op->b;
+    int first = w->channels_last ? 1 : 2;
+    Value *starts = build_ints(b, (Ints){w->pads, w->count});
+    wanted = tf_slice(b, wanted, 0, first, first + w->count, 1);
+    if (w->padding == SAME) {
+        Value *made =
+            build(b, "Shape", VALUES(longest), ATTRS(int_attr("start", first), int_attr("end", first + w->count)));
+        Value *added = BUILD(b, "Sub", build_ints(b, (Ints){w->strides, w->count}), build_int(b, 1));
+        Value *excess = BUILD(b, "Sub", BUILD(b, "Sub", made, added), wanted);
+        starts = BUILD(b, "Div", BUILD(b, "Max", excess, build_int(b, 0)), build_int(b, 2));
+    }
+    return BUILD(b, "Slice", longest, starts, BUILD(b, "Add", starts, wanted),
+                 build_ints(b, tf_range(op->cx, first, w->count)));
+}
+
+/* The operands are the result's shape, the filter and the input. */
+static void transposed_convolution(SourceOp *op) {
+    Ctx *cx = op->cx;
+    const Window given = take_filter_window(op, op->in.at[1]);
+    Window w = given;
+    Value *wanted = tf_indices(op->b, op->in.at[0]), *x = to_onnx_order(op, &w, op->in.at[2]);
+    if (known_size(op, wanted, 0) != w.count + 2 || known_rank(op, x) != w.count + 2)
+        unsupported(op, "an input_sizes that lacks axes");
+    if (!ok(cx)) return;
+    int64_t added[MOST_AXES];
+    bool fixed = true;
+    for (int axis = 0; axis < w.count && fixed; axis++) {
+        Dim excess =
+            excess_of(cx, &w, axis, x->type.dims[2 + axis], type_item(&wanted->type, axis + (w.channels_last ? 1 : 2)));
+        if (!(fixed = dim_is_number(excess) && excess.number > -LARGEST_EXTENT && excess.number < LARGEST_EXTENT))
+            break;
+        if (w.padding == SAME) split_padding(&w, axis, excess.number);
+        int64_t after = excess.number - w.pads[axis];
+        w.pads[w.count + axis] = after > 0 ? after : 0;
+        added[axis] = after > 0 ? 0 : -after;
+    }
+    for (int axis = 0; axis < w.count && !fixed; axis++) {
+        w.pads[axis] = w.pads[w.count + axis] = 0;
+        added[axis] = w.strides[axis] - 1;
+    }
+    w.padding = EXPLICIT;
+    add_list(cx, &w, "output_padding", added, w.count, 0);
+    Value *filter = filter_in_onnx_order(op, &w, op->in.at[1]);
+    Dim groups = filter ? dim_div(cx, type_item(&wanted->type, w.channels_last ? w.count + 1 : 1), filter->type.dims[1])
+                        : dim_unknown();
+    if (dim_is_number(groups) && groups.number > 1) PUSH(cx, w.attrs, int_attr("group", groups.number));
+    finish(op, &w, "ConvTranspose", VALUES(x, filter));
+    if (!fixed) op->out.at[0] = cut_to_size(op, &given, op->out.at[0], wanted);
+}
+
+static void pool(SourceOp *op) {
+    bool by_inputs = op->in.count == 3;
+    Window w = take_window(op, by_inputs ? known_ints(op, op->in.at[2], "strides") : take_ints(op, "strides", NO_INTS));
+    take_spatial(op, &w, "ksize", by_inputs ? known_ints(op, op->in.at[1], "ksize") : take_ints(op, "ksize", NO_INTS),
+                 1, 1, w.kernel);
+    finish(op, &w, op->mapping->becomes, VALUES(to_onnx_order(op, &w, op->in.at[0])));
+}
+
+const Mapping tf_window_ops[] = {
+    {"Conv2D", convolution, "Conv", 2, "use_cudnn_on_gpu", 2},
+    {"Conv3D", convolution, "Conv", 2, NULL, 3},
+    {"DepthwiseConv2dNative", depthwise_convolution, "Conv", 2, NULL, 2},
+    {"Conv2DBackpropInput", transposed_convolution, "ConvTranspose", 3, "use_cudnn_on_gpu", 2},
+    {"Conv3DBackpropInputV2", transposed_convolution, "ConvTranspose", 3, NULL, 3},
+    {"MaxPool", pool, "MaxPool", 1, NULL, 2},
+    {"MaxPoolV2", pool, "MaxPool", 3, NULL, 2},
+    {"MaxPool3D", pool, "MaxPool", 1, NULL, 3},
+    {"AvgPool", pool, "AveragePool", 1, NULL, 2},
+    {"AvgPool3D", pool, "AveragePool", 1, NULL, 3},
+    {0},
+};
