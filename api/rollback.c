@@ -109,7 +109,7 @@ static bool begin_search(Ctx *cx, Rollback *rollback, const PassRun *run, const 
 static bool undo_unchecked(Ctx *cx, Rollback *rollback, const PassRun *run, const Verdict *verdict) {
     if (!verdict->unchecked_values.count || rollback->reruns >= MOST_RERUNS) return false;
     Map values = set_of(cx, verdict->unchecked_values);
-    const char *message = format(cx, "It could not be checked: %s.", verdict->not_checked.at[0].why);
+    const char *message = format(cx, "It could not be checked: %s.", verdict->first_unchecked.why);
     int before = rollback->bans.count;
     EACH(record, run->log) {
         const char *value = touched_value(record, &values);

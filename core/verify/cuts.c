@@ -4,7 +4,9 @@
 enum { MOST_TRIPS = 200000 }; /* of all loops in a generated trial, whose inputs may never end one */
 
 Judge trial_judge(Verifier *verifier, const Trial *trial) {
-    Judge judge = {runner_new(verifier->cx, verifier->original), verifier->options->rtol, verifier->options->atol};
+    const VerifyOptions *options = verifier->options;
+    Judge judge = {runner_new(verifier->cx, verifier->original), options->rtol, options->atol, options->precision,
+                   trial->expected != NULL};
     judge.runner.inputs = trial->inputs;
     judge.runner.seed = trial->seed;
     judge.runner.boundaries = &verifier->boundaries;

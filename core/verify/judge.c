@@ -6,9 +6,9 @@
  */
 enum { MOST_RUNS = 4, MARGIN = 2 };
 
-/* Below the smallest normal number, precision runs out. */
+/* Below the smallest normal number precision runs out, and some float kernels give 0. */
 static double rounding_of(DType dtype, double largest) {
-    double smallest = dtype == DT_FLOAT16 ? 0x1p-14 : dtype == DT_DOUBLE ? DBL_MIN : FLT_MIN / FLT_EPSILON;
+    double smallest = smallest_normal(dtype) / (dtype == DT_FLOAT ? FLT_EPSILON : 1);
     return rounding_share(dtype) * fmax(largest, smallest);
 }
 
@@ -23,7 +23,7 @@ bool compare_at_sight(const Judge *judge, Comparison *comparison) {
     if (expected->data != got->data || !tensor_equal(expected, got)) gap = gap_between(expected, got, (Gauge){0});
     comparison->ceiling = mask_ceiling(expected, &gap);
     comparison->gap = comparison->ceiling ? gap_between(expected, got, (Gauge){comparison->ceiling}) : gap;
-    comparison->allowed = rounding_of(expected->dtype, comparison->gap.largest);
+    comparison->allowed = rounding_of(rounds_as(expected->dtype, judge->precision), comparison->gap.largest);
     if (rounding_share(expected->dtype)) comparison->allowed += comparison->slack * comparison->gap.largest;
     comparison->allowed += judge->atol;
     comparison->is_close = gap_is_finite(&gap) && excess(judge, comparison) <= comparison->allowed;
@@ -60,8 +60,7 @@ static bool is_noise(const Judge *judge, const Comparison *comparison, const Gap
 static int jitter_once(const Judge *judge, const Region *region, int run, Comparison comparisons[], Gap noise[]) {
     Runner runner = judge->runner;
     Ctx *cx = runner.machine.cx;
-    runner.jitter = run % 2 ? -1 : 1;
-    runner.random.state = hash_mix(runner.seed, run / 2);
+    runner.jitter = (Jitter){run % 2 ? -1 : 1, {hash_mix(runner.seed, run / 2)}, judge->precision};
     Tensor *results = TEMP(cx, Tensor, region->targets.count);
     if (!region_run(&runner, region, results) && !forgive(cx)) return 0;
     int open = 0;
@@ -78,11 +77,12 @@ static int jitter_once(const Judge *judge, const Region *region, int run, Compar
 static bool original_overflows(const Judge *judge, const Region *region) {
     Runner runner = judge->runner;
     Ctx *cx = runner.machine.cx;
-    runner.watches_overflow = true;
+    RangeWatch range = {judge->inputs_are_real ? DT_UNDEFINED : judge->precision};
+    runner.range = &range;
     Tensor *results = TEMP(cx, Tensor, region->targets.count);
     if (!region_run(&runner, region, results)) forgive(cx);
     for (int i = 0; i < region->targets.count; i++) tensor_release(&results[i]);
-    return runner.overflowed;
+    return range.exceeded;
 }
 
 static bool inputs_are_finite(const Region *region) {
@@ -98,8 +98,8 @@ static Truth last_word(const Judge *judge, const Region *region, const Compariso
     if (!comparison->gap.lost && finite_part_is_noise(judge, comparison, noise) && !inputs_are_finite(region))
         return UNSURE;
     if (comparison->gap.other_form || !original_overflows(judge, region)) return NO;
-    note(judge->runner.machine.cx,
-         "On some test inputs the original overflows, so the models were not compared there.");
+    note(judge->runner.machine.cx, "On some test inputs the original%s, so the models were not compared there.",
+         judge->precision ? " leaves the range of the narrower floats" : " overflows");
     return UNSURE;
 }
 

@@ -18,6 +18,8 @@ typedef struct {
 typedef struct {
     Runner runner; /* as the original runs in this trial */
     double rtol, atol;
+    DType precision;      /* as in VerifyOptions */
+    bool inputs_are_real; /* so a narrower type must hold all that comes of them */
 } Judge;
 
 /* Measures the gap, and returns `is_close`. If so, it agrees. */

@@ -80,7 +80,7 @@ bool region_run(Runner *runner, const Region *region, Tensor results[]) {
         bool is_token = !saved[i].was.value && saved[i].was.producer;
         if (!saved[i].was.ready && !is_token) continue;
         slot_fill(saved[i].slot, tensor_share(&saved[i].was.tensor));
-        if (runner->jitter) jitter_tensor(runner, &saved[i].slot->tensor);
+        jitter_input(cx, &runner->jitter, &saved[i].slot->tensor);
     }
     EACH(step, region->steps)
         if (ok(cx) && step_run(&runner->machine, *step)) step_finish(region->block, *step);

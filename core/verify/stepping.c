@@ -136,12 +136,25 @@ static void disagree(Stepper *stepper, Slot *slot, const Comparison *comparison,
         report(stepper, doubt.origin);
 }
 
+/* After a change of precision, a name stands for the same numbers in another type. */
+static bool convert_floats(const Verifier *verifier, Slot *slot, DType dtype) {
+    Tensor converted, *t = &slot->tensor;
+    if (!verifier->options->precision || t->kind != KIND_TENSOR || !dtype_in(t->dtype, FLOATS) ||
+        !dtype_in(dtype, FLOATS))
+        return true;
+    if (!tensor_cast(verifier->cx, t, dtype, &converted)) return false;
+    slot_fill(slot, converted);
+    return true;
+}
+
 static bool cut(Stepper *stepper, const Step *step, Slot *slot, Doubt doubt) {
     Verifier *verifier = stepper->verifier;
     Slot *partner = partner_of(&verifier->pairing, slot);
     stepper->standings[slot->id] = UNJUDGED;
     if (stepper->doubts) stepper->doubts[slot->id] = doubt;
     if (!partner || !partner->ready || step_is_guarded_out(step)) return true;
+    DType own = slot->tensor.dtype;
+    if (!convert_floats(verifier, slot, partner->tensor.dtype)) return false;
     Comparison comparison = {&partner->tensor, &slot->tensor, .agrees = UNSURE};
     if (slot->ready && !compare(stepper, partner, &comparison)) return false;
     if (comparison.agrees == NO) return disagree(stepper, slot, &comparison, doubt), true;
@@ -153,7 +166,7 @@ static bool cut(Stepper *stepper, const Step *step, Slot *slot, Doubt doubt) {
     if (comparison.agrees == YES) record_agreement(verifier, slot, &comparison);
     stepper->standings[slot->id] = comparison.agrees == YES ? CONFIRMED : UNCONFIRMED;
     slot_fill(slot, tensor_share(&partner->tensor));
-    return true;
+    return convert_floats(verifier, slot, own);
 }
 
 /* Returns whether the twin has done the step's work; check `ok` as well. */

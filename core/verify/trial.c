@@ -152,6 +152,11 @@ bool trial_of_recipe(Verifier *verifier, const Recipe *recipe, Trial trial) {
     trial.inputs = inputs;
     trial.runs_freely |= verifier->options->thorough;
     bool accepted = inputs_make(cx, &seeded, inputs) && trial_run(verifier, &trial);
+    if (cx->error.code == E_MEMORY && verifier->informed) {
+        cx->error.code = E_NONE; /* the model has run, so it is these sizes that are too much */
+        PUSH(cx, verifier->verdict->not_checked,
+             {format(cx, "the trial '%s'", trial.label), "it needs more memory than the job has"});
+    }
     if (!ok(cx) && !verifier->rejection) verifier->rejection = format(cx, "%s", cx->error.message);
     forgive(cx);
     for (int i = 0; i < count; i++) tensor_release(&inputs[i]);

@@ -48,7 +48,7 @@ static int list_unchecked_changes(Verifier *verifier) {
             const char *what = step->kind == STEP_COPY ? format(cx, "the result '%s'", slot_label(step->writes.at[0]))
                                                        : node_label(cx, step->node);
             list_not_checked(verifier, what, why_unchecked(verifier, step));
-            count++;
+            if (!count++) verifier->verdict->first_unchecked = (NotChecked){what, why_unchecked(verifier, step)};
             /* Without any trial, undoing rewrites would not help. */
             if (verifier->informed || verifier->boundaries.nodes.count)
                 add_change_names(verifier, step, &verifier->verdict->unchecked_values);
@@ -79,7 +79,7 @@ static VerifyStatus decide(Verifier *verifier) {
         verdict->advice = format(cx,
                                  "%d of the changes could not be checked; the first is %s: %s.%s%s Supply `samples` "
                                  "that reach it.",
-                                 unchecked, verdict->not_checked.at[0].what, verdict->not_checked.at[0].why,
+                                 unchecked, verdict->first_unchecked.what, verdict->first_unchecked.why,
                                  verifier->out_of_reach ? " With a branch forced, " : "",
                                  verifier->out_of_reach ? verifier->out_of_reach->message : "");
     if (verdict->advice) return STATUS_INCONCLUSIVE;

@@ -8,6 +8,7 @@
 typedef struct {
     bool names_trusted; /* the second model is our own result, so a value of the same name must hold the same */
     bool thorough;
+    DType precision; /* the 16-bit type that the result was asked to compute in, whose rounding is then allowed */
     uint64_t seed;
     double rtol, atol;         /* widen the measured tolerance; 0 for not at all */
     VEC(NamedTensors) samples; /* the user's inputs; arrays named like outputs are expected results */
@@ -48,9 +49,10 @@ typedef struct {
     int regions_run_alone; /* on inputs of their own, since none of the model's reached them */
     int expected_outputs;  /* how many the samples held */
     VEC(NotChecked) not_checked;
-    Names unchecked_values; /* those around the changes that could not be checked, if undoing them would help */
-    const char *advice;     /* below STATUS_VERIFIED: a sentence on why, and on what to supply */
-    Difference difference;  /* with STATUS_MISMATCH */
+    NotChecked first_unchecked; /* the first change among those */
+    Names unchecked_values;     /* those around the changes that could not be checked, if undoing them would help */
+    const char *advice;         /* below STATUS_VERIFIED: a sentence on why, and on what to supply */
+    Difference difference;      /* with STATUS_MISMATCH */
 } Verdict;
 
 /* Both models are validated and inferred in `cx`, where the verdict lives too. Neither is of use to a pass afterwards.

@@ -1,0 +1,26 @@
+/* Rounding-sized disturbances of a run. */
+#pragma once
+
+#include "core/base/random.h"
+#include "core/graph/graph.h"
+
+typedef struct {
+    int direction; /* 0 for none; 1 and -1 move each element in opposite ways for the same `random` */
+    Random random;
+    DType precision; /* wider floats move as this type rounds; DT_UNDEFINED for each as its own does */
+} Jitter;
+
+static inline DType rounds_as(DType dtype, DType precision) {
+    return dtype_in(dtype, FLOATS) && dtypes[precision].epsilon > dtypes[dtype].epsilon ? precision : dtype;
+}
+
+/* The share of a value that counts as rounding; 0 unless it is a float of 16 bits or more. */
+double rounding_share(DType dtype);
+/* Below this, the type's steps no longer shrink with the value. */
+double smallest_normal(DType dtype);
+
+/* Replaces `t` by a copy whose floats are off by up to `rounding_share`. Small whole numbers stay as they are: they are
+ * masks, sizes and indices. */
+bool jitter_input(Ctx *cx, Jitter *jitter, Tensor *t);
+/* The same for what a node gave, if it rounds. */
+bool jitter_results(Ctx *cx, Jitter *jitter, const Node *n, const Tensor inputs[], Tensor outputs[]);
