@@ -7,15 +7,20 @@
 #include "core/types/poly.h"
 #include "passes/shape/shape.h"
 
-enum { MOST_SWEEPS = 4, MOST_TRIALS = 64 };
+enum { MOST_SWEEPS = 4, MOST_TRIALS = 64, LONGEST_CHAIN = 64 };
 
 typedef struct {
     Ctx *cx;
-    Map values; /* a Dim for each symbol that is replaced, by address */
+    Map values;   /* a Dim for each symbol that is replaced, by address */
+    Map rewrites; /* a Resolved for each Poly, since most nodes have the sizes of their neighbours */
 } Facts;
 
-static Dim resolved(Facts *facts, Dim d) {
-    if (!d.poly || !facts->values.count) return d;
+typedef struct {
+    Dim value;
+    size_t facts_known; /* at the time */
+} Resolved;
+
+static Dim replace_symbols(Facts *facts, Dim d) {
     Symbols symbols = {0};
     dim_list_symbols(d, &symbols);
     EACH(symbol, symbols) {
@@ -25,14 +30,18 @@ static Dim resolved(Facts *facts, Dim d) {
     return d;
 }
 
-/* A value may mention symbols that were replaced later. A long chain of those is left to the next sweep. */
-static Dim fully_resolved(Facts *facts, Dim d) {
-    for (int step = 0; step < MOST_TRIALS; step++) {
-        Dim next = resolved(facts, d);
-        if (dim_same(next, d) || dim_is_unknown(next)) return next;
-        d = next;
+/* `d` in terms of the symbols that have not been replaced. A value may mention symbols that were replaced later. */
+static Dim resolved(Facts *facts, Dim d) {
+    if (!d.poly || !facts->values.count) return d;
+    void **slot = map_slot_by_address(facts->cx, &facts->rewrites, d.poly);
+    if (!*slot) *slot = COPY(facts->cx, &((Resolved){{0, d.poly}, 0}), 1);
+    Resolved *known = *slot;
+    for (int step = 0; known->facts_known != facts->values.count; step++) {
+        Dim next = step < LONGEST_CHAIN ? replace_symbols(facts, known->value) : dim_unknown();
+        if (dim_same(next, known->value) || dim_is_unknown(next)) known->facts_known = facts->values.count;
+        known->value = next;
     }
-    return dim_unknown();
+    return dim_add(facts->cx, known->value, dim_of(d.number));
 }
 
 static void record(Facts *facts, const Atom *symbol, Dim value) {
@@ -61,7 +70,7 @@ static Dim without_nonzero_factors(Ctx *cx, Dim d) {
 static void learn_equal(Facts *facts, Dim a, Dim b) {
     Ctx *cx = facts->cx;
     if (dim_same(a, b)) return;
-    Dim gap = dim_sub(cx, fully_resolved(facts, a), fully_resolved(facts, b));
+    Dim gap = dim_sub(cx, resolved(facts, a), resolved(facts, b));
     if (!gap.poly || dim_is_unknown(gap)) return;
     gap = without_nonzero_factors(cx, gap);
     for (int i = gap.poly ? gap.poly->count - 1 : -1; i >= 0; i--) {
@@ -120,7 +129,7 @@ static void learn_equalities(Facts *facts, const Node *n) {
 }
 
 static Dim supposed(Facts *facts, Dim d, const Atom *symbol, int64_t size) {
-    return dim_substitute(facts->cx, fully_resolved(facts, d), symbol, dim_of(size));
+    return dim_substitute(facts->cx, resolved(facts, d), symbol, dim_of(size));
 }
 
 static bool fails_at(Facts *facts, const Node *n, const Atom *symbol, int64_t size) {
@@ -139,23 +148,33 @@ static bool fails_at(Facts *facts, const Node *n, const Atom *symbol, int64_t si
     return fails;
 }
 
-/* These refuse a shape in every runtime, if they do in ours. */
-static bool may_refuse_small_sizes(const Node *n) {
-    if (broadcasts(n)) {
-        for (int i = 0; i < n->in_count; i++)
-            if (n->in[i] && n->in[i]->type.rank > 0 && !type_same_shape(&n->in[i]->type, &n->out[0]->type)) return true;
-        return false;
+static bool may_be_empty(Facts *facts, const Type *t, int first_axis) {
+    for (int axis = first_axis; axis < t->rank; axis++)
+        if (dim_lowest(resolved(facts, t->dims[axis])) < 1) return true;
+    return false;
+}
+
+/* These refuse a shape in every runtime, if they do in ours. The rest of the test only spares work. */
+static bool may_refuse_small_sizes(Facts *facts, const Node *n) {
+    const Type *result = &n->out[0]->type;
+    if (node_is(n, "Conv")) return may_be_empty(facts, result, 2);
+    if (node_is(n, "Reshape")) return may_be_empty(facts, &n->in[0]->type, 0) || may_be_empty(facts, result, 0);
+    for (int i = 0; i < n->in_count && broadcasts(n); i++) {
+        const Type *part = n->in[i] ? &n->in[i]->type : result;
+        for (int back = 1; back <= part->rank && back <= result->rank; back++) {
+            Dim size = part->dims[part->rank - back];
+            if (!dim_is(size, 1) && !dim_same(size, result->dims[result->rank - back])) return true;
+        }
     }
-    return node_is(n, "Reshape") || node_is(n, "Conv") || node_is(n, "Split") || node_is(n, "Squeeze");
+    return false;
 }
 
 static void learn_lower_bounds(Facts *facts, const Node *n) {
     Symbols symbols = {0};
     for (int i = 0; i < n->in_count; i++) {
         const Type *t = n->in[i] ? &n->in[i]->type : &(Type){0};
-        for (int axis = 0; axis < t->rank; axis++) dim_list_symbols(fully_resolved(facts, t->dims[axis]), &symbols);
-        for (int j = 0; t->items && j < type_length(t); j++)
-            dim_list_symbols(fully_resolved(facts, t->items[j]), &symbols);
+        for (int axis = 0; axis < t->rank; axis++) dim_list_symbols(resolved(facts, t->dims[axis]), &symbols);
+        for (int j = 0; t->items && j < type_length(t); j++) dim_list_symbols(resolved(facts, t->items[j]), &symbols);
     }
     EACH(symbol, symbols) {
         Interval range = (*symbol)->range;
@@ -175,14 +194,14 @@ static void sweep(Facts *facts, const Graph *g) {
     EACH_NODE(n, g) {
         if (!runs[n->id] || !n->op || !node_input(n, 0) || !ok(cx)) continue;
         learn_equalities(facts, n);
-        if (may_refuse_small_sizes(n)) learn_lower_bounds(facts, n);
+        if (may_refuse_small_sizes(facts, n)) learn_lower_bounds(facts, n);
     }
     temp_release(cx, mark);
 }
 
 static void apply_to_value(Facts *facts, Value *v) {
     for (int axis = 0; axis < v->type.rank; axis++) {
-        Dim size = fully_resolved(facts, v->type.dims[axis]);
+        Dim size = resolved(facts, v->type.dims[axis]);
         if (!dim_is_unknown(size)) v->type.dims[axis] = size;
     }
 }

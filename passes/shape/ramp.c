@@ -18,21 +18,23 @@ void ramp_add(Ctx *cx, Ramp *sum, const Ramp *term, Dim factor) {
         sum->strides[axis] = dim_add(cx, sum->strides[axis], dim_mul(cx, term->strides[axis], factor));
 }
 
+/* The arithmetic wraps, as that of the indices would. */
 static bool ramp_of_constant(const Tensor *t, Ramp *ramp) {
     int64_t count = tensor_count(t);
     if (count == 0 || count > LONGEST_CONSTANT) return false;
-    for (int64_t i = 0; i < count; i++)
-        if (tensor_int(t, i) != (int32_t)tensor_int(t, i)) return false;
-    ramp->offset = dim_of(tensor_int(t, 0));
-    for (int axis = 0; axis < t->rank; axis++)
-        if (t->dims[axis] > 1)
-            ramp->strides[axis].number = tensor_int(t, tensor_span(t, axis + 1, t->rank)) - ramp->offset.number;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t expected = ramp->offset.number, rest = i;
-        for (int axis = t->rank - 1; axis >= 0; rest /= t->dims[axis--])
-            expected += rest % t->dims[axis] * ramp->strides[axis].number;
-        if (tensor_int(t, i) != expected) return false;
+    uint64_t offset = tensor_int(t, 0), strides[MAX_RANK] = {0};
+    for (int axis = 0; axis < t->rank; axis++) {
+        if (t->dims[axis] > 1) strides[axis] = tensor_int(t, tensor_span(t, axis + 1, t->rank)) - offset;
+        ramp->strides[axis] = dim_of((int64_t)strides[axis]);
     }
+    for (int64_t i = count - 1; i > 0; i--) {
+        uint64_t expected = offset;
+        int64_t rest = i;
+        for (int axis = t->rank - 1; axis >= 0; rest /= t->dims[axis--])
+            expected += rest % t->dims[axis] * strides[axis];
+        if ((uint64_t)tensor_int(t, i) != expected) return false;
+    }
+    ramp->offset = dim_of((int64_t)offset);
     return true;
 }
 
