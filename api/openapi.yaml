@@ -156,6 +156,10 @@ paths:
         content:
           text/plain:
             schema: {type: string}
+            example: |
+              rule drop-double-negation
+                match Neg(Neg(x))
+                emit  x
           application/json:
             schema:
               type: object
@@ -168,7 +172,23 @@ paths:
           description: The findings, as `graphlathe check-rules` reports them.
           content:
             application/json:
-              schema: {type: object}
+              schema:
+                type: object
+                required: [status, rules]
+                properties:
+                  status: {type: string, enum: [holds, wrong, untested]}
+                  rules:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, status, graphs]
+                      properties:
+                        name: {type: string}
+                        status: {type: string, enum: [holds, wrong, untested]}
+                        graphs: {type: integer, description: On how many it held.}
+                        message: {type: string}
+                        before: {type: string, description: "A graph that it gets wrong, as text."}
+                        after: {type: string}
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/Forbidden"}

@@ -57,10 +57,11 @@ json_t *parse_json_object(Ctx *cx, Str text, const char *what) {
     }
     json_error_t error;
     json_t *value = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
+    if (value) owned(cx, value);
     if (!value)
         fail(cx, E_USAGE, "%s is not valid JSON: %s, at line %d, column %d", what, error.text, error.line,
              error.column);
-    else if (!json_is_object(owned(cx, value)))
+    else if (!json_is_object(value))
         fail(cx, E_USAGE, "%s must be a JSON object", what);
     return ok(cx) ? value : NULL;
 }

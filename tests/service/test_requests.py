@@ -255,3 +255,22 @@ def test_a_confined_job_uses_threads(local):
     model = models.parse("g (float[512,512] x) => (float[512,512] y) { a = Abs(w) y = MatMul(x, a) }", w=(512, 512))
     with local.daemon("--job-threads", 4) as daemon:
         assert daemon.optimize(model).headers["Graphlathe-Verification"] == "verified"
+
+
+def test_checking_rules_leaves_no_job(daemon):
+    rules = "rule right\n  match Neg(Neg(x))\n  emit x\nrule wrong\n  match Abs(x)\n  emit Relu(x)\n"
+    newest = daemon.get("/jobs?limit=1").json()["jobs"]
+    for body in ({"data": rules}, {"files": {"rules": ("my.rules", "\ufeff" + rules)}}, {"json": {"rules": rules}}):
+        assert [rule["status"] for rule in daemon.post("/rules/check", **body).json()["rules"]] == ["holds", "wrong"]
+    assert "line 1" in problem(daemon.post("/rules/check", "rule x y"), 400)
+    assert "empty" in problem(daemon.post("/rules/check"), 400)
+    assert [job["id"] for job in daemon.get("/jobs?limit=1").json()["jobs"]] == [job["id"] for job in newest]
+
+
+def test_a_rollback_keeps_its_counterexample_and_is_counted(local):
+    parts = {"model": ("m.onnxtxt", ABS), "rules": ("my.rules", "rule wrong\n  match Abs(x)\n  emit Relu(x)\n")}
+    with local.daemon() as daemon:
+        job = daemon.post("/optimize", files=parts, headers=JSON).json()
+        assert (job["state"], job["summary"]["rolled_back"]) == ("succeeded", 1)
+        assert np.load(io.BytesIO(daemon.get(f"/jobs/{job['id']}/counterexample").content))["x"].min() < 0
+        eventually(lambda: daemon.metrics()["rollbacks_total"] == 1, "the rollback to be counted")
