@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
+#include "core/base/heap.h"
 #include "core/base/poison.h"
 
 enum { FIRST_CHUNK = 32 << 10, LARGEST_CHUNK = 4 << 20, ALIGNMENT = alignof(max_align_t) };
@@ -18,7 +19,7 @@ static ArenaChunk *chunk_new(ArenaChunk *older, size_t needed) {
     size_t size = older ? older->size * 2 : FIRST_CHUNK;
     if (size > LARGEST_CHUNK) size = LARGEST_CHUNK;
     if (size < needed) size = needed;
-    ArenaChunk *chunk = malloc(sizeof *chunk + size);
+    ArenaChunk *chunk = heap_alloc(sizeof *chunk + size);
     if (!chunk) return NULL;
     *chunk = (ArenaChunk){.older = older, .size = size};
     ASAN_POISON_MEMORY_REGION(chunk->bytes, size);

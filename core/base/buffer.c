@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "core/base/file.h"
+#include "core/base/heap.h"
 #include "core/base/poison.h"
 
 enum { ALIGNMENT = 64, LASTING_HEAP_BYTES = 160 << 20, SMALLEST_SPILL = 256 << 10 };
@@ -52,7 +53,7 @@ static BufferPool *pool_of(Ctx *cx) {
 
 Buffer *buffer_new(Ctx *cx, size_t size) {
     BufferPool *pool = pool_of(cx);
-    Buffer *buffer = size > PTRDIFF_MAX / 2 ? NULL : malloc(sizeof *buffer + ALIGNMENT + size);
+    Buffer *buffer = size > PTRDIFF_MAX / 2 ? NULL : heap_alloc(sizeof *buffer + ALIGNMENT + size);
     if (!buffer) {
         fail(cx, E_MEMORY, "out of memory for a tensor of %zu bytes; give the job more, or use smaller shapes", size);
         return NULL;

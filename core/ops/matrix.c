@@ -17,7 +17,7 @@
 #include "core/base/parallel.h"
 #include "core/ops/simd.h"
 
-enum { TILE_ROWS = 6, BLOCK_DEPTH = 256, BLOCK_ROW_BYTES = 1024 };
+enum { TILE_ROWS = 6, BLOCK_DEPTH = 256, BLOCK_ROW_BYTES = 1024, NARROW_COLUMNS = 4, NARROW_DEPTH = 8192 };
 
 /* Multiply-adds in a product that takes about as long as oneDNN does to start. */
 #define WORTH_ONEDNN 0x1p31
@@ -110,14 +110,23 @@ ALWAYS_INLINE void copy_transposed(const Factor *b, const Panel *panel, int64_t 
 }
 
 /* Row by row through all the panels of a block, so that B is read in long runs. */
-static void copy_rows(const Plan *plan, Range depth, Range columns, char *block) {
+VECTORISED static void copy_rows(const Plan *plan, Range depth, Range columns, char *block) {
+    enum { ROWS_AHEAD = 6, WIDEST_BYTES = WIDEST_PANEL * sizeof(float) };
     const Factor *b = &plan->product.b;
     int64_t panel_bytes = plan->tiler.columns * plan->size, bytes = (columns.end - columns.begin) * plan->size;
     for (int64_t row = depth.begin; row < depth.end; row++) {
         const char *from = (const char *)b->at + (row * b->stride + columns.begin) * plan->size;
         char *to = block + (row - depth.begin) * panel_bytes;
-        for (int64_t done = 0; done < bytes; done += panel_bytes)
-            memcpy(to + done * BLOCK_DEPTH, from + done, least(panel_bytes, bytes - done));
+        for (int64_t done = 0; done < bytes; done += panel_bytes) {
+            if (row + ROWS_AHEAD < depth.end)
+                UNROLLED for (int line = 0; line < 4; line++)
+                    __builtin_prefetch(from + ROWS_AHEAD * b->stride * plan->size + done + 64 * line);
+            if (least(panel_bytes, bytes - done) == WIDEST_BYTES) /* a fixed size needs no call */
+                UNROLLED for (int line = 0; line < WIDEST_BYTES; line += 64)
+                    memcpy(to + done * BLOCK_DEPTH + line, from + done + line, 64);
+            else
+                memcpy(to + done * BLOCK_DEPTH, from + done, least(panel_bytes, bytes - done));
+        }
     }
 }
 
@@ -191,6 +200,45 @@ static void multiply_strips(const void *job, int64_t begin, int64_t end) {
                   (Range){0, plan->product.columns});
 }
 
+/* With only a few columns, a tile would leave most lanes idle. The vectors then run along the depth. */
+static bool is_narrow(const Product *p) {
+    return p->dtype == DT_FLOAT && p->columns <= NARROW_COLUMNS && !p->a.transposed && !p->make_panel &&
+           p->depth >= 2 * LANES && p->depth <= NARROW_DEPTH;
+}
+
+ALWAYS_INLINE float float_at(const void *at, int64_t index) {
+    float value;
+    memcpy(&value, (const char *)at + index * sizeof value, sizeof value);
+    return value;
+}
+
+VECTORISED static void multiply_narrow(const void *job, int64_t begin, int64_t end) {
+    const Plan *plan = job;
+    const Product *p = &plan->product;
+    _Alignas(64) float b[NARROW_COLUMNS * NARROW_DEPTH];
+    int64_t depth = p->depth, whole = depth / LANES * LANES;
+    for (int64_t column = 0; column < p->columns; column++)
+        for (int64_t k = 0; k < depth; k++)
+            b[column * depth + k] =
+                float_at(p->b.at, p->b.transposed ? column * p->b.stride + k : k * p->b.stride + column);
+    for (int64_t row = begin; row < end; row++) {
+        const char *a = (const char *)p->a.at + row * p->a.stride * sizeof(float);
+        for (int64_t column = 0; column < p->columns; column++) {
+            const float *down = b + column * depth;
+            float sums[LANES] = {0}, *c = (float *)p->c + row * plan->c_row_step + column * plan->c_column_step;
+            for (int64_t k = 0; k < whole; k += LANES) {
+                SIMD for (int i = 0; i < LANES; i++) sums[i] += float_at(a, k + i) * down[k + i];
+            }
+            UNROLLED for (int width = LANES / 2; width > 0; width /= 2) {
+                SIMD for (int i = 0; i < width; i++) sums[i] += sums[width + i];
+            }
+            float sum = sums[0];
+            for (int64_t k = whole; k < depth; k++) sum += float_at(a, k) * down[k];
+            *c = sum + (p->accumulate ? *c : p->row_bias ? float_at(p->row_bias, row) : 0);
+        }
+    }
+}
+
 /* A transposed B is slow to copy, while A is read in place either way round. So a few rows times transposed weights
  * are better computed as the transpose of B' A'. */
 static Plan plan_product(const Product *p) {
@@ -218,7 +266,9 @@ static void multiply_in_tiles(const Product *product) {
     Plan plan = plan_product(product);
     const Product *p = &plan.product;
     int64_t panels = parts_of(p->columns, plan.tiler.columns), strips = parts_of(p->rows, TILE_ROWS);
-    if (panels >= strips || panels >= PANELS_TO_SHARE_EVENLY * parallel_threads())
+    if (is_narrow(p))
+        parallel_for(p->rows, p->depth * p->columns, multiply_narrow, &plan);
+    else if (panels >= strips || panels >= PANELS_TO_SHARE_EVENLY * parallel_threads())
         parallel_for(panels, matrix_cost(p) / panels, multiply_panels, &plan);
     else
         parallel_for(strips, matrix_cost(p) / strips, multiply_strips, &plan);

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "core/base/heap.h"
 #include "server/cli/command.h"
 #include "server/cli/terminal.h"
 #include "server/worker/worker.h"
@@ -82,6 +83,7 @@ int main(int argc, char **argv) {
         }
         call = (Invocation){2, asking_for_help};
     }
+    heap_keep_freed_memory();
     Ctx cx = {0};
     ctx_guard(&cx, dispatch, &call);
     ctx_close(&cx);

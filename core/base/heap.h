@@ -1,0 +1,9 @@
+/* Page faults can cost a run more than its arithmetic, since tensors are large and short-lived. */
+#pragma once
+
+#include <stddef.h>
+
+/* Makes malloc keep freed memory for the next tensor. For a process that does one job and ends. */
+void heap_keep_freed_memory(void);
+/* As malloc, but asks for huge pages once the heap has grown enough to fill them. */
+void *heap_alloc(size_t size);
