@@ -20,7 +20,7 @@ static bool compare_models(JobState *job) {
     LayoutChanges changes = layout_changes_between(cx, sides[0].model, sides[1].model);
     if (changes.inputs.count || changes.outputs.count)
         note(cx, "Model B records other layouts for its inputs or outputs, so they were converted for the comparison.");
-    if (!layouts_adapt(cx, sides[1].model, &changes)) return false;
+    if (!layouts_adapt(cx, sides[0].model, sides[1].model, &changes)) return false;
     if (!verify_models(cx, sides[0].model, sides[1].model, &job->settings.checks, &verdict) ||
         !job_save_counterexample(cx, job, &verdict))
         return false;

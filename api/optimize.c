@@ -50,7 +50,7 @@ static bool verify_result(Ctx *cx, const Optimization *o, const PassRun *run, Ve
         return error_prefix(&cx->error,
                             "the rewritten model is not valid, so it is withheld; `skip` can leave a pass out");
     }
-    if (run->layout_changes && !layouts_adapt(cx, result, run->layout_changes)) return false;
+    if (run->layout_changes && !layouts_adapt(cx, baseline, result, run->layout_changes)) return false;
     return verify_models(cx, baseline, result, &settings->checks, verdict) &&
            job_save_counterexample(cx, o->job, verdict);
 }

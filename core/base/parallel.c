@@ -66,7 +66,10 @@ static void *help(void *unused) {
     return NULL;
 }
 
-static void forget_helpers(void) { pool.helpers = pool.unclaimed.sleepers = 0; }
+static void forget_helpers(void) {
+ pool.helpers = 0;
+ pool.unclaimed.sleepers = 0;
+}
 
 __attribute__((constructor)) static void watch_for_forks(void) { pthread_atfork(NULL, NULL, forget_helpers); }
 
@@ -96,7 +99,8 @@ void parallel_for(int64_t count, int64_t item_cost, ParallelBody *body, const vo
     pool.body = body;
     pool.job = job;
     pool.count = count;
-    pool.parts = pool.unfinished.value = parts;
+    pool.parts = parts;
+    pool.unfinished.value = parts;
     pool.unclaimed.value = parts;
     wake_all(&pool.unclaimed);
     do_unclaimed_parts();

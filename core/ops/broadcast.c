@@ -59,14 +59,3 @@ bool broadcast_next(BroadcastRun *run) {
     run->count = rest_of_row < run->end - run->at ? rest_of_row : run->end - run->at;
     return true;
 }
-
-void broadcast_copy(Tensor *out, const Tensor *x) {
-    Broadcast plan = broadcast_plan(tensor_dims(out), 1, (Ints[]){tensor_dims(x)});
-    size_t size = dtype_size(x->dtype);
-    for (BroadcastRun run = broadcast_runs(&plan, 0, plan.count); broadcast_next(&run);) {
-        char *to = tensor_at(out, run.at);
-        size_t bytes = run.count * size, done = run.step[0] ? bytes : size;
-        memcpy(to, tensor_at(x, run.offset[0]), done);
-        for (; done < bytes; done *= 2) memcpy(to + done, to, done < bytes - done ? done : bytes - done);
-    }
-}

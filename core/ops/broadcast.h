@@ -34,6 +34,3 @@ int64_t broadcast_offset(const Broadcast *plan, int operand, int64_t index);
 /* The result's elements from `begin` up to `end`. Call `broadcast_next` for the first run too. */
 BroadcastRun broadcast_runs(const Broadcast *plan, int64_t begin, int64_t end);
 bool broadcast_next(BroadcastRun *run);
-
-/* Fills `out` with `x`, which has its element type and broadcasts to its shape. */
-void broadcast_copy(Tensor *out, const Tensor *x);

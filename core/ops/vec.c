@@ -2,6 +2,7 @@
 
 #include "core/base/parallel.h"
 #include "core/ops/simd.h"
+#include "core/ops/strided.h"
 
 /* Runs the statement once with `Real` as the element type of `v`. */
 #define WITH_REAL(v, ...)        \
@@ -97,14 +98,11 @@ static void map_some_rows(const void *job, int64_t begin, int64_t end) {
                        vec_part(rows->x, row * length, length));
 }
 
-/* Transposes each of the matrices that `x` holds, a few rows at a time so that both sides stay in the cache. */
+/* Transposes each of the matrices that `x` holds. */
 static void transpose_each(Vec to, Vec x, int64_t rows, int64_t columns) {
-    for (int64_t start = 0; start < x.count; start += rows * columns)
-        for (int64_t first = 0; first < rows; first += LANES)
-            for (int64_t column = 0; column < columns; column++)
-                WITH_REAL(x, for (int64_t row = first; row < first + LANES && row < rows;
-                                  row++)((Real *)to.at)[start + column * rows + row] =
-                                 ((Real *)x.at)[start + row * columns + column]);
+    int64_t size = rows * columns;
+    strided_copy(to.at, x.at, x.wide ? sizeof(double) : sizeof(float),
+                 (Strided){3, {{x.count / size, size, size}, {columns, rows, 1}, {rows, 1, columns}}});
 }
 
 bool map_rows(Ctx *cx, const Tensor *x, int begin, int end, Tensor *out, RowFunction *function, const void *job) {

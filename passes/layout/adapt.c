@@ -53,7 +53,34 @@ static Value *named_in(Values values, const char *name) {
     return NULL;
 }
 
-bool layouts_adapt(Ctx *cx, Model *result, const LayoutChanges *changes) {
+/* Whoever feeds a model must put zeros in the padding, and generated inputs do not. */
+static void clear_padding(Ctx *cx, Value *input, const Layout *layout) {
+    Node *n = placeholder_add(cx, input->graph, input->graph->first, input, &(Conversion){*layout, *layout});
+    n->op = &repack;
+    value_set_name(cx, n->out[0], format(cx, "%s, padded with zeros", input->name));
+    graph_redirect(cx, input, n->out[0], n);
+}
+
+static bool clear_all_padding(Ctx *cx, Model *original, Model *result, const LayoutChanges *changes) {
+    bool any = false;
+    EACH(v, original->graph->inputs) {
+        Layout layout;
+        bool known = layout_declared(cx, *v, &layout);
+        EACH(change, changes->inputs)
+            if (same(change->name, (*v)->name)) {
+            layout = change->conversion.from;
+            known = true;
+            }
+        Value *twin = known && layout_is_padded(&layout) ? named_in(result->graph->inputs, (*v)->name) : NULL;
+        if (!twin || twin->type.rank != layout.rank || value_is_output(*v) || value_is_output(twin)) continue;
+        clear_padding(cx, *v, &layout);
+        clear_padding(cx, twin, &layout);
+        any = true;
+    }
+    return !any || (infer_model(cx, original) && infer_model(cx, result));
+}
+
+static bool convert_back(Ctx *cx, Model *result, const LayoutChanges *changes) {
     if (!changes->inputs.count && !changes->outputs.count && !changes->inner.count) return true;
     Map by_name = {0};
     Values values = model_values(cx, result);
@@ -73,6 +100,10 @@ bool layouts_adapt(Ctx *cx, Model *result, const LayoutChanges *changes) {
         }
     model_name_values(cx, result);
     return infer_model(cx, result);
+}
+
+bool layouts_adapt(Ctx *cx, Model *original, Model *result, const LayoutChanges *changes) {
+    return convert_back(cx, result, changes) && clear_all_padding(cx, original, result, changes);
 }
 
 static bool change_of(Ctx *cx, const Layouts *known, Values originals, const Value *v, LayoutChange *change) {

@@ -38,8 +38,7 @@ static Value *existing_form(const Forms *forms, const Layout *layout) {
     return NULL;
 }
 
-/* "x" for x_NHWC, if that is its layout. */
-static const char *without_suffix(Ctx *cx, const char *name, const Layout *layout) {
+const char *name_without_layout(Ctx *cx, const char *name, const Layout *layout) {
     const char *suffix = name ? strrchr(name, '_') : NULL;
     if (!suffix || suffix == name || !same(suffix + 1, layout_text(cx, layout))) return name ? name : "value";
     return str_copy(cx, (Str){name, suffix - name});
@@ -48,7 +47,7 @@ static const char *without_suffix(Ctx *cx, const char *name, const Layout *layou
 static const char *name_in_layout(Converter *converter, const char *name, const Conversion *conversion) {
     Ctx *cx = converter->cx;
     const char *wanted =
-        format(cx, "%s_%s", without_suffix(cx, name, &conversion->from), layout_text(cx, &conversion->to));
+        format(cx, "%s_%s", name_without_layout(cx, name, &conversion->from), layout_text(cx, &conversion->to));
     return fresh_value_name(cx, converter->model, wanted);
 }
 

@@ -55,10 +55,17 @@ static Blocks blocks_of(const Layout *layout, int plain_rank) {
     return blocks;
 }
 
+/* A function's constants are Constant nodes, which before opset 9 held only floats. */
+static Value *build_reshape_in_body(Builder *b, Value *x, Ints shape) {
+    if (opset_version(*graph_opsets(b->graph), "") >= 9) return build_reshape(b, x, shape);
+    const Tensor *reals = tensor_small(b->cx, DT_DOUBLE, INTS(shape.count), shape.at, DT_INT64);
+    return BUILD(b, "Reshape", x, build_cast(b, build_constant(b, reals), DT_INT64));
+}
+
 static Value *build_unpacking(Builder *b, Value *x, const Layout *from, const Layout *plain) {
     Layout split = in_order_of(plain, from);
     Blocks blocks = blocks_of(&split, plain->rank);
-    x = build_reshape(b, build_permutation(b, x, from, &split), (Ints){blocks.merged, split.rank});
+    x = build_reshape_in_body(b, build_permutation(b, x, from, &split), (Ints){blocks.merged, split.rank});
     x = BUILD(b, "Squeeze", x, build_ints(b, (Ints){blocks.places, blocks.count}));
     if (!layout_is_padded(from)) return x;
     return BUILD(b, "Slice", x, build_ints(b, (Ints){(int64_t[MAX_RANK]){0}, blocks.count}),
@@ -70,7 +77,7 @@ static Value *build_packing(Builder *b, Value *x, const Layout *plain, const Lay
     Blocks blocks = blocks_of(&split, plain->rank);
     if (layout_is_padded(to)) x = BUILD(b, "Pad", x, build_ints(b, (Ints){blocks.pads, 2 * plain->rank}));
     x = BUILD(b, "Unsqueeze", x, build_ints(b, (Ints){blocks.places, blocks.count}));
-    return build_permutation(b, build_reshape(b, x, (Ints){blocks.split, split.rank}), &split, to);
+    return build_permutation(b, build_reshape_in_body(b, x, (Ints){blocks.split, split.rank}), &split, to);
 }
 
 /* Functions that differ only in their unpadded sizes or their attributes get a number after the name. */
@@ -182,11 +189,18 @@ Node *build_wrapped(Converter *converter, Builder *b, const Node *n, Values inpu
     return build_call(b, function, given, (Attrs){attrs.at, attrs.count});
 }
 
+/* The operator inside takes the call's name, and its result the name from before the conversion. */
 static void unwrap(Ctx *cx, Node *call) {
     Node *previous = call->previous, *next = call->next, old = *call;
+    Layout layout;
+    if (call->out_count != 1 || !stated_layout(cx, call, call->in_count, call->out[0], &layout)) return;
+    const char *name = call->out[0]->name;
     if (!inline_call(cx, call)) return;
     for (Node *n = previous ? previous->next : old.graph->first; n != next; n = n->next) {
-        if (node_is_transform(n) || node_is(n, "Transpose") || node_is(n, "Identity")) continue;
+        bool converts = node_is_transform(n) || node_is(n, "Transpose") || node_is(n, "Identity");
+        if (n->out[0]->name && !same(n->out[0]->name, name) && !value_is_output(n->out[0]))
+            n->out[0]->name = converts ? NULL : fresh_value_name(cx, old.graph->model, name_without_layout(cx, name, &layout));
+        if (converts) continue;
         n->name = old.name;
         n->doc = old.doc;
         n->metadata = old.metadata;

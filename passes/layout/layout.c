@@ -187,5 +187,5 @@ bool change_layouts(PassRun *run) {
     remove_unused_definitions(cx, model);
     model_name_values(cx, model);
     record(run, first_new_node);
-    return infer_model(cx, model);
+    return infer_model(cx, model) && (policy->functions != FUNCTIONS_INLINE || inline_functions(run));
 }

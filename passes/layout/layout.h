@@ -31,5 +31,5 @@ bool change_layouts(PassRun *run);
 /* The changes between two models' interfaces, as their records and operators tell them. */
 LayoutChanges layout_changes_between(Ctx *cx, const Model *original, const Model *result);
 /* Converts at the inputs and outputs, and brings back inner values under their old names so that regions stay small.
- * The conversions run on a kernel of their own, so the model is good only for running. It is left inferred. */
-bool layouts_adapt(Ctx *cx, Model *result, const LayoutChanges *changes);
+ * The conversions run on a kernel of their own, so the models are good only for running. They are left inferred. */
+bool layouts_adapt(Ctx *cx, Model *original, Model *result, const LayoutChanges *changes);

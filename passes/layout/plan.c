@@ -89,6 +89,9 @@ static bool keeps_blocks_whole(const Layout *own, const Type *t, const Layout *w
 static bool written_layout(const Port *port, const Layout *first, Layout *written) {
     *written = (Layout){port->value->type.rank};
     for (int axis = 0; axis < written->rank; axis++) written->axes[axis] = first->axes[port->link[axis]];
+    for (int axis = 0; axis < written->rank; axis++) /* a block of 1 without its axis only broadcasts */
+        if (dim_is(port->value->type.dims[axis], 1) && layout_find(written, written->axes[axis].letter, false) < 0)
+            written->axes[axis] = (LayoutAxis){written->axes[axis].letter};
     return layout_is_valid(written) && keeps_blocks_whole(written, &port->value->type, first) &&
            layout_fit(written, &port->value->type);
 }

@@ -183,6 +183,15 @@ static void take_output_layout(Ctx *cx, const Site *site, Layout *result) {
         *result = wanted;
 }
 
+/* OIHW asks for ONNX's own order, which for a transposed convolution is IOHW. */
+static const Layout *kernel_layout(const Plan *plan, const Layout *written) {
+    const Layout *requested = requested_like(plan->kernels, written);
+    Layout standard = *written;
+    standard.axes[0].letter = 'O';
+    standard.axes[1].letter = 'I';
+    return requested && !layout_equal(requested, &standard) ? requested : NULL;
+}
+
 static bool bind_site(Plan *plan, Site *site, Map *fed_norms) {
     const Layout *written = &site->ends.at[0].written, *data = requested_like(plan->data, written);
     Layout result = data ? *data : *written;
@@ -193,8 +202,7 @@ static bool bind_site(Plan *plan, Site *site, Map *fed_norms) {
     EACH(end, site->ends) {
         char role = end->port.reader ? site->rule->roles[end->port.index] : 'y';
         const Layout *wanted = role == 'x'   ? data
-                               : role == 'w' ? requested_like(plan->kernels, &end->written)
-                                             : &result;
+                               : role == 'w' ? kernel_layout(plan, &end->written) : &result;
         if (!propose_part(end, wanted ? wanted : &end->written)) return false;
     }
     EACH(end, site->ends) end->chosen = end->proposed;

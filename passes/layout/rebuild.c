@@ -128,6 +128,8 @@ static void hand_over(Converter *converter, Builder *b, const End *end, Value *m
     Value *old = end->port.value;
     Conversion conversion = end_conversion(end), back = conversion_back(&conversion);
     if (!site_keeps_zeros(b->cx, end->site, &end->chosen) && !(made = with_zero_padding(b, made, &end->chosen))) return;
+    if (!site_keeps_zeros(b->cx, end->site, &end->written) && !value_is_output(old) && !old->kept)
+        old->name = NULL; /* what it held in its padding is lost */
     if (!layout_equal(&conversion.from, &conversion.to)) {
         remember_rebuilt(converter, made, old->name, &conversion);
         made = placeholder_add(b->cx, b->graph, b->before, made, &back)->out[0];
@@ -181,7 +183,7 @@ static void rewire(Converter *converter, const End *end) {
         return;
     }
     Value *v = end->port.value, *heir = convert_at_source(cx, v, &conversion)->out[0];
-    remember_rebuilt(converter, v, v->is_input ? NULL : v->name, &conversion);
+    remember_rebuilt(converter, v, v->name, &conversion);
     heir->name = v->name;
     heir->kept = v->kept;
     declare_as_inferred(cx, heir);
