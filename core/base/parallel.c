@@ -67,8 +67,8 @@ static void *help(void *unused) {
 }
 
 static void forget_helpers(void) {
- pool.helpers = 0;
- pool.unclaimed.sleepers = 0;
+    pool.helpers = 0;
+    pool.unclaimed.sleepers = 0;
 }
 
 __attribute__((constructor)) static void watch_for_forks(void) { pthread_atfork(NULL, NULL, forget_helpers); }

@@ -1,6 +1,7 @@
 #include "core/ops/strided.h"
 
 #include "core/base/parallel.h"
+#include "core/ops/simd.h"
 
 enum { BAND = 32 }; /* rows that are copied together; a square of that side stays in the first cache */
 
@@ -13,8 +14,6 @@ typedef struct {
     StridedAxis rows, columns;
     int64_t band, bands; /* rows in one piece of work, and pieces in a plane */
 } Copy;
-
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 ALWAYS_INLINE void copy_block(char *to, const char *from, StridedAxis rows, StridedAxis columns, size_t size) {
     for (int64_t row = 0; row < rows.size; row++, to += rows.to, from += rows.from) {

@@ -68,8 +68,8 @@ static bool clear_all_padding(Ctx *cx, Model *original, Model *result, const Lay
         bool known = layout_declared(cx, *v, &layout);
         EACH(change, changes->inputs)
             if (same(change->name, (*v)->name)) {
-            layout = change->conversion.from;
-            known = true;
+                layout = change->conversion.from;
+                known = true;
             }
         Value *twin = known && layout_is_padded(&layout) ? named_in(result->graph->inputs, (*v)->name) : NULL;
         if (!twin || twin->type.rank != layout.rank || value_is_output(*v) || value_is_output(twin)) continue;

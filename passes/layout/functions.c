@@ -199,7 +199,8 @@ static void unwrap(Ctx *cx, Node *call) {
     for (Node *n = previous ? previous->next : old.graph->first; n != next; n = n->next) {
         bool converts = node_is_transform(n) || node_is(n, "Transpose") || node_is(n, "Identity");
         if (n->out[0]->name && !same(n->out[0]->name, name) && !value_is_output(n->out[0]))
-            n->out[0]->name = converts ? NULL : fresh_value_name(cx, old.graph->model, name_without_layout(cx, name, &layout));
+            n->out[0]->name =
+                converts ? NULL : fresh_value_name(cx, old.graph->model, name_without_layout(cx, name, &layout));
         if (converts) continue;
         n->name = old.name;
         n->doc = old.doc;

@@ -201,8 +201,7 @@ static bool bind_site(Plan *plan, Site *site, Map *fed_norms) {
     if (norm) result = *written;
     EACH(end, site->ends) {
         char role = end->port.reader ? site->rule->roles[end->port.index] : 'y';
-        const Layout *wanted = role == 'x'   ? data
-                               : role == 'w' ? kernel_layout(plan, &end->written) : &result;
+        const Layout *wanted = role == 'x' ? data : role == 'w' ? kernel_layout(plan, &end->written) : &result;
         if (!propose_part(end, wanted ? wanted : &end->written)) return false;
     }
     EACH(end, site->ends) end->chosen = end->proposed;

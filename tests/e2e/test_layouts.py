@@ -3,12 +3,11 @@
 import json
 import os
 import re
-import tomllib
 
 import numpy as np
 import onnx
 import pytest
-
+import tomllib
 from generated.layout_graphs import ImageGraph
 from support import models, oracle
 from support.program import ROOT

@@ -140,7 +140,10 @@ class ImageGraph:
             x, shape = step(x, *self.shapes[x])
             self.shapes[x] = shape
         self.nodes.append(helper.make_node("Identity", [x], ["y"]))
-        inputs = [self.declared("x", self.shapes["x"]), helper.make_tensor_value_info("condition", TensorProto.BOOL, [])]
+        inputs = [
+            self.declared("x", self.shapes["x"]),
+            helper.make_tensor_value_info("condition", TensorProto.BOOL, []),
+        ]
         graph = helper.make_graph(self.nodes, "image", inputs, [self.declared("y", self.shapes[x])], self.weights)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
         onnx.checker.check_model(model, full_check=True)

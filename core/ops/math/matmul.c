@@ -1,4 +1,5 @@
 #include "core/ops/math/matmul.h"
+#include "core/ops/strided.h"
 
 #include "core/base/parallel.h"
 #include "core/ops/broadcast.h"
@@ -104,7 +105,7 @@ static void scale(Tensor *t, double factor) {
 static bool add_scaled(Ctx *cx, Tensor *out, const Tensor *addend, double factor) {
     Tensor spread;
     if (!tensor_alloc(cx, &spread, out->dtype, tensor_dims(out))) return false;
-    broadcast_copy(&spread, addend);
+    tensor_copy_broadcast(&spread, addend);
     scale(&spread, factor);
     if (dtype_is_float(out->dtype))
         vec_add_scaled(vec_whole(out), vec_whole(&spread), 1);

@@ -1,4 +1,5 @@
 #include "core/ops/math/pairwise.h"
+#include "core/ops/strided.h"
 
 #include "core/base/parallel.h"
 #include "core/ops/broadcast.h"
@@ -61,7 +62,7 @@ bool aligned_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
 bool pairwise_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
     int count = operand_count(n);
     if (count == 1) {
-        broadcast_copy(&out[0], &in[0]);
+        tensor_copy_broadcast(&out[0], &in[0]);
         return true;
     }
     Tensor second = aligned_operand(n, in);

@@ -2,6 +2,7 @@
 #include "core/ops/broadcast.h"
 #include "core/ops/math/schemas.h"
 #include "core/ops/nn/moments.h"
+#include "core/ops/strided.h"
 
 static bool layer_norm_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     int64_t stash = attr_int(n, "stash_type");
@@ -45,7 +46,8 @@ static bool spread_parameter(Ctx *cx, const Tensor *given, const Tensor *x, int 
     int leading = given->rank - (x->rank - axis), first = leading > 0 && tensor_span(given, 0, leading) > 1 ? 0 : axis;
     Tensor cast;
     if (!tensor_present(given) || !tensor_cast(cx, given, x->dtype, &cast)) return ok(cx);
-    if (tensor_alloc(cx, spread, x->dtype, (Ints){x->dims + first, x->rank - first})) broadcast_copy(spread, &cast);
+    if (tensor_alloc(cx, spread, x->dtype, (Ints){x->dims + first, x->rank - first}))
+        tensor_copy_broadcast(spread, &cast);
     tensor_release(&cast);
     return ok(cx);
 }
