@@ -56,12 +56,12 @@ json_t *verdict_json(const Verdict *verdict, const Rollback *rollback) {
     EACH(each, verdict->not_checked)
         json_array_append_new(
             not_checked, json_pack("{s:o, s:o}", "what", json_of_text(each->what), "why", json_of_text(each->why)));
-    json_t *object = json_pack("{s:s, s:i, s:I, s:o, s:o, s:i, s:i, s:i, s:o, s:o, s:o}", "status",
-                               verify_status_name(verdict->status), "trials", verdict->trials.count, "seed",
-                               (json_int_t)verdict->seed, "inputs", json_of_names(verdict->trials), "outputs", outputs,
-                               "expected_outputs", verdict->expected_outputs, "regions_checked", verdict->regions.count,
-                               "regions_run_alone", verdict->regions_run_alone, "regions", regions_json(verdict),
-                               "not_checked", not_checked, "rolled_back", rolled_back_json(rollback));
+    json_t *object = json_pack(
+        "{s:s, s:i, s:I, s:o, s:o, s:i, s:i, s:i, s:i, s:o, s:o, s:o}", "status", verify_status_name(verdict->status),
+        "trials", verdict->trials.count, "seed", (json_int_t)verdict->seed, "inputs", json_of_names(verdict->trials),
+        "outputs", outputs, "expected_outputs", verdict->expected_outputs, "regions_checked", verdict->regions.count,
+        "arms_forced", verdict->arms_forced, "regions_run_alone", verdict->regions_run_alone, "regions",
+        regions_json(verdict), "not_checked", not_checked, "rolled_back", rolled_back_json(rollback));
     if (verdict->advice) json_object_set_new(object, "advice", json_of_text(verdict->advice));
     if (verdict->status == STATUS_MISMATCH)
         json_object_set_new(object, "mismatch", difference_json(&verdict->difference));

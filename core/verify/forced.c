@@ -48,6 +48,7 @@ bool run_forced_arms(Verifier *verifier) {
             force(token, true);
             force(partners[token->id], true);
             run_arm(verifier, *step);
+            verifier->verdict->arms_forced += !step_is_unchecked(verifier, *step);
             force(token, false);
             force(partners[token->id], false);
         }

@@ -83,7 +83,10 @@ static Slot *namesake(const Matcher *matcher, const Block *block, const Slot *sl
     return found && found->block == block && (found->ready || !found->constant) ? found : NULL;
 }
 
+static const Step *branch_of(const Step *merge) { return merge->reads.at[0]->producer->guard->producer; }
+
 static bool reads_partners(const Pairing *pairing, const Step *step, const Step *twin) {
+    if (step->kind == STEP_MERGE && !reads_partners(pairing, branch_of(step), branch_of(twin))) return false;
     for (int i = 0; i < step->operands; i++) {
         const Slot *own = step->reads.at[i], *partner = own ? partner_of(pairing, own) : NULL;
         if (own && (!partner || pairing->alike[partner->id] != pairing->alike[twin->reads.at[i]->id])) return false;
@@ -136,7 +139,7 @@ static void pair_step(Matcher *matcher, const Block *block, Step *step) {
     Step *twin = twin_by_name(matcher, block, step);
     pair->unchanged = twin && reads_partners(pairing, step, twin);
     Step *exact = pair->unchanged || (twin && step->body) ? NULL : twin_by_work(matcher, block, step);
-    if (exact) twin = exact, pair->unchanged = true;
+    if (exact) twin = exact, pair->unchanged = reads_partners(pairing, step, exact);
     pair->twin = twin;
     for (int i = 0; i < step->writes.count && step->kind != STEP_BRANCH; i++) {
         Slot *partner = pair->unchanged ? twin->writes.at[i] : namesake(matcher, block, step->writes.at[i]);
@@ -146,8 +149,8 @@ static void pair_step(Matcher *matcher, const Block *block, Step *step) {
     matcher->claimed[twin->id] = step->body || step_is_unique(step);
     if (step_is_unique(step)) step->node = twin->node; /* a random operator's stream goes by the name of its output */
     if (!step->body) return;
-    pair->unchanged = false; /* it may yet have to run alone */
     pair_bodies(matcher, step->body, twin->body);
+    EACH(inner, step->body->steps) pair->unchanged &= !step_is_changed(pairing, *inner);
 }
 
 static void hold(Matcher *matcher, const Block *block, StepPair *pair, Slot *slot) {

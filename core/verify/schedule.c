@@ -208,11 +208,12 @@ static const Tensor *nth_settings(Ctx *cx, const Graph *g, const Role roles[], i
     return settings;
 }
 
-static bool anything_changed(const Pairing *pairing) {
+/* Whether the result has the very steps of the original. With branches, a step may also have moved between arms. */
+static bool is_the_same_program(const Pairing *pairing) {
     EACH(block, pairing->result.blocks)
         EACH(step, (*block)->steps)
-            if (step_is_changed(pairing, *step)) return true;
-    return false;
+            if (step_is_changed(pairing, *step) || (*step)->guard) return false;
+    return true;
 }
 
 static void try_setting(Verifier *verifier, Recipe recipe) {
@@ -220,7 +221,7 @@ static void try_setting(Verifier *verifier, Recipe recipe) {
     int arms_before = verifier->arms_taken_count;
     if (!find_sizes(&schedule)) return;
     PUSH(verifier->cx, verifier->accepted, schedule.base);
-    if (verifier->informed && !anything_changed(&verifier->pairing)) return;
+    if (verifier->informed && is_the_same_program(&verifier->pairing)) return;
     if (verifier->accepted.count > 1 && verifier->arms_taken_count == arms_before && !verifier->options->thorough)
         return;
     try_styles(&schedule);

@@ -106,6 +106,7 @@ enum { ALL_PASS = INT32_MAX };
 
 static int nodes_passed(SizeSearch *search, const int64_t *sizes) {
     make_copy(search);
+    search->nodes_left -= search->copy->inputs.count;
     for (int i = 0; i < search->copy->inputs.count; i++) {
         Value *input = search->copy->inputs.at[i];
         input->type = search->shapes->graph->inputs.at[i]->type;

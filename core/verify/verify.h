@@ -46,6 +46,7 @@ typedef struct {
     uint64_t seed;
     Names trials; /* a description of each that counted */
     VEC(Agreement) outputs, regions;
+    int arms_forced;       /* since no input took them */
     int regions_run_alone; /* on inputs of their own, since none of the model's reached them */
     int expected_outputs;  /* how many the samples held */
     VEC(NotChecked) not_checked;

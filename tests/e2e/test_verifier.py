@@ -66,6 +66,10 @@ SWITCH = """g (int64 rate, float[4] x) => (float[4] y) <int64 usual = {16000}> {
         then_branch = t () => (float[4] a) { a = Relu(x) },
         else_branch = e () => (float[4] b) { b = Sin(x) }>
 }"""
+TWO_FLAGS = """g (bool c, bool d, float[2] x) => (float[2] y, float[2] z) {
+    y = If(c) <then_branch = t () => (float[2] a) { a = Abs(x) }, else_branch = e () => (float[2] a) { a = Neg(x) }>
+    z = If(d) <then_branch = t () => (float[2] a) { a = Sin(x) }, else_branch = e () => (float[2] a) { a = Cos(x) }>
+}"""
 SCAN = """g (float[2] start, float[n,2] x) => (float[2] y) {
     y = Scan(start, x) <num_scan_inputs = 1, body = step (float[2] sum, float[2] a) => (float[2] next) {
         squashed = Tanh(sum)
@@ -95,6 +99,8 @@ WEIGHTS = {"table": (1000, 2), "last": np.array([-1]), "w": (391, 3)}
         (CHOOSY, "Relu", "Elu", "y"),
         (SWITCH, "Relu", "Abs", "a"),
         (SWITCH, "Sin", "Tanh", "b"),
+        (TWO_FLAGS, "If(d)", "If(c)", "z"),
+        (TWO_FLAGS, "Cos", "Neg", "a"),
         (SCAN, "Tanh", "Softsign", "squashed"),
         (DRAWS, "b = RandomNormalLike(x)", "b = Identity(a)", "b"),
         (DEFAULT, "Mul(x, gain)", "Identity(x)", "y"),
