@@ -8,7 +8,7 @@ static json_t *pass_json(const Step *step) {
         json_array_append_new(rules, json_pack("{s:o, s:o, s:o}", "name", json_of_text((*rule)->name), "summary",
                                                json_of_text((*rule)->summary), "text", json_of_text((*rule)->text)));
     return json_pack("{s:s, s:s, s:b, s:o}", "name", step->pass.name, "summary", step->pass.summary, "on_request",
-                     step->pass.phase == PHASE_REQUESTED, "rules", rules);
+                     phase_is_requested(step->pass.phase), "rules", rules);
 }
 
 static bool list_passes(Ctx *cx, void *list) {

@@ -7,6 +7,8 @@ const Option option_table[] = {
      .example = "image:?x3x224x224,batch=1", .use = COMMON | ALSO_VERIFY},
     {"inputs", OPTION_LIST, "Cut the model so that it starts at these tensors", .example = "features"},
     {"outputs", OPTION_LIST, "Cut the model so that it ends at these tensors", .example = "logits"},
+    {"input_types", OPTION_PAIRS, "Element types of inputs, as NAME:TYPE", .example = "ids:int32"},
+    {"output_types", OPTION_PAIRS, "Element types of outputs, as NAME:TYPE", .example = "logits:float16"},
     {"edits", OPTION_OBJECTS, "Erase, insert, replace, reconnect or rename nodes, or set their attributes",
      .example = "[{\"erase\": \"/layer1/pool\"}]"},
     {"signature", OPTION_WORD, "The signature to read from a TensorFlow SavedModel", .example = "serving_default",
@@ -15,6 +17,10 @@ const Option option_table[] = {
      .choices = "keep|freeze", .use = ALSO_VERIFY},
 
     /* What it may be made of. */
+    {"target", OPTION_CHOICE, "Standard operators; or only those that are not made of others", "portable",
+     "portable|primitive", .use = COMMON},
+    {"opset", OPTION_INTEGER, "Convert to this opset: up to the newest, or down as far as 11", .example = "17",
+     .use = COMMON},
     {"forbid", OPTION_LIST, "Operator types that the result must not contain", .example = "Einsum,ReduceL2"},
     {"allow", OPTION_LIST, "The only operator types that the result may contain; 'original' is those that it has now",
      .example = "original"},
@@ -51,6 +57,7 @@ const Option option_table[] = {
     /* How it is written and filed. */
     {"strip", OPTION_FLAG, "Drop doc strings and node metadata, such as exporters' stack traces", "false",
      .use = COMMON},
+    {"ir_version", OPTION_INTEGER, "Write this IR version, or refuse if a feature needs a later one", .example = "8"},
     {"external_data", OPTION_FLAG_OR_FILE,
      "Put the weights in a second file: true, or its name; past 2 GiB they always are", "false", .example = "true"},
     {"labels", OPTION_LABELS, "Labels to find the job by", .example = "run=42,step=9000", .use = COMMON | ALSO_VERIFY},

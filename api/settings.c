@@ -5,6 +5,7 @@
 #include "api/edits_json.h"
 #include "api/options.h"
 #include "core/formats/tensors.h"
+#include "passes/convert/convert.h"
 
 static bool chosen(const json_t *options, const char *name, const char *choice) {
     const char *word = option_text(options, name);
@@ -39,6 +40,8 @@ static Preparation preparation_of(Ctx *cx, const json_t *options) {
         .shapes = option_shapes(cx, options, "shapes"),
         .inputs = option_names(cx, options, "inputs"),
         .outputs = option_names(cx, options, "outputs"),
+        .input_types = option_names(cx, options, "input_types"),
+        .output_types = option_names(cx, options, "output_types"),
     };
 }
 
@@ -48,6 +51,12 @@ static bool read_edits(Ctx *cx, const JobRequest *request, Preparation *preparat
     if (!preparation->edits.count)
         return fail(cx, E_USAGE, "weights are for edits, and there are none; give `edits`, or leave the weights out");
     return npz_read(cx, request->weights, &preparation->weights) || error_prefix(&cx->error, "weights");
+}
+
+/* 0 if it is not given. One that is out of range stays so, for its user to refuse. */
+static int option_version(const json_t *options, const char *name) {
+    int64_t version = option_integer(options, name);
+    return option_given(options, name) && (version == 0 || version > INT32_MAX) ? INT32_MAX : (int)version;
 }
 
 static Policy policy_of(Ctx *cx, const json_t *options) {
@@ -62,6 +71,8 @@ static Policy policy_of(Ctx *cx, const json_t *options) {
         .kernel_layout = option_names(cx, options, "kernel_layout"),
         .input_layouts = option_names(cx, options, "input_layouts"),
         .output_layouts = option_names(cx, options, "output_layouts"),
+        .target = chosen(options, "target", "primitive") ? TARGET_PRIMITIVE : TARGET_PORTABLE,
+        .opset = option_version(options, "opset"),
         .rules = option_text(options, "rules"),
         .functions = chosen(options, "functions", "keep")     ? FUNCTIONS_KEEP
                      : chosen(options, "functions", "inline") ? FUNCTIONS_INLINE
@@ -74,6 +85,7 @@ static Policy policy_of(Ctx *cx, const json_t *options) {
 static WriteOptions writing_of(Ctx *cx, const JobRequest *request) {
     const char *named = json_string_value(option_json(request->options, "external_data"));
     return (WriteOptions){
+        .ir_version = option_version(request->options, "ir_version"),
         .external_data = option_flag(request->options, "external_data"),
         .data_path = format(cx, "%s/" JOB_DATA_FILE, request->output_dir),
         .data_name = request->data_name ? request->data_name : named,
@@ -122,11 +134,13 @@ bool settings_read(Ctx *cx, const JobRequest *request, Settings *settings) {
                     .outputs = preparation.outputs, .shapes = preparation.shapes},
         .preparation = preparation,
         .edits_model = preparation.shapes.count || preparation.inputs.count || preparation.outputs.count ||
-                       preparation.edits.count,
+                       preparation.edits.count || preparation.input_types.count || preparation.output_types.count,
         .policy = policy_of(cx, options),
         .writing = writing_of(cx, request),
         .verifies = !chosen(options, "verify", "off"),
         .required = chosen(options, "require", "verified") ? STATUS_VERIFIED : STATUS_PARTIAL,
     };
-    return options_agree(cx, request, settings) && read_checks(cx, request, &settings->checks);
+    if (!options_agree(cx, request, settings) || !read_checks(cx, request, &settings->checks)) return false;
+    settings->checks.decomposed = restricts_operators(&settings->policy);
+    return true;
 }

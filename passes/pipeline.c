@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "core/infer/infer.h"
+#include "passes/convert/convert.h"
 #include "passes/cost.h"
 #include "passes/origin.h"
 #include "passes/schedule.h"
@@ -58,7 +59,7 @@ static bool has_selected_rule(const Step *step, const Policy *policy) {
 static bool select_step(PassRun *run, const Step *step) {
     const Policy *policy = run->policy;
     run->pass = step->pass.name;
-    run->requested = step->pass.phase == PHASE_REQUESTED || step->pass.phase == PHASE_LAYOUT;
+    run->requested = phase_is_requested(step->pass.phase);
     run->pass_selected = run->requested || !policy->passes.count || names_have(policy->passes, run->pass);
     if (step->pass.wanted && !step->pass.wanted(policy)) return false;
     if (run->requested) return true;
@@ -122,6 +123,30 @@ static bool simplify(Pipeline *pipeline) {
     }
 }
 
+/* One conversion can make what another must take apart, in the old opset and then in the new. */
+static bool convert(Pipeline *pipeline, int opset) {
+    PassRun *run = pipeline->run;
+    run->target_opset = opset;
+    for (int i = 0; i < pipeline->steps.count; i++) pipeline->rewrites_when_run[i] = -1;
+    for (Phase last = PHASE_REQUESTED; last <= PHASE_OPSET; last++)
+        for (int round = 0, before = -1; round < MOST_ROUNDS && before != run->log.count; round++) {
+            before = run->log.count;
+            if (!run_phases(pipeline, PHASE_REQUESTED, last)) return false;
+        }
+    return true;
+}
+
+/* A newer opset comes first, so that simplification can use it. An older one comes after, since simplification leaves
+ * less that it cannot say. */
+static bool convert_and_simplify(Pipeline *pipeline) {
+    PassRun *run = pipeline->run;
+    int opset = run->policy->opset;
+    bool lowers = opset && opset < opset_version(run->model->opsets, "");
+    return opset_is_in_reach(run) && convert(pipeline, lowers ? 0 : opset) &&
+           run_phases(pipeline, PHASE_POSTED, PHASE_POSTED) && simplify(pipeline) &&
+           (!lowers || (convert(pipeline, opset) && simplify(pipeline)));
+}
+
 /* A user who writes a rule, or picks one out by name, expects it to fire. */
 static void note_idle_rules(const Pipeline *pipeline) {
     PassRun *run = pipeline->run;
@@ -165,23 +190,21 @@ static bool plan(Pipeline *pipeline) {
 }
 
 static bool holds_only_allowed_operators(PassRun *run) {
-    if (!run->policy->forbid.count && !run->policy->allow.count) return true;
+    if (!restricts_operators(run->policy)) return true;
     Graphs graphs = model_graphs(run->cx, run->model);
     EACH(g, graphs)
         EACH_NODE(n, *g)
             if (!node_is(n, "Constant") && !operator_is_allowed(run, n->domain, n->op_type))
                 return fail(run->cx, E_UNSUPPORTED,
-                            "%s cannot be replaced by allowed operators; change `forbid` or `allow`",
+                            "%s cannot be replaced by allowed operators; change `forbid`, `allow` or `target`",
                             node_label(run->cx, n));
     return true;
 }
 
 bool pipeline_run(PassRun *run) {
     Pipeline pipeline = {run};
-    if (!plan(&pipeline) || !run_phases(&pipeline, PHASE_REQUESTED, PHASE_REQUESTED) ||
-        !run_phases(&pipeline, PHASE_POSTED, PHASE_POSTED) || !simplify(&pipeline) ||
-        !run_phases(&pipeline, PHASE_FINISH, PHASE_FINISH) || !simplify(&pipeline) ||
-        !run_phases(&pipeline, PHASE_LAYOUT, PHASE_LAYOUT) || !simplify(&pipeline))
+    if (!plan(&pipeline) || !convert_and_simplify(&pipeline) || !run_phases(&pipeline, PHASE_FINISH, PHASE_FINISH) ||
+        !simplify(&pipeline) || !run_phases(&pipeline, PHASE_LAYOUT, PHASE_LAYOUT) || !simplify(&pipeline))
         return false;
     if (!holds_only_allowed_operators(run)) return false;
     note_idle_rules(&pipeline);

@@ -7,11 +7,14 @@ enum { MOST_ORDERINGS = 4 };
 
 typedef enum {
     PHASE_REQUESTED, /* conversions that an option asks for; `passes` and `skip` do not switch them off */
+    PHASE_OPSET,     /* requested too, once those have rewritten what the new opset cannot say */
     PHASE_POSTED,    /* the user's rules, which see the model before it is simplified, and again in every round */
     PHASE_SIMPLIFY,  /* repeated until nothing changes */
     PHASE_FINISH,    /* once at the end, for what would hide a pattern from the others; simplification then resumes */
     PHASE_LAYOUT,    /* requested too, but after all that, since no rule sees into the functions that it makes */
 } Phase;
+
+static inline bool phase_is_requested(Phase phase) { return phase <= PHASE_OPSET || phase == PHASE_LAYOUT; }
 
 /* A pass has one of `run`, `run_model` and `rules`. Types are up to date when it starts. */
 typedef struct {

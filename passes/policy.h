@@ -22,6 +22,7 @@ typedef struct {
     Names layout, kernel_layout, input_layouts, output_layouts; /* as the options give them */
     const char *rules;                                          /* the user's, as text; or NULL */
     Target target;
+    int opset; /* 0 for the model's own */
     FunctionPolicy functions;
     int64_t fold_limit;
     bool strip;

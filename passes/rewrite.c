@@ -1,5 +1,6 @@
 #include "passes/rewrite.h"
 
+#include "passes/convert/convert.h"
 #include "passes/cost.h"
 #include "passes/naming.h"
 #include "passes/origin.h"
@@ -21,6 +22,11 @@ bool rule_may_fire(const PassRun *run, const char *rule, const Node *anchor) {
 
 bool operator_is_allowed(const PassRun *run, const char *domain, const char *op_type) {
     const Policy *policy = run->policy;
+    if (policy->opset && opset_lacks(policy->opset, domain, op_type)) return false;
+    /* A composite that `allow` names stays, whatever the target. */
+    if (policy->target == TARGET_PRIMITIVE && operator_is_composite(domain, op_type) &&
+        !names_have(policy->allow, op_type))
+        return false;
     if (!policy->forbid.count && !policy->allow.count) return true;
     const char *qualified = *domain ? format(run->cx, "%s.%s", domain, op_type) : op_type;
     if (names_have(policy->forbid, op_type) || names_have(policy->forbid, qualified)) return false;

@@ -33,9 +33,11 @@ typedef struct {
     Ctx *cx;
     Model *model;
     const Policy *policy;
-    const char *pass;   /* the one that is running */
-    bool pass_selected; /* as a whole; otherwise only its rules that `passes` names may fire */
-    bool requested;     /* it is a conversion that an option asks for, whose steps may use any operator */
+    const char *pass;     /* the one that is running */
+    bool pass_selected;   /* as a whole; otherwise only its rules that `passes` names may fire */
+    bool requested;       /* it is a conversion that an option asks for, whose steps may use any operator */
+    int target_opset;     /* the one that the model is being converted to now, or 0 */
+    const char *on_trial; /* for check-rules: an operator that rules are to take as unwanted; or NULL */
     VEC(RewriteRecord) log;
     VEC(RuleTally *) tallies;
     Map tallies_by_rule;

@@ -1,3 +1,4 @@
+#include "passes/convert/convert.h"
 #include "passes/layout/layout.h"
 #include "passes/pipeline.h"
 #include "passes/shape/shape.h"
@@ -9,6 +10,18 @@ static bool inlines_all(const Policy *policy) { return policy->functions == FUNC
 const Pass pass_table[] = {
     {"inline-all-functions", "Replaces every call of a local function by its body.", PHASE_REQUESTED,
      .run_model = inline_functions, .wanted = inlines_all},
+    {"inline-for-conversion", "Inlines the local functions that hold an operator which must go or change.",
+     PHASE_REQUESTED, .run_model = inline_for_conversion, .wanted = restricts_operators},
+    {"decompose-einsum", "Takes an Einsum that may not stay apart into products and sums.", PHASE_REQUESTED,
+     .run = decompose_einsums, .wanted = restricts_operators},
+    {"decompose", "Takes apart the composite operators that may not stay.", PHASE_REQUESTED,
+     .rules = "decompositions.rules", .wanted = restricts_operators},
+    {"lower-operators", "Says the simple operators that may not stay with others.", PHASE_REQUESTED,
+     .rules = "lowerings.rules", .wanted = restricts_operators},
+    {"respell-forms", "Rewrites the forms of an operator that the requested opset cannot say.", PHASE_REQUESTED,
+     .rules = "opsets.rules", .wanted = converts_opset},
+    {"convert-opset", "Writes every node in the requested opset's form.", PHASE_OPSET, .run_model = convert_opset,
+     .wanted = converts_opset},
 
     {"remove-dead-code", "Drops nodes, outputs, weights, functions and imports that nothing needs.", PHASE_SIMPLIFY,
      .run_model = remove_dead_code},

@@ -66,6 +66,10 @@ static bool fits_its_opset(Ctx *cx, const Node *n) {
     return fits;
 }
 
+bool node_write_own_form(Ctx *cx, Node *n, Values operands, Attrs attrs) {
+    return write_own_form(cx, n, operands, attrs) && fits_its_opset(cx, n);
+}
+
 static Node *finish(Builder *b, Node *n) {
     if (!ok(b->cx) || (n->op && !fits_its_opset(b->cx, n))) error_prefix(&b->cx->error, "%s", n->op_type);
     if (ok(b->cx) && infer_node(b->cx, n)) {

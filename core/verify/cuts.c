@@ -5,8 +5,12 @@ enum { MOST_TRIPS = 200000 }; /* of all loops in a generated trial, whose inputs
 
 Judge trial_judge(Verifier *verifier, const Trial *trial) {
     const VerifyOptions *options = verifier->options;
-    Judge judge = {runner_new(verifier->cx, verifier->original), options->rtol, options->atol, options->precision,
-                   trial->expected != NULL};
+    Judge judge = {runner_new(verifier->cx, verifier->original),
+                   options->rtol,
+                   options->atol,
+                   options->precision,
+                   trial->expected != NULL,
+                   options->decomposed};
     judge.runner.inputs = trial->inputs;
     judge.runner.seed = trial->seed;
     judge.runner.boundaries = &verifier->boundaries;

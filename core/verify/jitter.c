@@ -41,16 +41,17 @@ static void shake_doubles(double *values, int count, uint32_t stream, const Shak
     for (int i = 0; i < count; i++) {
         double size = fabs(values[i]);
         if ((size != floor(size) || size >= shake->most_whole) && size < shake->highest)
-            values[i] += values[i] * shake->share * noise_signed(stream + i);
+            values[i] += copysign(fmax(size, shake->least), values[i]) * shake->share * noise_signed(stream + i);
     }
 }
 
-static bool shake_tensor(Ctx *cx, Jitter *jitter, Tensor *t, bool spares_whole) {
+static bool shake_tensor(Ctx *cx, Jitter *jitter, Tensor *t, bool spares_whole, double least) {
     if (t->kind != KIND_TENSOR || !dtype_in(t->dtype, FLOATS)) return true;
     Tensor moved;
     if (!tensor_alloc(cx, &moved, t->dtype, tensor_dims(t))) return false;
     DType coarse = rounds_as(t->dtype, jitter->precision);
-    Shake shake = {jitter->direction * rounding_share(coarse), coarse == DT_FLOAT16 ? smallest_normal(coarse) : 0,
+    Shake shake = {jitter->direction * rounding_share(coarse),
+                   fmax(least, coarse == DT_FLOAT16 ? smallest_normal(coarse) : 0),
                    spares_whole ? 0.125 / dtypes[t->dtype].epsilon : 0, dtypes[t->dtype].highest / 4};
     DType working = t->dtype == DT_DOUBLE ? DT_DOUBLE : DT_FLOAT;
     float widened[CHUNK];
@@ -71,7 +72,7 @@ static bool shake_tensor(Ctx *cx, Jitter *jitter, Tensor *t, bool spares_whole) 
 }
 
 bool jitter_input(Ctx *cx, Jitter *jitter, Tensor *t) {
-    return !jitter->direction || shake_tensor(cx, jitter, t, true);
+    return !jitter->direction || shake_tensor(cx, jitter, t, true, 0);
 }
 
 /* Looks at a sample: a tensor of activations gives itself away at once. */
@@ -92,10 +93,18 @@ static bool whole_results_are_exact(const Node *n, const Tensor inputs[]) {
     return true;
 }
 
+/* Spelt out, each of these adds 1 to a curve or takes 1 from it, and so its small results round as 1 does. */
+static bool is_spelt_with_one(const Node *n) {
+    static const char *curves[] = {"Gelu", "BiasGelu", "FastGelu", "Softplus", "Mish",
+                                   "Elu",  "Selu",     "Celu",     "Tanh",     "Sigmoid"};
+    return names_have((Names){curves, COUNT_OF(curves)}, n->op_type);
+}
+
 bool jitter_results(Ctx *cx, Jitter *jitter, const Node *n, const Tensor inputs[], Tensor outputs[]) {
     if (!jitter->direction || node_has_flag(n, OP_EXACT | OP_VIEW)) return true;
-    bool spares_whole = whole_results_are_exact(n, inputs);
+    double least = jitter->decomposed && is_spelt_with_one(n) ? 1 : 0;
+    bool spares_whole = !least && whole_results_are_exact(n, inputs);
     for (int i = 0; i < n->out_count; i++)
-        if (!shake_tensor(cx, jitter, &outputs[i], spares_whole)) return false;
+        if (!shake_tensor(cx, jitter, &outputs[i], spares_whole, least)) return false;
     return true;
 }

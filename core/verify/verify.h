@@ -8,6 +8,7 @@
 typedef struct {
     bool names_trusted; /* the second model is our own result, so a value of the same name must hold the same */
     bool thorough;
+    bool decomposed; /* operators were ruled out of the result, which then rounds as their spellings do */
     DType precision; /* the 16-bit type that the result was asked to compute in, whose rounding is then allowed */
     uint64_t seed;
     double rtol, atol;         /* widen the measured tolerance; 0 for not at all */

@@ -4,6 +4,7 @@
 #include "core/infer/infer.h"
 #include "passes/edit/cut.h"
 #include "passes/edit/pin.h"
+#include "passes/edit/retype.h"
 
 /* Before IR 4 every initializer had to be listed as an input, and exporters kept the habit for years. */
 static bool lists_weights_by_habit(const Model *model, int listed) {
@@ -34,5 +35,7 @@ bool prepare_model(Ctx *cx, Model *model, const Preparation *preparation) {
     bool cuts = preparation->inputs.count || preparation->outputs.count;
     if (cuts && !(cut_model(cx, model, preparation->inputs, preparation->outputs) && infer_model(cx, model)))
         return false;
-    return !preparation->shapes.count || (pin_shapes(cx, model, preparation->shapes) && infer_model(cx, model));
+    if (preparation->shapes.count && !(pin_shapes(cx, model, preparation->shapes) && infer_model(cx, model)))
+        return false;
+    return retype_interface(cx, model, preparation->input_types, preparation->output_types);
 }

@@ -9,7 +9,8 @@ typedef enum { OVERRIDABLE_BY_MODEL, OVERRIDABLE_KEEP, OVERRIDABLE_FREEZE } Over
 typedef struct {
     Overridable overridable;
     GivenShapes shapes;
-    Names inputs, outputs; /* where to cut */
+    Names inputs, outputs;           /* where to cut */
+    Names input_types, output_types; /* each "NAME:TYPE" */
     Edits edits;
     NamedTensors weights; /* for the edits */
 } Preparation;

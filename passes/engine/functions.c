@@ -243,6 +243,18 @@ static Datum call_allowed(Evaluation *ev, const Datum args[]) {
     return datum_bool(!ev->run || operator_is_allowed(ev->run, domain, dot ? dot + 1 : name));
 }
 
+static Datum call_unwanted(Evaluation *ev, const Datum args[]) {
+    if (args[0].kind != D_TEXT) return refuse(ev, "unwanted() takes an operator's name");
+    const char *name = args[0].text, *dot = strrchr(name, '.'), *op_type = dot ? dot + 1 : name;
+    const char *domain = dot ? str_copy(ev->cx, (Str){name, dot - name}) : "";
+    if (ev->run && ev->run->on_trial) return datum_bool(same(ev->run->on_trial, op_type));
+    return datum_bool(ev->run && !operator_is_allowed(ev->run, domain, op_type));
+}
+
+static Datum call_target_opset(Evaluation *ev, const Datum args[]) {
+    return ev->run && ev->run->target_opset ? datum_int(ev->run->target_opset) : call_opset(ev, args);
+}
+
 const RuleFunction rule_functions[] = {
     {"rank", call_rank, {"x"}},
     {"shape", call_shape, {"x"}},
@@ -274,6 +286,8 @@ const RuleFunction rule_functions[] = {
     {"maker", call_maker, {"x"}},
     {"readers", call_readers, {"x"}},
     {"opset", call_opset},
+    {"target_opset", call_target_opset},
+    {"unwanted", call_unwanted, {"operator"}},
     {"allowed", call_allowed, {"operator"}},
     {0},
 };

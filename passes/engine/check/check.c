@@ -46,6 +46,9 @@ static bool try_example(Ctx *cx, void *argument) {
         return falls_short(trial, 1, format(cx, "no graph could be built from its pattern: %s", cx->error.message));
     Policy policy = {.fold_limit = DEFAULT_FOLD_LIMIT};
     PassRun run = {cx, result, &policy, .pass = trial->rule->name, .pass_selected = true};
+    /* A rule for conversions is tried as if its operator had to go, and the opset had to change. */
+    run.on_trial = result->graph->last ? result->graph->last->op_type : NULL;
+    run.target_opset = opset_version(result->opsets, "") > 11 ? 11 : NEWEST_OPSET;
     if (!rules_apply(&run, result->graph, (Rules){&trial->rule, 1})) return false;
     if (!run.log.count)
         return falls_short(trial, 2 + rule_progress(&run, trial->rule), rule_closest_miss(&run, trial->rule));
@@ -57,9 +60,9 @@ static bool try_example(Ctx *cx, void *argument) {
         return shows_it_wrong(cx, trial, result, cx->error.message);
     Model *original = example_for(cx, trial->rule, trial->seed);
     Verdict verdict = {0};
-    if (!original ||
-        !verify_models(cx, original, result, &(VerifyOptions){.names_trusted = true, .seed = trial->seed}, &verdict))
-        return false;
+    VerifyOptions options = {
+        .names_trusted = true, .seed = trial->seed, .decomposed = strstr(trial->rule->text, "unwanted(")};
+    if (!original || !verify_models(cx, original, result, &options, &verdict)) return false;
     if (verdict.status == STATUS_MISMATCH) return shows_it_wrong(cx, trial, result, verdict.difference.message);
     trial->finding->graphs += verdict.status == STATUS_VERIFIED;
     return falls_short(trial, INT32_MAX,

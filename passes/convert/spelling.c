@@ -1,0 +1,271 @@
+#include "passes/convert/spelling.h"
+
+#include "core/infer/build.h"
+#include "core/ops/tensor/common.h"
+
+/* A node on its way: operands as the newest opset lists them, and the attributes that are not operands. */
+typedef struct {
+    Ctx *cx;
+    const Node *node;
+    int from, to;
+    const char *op_type;
+    Values operands;
+    VEC(Attr) attrs;
+} Spelling;
+
+static bool crosses(int from, int to, int opset) { return (from < opset) != (to < opset); }
+
+static void drop_attr(Spelling *s, const char *name) {
+    int kept = 0;
+    EACH(attr, s->attrs)
+        if (!same(attr->name, name)) s->attrs.at[kept++] = *attr;
+    s->attrs.count = kept;
+}
+
+static void put_attr(Spelling *s, Attr attr) {
+    drop_attr(s, attr.name);
+    PUSH(s->cx, s->attrs, attr);
+}
+
+static Value *constant(const Spelling *s, const Tensor *t) { return constant_new(s->cx, s->node->graph->model, t); }
+static bool is_empty(const Value *v) { return v && type_length(&v->type) == 0; }
+
+static bool refuse(const Spelling *s, const char *what) {
+    return fail(s->cx, E_UNSUPPORTED, "opset %d has no way to say %s", s->to, what);
+}
+
+/* Before opset 13 it spans every axis from its own on, and so both forms agree on the last axis alone. */
+static bool spell_softmax(Spelling *s) {
+    int64_t axis = attr_int(s->node, "axis");
+    if (axis != -1 && axis != s->operands.at[0]->type.rank - 1) return refuse(s, "its axis, while the rank is unknown");
+    put_attr(s, int_attr("axis", axis));
+    return true;
+}
+
+static bool spell_reduction(Spelling *s) {
+    Value **axes = &s->operands.at[1];
+    if (is_empty(*axes)) *axes = NULL;
+    if (*axes && type_length(&(*axes)->type) > 0) drop_attr(s, "noop_with_empty_axes");
+    return true;
+}
+
+static bool spell_split(Spelling *s) {
+    if (s->to < 18) drop_attr(s, "num_outputs");
+    if (s->operands.at[1]) return true;
+    if (s->to >= 18) put_attr(s, int_attr("num_outputs", s->node->out_count));
+    const Type *first = &s->node->out[0]->type, *last = &s->node->out[s->node->out_count - 1]->type;
+    return s->to >= 18 || type_same_shape(first, last) || refuse(s, "parts that may be of unequal size");
+}
+
+/* The first form rounds down where it enlarges, and up where it shrinks. */
+static bool spell_first_resize(Spelling *s, const Value *scales) {
+    put_attr(s, string_attr("coordinate_transformation_mode", "asymmetric"));
+    if (!same(attr_string(s->node, "mode"), "nearest")) return true;
+    const Tensor *given = scales->type.data;
+    bool enlarges = false, shrinks = false;
+    for (int64_t i = 0; given && i < tensor_count(given); i++) {
+        enlarges |= tensor_real(given, i) > 1;
+        shrinks |= tensor_real(given, i) < 1;
+    }
+    put_attr(s, string_attr("nearest_mode", shrinks ? "ceil" : "floor"));
+    return !(enlarges && shrinks) || refuse(s, "its rounding, which differs from axis to axis");
+}
+
+static bool spell_resize(Spelling *s) {
+    enum { ROI = 1, SCALES, SIZES };
+    if (same(s->op_type, "Upsample")) {
+        s->op_type = "Resize";
+        s->operands = (Values){COPY(s->cx, ((Value *[]){s->operands.at[0], NULL, s->operands.at[1], NULL}), SIZES + 1),
+                               SIZES + 1};
+    }
+    if (s->to < 11) return true;
+    if (s->from < 11 && !spell_first_resize(s, s->operands.at[SCALES])) return false;
+    if (s->to >= 13 && same(attr_string(s->node, "coordinate_transformation_mode"), "tf_half_pixel_for_nn"))
+        return refuse(s, "tf_half_pixel_for_nn");
+    for (Value **v = &s->operands.at[ROI]; v <= &s->operands.at[SCALES]; v++) {
+        if (s->to >= 13 && is_empty(*v)) *v = NULL;
+        if (s->to < 13 && !*v) *v = constant(s, tensor_small(s->cx, DT_FLOAT, INTS(0), NULL, DT_FLOAT));
+    }
+    return true;
+}
+
+static bool spell_roi_align(Spelling *s) {
+    const char *name = "coordinate_transformation_mode";
+    if (same(attr_string(s->node, name), "half_pixel")) return refuse(s, "half_pixel");
+    drop_attr(s, name);
+    if (s->to >= 16) put_attr(s, string_attr(name, "output_half_pixel"));
+    return true;
+}
+
+static bool spell_grid_sample(Spelling *s) {
+    const char *mode = attr_string(s->node, "mode");
+    if (strstr(mode, "linear")) put_attr(s, string_attr("mode", s->to < 20 ? "bilinear" : "linear"));
+    if (strstr(mode, "cubic")) put_attr(s, string_attr("mode", s->to < 20 ? "bicubic" : "cubic"));
+    return true;
+}
+
+static bool spell_dft(Spelling *s) {
+    if (!s->operands.at[2]) s->operands.at[2] = constant(s, tensor_of_scalar(s->cx, DT_INT64, -2));
+    return true;
+}
+
+static bool spell_top_k(Spelling *s) {
+    s->operands.at[1] = constant(s, tensor_of_ints(s->cx, INTS(attr_int(s->node, "k"))));
+    return true;
+}
+
+static bool spell_scatter(Spelling *s) {
+    s->op_type = "ScatterElements";
+    return true;
+}
+
+static bool spell_scatter_reduction(Spelling *s) {
+    const char *reduction = attr_string(s->node, "reduction");
+    return s->to >= 18 || !(same(reduction, "max") || same(reduction, "min")) || refuse(s, "this reduction");
+}
+
+static bool spell_pad(Spelling *s) {
+    return s->to >= 19 || !same(attr_string(s->node, "mode"), "wrap") || refuse(s, "the mode 'wrap'");
+}
+
+static bool spell_reshape(Spelling *s) {
+    const Type *shape = &s->operands.at[1]->type;
+    bool may_be_zero = type_length(shape) < 0;
+    for (int i = 0; i < type_length(shape); i++) may_be_zero |= dim_equal(type_item(shape, i), dim_of(0)) != NO;
+    if (!may_be_zero) drop_attr(s, "allowzero");
+    return true;
+}
+
+static bool spell_dropout(Spelling *s) {
+    if (crosses(s->from, s->to, 10) && node_has_output(s->node, 1) && value_is_needed(s->node->out[1]))
+        return refuse(s, "a mask that is not boolean");
+    if (s->to >= 12 || !node_is_pure(s->node)) return true;
+    s->operands.at[1] = s->operands.at[2] = NULL;
+    drop_attr(s, "seed");
+    return true;
+}
+
+static bool spell_batch_normalization(Spelling *s) {
+    for (int i = 1; i < s->operands.count && s->to < 15; i++)
+        if (s->operands.at[i]->type.dtype != s->operands.at[0]->type.dtype) return refuse(s, "inputs of several types");
+    return !crosses(s->from, s->to, 14) || s->node->out_count == 1 || refuse(s, "its outputs for training");
+}
+
+static bool spell_power(Spelling *s) {
+    return s->to >= 12 || s->operands.at[0]->type.dtype == s->operands.at[1]->type.dtype ||
+           refuse(s, "an exponent of another type");
+}
+
+static bool spell_constant(Spelling *s) {
+    Tensor value = constant_node_tensor(s->node);
+    if (s->to >= 12 || !tensor_present(&value)) return true;
+    s->attrs.count = 0;
+    put_attr(s, tensor_attr("value", COPY(s->cx, &value, 1)));
+    return true;
+}
+
+/* These mean nothing for the types, and the one scale, that older opsets have. */
+static bool spell_conversion(Spelling *s) {
+    if (s->to < 19) drop_attr(s, "saturate");
+    if (s->to < 24) drop_attr(s, "round_mode");
+    if (s->to < 13) drop_attr(s, "axis");
+    return true;
+}
+
+static bool spell_nothing(Spelling *s) { return refuse(s, "this form of it"); }
+
+/* Each applies if the conversion passes one of its opsets, in either direction. */
+static const struct {
+    const char *op_type; /* or the start of it, before a star */
+    int opsets[3];
+    bool (*spell)(Spelling *s);
+} changes[] = {
+    {"Softmax", {13}, spell_softmax},
+    {"LogSoftmax", {13}, spell_softmax},
+    {"Hardmax", {13}, spell_softmax},
+    {"Reduce*", {13, 18}, spell_reduction},
+    {"Split", {18}, spell_split},
+    {"Upsample", {10}, spell_resize},
+    {"Resize", {11, 13}, spell_resize},
+    {"RoiAlign", {16}, spell_roi_align},
+    {"GridSample", {20}, spell_grid_sample},
+    {"DFT", {20}, spell_dft},
+    {"TopK", {10}, spell_top_k},
+    {"Scatter", {11}, spell_scatter},
+    {"Scatter*", {18}, spell_scatter_reduction},
+    {"Pad", {19}, spell_pad},
+    {"Reshape", {14}, spell_reshape},
+    {"Dropout", {10, 12}, spell_dropout},
+    {"BatchNormalization", {14, 15}, spell_batch_normalization},
+    {"Pow", {12}, spell_power},
+    {"Constant", {12}, spell_constant},
+    {"Cast*", {19, 24}, spell_conversion},
+    {"QuantizeLinear", {13, 19}, spell_conversion},
+    {"DequantizeLinear", {13}, spell_conversion},
+    {"GroupNormalization", {21}, spell_nothing},
+    {"Scan", {9}, spell_nothing},
+};
+
+static bool change_applies(int change, const char *op_type, int from, int to) {
+    const char *name = changes[change].op_type, *star = strchr(name, '*');
+    if (star ? strncmp(op_type, name, star - name) != 0 : !same(op_type, name)) return false;
+    for (int i = 0; i < COUNT_OF(changes[change].opsets); i++)
+        if (crosses(from, to, changes[change].opsets[i])) return true;
+    return false;
+}
+
+bool meaning_changes(const char *op_type, int from, int to) {
+    for (int i = 0; i < COUNT_OF(changes); i++)
+        if (change_applies(i, op_type, from, to)) return true;
+    return false;
+}
+
+static bool is_operand(const Node *n, const char *attr_name) {
+    for (const Operand *def = op_operands(n->op); def->name; def++)
+        if (def->was && same(def->was, attr_name)) return true;
+    return false;
+}
+
+static bool says_nothing(const Node *n, const Attr *attr) {
+    const AttrDef *def = op_attr(n->op, attr->name, n->opset);
+    if (!same(attr->name, "dilations")) return def->presence == HAS_DEFAULT && attr_equal(attr, &def->attr);
+    EACH(dilation, attr->ints)
+        if (*dilation != 1) return false;
+    return true;
+}
+
+static Spelling spelling_of(Ctx *cx, const Node *n) {
+    Spelling s = {cx, n, n->opset, opset_version(*graph_opsets(n->graph), ""), n->op_type};
+    const OpDef *then = op_find("", n->op_type, s.to);
+    for (int i = 0; i < operand_count(n); i++) PUSH(cx, s.operands, node_operand(cx, n, i));
+    EACH(attr, n->attrs) {
+        bool goes = then && !op_attr(then, attr->name, s.to) && says_nothing(n, attr);
+        if (!goes && !is_operand(n, attr->name)) PUSH(cx, s.attrs, *attr);
+    }
+    return s;
+}
+
+/* Schemas state the types of inputs alone, and do not say when an operator began to take sequences. */
+static bool results_exist(const Spelling *s) {
+    DTypeSet known = op_types(op_named("", "Identity"), s->to);
+    if (s->to < 13) known &= ~ONLY(BFLOAT16);
+    bool passes_on = node_has_flag(s->node, OP_CONTROL) || node_is(s->node, "Identity");
+    for (int i = 0; i < s->node->out_count && s->to < s->from; i++) {
+        const Type *t = &s->node->out[i]->type;
+        int since = t->optional ? 16 : t->kind != KIND_SEQUENCE ? 0 : node_is(s->node, "Identity") ? 14 : 13;
+        if ((t->dtype && !dtype_in(t->dtype, known)) || (passes_on && s->to < since))
+            return refuse(s, format(s->cx, "a result of %s", type_text(s->cx, t)));
+    }
+    return true;
+}
+
+bool node_respell(Ctx *cx, Node *n) {
+    Spelling s = spelling_of(cx, n);
+    for (int i = 0; i < COUNT_OF(changes); i++)
+        if (change_applies(i, n->op_type, s.from, s.to) && !changes[i].spell(&s)) return false;
+    if (!results_exist(&s)) return false;
+    n->op_type = s.op_type;
+    node_resolve(n);
+    if (!n->op) return fail(cx, E_UNSUPPORTED, "opset %d has no such operator, and no rule takes this one apart", s.to);
+    return node_write_own_form(cx, n, s.operands, (Attrs){s.attrs.at, s.attrs.count});
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "core/graph/graph.h"
+
+/* Gives inputs and outputs other element types, each as "NAME:TYPE", by a Cast just inside the model. */
+bool retype_interface(Ctx *cx, Model *model, Names input_types, Names output_types);
