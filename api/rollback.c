@@ -9,6 +9,7 @@ typedef struct Bisection {
     RolledBack fault;  /* the last of the `bad` rewrites */
     int lineage;
     bool requested;
+    bool seeks_unchecked; /* in place of a difference, a change that cannot be checked */
 } Bisection;
 
 static const char *keep(Ctx *cx, const char *text) { return text ? str_copy(cx, str_of(text)) : NULL; }
@@ -46,6 +47,10 @@ static void undo(Ctx *cx, Rollback *rollback, RolledBack fault, int lineage) {
 static bool blame(Ctx *cx, Rollback *rollback, const Bisection *bisection) {
     RolledBack fault = bisection->fault;
     rollback->bisection = NULL;
+    if (bisection->seeks_unchecked && (!fault.rule || bisection->requested)) {
+        rollback->reruns = MOST_RERUNS; /* the next attempt stands, inconclusive as it is */
+        return true;
+    }
     if (!fault.rule) return fail(cx, E_DIFFERS, "the result differs, and no rewrite is the cause. %s", fault.message);
     if (bisection->requested)
         return fail(cx, E_DIFFERS, "the conversion that was asked for (%s) changes what the model computes. %s",
@@ -90,47 +95,66 @@ static bool narrow(Ctx *cx, Rollback *rollback, Bisection *bisection) {
     return true;
 }
 
-static bool begin_search(Ctx *cx, Rollback *rollback, const PassRun *run, const Difference *difference) {
-    if (difference->in_original) return fail(cx, E_DIFFERS, "%s", difference->message);
+static Bisection *bisection_new(Ctx *cx, const PassRun *run, Names region) {
     Bisection *bisection = NEW(cx, Bisection, 1);
-    Map region = set_of(cx, difference->region);
+    Map values = set_of(cx, region);
     bisection->good = -1;
     for (int i = 0; i < run->log.count; i++)
         if (run->log.at[i].requested)
             bisection->good = i; /* half a conversion is no model, so those go together */
-        else if (touched_value(&run->log.at[i], &region))
+        else if (touched_value(&run->log.at[i], &values))
             PUSH(cx, bisection->suspects, i);
+    return bisection;
+}
+
+static bool seek_fault(Ctx *cx, Rollback *rollback, const PassRun *run, const Difference *difference) {
+    if (difference->in_original) return fail(cx, E_DIFFERS, "%s", difference->message);
+    Bisection *bisection = bisection_new(cx, run, difference->region);
     bool is_plain = bisection->suspects.count == 1 && bisection->good < 0;
     set_bad(cx, bisection, run, is_plain ? bisection->suspects.at[0] + 1 : run->log.count, difference);
     return is_plain ? blame(cx, rollback, bisection) : narrow(cx, rollback, bisection);
 }
 
-/* A change that cannot be checked is not made. */
+static Difference unchecked_change(Ctx *cx, const Verdict *verdict) {
+    return (Difference){verdict->unchecked_values.at[0],
+                        format(cx, "It could not be checked: %s.", verdict->first_unchecked.why)};
+}
+
+/* A change that cannot be checked is not made. All the rewrites that touched one go at once. */
 static bool undo_unchecked(Ctx *cx, Rollback *rollback, const PassRun *run, const Verdict *verdict) {
     if (!verdict->unchecked_values.count || rollback->reruns >= MOST_RERUNS) return false;
+    Difference change = unchecked_change(cx, verdict);
+    Bisection *bisection = bisection_new(cx, run, verdict->unchecked_values);
+    if (!bisection->suspects.count) {
+        bisection->seeks_unchecked = true;
+        set_bad(cx, bisection, run, run->log.count, &change);
+        return narrow(cx, rollback, bisection);
+    }
     Map values = set_of(cx, verdict->unchecked_values);
-    const char *message = format(cx, "It could not be checked: %s.", verdict->first_unchecked.why);
-    int before = rollback->bans.count;
-    EACH(record, run->log) {
-        const char *value = touched_value(record, &values);
-        if (value && !record->requested)
-            undo(cx, rollback, (RolledBack){keep(cx, record->rule), keep(cx, record->node), keep(cx, value), message},
-                 record->lineage);
+    EACH(suspect, bisection->suspects) {
+        const RewriteRecord *record = &run->log.at[*suspect];
+        RolledBack undone = {keep(cx, record->rule), keep(cx, record->node), keep(cx, touched_value(record, &values)),
+                             change.message};
+        undo(cx, rollback, undone, record->lineage);
     }
     rollback->reruns++;
-    return rollback->bans.count > before;
+    return true;
 }
 
 bool rollback_again(Ctx *cx, Rollback *rollback, const PassRun *run, const Verdict *verdict) {
-    bool differs = verdict && verdict->status == STATUS_MISMATCH;
+    bool differs = verdict->status == STATUS_MISMATCH;
     Bisection *bisection = rollback->bisection;
     if (!bisection)
-        return differs ? begin_search(cx, rollback, run, &verdict->difference)
-                       : verdict && undo_unchecked(cx, rollback, run, verdict);
-    if (differs)
-        set_bad(cx, bisection, run, bisection->probe < run->log.count ? bisection->probe : run->log.count,
-                &verdict->difference);
-    else
+        return differs ? seek_fault(cx, rollback, run, &verdict->difference)
+                       : undo_unchecked(cx, rollback, run, verdict);
+    int made = bisection->probe < run->log.count ? bisection->probe : run->log.count;
+    if (differs) {
+        set_bad(cx, bisection, run, made, &verdict->difference);
+    } else if (bisection->seeks_unchecked && verdict->unchecked_values.count) {
+        Difference change = unchecked_change(cx, verdict);
+        set_bad(cx, bisection, run, made, &change);
+    } else {
         bisection->good = bisection->probe;
+    }
     return narrow(cx, rollback, bisection);
 }

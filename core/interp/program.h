@@ -66,5 +66,6 @@ bool program_of_graph(Ctx *cx, const Graph *g, Program *program);
 /* One node as a program, with an input and an output for each of its own. */
 bool program_of_node(Ctx *cx, const Node *n, Program *program);
 
+static inline bool slot_is_token(const Slot *slot) { return slot->producer && slot->producer->kind == STEP_BRANCH; }
 /* For messages. */
 const char *slot_label(const Slot *slot);

@@ -22,8 +22,6 @@ typedef struct {
     Slots made_up;
 } Solo;
 
-static bool is_token(const Slot *slot) { return slot->producer && slot->producer->kind == STEP_BRANCH; }
-
 static bool has_unknown_items(const Type *type) {
     for (int i = 0; type->items && i < type_length(type); i++)
         if (dim_is_unknown(type->items[i])) return true;
@@ -34,7 +32,7 @@ static bool is_given(const void *context, const Slot *slot) {
     const Solo *solo = context;
     if (slot->constant) return slot->ready;
     if (!slot->producer || slot->block != solo->targets.at[0]->block) return true;
-    if (is_token(slot) || solo->computed[slot->id] == solo->cut_number) return false;
+    if (slot_is_token(slot) || solo->computed[slot->id] == solo->cut_number) return false;
     return slot_is_shared(&solo->verifier->pairing, slot) && slot->value && slot->value->type.dtype &&
            !has_unknown_items(&slot->value->type);
 }
@@ -52,7 +50,7 @@ static bool plan(Solo *solo, Region *original) {
     solo->computed[solo->targets.at[0]->id] = solo->cut_number;
     EACH(slot, solo->result.inputs) {
         Slot *partner = partner_of(pairing, *slot);
-        if (is_token(*slot)) continue;
+        if (slot_is_token(*slot)) continue;
         if (!partner) return false;
         if (!is_given(solo, partner))
             PUSH(cx, solo->targets, partner);
@@ -61,7 +59,7 @@ static bool plan(Solo *solo, Region *original) {
     }
     *original = region_of(solo, solo->targets);
     EACH(slot, original->inputs)
-        if (!is_token(*slot)) PUSH(cx, solo->made_up, *slot);
+        if (!slot_is_token(*slot)) PUSH(cx, solo->made_up, *slot);
     return true;
 }
 
@@ -93,7 +91,7 @@ static Truth run_result(Solo *solo, const Judge *judge, const Tensor expected[])
     Ctx *cx = verifier->cx;
     int computed = 1;
     EACH(slot, solo->result.inputs) {
-        if (is_token(*slot)) continue;
+        if (slot_is_token(*slot)) continue;
         const Slot *partner = partner_of(&verifier->pairing, *slot);
         slot_fill(*slot, tensor_share(is_given(solo, partner) ? &partner->tensor : &expected[computed++]));
     }

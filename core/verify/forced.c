@@ -1,5 +1,6 @@
-/* Arms of an If that hold changes and that no input took. Each is forced in both models, with the real values before
- * it. That can show that they agree, but not that they differ: the arm may be out of any input's reach. */
+/* Arms of an If that hold changes and that no input took, or only empty ones. Each is forced in both models, with
+ * the real values before it. That can show that they agree, but not that they differ: the arm may be out of any input's
+ * reach. */
 #include "core/verify/verifier.h"
 
 enum { MOST_FORCED_ARMS = 64 };
@@ -37,7 +38,7 @@ static void run_arm(Verifier *verifier, const Step *step) {
 bool run_forced_arms(Verifier *verifier) {
     const Program *result = &verifier->pairing.result;
     Slot **partners = arm_partners(verifier);
-    bool *tried = COPY(verifier->cx, verifier->arms_taken, result->slots.count);
+    bool *tried = NEW(verifier->cx, bool, result->slots.count);
     int left = MOST_FORCED_ARMS;
     EACH(block, result->blocks)
         EACH(step, (*block)->steps) {

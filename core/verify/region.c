@@ -77,8 +77,7 @@ bool region_run(Runner *runner, const Region *region, Tensor results[]) {
     EACH(step, region->steps) count_readers((*step)->reads, region->block);
     count_readers(region->targets, region->block);
     for (int i = 0; i < region->inputs.count && ok(cx); i++) {
-        bool is_token = !saved[i].was.value && saved[i].was.producer;
-        if (!saved[i].was.ready && !is_token) continue;
+        if (!saved[i].was.ready && !slot_is_token(saved[i].slot)) continue;
         slot_fill(saved[i].slot, tensor_share(&saved[i].was.tensor));
         jitter_input(cx, &runner->jitter, &saved[i].slot->tensor);
     }
