@@ -678,7 +678,7 @@ components:
               name: {type: string}
               rewrites: {type: integer}
               seconds: {type: number}
-        layouts: {type: object}
+        layouts: {type: object, additionalProperties: {type: string}}
         notes: {type: array, items: {type: string}}
         verification:
           type: object

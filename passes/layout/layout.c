@@ -185,6 +185,10 @@ bool change_layouts(PassRun *run) {
     Graphs graphs = model_graphs(cx, model);
     EACH(g, graphs) graph_sweep_weights(*g);
     remove_unused_definitions(cx, model);
+    if (policy->functions != FUNCTIONS_INLINE && opset_version(model->opsets, OWN_DOMAIN))
+        note(cx,
+             "The new layouts use local functions. A runtime that expands them may be slower for it, and quantisers "
+             "and most NPU compilers cannot see into them.");
     model_name_values(cx, model);
     record(run, first_new_node);
     return infer_model(cx, model) && (policy->functions != FUNCTIONS_INLINE || inline_functions(run));
