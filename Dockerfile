@@ -7,7 +7,7 @@ COPY mk/dependencies.mk mk/
 COPY tools/packages tools/
 RUN tools/packages install make && make -f mk/dependencies.mk build-packages
 COPY . .
-RUN make && strip build/graphlathe build/graphlathed
+RUN make dashboard && strip build/graphlathe build/graphlathed
 
 FROM ${BASE}
 # oneDNN and libarchive are loaded on first use, so ldd does not show them. tini reaps the job of a killed worker.

@@ -6,7 +6,7 @@
 #include "core/infer/layouts.h"
 #include "passes/cost.h"
 
-enum { MOST_PLACES = 500 }; /* listed for one rule */
+enum { MOST_PLACES = 2000 }; /* listed for one rule */
 
 static void set_named(json_t *object, const char *name, json_t *value) {
     json_t *key = json_of_text(name);

@@ -7,12 +7,13 @@ SANITIZED := build/sanitized
 .PHONY: test test-unit test-python lint format
 test: ## install what is missing, then run the linters and every test
 	@tools/packages install $(BUILD_PACKAGES) $(TEST_PACKAGES)
-	@$(MAKE) test-tools
+	@$(MAKE) test-tools $(DASHBOARD)/node_modules/.for-testing
 	@$(MAKE) all $(VENV)/ready
 	@$(MAKE) lint
 	@$(MAKE) SANITIZE=1 all test-unit
 	@$(MAKE) test-python
 	@$(MAKE) test-sanitized-cli
+	@$(MAKE) test-dashboard
 
 test-unit: $(BUILD)/unit-tests ## Check suites and the text cases; CK_RUN_SUITE=NAME picks one
 	$(BUILD)/unit-tests

@@ -9,12 +9,6 @@
 
 enum { THROUGHPUT_MINUTES = 15 };
 
-bool get_index(Request *request) {
-    json_t *index = json_pack("{s:s, s:s, s:s, s:s}", "name", "graphlathe", "version", GRAPHLATHE_VERSION, "contract",
-                              "/openapi.json", "example", "curl -f -F model=@model.onnx HOST/optimize -o lean.onnx");
-    return reply_json(request, MHD_HTTP_OK, owned(&request->cx, index));
-}
-
 bool get_contract(Request *request) {
     return reply_bytes(request, MHD_HTTP_OK, "application/json", str_of(request->server->contract));
 }

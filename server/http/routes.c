@@ -21,7 +21,8 @@ static const Route routes[] = {
     {"GET",    "/options",                  OPEN,           get_options},
     {"GET",    "/openapi.json",             OPEN,           get_contract},
     {"GET",    "/metrics",                  OPEN,           get_metrics},
-    {"GET",    "/",                         OPEN,           get_index},
+    {"GET",    "/",                         OPEN,           get_dashboard},
+    {"GET",    "/assets/{file}",            OPEN,           get_asset},
     {"GET",    "/healthz",                  OPEN_TO_PROBES, get_health},
     {"GET",    "/readyz",                   OPEN_TO_PROBES, get_readiness},
 };
@@ -31,11 +32,12 @@ static const Route routes[] = {
 static bool path_matches(const char *pattern, const char *path, Str *id) {
     *id = (Str){0};
     while (*pattern) {
-        if (starts_with(pattern, "{id}")) {
-            *id = (Str){path, strcspn(path, "/")};
-            if (!id->size) return false;
-            pattern += strlen("{id}");
-            path += id->size;
+        if (*pattern == '{') {
+            Str part = {path, strcspn(path, "/")};
+            if (!part.size) return false;
+            if (starts_with(pattern, "{id}")) *id = part;
+            pattern = strchr(pattern, '}') + 1;
+            path += part.size;
         } else if (*pattern++ != *path++) {
             return false;
         }

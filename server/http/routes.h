@@ -43,8 +43,11 @@ bool delete_job(Request *request);
 /* event_stream.c */
 bool get_events(Request *request);
 
+/* dashboard_routes.c */
+bool get_dashboard(Request *request);
+bool get_asset(Request *request);
+
 /* info_routes.c */
-bool get_index(Request *request);
 bool get_contract(Request *request);
 bool get_passes(Request *request);
 bool get_options(Request *request);

@@ -20,7 +20,7 @@ def test_the_served_contract_is_the_file_and_has_every_route(daemon):
     routes = re.findall(r'\{"([A-Z]+)", +"(/[^"]*)"', (ROOT / "server/http/routes.c").read_text())
     described = {(method.upper(), path) for path, item in contract["paths"].items() for method in item}
     assert {route for route in described if route[0] != "PARAMETERS"} <= set(routes)
-    assert set(routes) - {("GET", "/")} <= described
+    assert set(routes) - {("GET", "/"), ("GET", "/assets/{file}")} <= described
 
 
 def test_schemathesis_finds_nothing(local, token_file, tmp_path):

@@ -1,0 +1,104 @@
+// Paths are relative, so the page also works under a proxy's prefix.
+import { credentials, session, signOut } from "./session";
+import type { Job, Problem } from "./types";
+
+const LARGE_DOWNLOAD_BYTES = 200e6;
+
+export class ApiError extends Error {
+  constructor(readonly problem: Problem) {
+    super(problem.detail);
+  }
+
+  /** Whether the same request may succeed later. */
+  get passes(): boolean {
+    return [0, 429, 502, 503, 504].includes(this.problem.status);
+  }
+}
+
+function unreachable(): ApiError {
+  return new ApiError({
+    status: 0,
+    code: "unreachable",
+    detail: "the daemon does not answer; check that it is running",
+  });
+}
+
+function errorOf(status: number, body: string): ApiError {
+  if (status === 401) signOut();
+  try {
+    const problem = JSON.parse(body) as Problem;
+    if (problem.detail) return new ApiError(problem);
+  } catch {
+    // A proxy's own page, which the message below covers.
+  }
+  const detail = status === 413 ? "a proxy refused the upload as too large" : `the server answered HTTP ${status}`;
+  return new ApiError({ status, code: "http", detail });
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export async function request(path: string, init: RequestInit = {}): Promise<Response> {
+  let answer: Response;
+  try {
+    answer = await fetch(path, { ...init, headers: { ...credentials(), ...init.headers } });
+  } catch (error) {
+    throw init.signal?.aborted ? error : unreachable();
+  }
+  if (!answer.ok) throw errorOf(answer.status, await answer.text());
+  return answer;
+}
+
+export async function getJson<T>(path: string, signal?: AbortSignal): Promise<T> {
+  return (await request(path, { signal })).json() as Promise<T>;
+}
+
+export function jobPath(id: string, rest = ""): string {
+  return `jobs/${encodeURIComponent(id)}${rest}`;
+}
+
+/** `fetch` cannot tell how far an upload has come. */
+export function postJob(
+  path: string,
+  body: FormData | object,
+  sent: (fraction: number) => void,
+  signal: AbortSignal,
+): Promise<Job> {
+  return new Promise((resolve, reject) => {
+    const post = new XMLHttpRequest();
+    const isForm = body instanceof FormData;
+    const headers = {
+      ...credentials(),
+      Prefer: "respond-async",
+      ...(!isForm && { "Content-Type": "application/json" }),
+    };
+    post.open("POST", path);
+    for (const [name, value] of Object.entries(headers)) post.setRequestHeader(name, value);
+    post.upload.onprogress = (event) => sent(event.total ? event.loaded / event.total : 0);
+    post.onload = () =>
+      post.status === 202
+        ? resolve(JSON.parse(post.responseText) as Job)
+        : reject(errorOf(post.status, post.responseText));
+    post.onerror = () => reject(unreachable());
+    post.onabort = () => reject(signal.reason);
+    signal.addEventListener("abort", () => post.abort());
+    post.send(isForm ? body : JSON.stringify(body));
+  });
+}
+
+function saveAs(address: string, name: string): void {
+  Object.assign(document.createElement("a"), { href: address, download: name }).click();
+}
+
+export function saveBlob(blob: Blob, name: string): void {
+  const address = URL.createObjectURL(blob);
+  saveAs(address, name);
+  setTimeout(() => URL.revokeObjectURL(address), 60_000);
+}
+
+/** A link streams to the disk, which suits a large file, but it cannot carry a token or choose the file's name. */
+export async function download(path: string, name: string, bytes = 0): Promise<void> {
+  if (bytes > LARGE_DOWNLOAD_BYTES && !session.value.token) saveAs(path, name);
+  else saveBlob(await (await request(path)).blob(), name);
+}

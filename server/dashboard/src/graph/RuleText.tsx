@@ -1,0 +1,39 @@
+import type { VNode } from "preact";
+import type { PassSpec } from "../api/types";
+import { capitalized } from "../format";
+
+export interface RuleBook {
+  passes: PassSpec[];
+  /** The text of the job's own rules. */
+  posted: string;
+}
+
+function lookUp(name: string, { passes, posted }: RuleBook): { summary?: string; text?: string } {
+  const own = posted.split(/^(?=[ \t]*rule\s)/m).find((text) => text.trim().split(/\s+/)[1] === name);
+  if (own) return { summary: "One of this job’s own rules.", text: own };
+  return (
+    passes.flatMap((pass) => pass.rules).find((rule) => rule.name === name) ??
+    passes.find((pass) => pass.name === name) ??
+    {}
+  );
+}
+
+export function RuleText({ name, book }: { name: string; book: RuleBook }): VNode {
+  const { summary, text } = lookUp(name, book);
+  return (
+    <>
+      {summary && <p class="muted">{capitalized(summary)}</p>}
+      {text && (
+        <pre>
+          {text
+            .trim()
+            .replace(/^(rule \S+)\s*#.*/, "$1")
+            .split("\n")
+            .map((line, index) => (
+              <span key={index}>{line}</span>
+            ))}
+        </pre>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,59 @@
+// What a job is called, and how it stands.
+import type { Job, JobFile, OptionValues, Status } from "../api/types";
+import type { IconName } from "../ui/Icon";
+import type { Tone } from "../ui/parts";
+
+export interface Standing {
+  label: string;
+  tone: Tone;
+  icon: IconName;
+}
+
+const VERDICTS: Record<Status, Standing> = {
+  verified: { label: "Verified", tone: "good", icon: "check" },
+  partial: { label: "Partly verified", tone: "warn", icon: "warning" },
+  unverified: { label: "Not verified", tone: "warn", icon: "warning" },
+  mismatch: { label: "Mismatch", tone: "bad", icon: "cross" },
+  inconclusive: { label: "Inconclusive", tone: "warn", icon: "warning" },
+};
+
+export function standingOf(job: Job): Standing {
+  switch (job.state) {
+    case "queued":
+      return { label: "Queued", tone: "plain", icon: "clock" };
+    case "running":
+      return { label: "Running", tone: "busy", icon: "clock" };
+    case "cancelled":
+      return { label: "Cancelled", tone: "plain", icon: "stop" };
+    case "failed":
+      return { label: "Failed", tone: "bad", icon: "cross" };
+    case "succeeded":
+      return VERDICTS[job.summary?.verification ?? "unverified"];
+  }
+}
+
+export function titleOf(job: Job): string {
+  const [a, b] = ["a", "b"].map((role) => job.files?.find((file) => file.role === role)?.name);
+  return a && b ? `${a} and ${b}` : (job.name ?? job.id);
+}
+
+export function sideNames(job: Job): [string, string] {
+  return job.kind === "verify" ? ["A", "B"] : ["Before", "After"];
+}
+
+export function optionsOfJob(job: Job): OptionValues {
+  return { ...job.options, ...(Object.keys(job.labels).length && { labels: job.labels }) };
+}
+
+/** The daemon numbers samples after the first, to keep their names apart. */
+export function filesOf(job: Job): JobFile[] {
+  return (job.files ?? []).map(({ role, name }) => ({
+    role,
+    name: role === "samples" ? name.replace(/^\d+\//, "") : name,
+  }));
+}
+
+export function resultName(job: Job): string {
+  const stem = (job.name ?? "model").replace(/^.*\//, "").replace(/\.[^.]*$/, "");
+  return `${stem}.lean.${job.result?.media_type === "application/x-tar" ? "tar" : "onnx"}`;
+}

@@ -1,0 +1,122 @@
+import type { VNode } from "preact";
+import { jobPath } from "../api/client";
+import { useJob } from "../api/hooks";
+import { hasEnded, type Job, type Report } from "../api/types";
+import { duration, moment } from "../format";
+import { GraphPage } from "../graph/GraphPage";
+import { Labels, StateBadge } from "../jobs/Badges";
+import { filesOf, optionsOfJob, sideNames, titleOf } from "../jobs/job";
+import { JobActions } from "../jobs/JobActions";
+import { go, link, useTitle } from "../router";
+import { Snippets } from "../submit/Snippets";
+import { Card, Empty, Loading, Message } from "../ui/parts";
+import { Errors, Findings } from "./Evidence";
+import { OperatorChart, Totals } from "./Figures";
+import { JobProgress } from "./JobProgress";
+import { PassTable } from "./PassTable";
+import { Verdict } from "./Verdict";
+
+function Provenance({ job }: { job: Job }): VNode {
+  const { report } = job;
+  const options = Object.entries(job.options ?? {});
+  const facts = {
+    Job: job.id,
+    Files: filesOf(job)
+      .map((file) => file.name)
+      .join(", "),
+    Options:
+      options
+        .map(([name, value]) => `${name} = ${typeof value === "string" ? value : JSON.stringify(value)}`)
+        .join("\n") || "all at their defaults",
+    "Checked against": report && job.kind === "optimize" && `the ${report.baseline} model`,
+    [`SHA-256, ${sideNames(job)[0]}`]: report?.before.sha256,
+    [`SHA-256, ${sideNames(job)[1]}`]: report?.after.sha256,
+    Version: report?.version,
+    Expires: job.expires_at && moment(job.expires_at),
+  };
+  return (
+    <Card title="Request" aside={<Snippets kind={job.kind} files={filesOf(job)} options={optionsOfJob(job)} />}>
+      <dl class="facts">
+        {Object.entries(facts).map(
+          ([label, text]) =>
+            text && (
+              <div key={label}>
+                <dt>{label}</dt>
+                <dd>{text}</dd>
+              </div>
+            ),
+        )}
+      </dl>
+    </Card>
+  );
+}
+
+function ReportView({ job, report }: { job: Job; report: Report }): VNode {
+  return (
+    <>
+      <Findings job={job} report={report} />
+      <Totals job={job} report={report} />
+      <div class="columns">
+        <OperatorChart job={job} report={report} />
+        {job.kind === "optimize" ? <PassTable job={job} report={report} /> : <Errors job={job} report={report} />}
+      </div>
+      {job.kind === "optimize" && <Errors job={job} report={report} />}
+    </>
+  );
+}
+
+function Head({ job, showsGraph }: { job: Job; showsGraph: boolean }): VNode {
+  return (
+    <header class="job-head">
+      <div class="job-title">
+        <h1>{titleOf(job)}</h1>
+        <StateBadge job={job} />
+        <span class="muted">
+          {moment(job.created_at)}
+          {job.reused ? " · an earlier job’s result" : job.report && ` · ${duration(job.report.seconds.total)}`}
+        </span>
+        <Labels job={job} />
+      </div>
+      {job.report && (
+        <nav class="segments" aria-label="Views of the job">
+          <a href={link(jobPath(job.id))} aria-current={showsGraph ? undefined : "page"}>
+            Result
+          </a>
+          <a href={link(jobPath(job.id, "/graph"))} aria-current={showsGraph ? "page" : undefined}>
+            Graph
+          </a>
+        </nav>
+      )}
+      <JobActions job={job} onDeleted={() => go(link("jobs"))} />
+    </header>
+  );
+}
+
+export function JobPage({ id, showsGraph, query }: { id: string; showsGraph: boolean; query: URLSearchParams }): VNode {
+  const { data: job, error } = useJob(id);
+  useTitle(job ? titleOf(job) : "Job");
+  if (!job && !error) return <Loading what="Loading the job…" />;
+  if (!job) {
+    return (
+      <Empty icon="search" title="This job cannot be shown">
+        <Message text={error ?? ""} />
+        <a href={link("jobs")}>Show all jobs</a>
+      </Empty>
+    );
+  }
+  const graphReport = showsGraph && job.report;
+  return (
+    <div class={graphReport ? "workbench" : "page"}>
+      <Head job={job} showsGraph={showsGraph} />
+      {graphReport ? (
+        <GraphPage job={job} report={graphReport} query={query} />
+      ) : (
+        <>
+          {hasEnded(job) ? <Verdict job={job} /> : <JobProgress job={job} isCutOff={Boolean(error)} />}
+          {job.report && <ReportView job={job} report={job.report} />}
+          <Provenance job={job} />
+        </>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,77 @@
+import type { VNode } from "preact";
+import { download, jobPath } from "../api/client";
+import type { Job, Verification } from "../api/types";
+import { plural, real } from "../format";
+import { standingOf } from "../jobs/job";
+import { link } from "../router";
+import { Icon } from "../ui/Icon";
+import { Message } from "../ui/parts";
+
+function agreement({ trials, outputs, regions_checked: regions }: Verification): string {
+  const largest = Math.max(0, ...outputs.map((output) => Number(output.max_abs_error)));
+  const where = regions ? `, at the outputs and in ${plural(regions, "changed region")}` : "";
+  const size = largest ? `The largest error in an output is ${real(largest, 2)}.` : "The outputs are identical.";
+  return `Both models ran on ${plural(trials, "set")} of inputs and agreed${where}. ${size}`;
+}
+
+/** A headline, and the sentence under it. */
+function wordsFor(job: Job): [string, string] {
+  const compares = job.kind === "verify";
+  const verification = job.report?.verification;
+  if (job.state === "cancelled") return ["This job was cancelled", "It left no result. You can run it again."];
+  if (job.error || !verification) {
+    const headline = verification
+      ? "No model was returned"
+      : job.error && job.error.status < 500
+        ? "This request was refused"
+        : "This job failed";
+    return [headline, job.error?.detail ?? ""];
+  }
+  switch (verification.status) {
+    case "verified":
+      return [
+        compares ? "The two models compute the same" : "The result computes the same as your model",
+        agreement(verification),
+      ];
+    case "partial":
+      return ["What could be checked agrees, but not all of it could", verification.advice ?? ""];
+    case "unverified":
+      return [
+        "The result was not checked",
+        "The request turned verification off. Run it again with verify on before you rely on it.",
+      ];
+    case "mismatch":
+      return ["The two models differ", verification.mismatch?.message ?? ""];
+    case "inconclusive":
+      return ["Nothing could be checked", verification.advice ?? ""];
+  }
+}
+
+export function Verdict({ job }: { job: Job }): VNode {
+  const { tone, icon } = standingOf(job);
+  const [headline, explanation] = wordsFor(job);
+  const differing = job.report?.verification.mismatch?.value;
+  return (
+    <section class={`verdict ${tone}`} aria-label="Verdict">
+      <span class="emblem">
+        <Icon name={icon} />
+      </span>
+      <div class="words" role="status">
+        <h2>{headline}</h2>
+        <Message text={explanation} />
+      </div>
+      <div class="row">
+        {job.has_counterexample && (
+          <button type="button" onClick={() => download(jobPath(job.id, "/counterexample"), "counterexample.npz")}>
+            <Icon name="download" /> Counterexample
+          </button>
+        )}
+        {job.report && (
+          <a class="button" href={link(jobPath(job.id, "/graph"), { value: differing })}>
+            {differing ? "Show where" : "See what changed"} <Icon name="arrow" />
+          </a>
+        )}
+      </div>
+    </section>
+  );
+}

@@ -1,0 +1,66 @@
+// node tests/benchmark.js [MODEL...]: how soon the graph view appears, and whether the page keeps answering.
+// Without a model it measures a chain of 20,000 nodes.
+import { readFileSync } from "node:fs";
+import { basename } from "node:path";
+import { Daemon, launchBrowser } from "./harness.js";
+import { chain } from "./models.js";
+
+const PAN_FRAMES = 60;
+
+async function timed(page, action) {
+  await page.evaluate(() => (window.longestTask = 0));
+  const start = performance.now();
+  await action();
+  await page.evaluate(() => new Promise(requestAnimationFrame));
+  await page.locator(".panes[aria-busy=false] .scene rect").first().waitFor({ state: "attached" });
+  const seconds = (performance.now() - start) / 1000;
+  return {
+    seconds: +seconds.toFixed(2),
+    "longest task, ms": await page.evaluate(() => Math.round(window.longestTask)),
+  };
+}
+
+function pan(page) {
+  return page.evaluate(async (frames) => {
+    for (let frame = 0; frame < frames; frame++) {
+      document.querySelector(".surface").dispatchEvent(new WheelEvent("wheel", { deltaY: -40, cancelable: true }));
+      await new Promise(requestAnimationFrame);
+    }
+  }, PAN_FRAMES);
+}
+
+async function measure(browser, daemon, name, contents) {
+  const job = await daemon.optimize(name, contents, { verify: "off" });
+  if (job.error) throw new Error(job.error.detail);
+  const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
+  page.setDefaultTimeout(300_000);
+  await page.goto(`${daemon.url}/#/jobs/${job.id}`);
+  await page.evaluate(() => {
+    const record = (list) =>
+      (window.longestTask = Math.max(window.longestTask, ...list.getEntries().map((task) => task.duration)));
+    new PerformanceObserver(record).observe({ type: "longtask" });
+  });
+  const click = (label) => () => page.getByLabel(label, { exact: true }).dispatchEvent("click");
+  const steps = {
+    "first view": () => page.getByRole("link", { name: "Graph", exact: true }).dispatchEvent("click"),
+    "go to the last change": click("Previous change"),
+    "unfold all": click("Unfold all"),
+    [`pan for ${PAN_FRAMES} frames`]: () => pan(page),
+    "fit it all": click("Fit the whole graph"),
+  };
+  const figures = {};
+  await page.getByRole("link", { name: "Graph", exact: true }).waitFor();
+  for (const [step, action] of Object.entries(steps)) figures[step] = await timed(page, action);
+  console.log(`${name}: ${job.report.before.nodes} nodes before, ${job.report.after.nodes} after`);
+  console.table(figures);
+  await page.close();
+}
+
+const paths = process.argv.slice(2);
+const models = paths.length ? paths.map((path) => [basename(path), readFileSync(path)]) : [["chain", chain(4000)]];
+const [browser, daemon] = await Promise.all([launchBrowser(), new Daemon().start()]);
+try {
+  for (const [name, contents] of models) await measure(browser, daemon, name, contents);
+} finally {
+  await Promise.all([browser.close(), daemon.kill()]);
+}

@@ -1,0 +1,107 @@
+import assert from "node:assert/strict";
+import { assertAccessible, daemon, downloaded, open, ownDaemon, pageTest, press, sees } from "./browser.js";
+import { scratchFile } from "./harness.js";
+import { EXAMPLE, SLOW, WASTEFUL } from "./models.js";
+
+function rowCountIs(page, count) {
+  return page.waitForFunction((wanted) => document.querySelectorAll(".jobs tbody tr").length === wanted, count);
+}
+
+pageTest("the list is live, paged, searched and filtered, and its jobs cancelled and deleted", async (page, t) => {
+  const idle = await ownDaemon(t, "--workers", "0");
+  await open(page, "jobs", idle);
+  await sees(page, "No jobs yet");
+  for (let step = 0; step < 23; step++)
+    await idle.optimize(`net${step}.onnx`, WASTEFUL, { seed: step, labels: { step } }, false);
+  await sees(page, "net22.onnx");
+  await rowCountIs(page, 20);
+  await sees(page.locator(".strip dd").first(), /^23/);
+  await press(page, "Older");
+  await rowCountIs(page, 3);
+  await assertAccessible(page);
+
+  await page.getByLabel("Search jobs").fill("step=17");
+  await rowCountIs(page, 1);
+  await press(page.getByRole("row", { name: "net17.onnx" }), "Cancel");
+  await page.getByLabel("Search jobs").fill("");
+  await rowCountIs(page, 20);
+  await page.getByLabel("State").selectOption("cancelled");
+  await rowCountIs(page, 1);
+  await press(page.getByRole("row", { name: "net17.onnx" }), "Delete");
+  await press(page.getByRole("dialog"), "Delete");
+  await sees(page, "No job matches");
+});
+
+pageTest("a job's progress is live, and outlasts a restart in its middle", async (page, t) => {
+  const own = await ownDaemon(t, "--workers", "1");
+  const slow = await own.optimize("slow.onnx", SLOW, {}, false);
+  const waiting = await own.optimize("net.onnx", WASTEFUL, {}, false);
+  const second = await page.context().newPage();
+  await open(second, `jobs/${waiting.id}`, own);
+  await sees(second, "Waiting for a worker");
+  await open(page, `jobs/${slow.id}`, own);
+  await sees(page.locator("[aria-current=step]"), "Verifying");
+
+  await own.kill();
+  await sees(page, "reconnecting");
+  await own.start();
+  await page.getByText("reconnecting").waitFor({ state: "detached" });
+  await press(page, "Cancel");
+  await sees(page, "This job was cancelled");
+  await sees(second, "The result computes the same");
+});
+
+pageTest("a token signs in, and serves events, graphs and downloads", async (page, t) => {
+  const token = "t".repeat(32);
+  const guarded = await ownDaemon(t, "--token-file", scratchFile("tokens", `team ${token}\n`));
+  await open(page, "", guarded);
+  await page.getByLabel("Token").fill("wrong");
+  await page.keyboard.press("Enter");
+  await sees(page, "does not know this token");
+  await assertAccessible(page);
+  await page.getByLabel("Token").fill(token);
+  await page.keyboard.press("Enter");
+  await press(page, "Try the example");
+  assert.ok((await downloaded(page, () => press(page, "Download"))).contents.includes("LayerNormalization"));
+  await press(page, "Copy as curl");
+  const line = await page.evaluate(() => navigator.clipboard.readText());
+  assert.ok(line.includes("$GRAPHLATHE_TOKEN") && !line.includes(token));
+  await page.getByRole("link", { name: "Graph", exact: true }).click();
+  await page.reload();
+  await page.locator(".box").first().waitFor();
+  await press(page, "Sign out");
+  await page.reload();
+  await page.getByLabel("Token").waitFor();
+});
+
+pageTest("the theme is kept, and a dead link says so", async (page) => {
+  const answer = await open(page, "jobs/absent");
+  assert.match(
+    answer.headers()["content-security-policy"],
+    /^default-src 'none'; script-src 'self'; style-src 'self';/,
+  );
+  await sees(page, "You have no job 'absent'");
+  await press(page, "Dark theme");
+  await page.reload();
+  await page.locator("html[data-theme=dark]").waitFor();
+});
+
+pageTest(
+  "no view is wider than a phone",
+  async (page) => {
+    const job = await daemon.optimize(`${"long_".repeat(12)}name.onnx`, EXAMPLE, { labels: { run: "x".repeat(60) } });
+    const views = {
+      "": "#option-shapes",
+      compare: ".zones",
+      jobs: ".jobs",
+      [`jobs/${job.id}`]: ".chart",
+      [`jobs/${job.id}/graph`]: ".box",
+    };
+    for (const [path, landmark] of Object.entries(views)) {
+      await open(page, path);
+      await page.locator(landmark).first().waitFor();
+      assert.deepEqual([path, await page.evaluate(() => document.documentElement.scrollWidth)], [path, 360]);
+    }
+  },
+  { viewport: { width: 360, height: 740 } },
+);

@@ -1,0 +1,43 @@
+// Small models, in ONNX's text syntax.
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { ROOT } from "./harness.js";
+
+export const EXAMPLE = readFileSync(join(ROOT, "examples/encoder.onnxtxt"), "utf8");
+export const WRONG_RULE = "rule sin-is-cos\n  match Sin(x)\n  emit  Cos(x)\n";
+
+export function model(body, signature = "(float[n,4] x) => (float[n,4] y)") {
+  return `<ir_version: 9, opset_import: ["" : 18, "custom" : 1]>\ng ${signature} {\n${body}\n}`;
+}
+
+export const WASTEFUL = model(`
+  ["/copy"] a = Identity(x)
+  ["/turn"] b = Transpose<perm=[1,0]>(a)
+  ["/back"] c = Transpose<perm=[1,0]>(b)
+  ["/act"] y = Sin(c)`);
+
+export const BRANCHING = model(
+  `["/choose"] y = If(flag) <
+     then_branch = yes () => (float[n,4] t) { ["/inner/copy"] c = Identity(x) ["/inner/wave"] t = Sin(c) },
+     else_branch = no () => (float[n,4] e) { e = Cos(x) }>`,
+  "(float[n,4] x, bool flag) => (float[n,4] y)",
+);
+
+/** Verifying it takes minutes. */
+export const SLOW = model(
+  `copied = Identity(x)
+   y = Loop(trips, yes, copied) <body = step (int64 i, bool go, float[256,256] a) => (bool on, float[256,256] b) {
+     on = Identity(go)
+     product = MatMul(a, x)
+     b = Sin(product)
+   }>`,
+  "(float[256,256] x) => (float[256,256] y) <int64 trips = {1000000}, bool yes = {1}>",
+);
+
+/** Five nodes a block, of which three can go, and no module in any name. */
+export function chain(blocks) {
+  const block = (i) =>
+    `a${i} = Identity(x${i}) b${i} = Transpose(a${i}) c${i} = Transpose(b${i}) d${i} = Sin(c${i}) x${i + 1} = Add(d${i}, x${i})`;
+  const body = Array.from({ length: blocks }, (_, i) => block(i)).join("\n");
+  return model(body, `(float[n,4] x0) => (float[n,4] x${blocks})`);
+}
