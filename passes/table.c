@@ -63,6 +63,8 @@ const Pass pass_table[] = {
      .rules = "normalizations.rules", .after = {"merge-equal-nodes"}}, /* a pattern reads one value in two places */
     {"fuse-activations", "Recognises activations that are spelt out.", PHASE_SIMPLIFY, .rules = "activations.rules",
      .after = {"merge-equal-nodes"}},
+    {"fuse-attention-blocks", "Recognises attention and rotary embeddings that are spelt out.", PHASE_SIMPLIFY,
+     .rules = "attention.rules", .after = {"merge-equal-nodes"}},
     {"fold-into-convolutions", "Moves BatchNormalization, factors, terms and padding into convolutions and pools.",
      PHASE_SIMPLIFY, .rules = "convolutions.rules", .after = {"fuse-activations"}}, /* whose constants it would take */
     {"fold-into-products", "Moves factors, terms and Transposes into MatMul and Gemm.", PHASE_SIMPLIFY,
@@ -71,6 +73,8 @@ const Pass pass_table[] = {
      .rules = "arithmetic.rules", .after = {"fuse-activations", "fuse-normalizations"}},
     {"merge-movements", "Shortens chains of Transpose, Slice, Concat, Gather and Pad.", PHASE_SIMPLIFY,
      .rules = "movement.rules"},
+    {"do-less-work", "Shrinks tensors before costly nodes, and enlarges them after.", PHASE_SIMPLIFY,
+     .rules = "less_work.rules"},
     {"move-transposes", "Moves Transposes through the graph to where the fewest bytes need them.", PHASE_SIMPLIFY,
      .run = move_transposes},
     {"slices-to-split", "Turns Slices that share out one axis between them into a Split.", PHASE_SIMPLIFY,
@@ -80,5 +84,6 @@ const Pass pass_table[] = {
      PHASE_LAYOUT, .run_model = change_layouts, .wanted = wants_layouts},
     {"movements-to-gather", "Turns nodes that only reorder the blocks of one tensor into a Gather.", PHASE_FINISH,
      .run = movements_to_gather},
+    {"share-projections", "Computes queries, keys and values together.", PHASE_FINISH, .rules = "projections.rules"},
     {0},
 };

@@ -219,6 +219,13 @@ static Datum call_maker(Evaluation *ev, const Datum args[]) {
     return n ? operator_text(ev->cx, n) : datum_none();
 }
 
+static Datum call_inputs(Evaluation *ev, const Datum args[]) {
+    const Node *n = args[0].kind == D_VALUE ? args[0].value->producer : NULL;
+    Datum *items = n ? new_items(ev, n->in_count) : NULL;
+    for (int i = 0; items && i < n->in_count; i++) items[i] = datum_value(n->in[i]);
+    return datum_list(items, items ? n->in_count : 0);
+}
+
 static Datum call_readers(Evaluation *ev, const Datum args[]) {
     if (args[0].kind != D_VALUE) return refuse(ev, "readers() takes a value of the graph");
     const Value *v = args[0].value;
@@ -284,6 +291,7 @@ const RuleFunction rule_functions[] = {
     {"floats", call_floats},
     {"integers", call_integers},
     {"maker", call_maker, {"x"}},
+    {"inputs", call_inputs, {"x"}},
     {"readers", call_readers, {"x"}},
     {"opset", call_opset},
     {"target_opset", call_target_opset},

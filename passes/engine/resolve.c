@@ -358,13 +358,10 @@ static Result match_item(Resolver *r, const Expr *item) {
     return result;
 }
 
-static bool is_read_later(const Resolver *r, const Result *result) {
-    EACH(binding, r->scope.bindings) {
-        const Expr *meaning = binding->meaning;
-        if (binding->is_read && meaning->kind == X_NAMED &&
-            (meaning == result->pattern || meaning->args.at[0] == result->pattern))
-            return true;
-    }
+static bool is_read_later(const Resolver *r, const Expr *value) {
+    int slot = value->kind == X_SPREAD ? value->args.at[0]->slot : value->slot;
+    EACH(binding, r->scope.bindings)
+        if (binding->is_read && binding->meaning->slot == slot) return true;
     return false;
 }
 
@@ -374,8 +371,13 @@ static void resolve_match(Resolver *r, Exprs items) {
     EACH(item, items)
         if (ok(r->cx)) PUSH(r->cx, candidates, match_item(r, *item));
     r->in_pattern = false;
-    EACH(candidate, candidates)
-        if (!is_read_later(r, candidate)) PUSH(r->cx, r->body->results, *candidate);
+    EACH(candidate, candidates) {
+        Result result = {candidate->pattern};
+        EACH(value, candidate->replaced)
+            if (!is_read_later(r, *value)) PUSH(r->cx, result.replaced, *value);
+        if (result.replaced.count) PUSH(r->cx, r->body->results, result);
+    }
+    if (!r->body->results.count) source_fail(r->cx, r->source, items.at[0]->begin, "the pattern has no result");
 }
 
 static void let_outputs(Resolver *r, const Expr *target, const Expr *producer) {

@@ -75,7 +75,7 @@ static bool emits_fit(Ctx *cx, const RuleBody *body) {
     if (emitted <= 0 || emitted == results) return true;
     if (emitted == 1 && body->emits.at[0]->kind == X_OPERATOR && results > 0) return true;
     return source_fail(cx, body->source, body->emits.at[0]->begin,
-                       "the pattern has %d results (items that no later one reads), and 'emit' gives %d", results,
+                       "the pattern has %d results (values that no later item reads), and 'emit' gives %d", results,
                        emitted);
 }
 
