@@ -82,8 +82,8 @@ const Pass pass_table[] = {
 
     {LAYOUT_PASS, "Gives convolutions and the interface the requested layouts, with the fewest bytes converted.",
      PHASE_LAYOUT, .run_model = change_layouts, .wanted = wants_layouts},
+    {"share-projections", "Computes queries, keys and values together.", PHASE_FINISH, .rules = "projections.rules"},
     {"movements-to-gather", "Turns nodes that only reorder the blocks of one tensor into a Gather.", PHASE_FINISH,
      .run = movements_to_gather},
-    {"share-projections", "Computes queries, keys and values together.", PHASE_FINISH, .rules = "projections.rules"},
     {0},
 };

@@ -5,6 +5,8 @@
 
 #include "passes/engine/evaluate.h"
 
+enum { FURTHEST_ORIGIN = 8 };
+
 static Type ranked_type(Evaluation *ev, Datum d) {
     Type type = datum_type(d);
     if (type.kind == KIND_TENSOR && type_has_rank(&type)) return type;
@@ -103,8 +105,22 @@ static Datum call_along(Evaluation *ev, const Datum args[]) {
 
 static Datum call_is_const(Evaluation *ev, const Datum args[]) { return datum_bool(datum_is_constant(args[0])); }
 
+/* Back through the nodes that only repeat or pick elements, to the constant that those come from. */
+static Datum origin_of_elements(Ctx *cx, Datum d) {
+    static const char *pickers[] = {"Expand", "Tile", "Slice", "Split", "Gather", "Transpose"};
+    for (int distance = 0; distance < FURTHEST_ORIGIN && d.kind == D_VALUE && !datum_tensor(d); distance++) {
+        const Node *n = d.value->producer;
+        if (!n || !n->op || *n->domain || d.value->kept) break;
+        if (node_is(n, "ConstantOfShape") && !n->attrs.count) return datum_real(0);
+        if (node_is(n, "ConstantOfShape")) return datum_of_attr(cx, attr_of(n, "value"));
+        if (!node_has_flag(n, OP_VIEW) && !names_have((Names){pickers, COUNT_OF(pickers)}, n->op_type)) break;
+        d = datum_value(n->in[0]);
+    }
+    return d;
+}
+
 static Datum call_scalar(Evaluation *ev, const Datum args[]) {
-    const Formula *f = datum_formula(ev->cx, args[0]);
+    const Formula *f = datum_formula(ev->cx, origin_of_elements(ev->cx, args[0]));
     if (f && f->step == F_LEAF && tensor_count(&f->tensor) > 0) {
         double value;
         if (!tensor_is_uniform(&f->tensor, &value)) return datum_none();

@@ -28,8 +28,6 @@ static const Expr *resolve(Resolver *r, const Expr *e);
 static const Expr *resolve_stage(Resolver *r, const Expr *e, const Expr *first);
 
 static Expr *derive(Resolver *r, const Expr *from, ExprKind kind) {
-    if (++r->terms > MAX_RULE_TERMS)
-        source_fail(r->cx, r->source, from->begin, "a rule may have %d terms, with its definitions", MAX_RULE_TERMS);
     Expr *e = NEW(r->cx, Expr, 1);
     *e = (Expr){kind, from->begin, from->end, .slot = NO_SLOT, .name = from->name};
     return e;
@@ -297,6 +295,7 @@ static const Expr *resolve(Resolver *r, const Expr *e) {
         return REJECT(r, e, "'_', 'const', '~', '?', '|' and 'as' belong in a pattern, after 'match'");
     if (r->in_pattern && e->kind > X_CALL && e->kind <= X_EACH)
         return REJECT(r, e, "a pattern cannot hold this; put conditions after 'when'");
+    if (++r->terms > MAX_RULE_TERMS) return REJECT(r, e, "a rule may have %d terms, with its definitions", MAX_RULE_TERMS);
     if (r->depth > 2 * MAX_RULE_DEPTH) return REJECT(r, e, "the definitions nest too deep");
     r->depth++;
     e = resolve_kind(r, e);
@@ -332,6 +331,7 @@ static Result match_outputs(Resolver *r, const Expr *item, const Expr *producer)
     Expr *names = derive(r, item->args.at[0], X_LIST), *outputs = derive(r, item, X_OUTPUTS);
     add_arg(r, add_arg(r, outputs, names), producer);
     Result result = {outputs};
+    if ((r->terms += item->args.at[0]->args.count) > MAX_RULE_TERMS) return (Result){resolve(r, item->args.at[1])};
     EACH(each, item->args.at[0]->args) {
         const Expr *name = output_name(r, *each), *variable = name->kind == X_NAME ? new_variable(r, name) : name;
         const Expr *entry = *each == name ? variable : add_arg(r, derive(r, *each, (*each)->kind), variable);
@@ -383,8 +383,9 @@ static void resolve_match(Resolver *r, Exprs items) {
 static void let_outputs(Resolver *r, const Expr *target, const Expr *producer) {
     Expr *outputs = add_arg(r, derive(r, producer, X_OUTPUTS), producer);
     outputs->count = target->args.count;
+    if ((r->terms += outputs->count) > MAX_RULE_TERMS) resolve(r, target);
     const Expr *list = shared(r, outputs);
-    for (int i = 0; i < target->args.count; i++) {
+    for (int i = 0; i < target->args.count && ok(r->cx); i++) {
         const Expr *name = output_name(r, target->args.at[i]);
         Expr *index = derive(r, name, X_LITERAL);
         index->literal = datum_int(i);
@@ -471,10 +472,8 @@ const RuleBody *resolve_rule(Ctx *cx, const Source *source, Definitions definiti
 
 const RuleBody *resolve_expressions(Ctx *cx, const Source *source, Exprs expressions, Names names) {
     Resolver r = resolver_new(cx, source);
-    EACH(name, names) {
+    EACH(name, names)
         add_binding(&r, *name, new_variable(&r, &(Expr){.name = *name}));
-        r.terms = 0;
-    }
     EACH(e, expressions) PUSH(cx, r.body->emits, resolve_item(&r, *e));
     return ok(cx) ? r.body : NULL;
 }

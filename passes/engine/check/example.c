@@ -215,6 +215,13 @@ static void take_suggestions(Example *x, Exprs givens) {
     }
 }
 
+/* In a model, others read a match's inputs too. */
+static void add_other_readers(Example *x, Values *outputs) {
+    Builder *b = x->ev.b;
+    EACH(input, b->graph->inputs)
+        if ((*input)->uses) PUSH(b->cx, *outputs, BUILD(b, "Shape", *input));
+}
+
 static bool finish(Ctx *cx, Graph *g, Values outputs) {
     graph_set_outputs(cx, g, outputs);
     for (int i = g->inputs.count - 1; i >= 0; i--)
@@ -242,15 +249,16 @@ Model *example_for(Ctx *cx, const Rule *rule, uint64_t seed) {
     x.has_open_batch = one_in(&x, 4);
     take_suggestions(&x, body->givens);
     x.ev.keeps_nodes = true;
-    bool has_reader = one_in(&x, 4);
+    int reader = pick(&x, 4);
     Values outputs = {0};
     EACH(result, body->results) {
         Choice made = make_part(&x, result->pattern);
         if (result->pattern->kind == X_NAMED) x.ev.slots[result->pattern->slot] = made.made;
         Datums values = evaluate_all(&x.ev, result->replaced);
         EACH(d, values)
-            if (d->kind == D_VALUE) PUSH(cx, outputs, has_reader ? BUILD(&b, "Identity", d->value) : d->value);
+            if (d->kind == D_VALUE) PUSH(cx, outputs, reader == 0 ? BUILD(&b, "Reshape", d->value, build_ints(&b, INTS(-1))) : d->value);
     }
+    if (outputs.count && one_in(&x, 4)) add_other_readers(&x, &outputs);
     evaluation_close(&x.ev);
     if (!outputs.count) fail(cx, E_USAGE, "it has no result");
     return ok(cx) && finish(cx, b.graph, outputs) ? model : NULL;

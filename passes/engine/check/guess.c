@@ -144,8 +144,9 @@ static Datum guess_integers(Example *x, const Site *site, const char *name) {
     if (same(name, "ends")) return listed(x, random_numbers(x, site->length, one_in(x, 4) ? -1 : 2, x->size + 1));
     if (same(name, "steps")) return listed(x, random_numbers(x, site->length, 1, 1 + one_in(x, 3)));
     if (same(name, "split")) {
-        Numbers sizes = random_numbers(x, site->outputs, 1, 1);
-        sizes.at[0] = x->size * (1 + one_in(x, 3)) - (site->outputs - 1);
+        int64_t whole = shape.count ? shape.at[pick(x, shape.count)] : 1, each = whole / site->outputs;
+        Numbers sizes = random_numbers(x, site->outputs, (int)each, (int)each);
+        sizes.at[0] += whole % site->outputs;
         return listed(x, sizes);
     }
     return one_in(x, 2) ? datum_int(pick(x, 3) - 1) : listed(x, random_numbers(x, site->length, 0, x->size - 1));

@@ -1,0 +1,72 @@
+"""check-rules on the built-in rules and on users', and the examples of docs/rules.md."""
+
+import json
+import re
+
+import onnx
+import pytest
+from support import oracle
+from support.program import ROOT
+
+RULE_FILES = sorted((ROOT / "passes/rules").glob("*.rules"))
+EXAMPLES = re.findall(r"```onnx\n(.*?)```.*?```rules\n(.*?)```", (ROOT / "docs/rules.md").read_text(), re.DOTALL)
+WRONG = "rule scale-rows\n  match MatMul(x, const w) * const k\n  when rank(k) == 2\n  emit MatMul(x, w * k)\n"
+
+# Their guards look at nodes outside the pattern. The text cases cover them.
+NEED_SURROUNDINGS = {"lift-scale-to-split"}
+
+
+def check(graphlathe, rules, code):
+    (graphlathe.folder / "my.rules").write_text(rules)
+    done = graphlathe("check-rules", "my.rules", "--report", "findings.json", code=code)
+    return done.stdout, json.loads((graphlathe.folder / "findings.json").read_text())
+
+
+@pytest.mark.parametrize("path", RULE_FILES, ids=lambda path: path.stem)
+def test_every_built_in_rule_holds(graphlathe, path):
+    _, report = check(graphlathe, path.read_text(), None)
+    assert len(report["rules"]) == len(re.findall("^rule ", path.read_text(), re.MULTILINE))
+    for finding in report["rules"]:
+        assert finding["status"] == ("untested" if finding["name"] in NEED_SURROUNDINGS else "holds"), finding
+
+
+def test_the_manual_has_examples():
+    assert len(EXAMPLES) == (ROOT / "docs/rules.md").read_text().count("```rules") > 0
+
+
+@pytest.mark.parametrize(("graph", "rules"), EXAMPLES, ids=[re.search(r"rule (\S+)", r)[1] for _, r in EXAMPLES])
+def test_an_example_holds_and_fires(graphlathe, graph, rules):
+    _, findings = check(graphlathe, rules, 0)
+    model = graphlathe.folder / "model.onnx"
+    onnx.save(onnx.parser.parse_model('<ir_version: 9, opset_import: ["" : 18]>\n' + graph), model)
+    result, report = graphlathe.optimize(model, "--rules", "@my.rules")
+    fired = {entry["name"] for entry in report["passes"] if entry["rewrites"]}
+    assert findings["rules"][0]["name"] in fired
+    assert (report["verification"]["status"], report["verification"]["rolled_back"]) == ("verified", [])
+    oracle.assert_equivalent(model, result)
+
+
+def test_a_wrong_rule_comes_with_the_graph_that_shows_it(graphlathe):
+    shown, report = check(graphlathe, WRONG, 1)
+    assert "wrong    scale-rows" in shown
+    for side in ("before", "after"):
+        (graphlathe.folder / f"{side}.onnxtxt").write_text(report["rules"][0][side])
+    graphlathe("verify", "before.onnxtxt", "after.onnxtxt", code=1)
+
+
+def test_a_guard_that_is_never_met_is_named(graphlathe):
+    shown, _ = check(graphlathe, "rule wide\n  match Abs(Abs(x))\n  when dim(x, 0) == 77\n  emit Abs(x)\n", 3)
+    assert "`dim(x, 0) == 77` (line 3)" in shown
+
+
+def test_a_file_that_is_no_rules_is_refused(graphlathe):
+    for contents, words in [(b"", "no rule"), ("rule a".encode("utf-16"), "UTF-8"), (b"rule a\n match Reul(x)", "^")]:
+        (graphlathe.folder / "my.rules").write_bytes(contents)
+        assert words in graphlathe.refuses("check-rules", "my.rules")
+
+
+def test_the_service_checks_rules(daemon):
+    assert daemon.post("/rules/check", WRONG).json()["status"] == "wrong"
+    refusal = daemon.post("/rules/check", "rule a\n match Reul(x)\n emit x")
+    assert refusal.status_code == 400
+    assert "line 2" in refusal.json()["detail"]
