@@ -295,7 +295,8 @@ static const Expr *resolve(Resolver *r, const Expr *e) {
         return REJECT(r, e, "'_', 'const', '~', '?', '|' and 'as' belong in a pattern, after 'match'");
     if (r->in_pattern && e->kind > X_CALL && e->kind <= X_EACH)
         return REJECT(r, e, "a pattern cannot hold this; put conditions after 'when'");
-    if (++r->terms > MAX_RULE_TERMS) return REJECT(r, e, "a rule may have %d terms, with its definitions", MAX_RULE_TERMS);
+    if (++r->terms > MAX_RULE_TERMS)
+        return REJECT(r, e, "a rule may have %d terms, with its definitions", MAX_RULE_TERMS);
     if (r->depth > 2 * MAX_RULE_DEPTH) return REJECT(r, e, "the definitions nest too deep");
     r->depth++;
     e = resolve_kind(r, e);
@@ -472,8 +473,7 @@ const RuleBody *resolve_rule(Ctx *cx, const Source *source, Definitions definiti
 
 const RuleBody *resolve_expressions(Ctx *cx, const Source *source, Exprs expressions, Names names) {
     Resolver r = resolver_new(cx, source);
-    EACH(name, names)
-        add_binding(&r, *name, new_variable(&r, &(Expr){.name = *name}));
+    EACH(name, names) add_binding(&r, *name, new_variable(&r, &(Expr){.name = *name}));
     EACH(e, expressions) PUSH(cx, r.body->emits, resolve_item(&r, *e));
     return ok(cx) ? r.body : NULL;
 }

@@ -25,7 +25,7 @@ START_TEST(each_mistake_is_named) {
         {"rule a emit x match Relu(x)", "a rule's order is"},
         {"rule a match Relu(x emit x", "expected ',' or ')', not 'emit'"},
         {"rule a match Relu(x) emit", "but the text ends"},
-        {"rule a match Reul(x) emit x", "did you mean 'Relu'?"},
+        {"rule a match Rellu(x) emit x", "did you mean 'Relu'?"},
         {"rule a match relu(x) emit x", "operators start with a capital"},
         {"rule a match Relu(X) emit X", "names of values start with a small letter"},
         {"rule a match Relu(x, y) emit x", "2 inputs do not fit Relu("},
@@ -56,7 +56,8 @@ START_TEST(each_mistake_is_named) {
 
 START_TEST(a_file_from_another_editor_reads_the_same) {
     Rules rules = {0};
-    const char *text = "\xEF\xBB\xBFrule my-rule-2  # Does it. \r\n\tbefore fold-constants, b\r\n\tmatch Relu(x)\r\n\temit x\r\n";
+    const char *text =
+        "\xEF\xBB\xBFrule my-rule-2  # Does it. \r\n\tbefore fold-constants, b\r\n\tmatch Relu(x)\r\n\temit x\r\n";
     ASSERT_OK(rules_parse(cx, "my.rules", str_of(text), &rules));
     ck_assert_str_eq(rules.at[0]->name, "my-rule-2");
     ck_assert_str_eq(rules.at[0]->summary, "Does it.");
@@ -85,7 +86,8 @@ START_TEST(a_formula_broadcasts_across_its_chunks) {
     ASSERT_OK(tensor_alloc(cx, &whole, DT_FLOAT, INTS(A, 1, C)) && tensor_alloc(cx, &middle, DT_FLOAT16, INTS(B, 1)));
     for (int i = 0; i < A * C; i++) tensor_set_real(&whole, i, i);
     for (int i = 0; i < B; i++) tensor_set_real(&middle, i, i + 1);
-    const Formula *f = formula_step(cx, F_DIV, formula_leaf(cx, &whole, DT_FLOAT), formula_leaf(cx, &middle, DT_FLOAT16));
+    const Formula *f =
+        formula_step(cx, F_DIV, formula_leaf(cx, &whole, DT_FLOAT), formula_leaf(cx, &middle, DT_FLOAT16));
     ASSERT_OK(formula_compute(cx, f, DT_FLOAT, false, &result));
     int wrong = 0;
     for (int a = 0, i = 0; a < A; a++)

@@ -256,7 +256,8 @@ Model *example_for(Ctx *cx, const Rule *rule, uint64_t seed) {
         if (result->pattern->kind == X_NAMED) x.ev.slots[result->pattern->slot] = made.made;
         Datums values = evaluate_all(&x.ev, result->replaced);
         EACH(d, values)
-            if (d->kind == D_VALUE) PUSH(cx, outputs, reader == 0 ? BUILD(&b, "Reshape", d->value, build_ints(&b, INTS(-1))) : d->value);
+            if (d->kind == D_VALUE)
+                PUSH(cx, outputs, reader == 0 ? BUILD(&b, "Reshape", d->value, build_ints(&b, INTS(-1))) : d->value);
     }
     if (outputs.count && one_in(&x, 4)) add_other_readers(&x, &outputs);
     evaluation_close(&x.ev);
