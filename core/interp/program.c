@@ -26,9 +26,10 @@ const char *slot_label(const Slot *slot) {
     return slot->value && slot->value->name ? slot->value->name : "";
 }
 
-static const char *path_in(Ctx *cx, Place place, const char *name) {
-    if (!name || !*name) return NULL;
-    return *place.prefix ? format(cx, "%s%s", place.prefix, name) : name;
+static void name_slot(Ctx *cx, Place place, Slot *slot, const char *name) {
+    if (!name || !*name) return;
+    slot->path = *place.prefix ? format(cx, "%s%s", place.prefix, name) : name;
+    slot->name = place.in_function ? NULL : name;
 }
 
 static Place place_inside(Ctx *cx, Place place, const Node *n, const char *part) {
@@ -51,8 +52,7 @@ static Slot **binding(Lowering *lowering, const Value *v) {
 
 static Slot *define(Lowering *lowering, Place place, const Value *v) {
     Slot *slot = add_slot(lowering, place.block, v);
-    slot->path = path_in(lowering->cx, place, v->name);
-    slot->name = slot->path && !place.in_function ? v->name : NULL;
+    name_slot(lowering->cx, place, slot, v->name);
     return *binding(lowering, v) = slot;
 }
 
@@ -190,9 +190,10 @@ static bool lower_if(Lowering *lowering, Place place, const Node *n) {
         add_write(lowering, branch, inside.guard);
         if (!lower_nodes(lowering, inside, arm)) return false;
         for (int i = 0; i < n->out_count; i++) {
-            Slot *result = results[2 * i + side] = add_copy(lowering, inside, n, arm->exit->in[i]);
-            const char *path = path_in(cx, place, n->out[i]->name);
-            result->path = path ? format(cx, "%s>%s", path, arms[side]) : NULL;
+            results[2 * i + side] = add_copy(lowering, inside, n, arm->exit->in[i]);
+            if (node_has_output(n, i))
+                name_slot(cx, place, results[2 * i + side],
+                          format(cx, "%s>%s", n->out[i]->name ? n->out[i]->name : "", arms[side]));
         }
     }
     for (int i = 0; i < n->out_count; i++) {

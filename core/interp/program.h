@@ -24,7 +24,7 @@ typedef struct {
     Block *block;
     Step *producer;     /* NULL for inputs and weights */
     const Value *value; /* NULL for a token */
-    const char *name;   /* as the model has it; NULL if it has none of its own, or one inside a function */
+    const char *name;   /* the value's, or "RESULT>then_branch" for an arm's copy; NULL inside a function */
     const char *path;   /* the name behind those of the nodes that it is inside; NULL for an output's copy */
 } Slot;
 

@@ -10,17 +10,18 @@ static void force(Slot *token, bool on) {
     for (; token; token = token->producer->guard) token->producer->forced = on ? token : NULL;
 }
 
-/* By the Slot.id of the result's tokens: that of the original's arm where the first of its values has a partner. */
+/* By the Slot.id of the result's tokens: that of the original's arm in which one of its values has a partner. Equal
+ * work may be found in any arm, so the first value that is paired by name has the last word. */
 static Slot **arm_partners(const Verifier *verifier) {
     const Program *result = &verifier->pairing.result;
     Slot **partners = NEW(verifier->cx, Slot *, result->slots.count);
     EACH(block, result->blocks)
-        EACH(each, (*block)->steps) {
-            const Step *step = *each;
-            const Slot *partner = partner_of(&verifier->pairing, step->writes.at[0]);
-            if (!step->guard || step->folded || partners[step->guard->id] || !partner || !partner->producer) continue;
-            bool by_name = step->kind == STEP_COPY || same(slot_label(partner), slot_label(step->writes.at[0]));
-            if (by_name) partners[step->guard->id] = partner->producer->guard;
+        for (int i = (*block)->steps.count - 1; i >= 0; i--) {
+            const Step *step = (*block)->steps.at[i];
+            const Slot *own = step->writes.at[0], *partner = partner_of(&verifier->pairing, own);
+            if (!step->guard || step->folded || !partner || !partner->producer || !partner->producer->guard) continue;
+            if (!partners[step->guard->id] || same(slot_label(partner), slot_label(own)))
+                partners[step->guard->id] = partner->producer->guard;
         }
     return partners;
 }

@@ -5,6 +5,8 @@ typedef struct {
     const Step *step;
     const Block *block;
     Slot **operands;
+    const Slot *condition; /* with `side`, the arm whose result a copy is */
+    bool side;
 } StepKey;
 
 typedef struct {
@@ -38,12 +40,37 @@ void pair_slots(Pairing *pairing, const Slot *of_result, Slot *of_original) {
 
 static bool keys_equal(const void *a, const void *b) {
     const StepKey *one = a, *other = b;
-    return one->block == other->block && steps_alike(one->step, other->step) &&
+    return one->block == other->block && one->condition == other->condition && one->side == other->side &&
+           steps_alike(one->step, other->step) &&
            memcmp(one->operands, other->operands, one->step->operands * sizeof(Slot *)) == 0;
 }
 
 static uint64_t key_hash(const StepKey *key) {
     return hash_mix(step_operator_hash(key->step), hash_bytes(key->operands, key->step->operands * sizeof(Slot *)));
+}
+
+static Slot *in_original_terms(const Pairing *pairing, Slot *slot, bool is_of_result) {
+    if (slot && is_of_result) slot = partner_of(pairing, slot);
+    return slot ? pairing->alike[slot->id] : NULL;
+}
+
+/* NULL if an input has no partner, and for a copy that goes by its name or its position alone. */
+static StepKey *key_of(const Matcher *matcher, const Block *block, const Step *step, bool is_of_result) {
+    if (step->folded || (step->kind == STEP_COPY && !node_is(step->node, "If"))) return NULL;
+    StepKey *key = NEW(matcher->cx, StepKey, 1);
+    *key = (StepKey){step, block, NEW(matcher->cx, Slot *, step->operands)};
+    for (int i = 0; i < step->operands; i++) {
+        key->operands[i] = in_original_terms(matcher->pairing, step->reads.at[i], is_of_result);
+        if (step->reads.at[i] && !key->operands[i]) return NULL;
+    }
+    if (step->kind != STEP_COPY) return key;
+    const Step *branch = step->guard->producer;
+    const Slot *source = step->reads.at[0];
+    key->side = step->guard == branch->writes.at[0];
+    if (source && source->producer && !source->constant && source->producer->guard == step->guard)
+        return key; /* that tells the arm */
+    key->condition = in_original_terms(matcher->pairing, branch->reads.at[0], is_of_result);
+    return key->condition ? key : NULL;
 }
 
 static void index_name(Ctx *cx, Map *map, const char *name, Slot *slot) {
@@ -58,11 +85,8 @@ static void index_step(Matcher *matcher, const Block *block, Step *step) {
         index_name(cx, &matcher->by_path, (*slot)->path, *slot);
         if ((*slot)->name != (*slot)->path) index_name(cx, &matcher->by_name, (*slot)->name, *slot);
     }
-    if (step->folded || step->kind == STEP_COPY) return;
-    StepKey *key = NEW(cx, StepKey, 1);
-    *key = (StepKey){step, block, NEW(cx, Slot *, step->operands)};
-    for (int i = 0; i < step->operands; i++)
-        if (step->reads.at[i]) key->operands[i] = matcher->pairing->alike[step->reads.at[i]->id];
+    StepKey *key = key_of(matcher, block, step, false);
+    if (!key) return;
     void **first = map_slot_hashed(cx, &matcher->by_work, key, key_hash(key), keys_equal);
     matcher->next_alike[step->id] = *first;
     *first = step;
@@ -88,8 +112,8 @@ static const Step *branch_of(const Step *merge) { return merge->reads.at[0]->pro
 static bool reads_partners(const Pairing *pairing, const Step *step, const Step *twin) {
     if (step->kind == STEP_MERGE && !reads_partners(pairing, branch_of(step), branch_of(twin))) return false;
     for (int i = 0; i < step->operands; i++) {
-        const Slot *own = step->reads.at[i], *partner = own ? partner_of(pairing, own) : NULL;
-        if (own && (!partner || pairing->alike[partner->id] != pairing->alike[twin->reads.at[i]->id])) return false;
+        if (in_original_terms(pairing, step->reads.at[i], true) != in_original_terms(pairing, twin->reads.at[i], false))
+            return false;
     }
     return true;
 }
@@ -108,17 +132,9 @@ static Step *twin_by_name(const Matcher *matcher, const Block *block, const Step
 
 /* The first step that does the same work on the partners of its inputs. */
 static Step *twin_by_work(Matcher *matcher, const Block *block, const Step *step) {
-    if (step->kind == STEP_COPY) return NULL;
-    StepKey key = {step, block, NEW(matcher->cx, Slot *, step->operands)};
-    for (int i = 0; i < step->operands; i++) {
-        if (!step->reads.at[i]) continue;
-        const Slot *partner = partner_of(matcher->pairing, step->reads.at[i]);
-        if (!partner) return NULL;
-        key.operands[i] = matcher->pairing->alike[partner->id];
-    }
-    uint64_t hash = key_hash(&key);
-    if (!map_get_hashed(&matcher->by_work, &key, hash, keys_equal)) return NULL;
-    Step **first = (Step **)map_slot_hashed(matcher->cx, &matcher->by_work, &key, hash, keys_equal);
+    StepKey *key = key_of(matcher, block, step, true);
+    if (!key) return NULL;
+    Step **first = (Step **)map_slot_hashed(matcher->cx, &matcher->by_work, key, key_hash(key), keys_equal);
     while (*first && matcher->claimed[(*first)->id]) *first = matcher->next_alike[(*first)->id];
     return *first;
 }

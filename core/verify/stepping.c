@@ -136,6 +136,14 @@ static void disagree(Stepper *stepper, Slot *slot, const Comparison *comparison,
         report(stepper, doubt.origin);
 }
 
+/* A value that was quantised ahead of time gives the same steps when it is quantised again. */
+static bool makes_up_for(const Pairing *pairing, const Step *step, const Comparison *comparison, Doubt doubt) {
+    if (comparison->agrees != YES) return false;
+    if (node_is(step->node, "QuantizeLinear") && comparison->is_close) return true;
+    double excess = comparison->gap.worst > 0 ? fmin(1, comparison->gap.worst / comparison->allowed) : 0;
+    return step_is_changed(pairing, step) && doubt.excess > SUDDEN_RECOVERY * excess;
+}
+
 /* After a change of precision, a name stands for the same numbers in another type. */
 static bool convert_floats(const Verifier *verifier, Slot *slot, DType dtype) {
     Tensor converted, *t = &slot->tensor;
@@ -158,8 +166,7 @@ static bool cut(Stepper *stepper, const Step *step, Slot *slot, Doubt doubt) {
     Comparison comparison = {&partner->tensor, &slot->tensor, .agrees = UNSURE};
     if (slot->ready && !compare(stepper, partner, &comparison)) return false;
     if (comparison.agrees == NO) return disagree(stepper, slot, &comparison, doubt), true;
-    bool made_up_for =
-        step_is_changed(&verifier->pairing, step) && comparison.agrees == YES && doubt.excess > SUDDEN_RECOVERY;
+    bool made_up_for = makes_up_for(&verifier->pairing, step, &comparison, doubt);
     if (doubt.origin && !made_up_for && comparison_is_all_noise(&comparison)) return true;
     if (!made_up_for) suspect(stepper, doubt);
     if (stepper->doubts) stepper->doubts[slot->id] = (Doubt){0};
