@@ -78,7 +78,9 @@ void print_comparison(Ctx *cx, FILE *to, const json_t *report, const char *first
     if (changes.count > OPERATORS_SHOWN)
         fprintf(to, "%s\n", styled(cx, to, DIM, format(cx, "  and %d more", changes.count - OPERATORS_SHOWN)));
     print_total(cx, to, report, "parameters", "parameters", NULL);
-    print_total(cx, to, report, "size", "bytes", "B");
+    const char *format_before = shown(cx, json_object_get(report, "before"), "format");
+    bool one_format = same(format_before, shown(cx, json_object_get(report, "after"), "format"));
+    print_total(cx, to, report, one_format ? "size" : format(cx, "size (was %s)", format_before), "bytes", "B");
     print_total(cx, to, report, "FLOPs", "flops", "");
     fputc('\n', to);
 }
@@ -127,6 +129,8 @@ void print_verdict(Ctx *cx, FILE *to, const json_t *report) {
     if (same(status, "verified")) {
         style = GREEN;
         sentence = agreement_text(cx, verification);
+        if (same(shown(cx, report, "baseline"), "edited"))
+            sentence = format(cx, "after the changes that you asked for, %s", sentence);
     } else if (same(status, "mismatch")) {
         style = RED;
         sentence = shown(cx, json_object_get(verification, "mismatch"), "message");

@@ -7,15 +7,35 @@ import { chain } from "./models.js";
 
 const PAN_FRAMES = 60;
 
-async function timed(page, action) {
+/** Processor time says more than wall time on a busy machine. The browser's covers the layout worker and painting. */
+async function clocksOf(browser, page) {
+  const [whole, tab] = [await browser.newBrowserCDPSession(), await page.context().newCDPSession(page)];
+  await tab.send("Performance.enable", { timeDomain: "threadTicks" });
+  return async () => ({
+    "wall, s": performance.now() / 1000,
+    "browser CPU, s": (await whole.send("SystemInfo.getProcessInfo")).processInfo.reduce(
+      (sum, each) => sum + each.cpuTime,
+      0,
+    ),
+    "page thread CPU, s": (await tab.send("Performance.getMetrics")).metrics.find(({ name }) => name === "TaskDuration")
+      .value,
+  });
+}
+
+async function timed(page, readClocks, action) {
   await page.evaluate(() => (window.longestTask = 0));
-  const start = performance.now();
+  const start = await readClocks();
   await action();
   await page.evaluate(() => new Promise(requestAnimationFrame));
-  await page.locator(".panes[aria-busy=false] .scene rect").first().waitFor({ state: "attached" });
-  const seconds = (performance.now() - start) / 1000;
+  await page.waitForFunction(() => document.querySelector(".panes[aria-busy=false] .scene rect"), null, {
+    polling: 50,
+  });
+  const spent = Object.entries(await readClocks()).map(([clock, seconds]) => [
+    clock,
+    +(seconds - start[clock]).toFixed(2),
+  ]);
   return {
-    seconds: +seconds.toFixed(2),
+    ...Object.fromEntries(spent),
     "longest task, ms": await page.evaluate(() => Math.round(window.longestTask)),
   };
 }
@@ -49,8 +69,9 @@ async function measure(browser, daemon, name, contents) {
     "fit it all": click("Fit the whole graph"),
   };
   const figures = {};
+  const readClocks = await clocksOf(browser, page);
   await page.getByRole("link", { name: "Graph", exact: true }).waitFor();
-  for (const [step, action] of Object.entries(steps)) figures[step] = await timed(page, action);
+  for (const [step, action] of Object.entries(steps)) figures[step] = await timed(page, readClocks, action);
   console.log(`${name}: ${job.report.before.nodes} nodes before, ${job.report.after.nodes} after`);
   console.table(figures);
   await page.close();

@@ -30,7 +30,9 @@ export function Totals({ job, report }: ReportProps): VNode {
     <dl class="totals">
       {TOTALS.map(({ key, label, text }) => {
         const [before, after] = [Number(report.before[key]), Number(report.after[key])];
-        const isGain = job.kind === "optimize" && after < 0.995 * before;
+        const otherFormat =
+          key === "bytes" && report.before.format !== report.after.format ? ` as ${report.before.format}` : "";
+        const isGain = job.kind === "optimize" && !otherFormat && after < 0.995 * before;
         return (
           <div key={key} class="card">
             <dt>
@@ -40,6 +42,7 @@ export function Totals({ job, report }: ReportProps): VNode {
               <strong>{text(after)}</strong>
               <span class="muted">
                 {job.kind === "verify" ? `in B; A has ${text(before)}` : `from ${text(before)}`}
+                {otherFormat}
               </span>
               <BarPair before={before} after={after} most={Math.max(before, after)} />
             </dd>

@@ -1,11 +1,12 @@
 import type { VNode } from "preact";
-import { download, jobPath } from "../api/client";
+import { useState } from "preact/hooks";
+import { download, jobPath, messageOf } from "../api/client";
 import type { Job, Verification } from "../api/types";
 import { plural, real } from "../format";
 import { standingOf } from "../jobs/job";
 import { link } from "../router";
 import { Icon } from "../ui/Icon";
-import { Message } from "../ui/parts";
+import { Message, Notice } from "../ui/parts";
 
 function agreement({ trials, outputs, regions_checked: regions }: Verification): string {
   const largest = Math.max(0, ...outputs.map((output) => Number(output.max_abs_error)));
@@ -17,6 +18,7 @@ function agreement({ trials, outputs, regions_checked: regions }: Verification):
 /** A headline, and the sentence under it. */
 function wordsFor(job: Job): [string, string] {
   const compares = job.kind === "verify";
+  const isEdited = job.report?.baseline === "edited";
   const verification = job.report?.verification;
   if (job.state === "cancelled") return ["This job was cancelled", "It left no result. You can run it again."];
   if (job.error || !verification) {
@@ -30,7 +32,9 @@ function wordsFor(job: Job): [string, string] {
   switch (verification.status) {
     case "verified":
       return [
-        compares ? "The two models compute the same" : "The result computes the same as your model",
+        compares
+          ? "The two models compute the same"
+          : `The result computes the same as your model${isEdited ? ", after the changes that you asked for" : ""}`,
         agreement(verification),
       ];
     case "partial":
@@ -50,6 +54,7 @@ function wordsFor(job: Job): [string, string] {
 export function Verdict({ job }: { job: Job }): VNode {
   const { tone, icon } = standingOf(job);
   const [headline, explanation] = wordsFor(job);
+  const [error, setError] = useState<string>();
   const differing = job.report?.verification.mismatch?.value;
   return (
     <section class={`verdict ${tone}`} aria-label="Verdict">
@@ -59,10 +64,18 @@ export function Verdict({ job }: { job: Job }): VNode {
       <div class="words" role="status">
         <h2>{headline}</h2>
         <Message text={explanation} />
+        {error && <Notice tone="bad" text={error} />}
       </div>
       <div class="row">
         {job.has_counterexample && (
-          <button type="button" onClick={() => download(jobPath(job.id, "/counterexample"), "counterexample.npz")}>
+          <button
+            type="button"
+            onClick={() =>
+              download(jobPath(job.id, "/counterexample"), "counterexample.npz").catch((failure: unknown) =>
+                setError(messageOf(failure)),
+              )
+            }
+          >
             <Icon name="download" /> Counterexample
           </button>
         )}
