@@ -80,15 +80,21 @@ static bool clear_all_padding(Ctx *cx, Model *original, Model *result, const Lay
     return !any || (infer_model(cx, original) && infer_model(cx, result));
 }
 
-static bool convert_back(Ctx *cx, Model *result, const LayoutChanges *changes) {
-    if (!changes->inputs.count && !changes->outputs.count && !changes->inner.count) return true;
+static Map values_by_name(Ctx *cx, const Model *model) {
     Map by_name = {0};
-    Values values = model_values(cx, result);
+    Values values = model_values(cx, model);
     EACH(v, values)
         if (!(*v)->graph->function) map_put(cx, &by_name, (*v)->name, *v);
+    return by_name;
+}
+
+static bool convert_back(Ctx *cx, const Model *original, Model *result, const LayoutChanges *changes) {
+    if (!changes->inputs.count && !changes->outputs.count && !changes->inner.count) return true;
+    Map before = values_by_name(cx, original), after = values_by_name(cx, result);
     EACH(change, changes->inner) {
-        Value *v = map_get(&by_name, change->name);
-        if (v && !map_get(&by_name, change->old_name)) bring_back(cx, v, change);
+        Value *v = map_get(&after, change->name);
+        bool unpaired = v && !map_get(&before, change->name) && !map_get(&after, change->old_name);
+        if (unpaired && map_get(&before, change->old_name)) bring_back(cx, v, change);
     }
     for (int side = 0; side < 2; side++)
         EACH(change, *(side ? &changes->outputs : &changes->inputs)) {
@@ -103,7 +109,7 @@ static bool convert_back(Ctx *cx, Model *result, const LayoutChanges *changes) {
 }
 
 bool layouts_adapt(Ctx *cx, Model *original, Model *result, const LayoutChanges *changes) {
-    return convert_back(cx, result, changes) && clear_all_padding(cx, original, result, changes);
+    return convert_back(cx, original, result, changes) && clear_all_padding(cx, original, result, changes);
 }
 
 static bool change_of(Ctx *cx, const Layouts *known, Values originals, const Value *v, LayoutChange *change) {

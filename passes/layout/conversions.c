@@ -38,7 +38,8 @@ static Value *existing_form(const Forms *forms, const Layout *layout) {
     return NULL;
 }
 
-const char *name_without_layout(Ctx *cx, const char *name, const Layout *layout) {
+/* "x" for x_NHWC, if that is its layout. */
+static const char *name_without_layout(Ctx *cx, const char *name, const Layout *layout) {
     const char *suffix = name ? strrchr(name, '_') : NULL;
     if (!suffix || suffix == name || !same(suffix + 1, layout_text(cx, layout))) return name ? name : "value";
     return str_copy(cx, (Str){name, suffix - name});
@@ -100,6 +101,16 @@ void remember_rebuilt(Converter *converter, Value *made, const char *old_name, c
     *change = (LayoutChange){.old_name = old_name, .conversion = *conversion};
     *map_slot_by_address(converter->cx, &converter->renamed, made) = change;
     PUSH(converter->cx, converter->rebuilt, made);
+}
+
+void remember_successor(Converter *converter, Value *made, const Value *old, const Conversion *conversion) {
+    const LayoutChange *earlier = map_get_by_address(&converter->renamed, old);
+    if (!earlier || !layout_alike(&earlier->conversion.to, &conversion->from)) {
+        remember_rebuilt(converter, made, old->name, conversion);
+        return;
+    }
+    Layout to = layout_renamed(&conversion->to, &conversion->from, &earlier->conversion.to);
+    remember_rebuilt(converter, made, earlier->old_name, &(Conversion){earlier->conversion.from, to});
 }
 
 static bool is_only_converted(Ctx *cx, const Value *v, const Layout *layout) {
@@ -170,6 +181,9 @@ static void settle_graph(Converter *converter, Graph *g, Nodes *spent) {
 /* Naming comes last, since a value that turns out to be an output takes that name. */
 static void name_rebuilt(Converter *converter, Value *made) {
     LayoutChange *change = map_get_by_address(&converter->renamed, made);
+    if (made->producer && made->producer->erased) return;
+    if (!made->name && change->old_name && layout_equal(&change->conversion.from, &change->conversion.to))
+        made->name = change->old_name; /* an earlier job left it in this very layout */
     if (!made->name)
         value_set_name(converter->cx, made, name_in_layout(converter, change->old_name, &change->conversion));
     change->name = made->name;

@@ -38,10 +38,10 @@ Node *convert_at_source(Ctx *cx, Value *v, const Conversion *conversion);
 Node *convert_input(Ctx *cx, Value *v, const Conversion *conversion);
 Node *convert_output(Ctx *cx, Value *v, const Conversion *conversion);
 
-/* "x" for x_NHWC, if that is its layout. */
-const char *name_without_layout(Ctx *cx, const char *name, const Layout *layout);
 /* `x` in the new layout, ready before `reader`. A constant is repacked at once. NULL on failure. */
 Value *converted_for(Converter *converter, Node *reader, Value *x, const Conversion *conversion);
 /* Notes that `made` holds what was called `old_name`, converted. */
 void remember_rebuilt(Converter *converter, Value *made, const char *old_name, const Conversion *conversion);
+/* The same for what `old` holds, which may have been noted itself. */
+void remember_successor(Converter *converter, Value *made, const Value *old, const Conversion *conversion);
 bool conversions_settle(Converter *converter);

@@ -3,6 +3,7 @@
 #include "core/infer/infer.h"
 #include "core/infer/links.h"
 #include "passes/simplify/inline.h"
+#include "passes/simplify/permuted.h"
 #include "passes/simplify/simplify.h"
 
 Attr conversion_attr(Ctx *cx, const Conversion *conversion) {
@@ -189,33 +190,62 @@ Node *build_wrapped(Converter *converter, Builder *b, const Node *n, Values inpu
     return build_call(b, function, given, (Attrs){attrs.at, attrs.count});
 }
 
-/* The operator inside takes the call's name, and its result the name from before the conversion. */
-static void unwrap(Ctx *cx, Node *call) {
-    Node *previous = call->previous, *next = call->next, old = *call;
+/* The result of an operator that was in a function, and how the call's result was named and laid out. */
+typedef struct {
+    Value *result;
+    const char *name;
     Layout layout;
-    if (call->out_count != 1 || !stated_layout(cx, call, call->in_count, call->out[0], &layout)) return;
-    const char *name = call->out[0]->name;
-    if (!inline_call(cx, call)) return;
+} Unwrapped;
+
+static bool is_conversion(const Node *n) { return node_is_transform(n) || node_is(n, "Transpose"); }
+
+/* The operator takes the call's name. The body's values lose theirs, and get better ones as conversions settle. */
+static bool unwrap(Ctx *cx, Node *call, Unwrapped *unwrapped) {
+    Node *previous = call->previous, *next = call->next, old = *call;
+    if (call->out_count != 1 || !stated_layout(cx, call, call->in_count, call->out[0], &unwrapped->layout))
+        return false;
+    unwrapped->name = call->out[0]->name;
+    if (!inline_call(cx, call)) return false;
     for (Node *n = previous ? previous->next : old.graph->first; n != next; n = n->next) {
-        bool converts = node_is_transform(n) || node_is(n, "Transpose") || node_is(n, "Identity");
-        if (n->out[0]->name && !same(n->out[0]->name, name) && !value_is_output(n->out[0]))
-            n->out[0]->name =
-                converts ? NULL : fresh_value_name(cx, old.graph->model, name_without_layout(cx, name, &layout));
-        if (converts) continue;
+        Value *made = n->out[0];
+        if (made->name != unwrapped->name && !value_is_output(made)) made->name = NULL;
+        if (is_conversion(n) || node_is(n, "Identity")) continue;
         n->name = old.name;
         n->doc = old.doc;
         n->metadata = old.metadata;
+        unwrapped->result = made;
     }
+    return unwrapped->result && !unwrapped->result->name;
 }
 
-void unwrap_calls(Ctx *cx, Model *model) {
+static void remember_unwrapped(Converter *converter, const Unwrapped *unwrapped) {
+    const Node *next = value_sole_user(unwrapped->result);
+    Conversion forth = {.to = unwrapped->layout};
+    Perm perm;
+    if (perm_of(next, &perm) && perm.rank == forth.to.rank) {
+        forth.from.rank = perm.rank;
+        for (int axis = 0; axis < perm.rank; axis++) forth.from.axes[perm.at[axis]] = forth.to.axes[axis];
+    } else if (!stated_conversion(converter->cx, next, &forth)) {
+        return;
+    }
+    Conversion back = conversion_back(&forth);
+    remember_rebuilt(converter, unwrapped->result, unwrapped->name, &back);
+}
+
+void unwrap_calls(Converter *converter) {
+    Ctx *cx = converter->cx;
+    Model *model = converter->model;
+    VEC(Unwrapped) all = {0};
     Graphs graphs = model_graphs(cx, model);
     EACH(g, graphs)
-        EACH_NODE(n, *g)
+        EACH_NODE(n, *g) {
+            Unwrapped unwrapped = {0};
             if (!(*g)->function && n->function && same(n->domain, OWN_DOMAIN) && !node_is_transform(n) &&
-                attrs_find(n->attrs, LAYOUTS_ATTR))
-                unwrap(cx, n);
+                unwrap(cx, n, &unwrapped))
+                PUSH(cx, all, unwrapped);
+        }
     if (!infer_model(cx, model)) return;
+    EACH(unwrapped, all) remember_unwrapped(converter, unwrapped);
     EACH(g, graphs)
         EACH_NODE(n, *g)
             if (!(*g)->function && stated_conversion(cx, n, &(Conversion){0})) n->function = NULL;

@@ -11,4 +11,4 @@ Value *build_conversion(Converter *converter, Builder *b, Value *x, const Conver
  * result, of rank 0 where none applies, and `inputs` are converted already. */
 Node *build_wrapped(Converter *converter, Builder *b, const Node *n, Values inputs, const Conversion conversions[]);
 /* Turns the calls that an earlier job made back into standard operators and placeholders. */
-void unwrap_calls(Ctx *cx, Model *model);
+void unwrap_calls(Converter *converter);

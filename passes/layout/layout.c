@@ -175,9 +175,10 @@ bool change_layouts(PassRun *run) {
         return change_interface(run);
 
     int first_new_node = model->node_count;
-    if (model->functions.count) unwrap_calls(cx, model);
+    Converter converter = {cx, model, .changes = run->layout_changes};
+    if (model->functions.count) unwrap_calls(&converter);
     if (!ok(cx) || !change_interface(run)) return false;
-    Converter converter = {cx, model, layouts_infer(cx, model), run->layout_changes};
+    converter.layouts = layouts_infer(cx, model);
     plan_fill(&plan, model, &converter.layouts);
     if (!plan_bind(&plan) || !plan_solve(&plan) || !plan_carry_out(&plan, &converter) ||
         !conversions_settle(&converter))

@@ -131,7 +131,7 @@ static void hand_over(Converter *converter, Builder *b, const End *end, Value *m
     if (!site_keeps_zeros(b->cx, end->site, &end->written) && !value_is_output(old) && !old->kept)
         old->name = NULL; /* what it held in its padding is lost */
     if (!layout_equal(&conversion.from, &conversion.to)) {
-        remember_rebuilt(converter, made, old->name, &conversion);
+        remember_successor(converter, made, old, &conversion);
         made = placeholder_add(b->cx, b->graph, b->before, made, &back)->out[0];
     }
     made->type = old->type; /* its readers were inferred in terms of these symbols */

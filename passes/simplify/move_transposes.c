@@ -162,8 +162,13 @@ static void move_node(Region *region, Rewrite *rw, Node *n) {
     Values inputs = {0};
     for (int i = 0; i < n->in_count; i++)
         PUSH(region->cx, inputs, input_is_permuted(n, i) ? earlier_form(region, &rw->b, n->in[i]) : n->in[i]);
-    const Node *moved = build_permuted(&rw->b, n, &region->perm, inputs);
     const Member *member = map_get_by_address(&region->members, n);
+    if (member->how == PERMUTES_WEIGHTS) {
+        rw->b.before = value_sole_user(n->out[0]);
+        rewrite_replace(rw, rw->b.before->out[0], build_dense_permuted(&rw->b, n, &region->perm, inputs.at[0]));
+        return;
+    }
+    const Node *moved = build_permuted(&rw->b, n, &region->perm, inputs);
     for (int i = 0; i < n->out_count && moved; i++) {
         if (member->how == PERMUTES_AWAY)
             rewrite_replace(rw, n->out[i], moved->out[i]);

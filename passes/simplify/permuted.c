@@ -62,12 +62,26 @@ static bool ranks_fit(const Node *n, int rank) {
     return true;
 }
 
+static bool flattens_for_dense_layer(Ctx *cx, const Node *n, const Perm *perm) {
+    if (!node_is(n, "Reshape") && !node_is(n, "Flatten")) return false;
+    const Type *flat = &n->out[0]->type;
+    const Node *dense = value_sole_user(n->out[0]);
+    if (!(node_is(dense, "MatMul") || node_is(dense, "Gemm")) || !node_layout_rule(dense) ||
+        attr_int(dense, "transA") || dense->in[0] != n->out[0] || n->out[0]->use_count != 1)
+        return false;
+    const Value *weights = dense->in[1];
+    Dim row = type_span(cx, &n->in[0]->type, 1, perm->rank);
+    return weights->type.data && weights->type.rank == 2 && weights->use_count == 1 && perm->at[0] == 0 &&
+           flat->rank == 2 && dim_lowest(row) > 0 && dim_is_number(row) && dim_same(row, flat->dims[1]);
+}
+
 Permutability node_permutability(Ctx *cx, const Node *n, const Perm *perm) {
     if (!n->op || *n->domain || n->opset < OLDEST_OPSET || !node_is_pure(n) || !ranks_fit(n, perm->rank))
         return PERMUTES_NOT;
     EACH(attr, n->attrs)
         if (attr->reference) return PERMUTES_NOT;
     if (is_elementwise(n)) return n->out[0]->type.rank == perm->rank ? PERMUTES_THROUGH : PERMUTES_NOT;
+    if (flattens_for_dense_layer(cx, n, perm)) return PERMUTES_WEIGHTS;
     const LayoutRule *rule = n->op->layout;
     AxisList axes;
     if (!rule || rule->kind != LAYOUT_AXES || !node_axes(cx, n, &axes)) return PERMUTES_NOT;
@@ -113,4 +127,21 @@ Node *build_on_other_axes(Builder *b, const Node *n, const int64_t places[], int
 
 Node *build_permuted(Builder *b, const Node *n, const Perm *perm, Values inputs) {
     return is_elementwise(n) ? build_like(b, n, inputs) : build_on_other_axes(b, n, perm->at, perm->rank, inputs);
+}
+
+/* The weights are unflattened like the data, with the layer's outputs in the place of the batch. */
+Value *build_dense_permuted(Builder *b, const Node *flatten, const Perm *perm, Value *x) {
+    const Node *dense = value_sole_user(flatten->out[0]);
+    bool turned = attr_int(dense, "transB");
+    Value *weights = turned ? dense->in[1] : build_transpose(b, dense->in[1], INTS(1, 0));
+    int64_t shape[MAX_RANK] = {-1};
+    for (int axis = 1; axis < perm->rank; axis++) shape[axis] = flatten->in[0]->type.dims[axis].number;
+    Perm back = perm_inverse(perm);
+    weights =
+        BUILD(b, "Flatten", build_transpose(b, build_reshape(b, weights, (Ints){shape, perm->rank}), perm_ints(&back)));
+    Values inputs = {COPY(b->cx, dense->in, dense->in_count), dense->in_count};
+    inputs.at[1] = turned ? weights : build_transpose(b, weights, INTS(1, 0));
+    inputs.at[0] = BUILD(b, "Flatten", x);
+    const Node *rebuilt = build_like(b, dense, inputs);
+    return rebuilt ? rebuilt->out[0] : NULL;
 }

@@ -21,6 +21,7 @@ typedef enum {
     PERMUTES_NOT,
     PERMUTES_THROUGH, /* its results come out permuted like its inputs */
     PERMUTES_AWAY,    /* it drops the axes that moved, so its result is the same either way */
+    PERMUTES_WEIGHTS, /* it flattens for a dense layer, whose weights can be put in the other order */
 } Permutability;
 
 /* Whether the node can read each `x` in the place of its input Transpose(x, perm). */
@@ -31,3 +32,5 @@ bool input_is_permuted(const Node *n, int index);
 Node *build_permuted(Builder *b, const Node *n, const Perm *perm, Values inputs);
 /* The same for a node with axes, on inputs of `new_rank` in which its axis `i` is at `places[i]`. */
 Node *build_on_other_axes(Builder *b, const Node *n, const int64_t places[], int new_rank, Values inputs);
+/* For PERMUTES_WEIGHTS: the result of the dense layer after `flatten`, from that `x`. */
+Value *build_dense_permuted(Builder *b, const Node *flatten, const Perm *perm, Value *x);

@@ -105,6 +105,18 @@ def test_there_and_back(graphlathe, tmp_path, seed):
     assert not oracle.structure(back).functions
 
 
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 4])
+def test_from_one_layout_to_another(graphlathe, tmp_path, seed):
+    graph = ImageGraph(seed)
+    original = model = models.save(graph.model(), tmp_path / "original.onnx")
+    feeds = [oracle.random_feed(original) | {"condition": np.array(truth)} for truth in (False, True)]
+    for step in range(3):
+        layout, inputs = graph.pick("NHWC", "NCHW4c", "NCHW8c", None), graph.pick("NHWC", "NCHW4c")
+        result, _ = optimize(graphlathe, model, layout=layout, input_layouts=f"x:{'' if step else 'NCHW->'}{inputs}")
+        model = result.rename(tmp_path / f"step{step}.onnx")
+        assert_converted(original, model, {"x": inputs}, {}, feeds)
+
+
 def convolution(tmp_path, *spatial, opset=18):
     sizes, ones = ",".join(map(str, spatial)), (1,) * len(spatial)
     text = f"g (float[n,6,{sizes}] x) => (float[n,5,{sizes}] y) {{ c = Conv(x, w, b) r = Relu(c) y = Conv(r, v) }}"
