@@ -141,7 +141,7 @@ static bool agrees_at_some_size(Solo *solo, const Region *original) {
         solo->verifier->trial_number++;
         Truth agrees = run_once(solo, original, guesses[i], 1);
         if (agrees == YES && run_once(solo, original, guesses[i], 30) == NO) agrees = NO;
-        credit_steps(solo->verifier, solo->result.steps);
+        credit_steps(solo->verifier, solo->result.steps, agrees == YES);
         if (agrees != UNSURE) return agrees == YES;
     }
     return false;

@@ -23,12 +23,12 @@ Witness witness_new(Verifier *verifier, Runner runner) {
     return (Witness){runner, verifier};
 }
 
-void credit_steps(Verifier *verifier, Steps steps) {
+void credit_steps(Verifier *verifier, Steps steps, bool earned) {
     EACH(step, steps) {
         Evidence *evidence = &verifier->evidence[(*step)->id];
-        if (evidence->worked) evidence->credited_in = verifier->trial_number;
+        if (evidence->worked && earned) evidence->credited_in = verifier->trial_number;
         evidence->worked = false;
-        if ((*step)->body) credit_steps(verifier, (*step)->body->steps);
+        if ((*step)->body) credit_steps(verifier, (*step)->body->steps, earned);
     }
 }
 

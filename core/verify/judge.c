@@ -91,9 +91,19 @@ static bool inputs_are_finite(const Region *region) {
     return true;
 }
 
+/* Whether the original gives a stand-in where the result computes something. */
+static bool has_lone_boundary(const Boundaries *boundaries, Steps steps) {
+    EACH(step, steps) {
+        const Node *n = (*step)->node;
+        if (is_boundary(boundaries, n) && !map_get_by_address(&boundaries->matched, n)) return true;
+        if ((*step)->body && has_lone_boundary(boundaries, (*step)->body->steps)) return true;
+    }
+    return false;
+}
+
 /* Jitter did not explain it, but may have shown that these inputs cannot tell. */
 static Truth last_word(const Judge *judge, const Region *region, const Comparison *comparison, const Gap *noise) {
-    if (noise->other_form) return UNSURE;
+    if (noise->other_form || has_lone_boundary(judge->runner.boundaries, region->steps)) return UNSURE;
     /* Which way an infinity comes out of a sum depends on the order of the terms. */
     if (!comparison->gap.lost && finite_part_is_noise(judge, comparison, noise) && !inputs_are_finite(region))
         return UNSURE;

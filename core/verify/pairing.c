@@ -139,6 +139,11 @@ static Step *twin_by_work(Matcher *matcher, const Block *block, const Step *step
     return *first;
 }
 
+/* The same work in an arm that may not be taken is a poorer partner than a namesake. */
+static bool is_in_another_arm(const Step *twin, const Slot *named) {
+    return twin->guard && named && named->producer && named->producer->guard != twin->guard;
+}
+
 static void pair_block(Matcher *matcher, Block *of_result, Block *of_original);
 
 static void pair_bodies(Matcher *matcher, Block *of_result, Block *of_original) {
@@ -155,7 +160,8 @@ static void pair_step(Matcher *matcher, const Block *block, Step *step) {
     Step *twin = twin_by_name(matcher, block, step);
     pair->unchanged = twin && reads_partners(pairing, step, twin);
     Step *exact = pair->unchanged || (twin && step->body) ? NULL : twin_by_work(matcher, block, step);
-    if (exact) twin = exact, pair->unchanged = reads_partners(pairing, step, exact);
+    if (exact && !is_in_another_arm(exact, namesake(matcher, block, step->writes.at[0])))
+        twin = exact, pair->unchanged = reads_partners(pairing, step, exact);
     pair->twin = twin;
     for (int i = 0; i < step->writes.count && step->kind != STEP_BRANCH; i++) {
         Slot *partner = pair->unchanged ? twin->writes.at[i] : namesake(matcher, block, step->writes.at[i]);

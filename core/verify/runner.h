@@ -9,6 +9,7 @@
 typedef struct {
     Nodes nodes;
     Map seen;
+    Map matched; /* those that the result has as well */
 } Boundaries;
 
 typedef struct {

@@ -186,8 +186,11 @@ static bool borrow_from_twin(Stepper *stepper, BlockPair *blocks, Step *step) {
     if (!ok(stepper->verifier->cx) || !advance(stepper, blocks, pair->needs)) return false;
     if (step->kind != STEP_KERNEL) return stepped;
     if (!twin || !twin->writes.at[0]->ready || !step_is_due(step) || !sees_same_inputs(step, twin)) return false;
-    /* In a free run it then gets the same stand-in. */
-    if (is_boundary(&stepper->verifier->boundaries, twin->node)) step->node = twin->node;
+
+    Boundaries *boundaries = &stepper->verifier->boundaries;
+    if (!is_boundary(boundaries, twin->node)) return true;
+    *map_slot_by_address(stepper->verifier->cx, &boundaries->matched, twin->node) = step;
+    step->node = twin->node; /* so a free run gives it the same stand-in */
     return true;
 }
 
@@ -231,9 +234,10 @@ static void credit(Stepper *stepper, const Block *block) {
             confirmed |= stepper->standings[(*slot)->id] == CONFIRMED;
             stepper->standings[(*slot)->id] = UNJUDGED;
         }
+        if (evidence->ran_alone) credit_steps(verifier, step->body->steps, confirmed && worked);
         if (!confirmed || !worked) continue;
         evidence->credited_in = verifier->trial_number;
-        if (evidence->ran_alone) credit_steps(verifier, step->body->steps);
+
         EACH(slot, step->reads)
             if (*slot && (*slot)->block == block && stepper->standings[(*slot)->id] == UNJUDGED)
                 stepper->standings[(*slot)->id] = CONFIRMED;

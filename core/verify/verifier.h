@@ -98,8 +98,8 @@ typedef struct {
 Witness witness_new(Verifier *verifier, Runner runner);
 bool slot_is_informative(const Slot *slot);
 void note_work(Verifier *verifier, const Step *step);
-/* Credits all of them that worked, and those in their bodies. */
-void credit_steps(Verifier *verifier, Steps steps);
+/* If `earned`, credits all of them that worked, and those in their bodies. Either way, their work is forgotten. */
+void credit_steps(Verifier *verifier, Steps steps, bool earned);
 /* The credits of the present trial count. */
 void count_evidence(Verifier *verifier, Steps steps);
 

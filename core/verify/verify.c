@@ -34,7 +34,7 @@ static const char *why_unchecked(const Verifier *verifier, const Step *step) {
     if (known) return known;
     if (!verifier->verdict->trials.count) return "it was changed, and the original ran on no input";
     if (step->guard && !verifier->arms_taken[step->guard->id]) return "it was changed, and no input takes its branch";
-    return "it was changed, and no input gave it more than empty tensors, NaN or values too unstable to compare";
+    return "it was changed, and gave only empty tensors, NaN or values that cannot be compared";
 }
 
 /* Returns how many changed steps no comparison covered. */
@@ -68,8 +68,7 @@ static VerifyStatus decide(Verifier *verifier) {
     Ctx *cx = verifier->cx;
     Verdict *verdict = verifier->verdict;
     int unchecked = list_unchecked_changes(verifier), boundaries = verifier->boundaries.nodes.count;
-    EACH(n, verifier->boundaries.nodes)
-        list_not_checked(verifier, node_label(cx, *n), "the interpreter cannot run it; it is the same in both models");
+    EACH(n, verifier->boundaries.nodes) list_not_checked(verifier, node_label(cx, *n), "the interpreter cannot run it");
     if (verifier->suspicion)
         verdict->advice = format(cx, "%s No output moved because of it. Supply `samples` on which it would matter.",
                                  verifier->suspicion->message);

@@ -149,7 +149,9 @@ def test_an_unknown_operator_makes_it_partial(graphlathe):
     assert ["Mystery" in entry["what"] for entry in verdict["not_checked"]] == [True]
 
 
-@pytest.mark.parametrize(("old", "new"), [("Neg(x)", "Abs(x)"), ("Mystery", "Mystery<level = 2>")])
+@pytest.mark.parametrize(
+    ("old", "new"), [("Neg(x)", "Abs(x)"), ("Mystery", "Mystery<level = 2>"), ("custom.Mystery", "Tanh")]
+)
 def test_a_change_that_an_unknown_operator_hides_is_not_passed(graphlathe, old, new):
     assert compare(graphlathe, UNKNOWN, old, new)["status"] == "inconclusive"
 
