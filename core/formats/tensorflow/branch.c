@@ -17,22 +17,23 @@ static Branch open_branch(Translator *t, const Slot *slot, int side, Graph *targ
     return function ? (Branch){tf_call(t, slot, function, 1, target), function->results} : (Branch){0};
 }
 
-static void close_branch(Translator *t, const Branch *branch) {
+static Values close_branch(Translator *t, const Branch *branch) {
     Values results = {0};
     tf_builder(t, branch->scope->target);
     EACH(port, branch->results) PUSH(t->cx, results, tf_as_sequence(t, tf_need(t, (Ref){branch->scope, *port})));
     import_close_graph(t->import, branch->scope->target, results);
+    return results;
 }
 
 static void build_if(Translator *t, Slot *slot, Value *condition, const Branch branches[2]) {
-    close_branch(t, &branches[0]);
+    Values results = close_branch(t, &branches[0]);
     close_branch(t, &branches[1]);
     Builder *b = tf_builder(t, slot->scope->target);
     Attrs attrs = ATTRS(graph_attr("then_branch", branches[1].scope->target),
                         graph_attr("else_branch", branches[0].scope->target));
     Node *n = build_node(b, "If", VALUES(build_cast(b, condition, DT_BOOL)), attrs, branches[0].results.count);
     tf_name(t, slot, n);
-    for (int i = 0; n && i < n->out_count; i++) PUSH(t->cx, slot->results, (Result){n->out[i]});
+    for (int i = 0; n && i < n->out_count; i++) PUSH(t->cx, slot->results, (Result){tf_succeeds(t, n->out[i], results.at[i])});
     slot->done = true;
 }
 

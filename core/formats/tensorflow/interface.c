@@ -83,8 +83,7 @@ static Ints open_dims(Ctx *cx, int rank) {
 
 static Ints guess_dims(Translator *t, const char *name, const TfNode *node) {
     Ctx *cx = t->cx;
-    EACH(given, t->bundle->options.shapes)
-        if (!given->is_dimension && same(given->name, name)) return given->dims;
+    
     Ints dims = open_dims(cx, in_time(cx) ? rank_from_readers(t, node) : RANK_UNKNOWN);
     if (dims.count == 4) ((int64_t *)dims.at)[3] = channels_from_readers(node);
     if (dims.count == RANK_UNKNOWN)
@@ -95,6 +94,14 @@ static Ints guess_dims(Translator *t, const char *name, const TfNode *node) {
              "another.",
              name, dims.count);
     return dims;
+}
+
+/* Where the two disagree, the file's word stays, and the option is refused later. */
+static Ints filled_in(Ctx *cx, Ints stated, Ints given) {
+    if (stated.count != given.count) return stated.count == RANK_UNKNOWN ? given : stated;
+    int64_t *dims = NEW(cx, int64_t, stated.count);
+    for (int axis = 0; axis < stated.count; axis++) dims[axis] = stated.at[axis] < 0 ? given.at[axis] : stated.at[axis];
+    return (Ints){dims, stated.count};
 }
 
 Value *tf_feed(Translator *t, const char *name, Port port, int64_t dtype, const Tf__Shape *shape) {
@@ -108,6 +115,8 @@ Value *tf_feed(Translator *t, const char *name, Port port, int64_t dtype, const 
         Ints each = tf_dims(cx, stated[i]);
         if (each.count > dims.count && (each.count || !t->unshaped_scalars || i == COUNT_OF(stated) - 1)) dims = each;
     }
+    EACH(given, t->bundle->options.shapes)
+        if (!given->is_dimension && same(given->name, name)) dims = filled_in(cx, dims, given->dims);
     if (dims.count == RANK_UNKNOWN) dims = guess_dims(t, name, port.node);
     tf_builder(t, t->root->target);
     Value *v = import_input(t->import, name, tf_dtype(cx, dtype), dims, NULL);

@@ -146,7 +146,7 @@ static Value *carried_input(Translator *t, const Variable *variable) {
     if (!input) return NULL;
     input->type.kind = start->kind;
     input->declared = NULL;
-    return input;
+    return tf_succeeds(t, input, variable->start);
 }
 
 static void open_body(Translator *t, const Slot *slot, Loop *loop) {
@@ -229,7 +229,7 @@ static void build_loop(Translator *t, Slot *slot, const Loop *loop, Values entry
     for (int i = 0; i < loop->variables.count && ok(cx); i++) {
         const Variable *variable = &loop->variables.at[i];
         Result last = {.alias = {slot->scope, variable->initial}};
-        if (variable->role == CARRIED) last.value = n->out[carried++];
+        if (variable->role == CARRIED) last.value = tf_succeeds(t, n->out[carried++], variable->start);
         if (variable->role == COLLECTOR) last.value = collected(t, b, variable, n->out[scanned++]);
         if (variable->role == COUNTER)
             last.value = build_cast(b, BUILD(b, "Max", limit, build_int(b, 0)), variable->start->type.dtype);

@@ -62,8 +62,8 @@ static Ints block_of(SourceOp *op) {
     return ok(op->cx) ? block : NO_INTS;
 }
 
-static Value *pad_spatial(Builder *b, Value *x, Value *pairs, int count) {
-    return BUILD(b, "Pad", x, tf_pads(b, pairs), NULL, build_ints(b, tf_range(b->cx, 1, count)));
+static Value *pad_axes(Builder *b, Value *x, Value *pairs, int first, int count) {
+    return BUILD(b, "Pad", x, tf_pads(b, pairs), NULL, build_ints(b, tf_range(b->cx, first, count)));
 }
 
 /* To `sizes`, followed by the sizes of `like` beyond its spatial axes. */
@@ -87,7 +87,7 @@ static void space_to_batch(SourceOp *op) {
     Ctx *cx = op->cx;
     Builder *b = op->b;
     Ints block = block_of(op);
-    Value *padded = pad_spatial(b, op->in.at[0], op->in.at[2], block.count);
+    Value *padded = pad_axes(b, op->in.at[0], op->in.at[2], 1, block.count);
     Values split = {0}, joined = {0};
     PUSH(cx, split, tf_size(b, padded, 0));
     PUSH(cx, joined, BUILD(b, "Mul", split.at[0], build_int(b, ints_product(block))));
@@ -141,7 +141,8 @@ static Value *as_dilated_convolution(SourceOp *op, Ints block) {
         !ints_equal(known_ints(op, batched->parts.at[1], "block_shape"), block))
         return NULL;
     Value *margins = BUILD(b, "Sub", tf_indices(b, batched->parts.at[2]), tf_indices(b, op->in.at[2]));
-    Value *x = tf_unsqueeze(b, pad_spatial(b, batched->parts.at[0], margins, block.count), squeeze ? INTS(1) : NO_INTS);
+    Value *x = tf_unsqueeze(b, batched->parts.at[0], squeeze ? INTS(1) : NO_INTS);
+    x = pad_axes(b, x, margins, squeeze ? 2 : 1, block.count);
     x = build(b, "Conv", VALUES(build_transpose(b, x, channels_first), conv->in[1]),
               ATTRS(ints_attr("dilations", squeeze ? INTS(1, block.at[0]) : block),
                     int_attr("group", attr_int(conv, "group"))));
@@ -168,7 +169,7 @@ static void batch_to_space(SourceOp *op) {
     }
     Value *moved = move_inner_axes(b, reshape_front(b, x, split, x, block.count), block.count, true);
     give(op,
-         pad_spatial(b, reshape_front(b, moved, joined, x, block.count), BUILD(b, "Neg", op->in.at[2]), block.count));
+         pad_axes(b, reshape_front(b, moved, joined, x, block.count), BUILD(b, "Neg", op->in.at[2]), 1, block.count));
 }
 
 /* `variant` is the version: 4 adds the count, and 5 the scores. */

@@ -13,40 +13,62 @@ static Value *split_into_items(Builder *b, Value *stacked) {
 
 Value *tf_as_sequence(Translator *t, Value *v) {
     const Meaning *meaning = tf_meaning(t, v);
-    if (meaning && meaning->kind == SPECTRUM)
-        fail(t->cx, E_UNSUPPORTED, "complex numbers cannot pass through control flow");
-    return meaning && meaning->kind == STACKED_LIST ? split_into_items(&t->import->builder, v) : v;
+    if (meaning && meaning->kind == SPECTRUM) fail(t->cx, E_UNSUPPORTED, "complex numbers cannot pass through control flow");
+    if (!meaning || meaning->kind != STACKED_LIST) return v;
+    ListOrigin *origin = COPY(t->cx, &(ListOrigin){v->type.rank > 0 ? v->type.rank - 1 : RANK_UNKNOWN}, 1);
+    return tf_mean(t, split_into_items(&t->import->builder, v), (Meaning){LATER_LIST, .origin = origin});
+}
+
+static ListOrigin *origin_of(const Translator *t, const Value *list) {
+    const Meaning *meaning = tf_meaning(t, list);
+    return meaning ? meaning->origin : NULL;
+}
+
+Value *tf_succeeds(Translator *t, Value *later, const Value *earlier) {
+    return origin_of(t, earlier) ? tf_mean(t, later, (Meaning){LATER_LIST, .origin = origin_of(t, earlier)}) : later;
 }
 
 static Value *sequence_of(SourceOp *op) { return tf_as_sequence(translator_of(op), list_of(op)); }
 
-/* The rank of an item, from an operand `element_shape` or an attribute of that name. */
-static int item_rank(SourceOp *op, const Value *shape) {
-    if (!shape) return tf_dims(op->cx, tf_attr(node_of(op), "element_shape")->shape).count;
-    return shape->type.rank == 1 ? type_length(&shape->type) : RANK_UNKNOWN;
+static const int64_t no_sizes[MAX_RANK];
+
+/* Gives the blank items the rank of the real ones, so that every state of the list has one type. */
+static void learn_rank(SourceOp *op, const Value *list, int rank) {
+    ListOrigin *origin = origin_of(translator_of(op), list);
+    if (!origin || rank < 0 || rank >= MAX_RANK || !ok(op->cx)) return;
+    if (origin->item_rank != RANK_UNKNOWN && origin->item_rank != rank) unsupported(op, "a list with items of different ranks");
+    if (origin->blank_shape) node_set_input(op->cx, origin->blank_shape, 1, build_ints(op->b, (Ints){no_sizes, rank}));
+    *origin = (ListOrigin){rank};
 }
 
-/* What comes out of a sequence may have no known rank, where the operators after it need one. */
-static Value *with_rank(SourceOp *op, Value *x, int rank) {
-    static const int64_t unchanged[MAX_RANK];
-    return !x || type_has_rank(&x->type) || rank < 0 || rank > MAX_RANK
-               ? x
-               : build_reshape(op->b, x, (Ints){unchanged, rank});
+/* The types of the list's earlier states may date from before its rank was known. */
+static Value *taken_from(SourceOp *op, const Value *list, Value *x, int added_axes) {
+    const ListOrigin *origin = origin_of(translator_of(op), list);
+    if (!x) return NULL;
+    x->type = type_tensor(x->type.dtype, origin && origin->item_rank >= 0 ? origin->item_rank + added_axes : RANK_UNKNOWN);
+    for (int axis = 0; axis < x->type.rank; axis++) x->type.dims[axis] = dim_fresh(op->cx);
+    return x;
+}
+
+/* From an operand `element_shape`, or with none from the attribute of that name. */
+static int stated_rank(SourceOp *op, const Value *shape) {
+    if (!shape) return tf_dims(op->cx, tf_attr(node_of(op), "element_shape")->shape).count;
+    return shape->type.rank == 1 ? type_length(&shape->type) : RANK_UNKNOWN;
 }
 
 /* An item that is never set is zeros. Where its size is not known, it is empty, so that a use of it fails. */
 static void reserve(SourceOp *op, Value *length, Value *item_shape, DType dtype) {
     Builder *b = op->b;
-    Value *shape = tf_index_list(b, length);
-    Value *sizes = item_shape ? BUILD(b, "Max", tf_indices(b, item_shape), build_int(b, 0)) : build_ints(b, INTS(0));
-    Value *list = split_into_items(b, tf_filled(b, build_concat(b, VALUES(shape, sizes), 0), dtype, 0));
-    give(op, tf_mean(translator_of(op), list, (Meaning){FRESH_LIST, VALUES(length)}));
+    int rank = item_shape ? stated_rank(op, item_shape) : RANK_UNKNOWN;
+    Value *sizes = rank >= 0 ? BUILD(b, "Max", tf_indices(b, item_shape), build_int(b, 0)) : build_ints(b, INTS(0));
+    Value *shape = build_concat(b, VALUES(tf_index_list(b, length), sizes), 0);
+    Value *list = split_into_items(b, tf_filled(b, shape, dtype, 0));
+    if (!list) return;
+    ListOrigin *origin = COPY(op->cx, (&(ListOrigin){rank, rank >= 0 ? NULL : shape->producer}), 1);
+    give(op, tf_mean(translator_of(op), list, (Meaning){FRESH_LIST, VALUES(length), origin}));
 }
 
-static void list_reserve(SourceOp *op) {
-    reserve(op, op->in.at[1], op->in.at[0]->type.rank == 1 ? op->in.at[0] : NULL,
-            take_dtype(op, "element_dtype", DT_FLOAT));
-}
+static void list_reserve(SourceOp *op) { reserve(op, op->in.at[1], op->in.at[0], take_dtype(op, "element_dtype", DT_FLOAT)); }
 
 /* The first output is the handle, which says nothing here. */
 static void array_new(SourceOp *op) {
@@ -56,8 +78,7 @@ static void array_new(SourceOp *op) {
 }
 
 static void empty_list(SourceOp *op) {
-    give(op, build(op->b, "SequenceEmpty", (Values){0},
-                   ATTRS(int_attr("dtype", take_dtype(op, "element_dtype", DT_FLOAT)))));
+    reserve(op, build_int(op->b, 0), op->in.at[0], take_dtype(op, "element_dtype", DT_FLOAT));
 }
 
 static void give_stacked(SourceOp *op, Value *x) {
@@ -78,11 +99,8 @@ static void array_scatter(SourceOp *op) {
 
 static void get_item(SourceOp *op) {
     Value *list = list_of(op), *index = op->in.at[1];
-    if (is_sequence(list))
-        give(op, with_rank(op, BUILD(op->b, "SequenceAt", list, index),
-                           item_rank(op, op->mapping->variant ? NULL : input_or_null(op, 2))));
-    else
-        give(op, tf_pick(op->b, list, 0, index));
+    learn_rank(op, list, stated_rank(op, op->mapping->variant ? NULL : input_or_null(op, 2)));
+    give(op, is_sequence(list) ? taken_from(op, list, BUILD(op->b, "SequenceAt", list, index), 0) : tf_pick(op->b, list, 0, index));
 }
 
 /* In a list that may grow, the place just past the end has nothing to erase. */
@@ -99,20 +117,28 @@ static Value *erase_if_present(SourceOp *op, Value *list, Value *index) {
                  ATTRS(graph_attr("then_branch", branches[1]), graph_attr("else_branch", branches[0])));
 }
 
+static void give_with_item(SourceOp *op, const Value *list, Value *room, Value *item, Value *index) {
+    learn_rank(op, list, item->type.rank);
+    give(op, tf_succeeds(translator_of(op), BUILD(op->b, "SequenceInsert", room, item, index), list));
+}
+
 static void set_item(SourceOp *op) {
     Value *list = sequence_of(op), *index = op->in.at[1];
     bool grows = op->mapping->variant ? !dim_is(type_item(&op->in.at[0]->type, 0), 0)
                                       : take_int(op, "resize_if_index_out_of_bounds", 0);
-    list = grows ? erase_if_present(op, list, index) : BUILD(op->b, "SequenceErase", list, index);
-    give(op, BUILD(op->b, "SequenceInsert", list, op->in.at[2], index));
+    Value *room = grows ? erase_if_present(op, list, index) : BUILD(op->b, "SequenceErase", list, index);
+    give_with_item(op, list, room, op->in.at[2], index);
 }
 
-static void push_back(SourceOp *op) { give(op, BUILD(op->b, "SequenceInsert", sequence_of(op), op->in.at[1])); }
+static void push_back(SourceOp *op) {
+    Value *list = sequence_of(op);
+    give_with_item(op, list, list, op->in.at[1], NULL);
+}
 
 static void pop_back(SourceOp *op) {
     Value *list = sequence_of(op);
-    give(op, BUILD(op->b, "SequenceErase", list));
-    give(op, with_rank(op, BUILD(op->b, "SequenceAt", list, build_int(op->b, -1)), item_rank(op, op->in.at[1])));
+    give(op, tf_succeeds(translator_of(op), BUILD(op->b, "SequenceErase", list), list));
+    give(op, taken_from(op, list, BUILD(op->b, "SequenceAt", list, build_int(op->b, -1)), 0));
 }
 
 static void length(SourceOp *op) {
@@ -124,32 +150,27 @@ static void length(SourceOp *op) {
                         DT_INT32));
 }
 
-static Value *stacked(SourceOp *op, const Value *item_shape) {
-    Value *list = list_of(op);
-    int rank = item_rank(op, item_shape);
-    Value *all = is_sequence(list) ? build(op->b, "ConcatFromSequence", VALUES(list),
-                                           ATTRS(int_attr("axis", 0), int_attr("new_axis", 1)))
-                                   : BUILD(op->b, "Identity", list);
-    return with_rank(op, all, rank < 0 ? rank : rank + 1);
+static Value *joined(SourceOp *op, Value *list, bool on_new_axis) {
+    Attrs attrs = ATTRS(int_attr("axis", 0), int_attr("new_axis", on_new_axis));
+    return taken_from(op, list, build(op->b, "ConcatFromSequence", VALUES(list), attrs), on_new_axis);
 }
 
-static void stack(SourceOp *op) { give(op, stacked(op, op->in.at[1])); }
-
-static void gather(SourceOp *op) {
-    give(op, tf_pick(op->b, stacked(op, op->mapping->variant ? NULL : op->in.at[2]), 0, op->in.at[1]));
+static Value *stacked(SourceOp *op) {
+    return is_sequence(list_of(op)) ? joined(op, list_of(op), true) : BUILD(op->b, "Identity", list_of(op));
 }
 
-static void concat(SourceOp *op) {
-    Value *all = build(op->b, "ConcatFromSequence", VALUES(sequence_of(op)), ATTRS(int_attr("axis", 0)));
-    give(op, with_rank(op, all, item_rank(op, op->mapping->variant ? NULL : op->in.at[1])));
-}
+static void stack(SourceOp *op) { give(op, stacked(op)); }
+
+static void gather(SourceOp *op) { give(op, tf_pick(op->b, stacked(op), 0, op->in.at[1])); }
+
+static void concat(SourceOp *op) { give(op, joined(op, sequence_of(op), false)); }
 
 #define LIST_NOTES "element_dtype shape_type"
 #define ARRAY_NOTES "dtype element_shape*"
 #define STAYS_WHOLE "nothing where a loop reads or fills it in order, else Sequence operators"
 
 const Mapping tf_list_ops[] = {
-    {"EmptyTensorList", empty_list, STAYS_WHOLE, 0, LIST_NOTES},
+    {"EmptyTensorList", empty_list, STAYS_WHOLE, 1, LIST_NOTES},
     {"TensorListReserve", list_reserve, STAYS_WHOLE, 2, LIST_NOTES},
     {"TensorListFromTensor", from_tensor, STAYS_WHOLE, 1, LIST_NOTES},
     {"TensorListGetItem", get_item, STAYS_WHOLE, 2, LIST_NOTES},

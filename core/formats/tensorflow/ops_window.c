@@ -60,11 +60,20 @@ static bool resolve_same(Window *w, const Value *x) {
     for (int axis = 0; axis < w->count; axis++) {
         Dim size = x && x->type.rank == w->count + 2 ? x->type.dims[2 + axis] : dim_unknown();
         int64_t stride = w->strides[axis], extent = extent_of(w, axis);
-        if (!dim_is_number(size) && stride > 1 && extent > 1) return false;
-        int64_t last_step = dim_is_number(size) && size.number % stride ? size.number % stride : stride;
+        if (!dim_is_number(size) && stride > 1 && extent > 2) return false;
+        /* The most that any size needs is right for all, as long as it does not move the first window. */
+        int64_t last_step = !dim_is_number(size) ? 1 : size.number % stride ? size.number % stride : stride;
         split_padding(w, axis, extent - last_step);
     }
     return true;
+}
+
+/* Runtimes disagree on a padding that comes out negative. */
+static void pad_at_run_time(SourceOp *op, Window *w) {
+    for (int axis = 0; axis < w->count; axis++)
+        if (w->strides[axis] > extent_of(w, axis))
+            fail(op->cx, E_UNSUPPORTED, "SAME padding with a stride beyond the window needs fixed sizes; give them with the option shapes");
+    PUSH(op->cx, w->attrs, string_attr("auto_pad", "SAME_UPPER"));
 }
 
 static void add_list(Ctx *cx, Window *w, const char *name, const int64_t list[], int count, int64_t usual) {
@@ -81,7 +90,7 @@ static void finish(SourceOp *op, Window *w, const char *op_type, Values operands
     add_list(cx, w, "strides", w->strides, w->count, 1);
     add_list(cx, w, "dilations", w->dilations, w->count, 1);
     if (w->padding == SAME && !resolve_same(w, operands.at[0]))
-        PUSH(cx, w->attrs, string_attr("auto_pad", "SAME_UPPER"));
+        pad_at_run_time(op, w);
     else
         add_list(cx, w, "pads", w->pads, 2 * w->count, 0);
     give(op, tf_channels_back(op->b, build(op->b, op_type, operands, (Attrs){w->attrs.at, w->attrs.count}),

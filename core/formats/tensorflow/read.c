@@ -96,6 +96,12 @@ static int64_t output_dtype(const TfNode *node) {
     return TF__DATA_TYPE__DT_INVALID;
 }
 
+/* Freezing leaves some placeholders behind. */
+static bool is_input(const TfNode *node) {
+    bool leftover = !node->users.count && starts_with(node->name, "unused_control_flow_input");
+    return (same(node->op, "Placeholder") || same(node->op, "PlaceholderV2")) && !leftover;
+}
+
 static Model *read_graph(Ctx *cx, Bundle *bundle, const Tf__Graph *message) {
     if (bundle->options.signature)
         fail(cx, E_USAGE, "a GraphDef has no signatures; choose its ends with inputs and outputs");
@@ -104,7 +110,7 @@ static Model *read_graph(Ctx *cx, Bundle *bundle, const Tf__Graph *message) {
     Ends inputs = ends_named(t, bundle->options.inputs), outputs = ends_named(t, bundle->options.outputs);
     bool whole = !inputs.ports.count && !outputs.ports.count;
     PROTO_EACH(def, message, node)
-        if (whole && (same((*def)->op, "Placeholder") || same((*def)->op, "PlaceholderV2")))
+        if (whole && is_input(map_get(&t->graph->by_name, (*def)->name)))
             add_end(cx, &inputs, (*def)->name, tf_port_named(cx, t->graph, (*def)->name));
     for (int i = 0; i < inputs.ports.count && ok(cx); i++)
         if (inputs.ports.at[i].node)
@@ -194,11 +200,9 @@ static bool is_graph(Str contents) {
            opens_with(contents, "\x0A", &tf__node__descriptor, 2);
 }
 
-/* The schema's version comes first, if it is there. */
 static bool is_saved(Str contents) {
     const ProtoType *meta = &tf__meta_graph__descriptor;
-    if (opens_with(contents, "\x08\x01\x12", meta, 1) || opens_with(contents, "\x08\x01\x12", meta, 2)) return true;
-    return opens_with(contents, "\x12", meta, 1) && opens_with(contents, "\x12", meta, 2);
+    return opens_with(contents, "\x08\x01\x12", meta, 1) || opens_with(contents, "\x08\x01\x12", meta, 2);
 }
 
 static bool is_graph_text(Str contents) { return proto_text_resembles(&tf__graph__descriptor, contents, "node"); }

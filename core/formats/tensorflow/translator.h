@@ -35,15 +35,23 @@ typedef struct {
     void *progress; /* of a step that runs several times */
 } Slot;
 
+/* What the states of one list share. It is reserved with blank items, whose rank may be known only once one is set. */
+typedef struct {
+    int item_rank;
+    Node *blank_shape; /* the Concat of the length and an item's sizes, while the rank is unknown */
+} ListOrigin;
+
 /* What a value means beyond its ONNX type. */
 typedef struct {
     enum {
         STACKED_LIST, /* a TensorList, held as one tensor */
         FRESH_LIST,   /* a sequence that nothing has been put in; `parts` has its length */
+        LATER_LIST, /* any other sequence */
         SPECTRUM,     /* complex numbers, held as a last axis of two */
         BATCHED,      /* made by SpaceToBatchND; `parts` has its operands */
     } kind;
     Values parts;
+    ListOrigin *origin; /* of a sequence, or NULL */
 } Meaning;
 
 typedef struct {
@@ -119,3 +127,5 @@ Value *tf_variable(Translator *t, const TfNode *node);
 
 /* A list as a sequence; any other value as it is. */
 Value *tf_as_sequence(Translator *t, Value *v);
+/* If `earlier` is a list, records that `later`, which is returned, is another state of it. */
+Value *tf_succeeds(Translator *t, Value *later, const Value *earlier);
