@@ -63,6 +63,9 @@ const char *flag_spelling(Ctx *cx, const char *name);
 #define THREADS_FLAG \
     { "threads", "N", "Use this many cores (default: all)" }
 
+#define SIGNATURE_FLAG \
+    { "signature", "NAME", "The signature to read from a TensorFlow SavedModel" }
+
 /* help.c */
 
 const char *usage_line(Ctx *cx, const Command *command);

@@ -59,8 +59,9 @@ static ExitCode inspect(Ctx *cx, const Arguments *arguments) {
     bool as_text = whole || flag_value(arguments, "text");
     if (as_json && as_text) fail(cx, E_USAGE, "give --json or --text, not both");
     ReadResult read;
+    ReadOptions options = {.signature = flag_value(arguments, "signature")};
     Model *model =
-        ok(cx) && workspace_open(cx, NULL) ? model_load(cx, arguments->operands.at[0], (ReadOptions){0}, &read) : NULL;
+        ok(cx) && workspace_open(cx, NULL) ? model_load(cx, arguments->operands.at[0], options, &read) : NULL;
     if (!model) return EXIT_BAD_INPUT;
     if (as_json)
         graph_json_write(cx, model, &read, stdout);
@@ -77,8 +78,9 @@ const Command inspect_command = {
     .summary = "Show a model's interface, operators, modules, parameters and FLOPs",
     .details = "MODEL is a model, an archive, or a folder that holds one model.\n",
     .operands = OPERAND_NAMES("MODEL"),
-    .flags = FLAGS({"json", NULL, "Print the totals and the whole graph as JSON, without large weights"},
-                   {"text", NULL, "Print the graph in ONNX's text syntax, without large weights"},
-                   {"weights", NULL, "The same with every weight, so that the text reads back as a model"}),
+    .flags =
+        FLAGS({"json", NULL, "Print the totals and the whole graph as JSON, without large weights"},
+              {"text", NULL, "Print the graph in ONNX's text syntax, without large weights"},
+              {"weights", NULL, "The same with every weight, so that the text reads back as a model"}, SIGNATURE_FLAG),
     .run = inspect,
 };

@@ -99,7 +99,8 @@ static bool run_model(Ctx *cx, const Arguments *arguments) {
     if (!workspace_open(cx, save)) return false;
 
     ReadResult read;
-    Model *model = model_load(cx, arguments->operands.at[0], (ReadOptions){0}, &read);
+    Model *model = model_load(cx, arguments->operands.at[0],
+                              (ReadOptions){.signature = flag_value(arguments, "signature")}, &read);
     if (!model) return false;
     bool overwrites = same_file(cx, save, samples) || same_file(cx, save, arguments->operands.at[0]);
     EACH(file, read.files) overwrites |= same_file(cx, save, file->path);
@@ -131,6 +132,6 @@ const Command run_command = {
                    {"save", "PATH",
                     "Where the outputs go: an .npz file, or a folder for output_N.pb. Without it, their first "
                     "elements are printed"},
-                   THREADS_FLAG),
+                   SIGNATURE_FLAG, THREADS_FLAG),
     .run = run,
 };

@@ -83,7 +83,7 @@ static Ints open_dims(Ctx *cx, int rank) {
 
 static Ints guess_dims(Translator *t, const char *name, const TfNode *node) {
     Ctx *cx = t->cx;
-    
+
     Ints dims = open_dims(cx, in_time(cx) ? rank_from_readers(t, node) : RANK_UNKNOWN);
     if (dims.count == 4) ((int64_t *)dims.at)[3] = channels_from_readers(node);
     if (dims.count == RANK_UNKNOWN)

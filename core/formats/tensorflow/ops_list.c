@@ -13,7 +13,8 @@ static Value *split_into_items(Builder *b, Value *stacked) {
 
 Value *tf_as_sequence(Translator *t, Value *v) {
     const Meaning *meaning = tf_meaning(t, v);
-    if (meaning && meaning->kind == SPECTRUM) fail(t->cx, E_UNSUPPORTED, "complex numbers cannot pass through control flow");
+    if (meaning && meaning->kind == SPECTRUM)
+        fail(t->cx, E_UNSUPPORTED, "complex numbers cannot pass through control flow");
     if (!meaning || meaning->kind != STACKED_LIST) return v;
     ListOrigin *origin = COPY(t->cx, &(ListOrigin){v->type.rank > 0 ? v->type.rank - 1 : RANK_UNKNOWN}, 1);
     return tf_mean(t, split_into_items(&t->import->builder, v), (Meaning){LATER_LIST, .origin = origin});
@@ -36,7 +37,8 @@ static const int64_t no_sizes[MAX_RANK];
 static void learn_rank(SourceOp *op, const Value *list, int rank) {
     ListOrigin *origin = origin_of(translator_of(op), list);
     if (!origin || rank < 0 || rank >= MAX_RANK || !ok(op->cx)) return;
-    if (origin->item_rank != RANK_UNKNOWN && origin->item_rank != rank) unsupported(op, "a list with items of different ranks");
+    if (origin->item_rank != RANK_UNKNOWN && origin->item_rank != rank)
+        unsupported(op, "a list with items of different ranks");
     if (origin->blank_shape) node_set_input(op->cx, origin->blank_shape, 1, build_ints(op->b, (Ints){no_sizes, rank}));
     *origin = (ListOrigin){rank};
 }
@@ -45,7 +47,8 @@ static void learn_rank(SourceOp *op, const Value *list, int rank) {
 static Value *taken_from(SourceOp *op, const Value *list, Value *x, int added_axes) {
     const ListOrigin *origin = origin_of(translator_of(op), list);
     if (!x) return NULL;
-    x->type = type_tensor(x->type.dtype, origin && origin->item_rank >= 0 ? origin->item_rank + added_axes : RANK_UNKNOWN);
+    x->type =
+        type_tensor(x->type.dtype, origin && origin->item_rank >= 0 ? origin->item_rank + added_axes : RANK_UNKNOWN);
     for (int axis = 0; axis < x->type.rank; axis++) x->type.dims[axis] = dim_fresh(op->cx);
     return x;
 }
@@ -68,7 +71,9 @@ static void reserve(SourceOp *op, Value *length, Value *item_shape, DType dtype)
     give(op, tf_mean(translator_of(op), list, (Meaning){FRESH_LIST, VALUES(length), origin}));
 }
 
-static void list_reserve(SourceOp *op) { reserve(op, op->in.at[1], op->in.at[0], take_dtype(op, "element_dtype", DT_FLOAT)); }
+static void list_reserve(SourceOp *op) {
+    reserve(op, op->in.at[1], op->in.at[0], take_dtype(op, "element_dtype", DT_FLOAT));
+}
 
 /* The first output is the handle, which says nothing here. */
 static void array_new(SourceOp *op) {
@@ -100,7 +105,8 @@ static void array_scatter(SourceOp *op) {
 static void get_item(SourceOp *op) {
     Value *list = list_of(op), *index = op->in.at[1];
     learn_rank(op, list, stated_rank(op, op->mapping->variant ? NULL : input_or_null(op, 2)));
-    give(op, is_sequence(list) ? taken_from(op, list, BUILD(op->b, "SequenceAt", list, index), 0) : tf_pick(op->b, list, 0, index));
+    give(op, is_sequence(list) ? taken_from(op, list, BUILD(op->b, "SequenceAt", list, index), 0)
+                               : tf_pick(op->b, list, 0, index));
 }
 
 /* In a list that may grow, the place just past the end has nothing to erase. */

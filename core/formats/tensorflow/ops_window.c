@@ -72,7 +72,8 @@ static bool resolve_same(Window *w, const Value *x) {
 static void pad_at_run_time(SourceOp *op, Window *w) {
     for (int axis = 0; axis < w->count; axis++)
         if (w->strides[axis] > extent_of(w, axis))
-            fail(op->cx, E_UNSUPPORTED, "SAME padding with a stride beyond the window needs fixed sizes; give them with the option shapes");
+            fail(op->cx, E_UNSUPPORTED,
+                 "SAME padding with a stride beyond the window needs fixed sizes; give them with the option shapes");
     PUSH(op->cx, w->attrs, string_attr("auto_pad", "SAME_UPPER"));
 }
 

@@ -46,7 +46,7 @@ typedef struct {
     enum {
         STACKED_LIST, /* a TensorList, held as one tensor */
         FRESH_LIST,   /* a sequence that nothing has been put in; `parts` has its length */
-        LATER_LIST, /* any other sequence */
+        LATER_LIST,   /* any other sequence */
         SPECTRUM,     /* complex numbers, held as a last axis of two */
         BATCHED,      /* made by SpaceToBatchND; `parts` has its operands */
     } kind;

@@ -1,0 +1,19 @@
+# The importers against the real frameworks. Each framework is large and pins its own libraries, so each has an
+# environment of its own, made from tests/importers/NAME.txt, and none of this is in `make test`.
+
+FRAMEWORKS := $(patsubst tests/importers/%.txt,%,$(wildcard tests/importers/*.txt))
+FRAMEWORK_VENVS ?= build/frameworks
+
+.PHONY: test-importers docs-formats
+test-importers: $(FRAMEWORKS:%=test-importer-%) ## compare the importers with the real frameworks; downloads them
+
+test-importer-%: all $(FRAMEWORK_VENVS)/%/ready
+	$(FRAMEWORK_VENVS)/$*/bin/pytest -W ignore tests/importers/$*_differential.py $(PYTEST_FLAGS)
+
+$(FRAMEWORK_VENVS)/%/ready: tests/importers/%.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
+docs-formats: $(BUILD)/unit-tests ## rewrite the operator tables in docs/formats.md
+	REWRITE_DOCS=1 CK_RUN_SUITE=import $(BUILD)/unit-tests
