@@ -68,13 +68,12 @@ static bool works_on_last_axis(const Node *n) {
 
 static bool gather_shapes(Ctx *cx, const Node *n, const Type *to, Type wanted[]) {
     const Type *data = &n->in[0]->type;
-    int64_t axis = attr_int(n, "axis") + (attr_int(n, "axis") < 0 ? data->rank : 0);
-    int end = to->rank - (data->rank - (int)axis - 1);
-    if (axis < 0 || axis >= data->rank || end < axis) return false;
+    int axis = node_axis_in(n, data), end = to->rank - (data->rank - axis - 1);
+    if (axis < 0 || end < axis) return false;
     for (int own = 0; own < data->rank; own++)
         if (own != axis && !dim_same(data->dims[own], to->dims[own < axis ? own : own - data->rank + to->rank]))
             return false;
-    wanted[1] = some_axes(to, (int)axis, end);
+    wanted[1] = some_axes(to, axis, end);
     return dim_same(type_count(cx, &wanted[1]), type_count(cx, &n->in[1]->type));
 }
 

@@ -6,6 +6,7 @@
 #include "core/infer/infer.h"
 #include "core/types/poly.h"
 #include "passes/shape/shape.h"
+#include "passes/shape/view.h"
 
 enum { MOST_SWEEPS = 4, MOST_TRIALS = 64, LONGEST_CHAIN = 64 };
 
@@ -86,9 +87,8 @@ static void learn_equal(Facts *facts, Dim a, Dim b) {
 
 static void learn_from_concat(Facts *facts, const Node *n) {
     const Type *whole = &n->out[0]->type;
-    int64_t joined = attr_int(n, "axis");
-    if (joined < 0) joined += whole->rank;
-    for (int i = 0; i < n->in_count && joined >= 0 && joined < whole->rank; i++) {
+    int joined = node_axis_in(n, whole);
+    for (int i = 0; i < n->in_count && joined >= 0; i++) {
         const Type *part = &n->in[i]->type;
         /* Runtimes let an operand without elements have any other sizes. */
         bool filled = part->rank == whole->rank && dim_lowest(type_count(facts->cx, part)) > 0;

@@ -69,7 +69,7 @@ static bool moves_axis(Ctx *cx, const Node *n, int axis) {
     const Type *from = &n->in[0]->type, *to = &n->out[0]->type;
     if (node_is(n, "Transpose")) return transpose_perm(cx, n, from->rank).at[axis] != axis;
     if (node_is(n, "Expand")) return from->rank != to->rank || !dim_same(from->dims[axis], to->dims[axis]);
-    if (!node_is(n, "Slice")) return attr_int(n, "axis") == axis || attr_int(n, "axis") == axis - from->rank;
+    if (!node_is(n, "Slice")) return node_axis_in(n, from) == axis;
     SliceRange ranges[MAX_RANK];
     return !slice_ranges(cx, operand_types(cx, n), ranges) || ranges[axis].step != 1 ||
            !dim_same(ranges[axis].count, from->dims[axis]);

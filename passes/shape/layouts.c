@@ -175,20 +175,20 @@ static void merge_chain(PassRun *run, Node *last) {
 /* The Gathers that take each index of one axis, if they are all that reads `v`. Returns the axis, or -1. */
 static int unbound_axis(const Value *v, Node *parts[MOST_PARTS]) {
     const Type *t = &v->type;
-    int64_t axis = -1;
+    int axis = -1;
     EACH_USE(use, v) {
         Node *n = use->node;
         if (!node_is(n, "Gather") || use->index != 0 || n->graph != v->graph || type_length(&n->in[1]->type) != 1)
             return -1;
-        int64_t own = attr_int(n, "axis") + (attr_int(n, "axis") < 0 ? t->rank : 0);
+        int own = node_axis_in(n, t);
         Dim index = type_item(&n->in[1]->type, 0);
-        if (own < 0 || own >= t->rank || (axis >= 0 && own != axis) || !dim_is(t->dims[own], v->use_count) ||
-            !dim_is_number(index) || index.number < 0 || index.number >= v->use_count || parts[index.number])
+        if (own < 0 || (axis >= 0 && own != axis) || !dim_is(t->dims[own], v->use_count) || !dim_is_number(index) ||
+            index.number < 0 || index.number >= v->use_count || parts[index.number])
             return -1;
         parts[index.number] = n;
         axis = own;
     }
-    return (int)axis;
+    return axis;
 }
 
 /* The axis of the source that begins with this factor, or -1. */

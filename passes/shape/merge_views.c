@@ -39,15 +39,15 @@ static bool same_but_for_axis(const Type *a, const Type *b, int axis) {
 static void merge_across_concat(PassRun *run, Node *n) {
     Ctx *cx = run->cx;
     const Type *whole = &n->out[0]->type;
-    int64_t axis = attr_int(n, "axis") + (attr_int(n, "axis") < 0 ? whole->rank : 0);
+    int axis = node_axis_in(n, whole);
     const Node *first = view_behind(n->in[0]);
-    if (!first || axis < 0 || axis >= whole->rank) return;
-    int own_axis = matching_axis(cx, &first->in[0]->type, whole, (int)axis);
+    if (!first || axis < 0) return;
+    int own_axis = matching_axis(cx, &first->in[0]->type, whole, axis);
     Values parts = {0};
     for (int i = 0; i < n->in_count; i++) {
         const Node *view = view_behind(n->in[i]);
         if (own_axis < 0 || !view || !same_but_for_axis(&view->in[0]->type, &first->in[0]->type, own_axis) ||
-            !same_but_for_axis(&n->in[i]->type, whole, (int)axis))
+            !same_but_for_axis(&n->in[i]->type, whole, axis))
             return;
         PUSH(cx, parts, view->in[0]);
     }

@@ -70,10 +70,8 @@ static Value *fix_gather(Rewrite *rw, const Node *n) {
     Ctx *cx = rw->b.cx;
     const Type *data = &n->in[0]->type, *indices = &n->in[1]->type;
     int64_t numbers[MAX_ITEMS];
-    int axis;
-    if (!indices->items || n->opset < 11 || !type_has_rank(data) ||
-        !wrap_axis(cx, attr_int(n, "axis"), data->rank, &axis))
-        return NULL;
+    int axis = node_axis_in(n, data);
+    if (!indices->items || n->opset < 11 || axis < 0) return NULL;
     for (int i = 0; i < type_length(indices); i++) {
         numbers[i] = -1; /* the last of no elements fails either way */
         bool is_last = dim_is(dim_sub(cx, data->dims[axis], indices->items[i]), 1);

@@ -12,10 +12,10 @@ static bool counts_up(Ctx *cx, const Ramp *ramp, const Type *t, int rank, Dim co
 
 static bool gathers_everything(Ctx *cx, const Node *n) {
     const Type *data = &n->in[0]->type, *indices = &n->in[1]->type;
-    int64_t axis = attr_int(n, "axis") + (attr_int(n, "axis") < 0 ? data->rank : 0);
+    int axis = node_axis_in(n, data);
     Ramp ramp;
-    return axis >= 0 && axis < data->rank && dim_same(type_count(cx, indices), data->dims[axis]) &&
-           ramp_of_indices(cx, n->in[1], &ramp) && counts_up(cx, &ramp, indices, indices->rank, data->dims[axis]);
+    return axis >= 0 && dim_same(type_count(cx, indices), data->dims[axis]) && ramp_of_indices(cx, n->in[1], &ramp) &&
+           counts_up(cx, &ramp, indices, indices->rank, data->dims[axis]);
 }
 
 static bool gathers_every_tuple(Ctx *cx, const Node *n) {

@@ -98,9 +98,7 @@ bool ramp_of_indices(Ctx *cx, const Value *indices, Ramp *ramp) { return ramp_of
 int ramps_of_tuples(Ctx *cx, const Value *tuples, Ramp grids[MAX_RANK]) {
     const Node *join = made_by(tuples, "Concat");
     int last = tuples->type.rank - 1;
-    if (!join || last < 0 || join->in_count > MAX_RANK ||
-        (attr_int(join, "axis") != -1 && attr_int(join, "axis") != last))
-        return 0;
+    if (!join || last < 0 || join->in_count > MAX_RANK || node_axis_in(join, &tuples->type) != last) return 0;
     for (int i = 0; i < join->in_count; i++) {
         const Type *grid = &join->in[i]->type;
         if (grid->rank <= last || !dim_is(grid->dims[last], 1) ||

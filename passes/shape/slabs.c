@@ -81,8 +81,7 @@ static bool read_slab(Ctx *cx, const Node *n, int axis, Slab *slab) {
     if (node_is(n, "Gather")) {
         Dim index = type_length(&n->in[1]->type) == 1 ? type_item(&n->in[1]->type, 0) : dim_unknown();
         *slab = (Slab){axis, index.number, 1};
-        return dim_is_number(index) && index.number >= 0 &&
-               (attr_int(n, "axis") == axis || attr_int(n, "axis") == axis - data->rank);
+        return dim_is_number(index) && index.number >= 0 && node_axis_in(n, data) == axis;
     }
     SliceRange ranges[MAX_RANK];
     Arena mark = temp_mark(cx);

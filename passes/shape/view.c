@@ -97,6 +97,12 @@ Value *build_view_like(Rewrite *rw, Value *x, const Node *like, Dim nonzero) {
     return reshape ? reshape->out[0] : NULL;
 }
 
+int node_axis_in(const Node *n, const Type *t) {
+    int64_t axis = attr_int(n, "axis");
+    if (!type_has_rank(t) || axis < -t->rank || axis >= t->rank) return -1;
+    return (int)(axis < 0 ? axis + t->rank : axis);
+}
+
 Value *build_with_input(Builder *b, const Node *n, int index, Value *input) {
     Value **inputs = COPY(b->cx, n->in, n->in_count);
     inputs[index] = input;

@@ -16,6 +16,8 @@ Value *build_view(Rewrite *rw, Value *x, const Type *to, Dim nonzero);
 /* The same for the shape that the view `like` gives, but if need be with its computed target. */
 Value *build_view_like(Rewrite *rw, Value *x, const Node *like, Dim nonzero);
 
+/* The `axis` attribute, counted from the front of `t`; -1 if that is not known to have it. */
+int node_axis_in(const Node *n, const Type *t);
 /* `n` with another value as one of its inputs; NULL if that is. */
 Value *build_with_input(Builder *b, const Node *n, int index, Value *input);
 /* How many fewer nodes the rewrite would leave; negative if its build has failed. */

@@ -1,7 +1,7 @@
 #include "core/base/random.h"
 #include "core/infer/infer.h"
-#include "core/ops/strided.h"
 #include "core/ops/op.h"
+#include "core/ops/strided.h"
 #include "tests/unit/unit.h"
 
 static void shuffle(Random *random, int64_t items[], int count) {
@@ -23,13 +23,15 @@ START_TEST(a_blocked_transposition_is_a_plain_one) {
         shuffle(&random, perm, rank);
         for (int axis = 0; axis < rank; axis++) moved[axis] = dims[perm[axis]];
         Tensor from, to;
-        ASSERT_OK(tensor_alloc(cx, &from, kinds[trial % 4], (Ints){dims, rank}) && tensor_alloc(cx, &to, from.dtype, (Ints){moved, rank}));
+        ASSERT_OK(tensor_alloc(cx, &from, kinds[trial % 4], (Ints){dims, rank}) &&
+                  tensor_alloc(cx, &to, from.dtype, (Ints){moved, rank}));
         for (size_t i = 0; i < tensor_bytes(&from); i++) ((uint8_t *)from.data)[i] = (uint8_t)random_bits(&random);
         tensor_copy_transposed(&to, &from, (Ints){perm, rank});
         tensor_strides(&from, strides);
         for (int64_t i = 0, count = tensor_count(&to); i < count; i++) {
             int64_t place = 0, rest = i;
-            for (int axis = rank - 1; axis >= 0; rest /= moved[axis--]) place += rest % moved[axis] * strides[perm[axis]];
+            for (int axis = rank - 1; axis >= 0; rest /= moved[axis--])
+                place += rest % moved[axis] * strides[perm[axis]];
             if (tensor_int(&to, i) != tensor_int(&from, place)) ck_abort_msg("trial %d differs", trial);
         }
         tensor_release(&from);
@@ -46,7 +48,8 @@ static int64_t awkward_number(Random *random) {
 static const Tensor *awkward_tensor(Random *random, DType dtype, bool is_list) {
     int64_t dims[4], elements[81];
     int rank = (int)(is_list ? random_below(random, 4) > 0 : random_below(random, 5));
-    for (int axis = 0; axis < rank; axis++) dims[axis] = random_below(random, 8) ? 1 + random_below(random, 2) : random_below(random, 2) * 3;
+    for (int axis = 0; axis < rank; axis++)
+        dims[axis] = random_below(random, 8) ? 1 + random_below(random, 2) : random_below(random, 2) * 3;
     for (int i = 0; i < ints_product((Ints){dims, rank}); i++) elements[i] = awkward_number(random);
     return tensor_small(cx, dtype, (Ints){dims, rank}, elements, DT_INT64);
 }
@@ -58,7 +61,8 @@ static Node *awkward_node(Random *random, Model *model, const char *op_type) {
     for (const Operand *operand = op_operands(n->op); operand->name; operand++) {
         DType dtype = operand->types == ONLY(BOOL) ? DT_BOOL : DT_INT64;
         for (int copies = 1 + (operand->arity == VARIADIC); copies; copies--) {
-            const Tensor *t = awkward_tensor(random, dtype, (operand->types || same(op_type, "Range")) && random_below(random, 4));
+            const Tensor *t =
+                awkward_tensor(random, dtype, (operand->types || same(op_type, "Range")) && random_below(random, 4));
             PUSH(cx, inputs, operand->arity == OPTIONAL && random_below(random, 2) ? NULL : constant_new(cx, model, t));
         }
     }
@@ -67,8 +71,10 @@ static Node *awkward_node(Random *random, Model *model, const char *op_type) {
         const char *name = def->attr.name;
         if (!op_attr(n->op, name, n->opset) || (def->presence != MUST_BE_GIVEN && random_below(random, 2))) continue;
         if (def->attr.kind == ATTR_INT) node_set_attr(cx, n, int_attr(name, awkward_number(random)));
-        if (def->attr.kind == ATTR_INTS) node_set_attr(cx, n, ints_attr(name, INTS(awkward_number(random), awkward_number(random))));
-        if (def->attr.kind == ATTR_STRING) node_set_attr(cx, n, string_attr(name, words[random_below(random, COUNT_OF(words))]));
+        if (def->attr.kind == ATTR_INTS)
+            node_set_attr(cx, n, ints_attr(name, INTS(awkward_number(random), awkward_number(random))));
+        if (def->attr.kind == ATTR_STRING)
+            node_set_attr(cx, n, string_attr(name, words[random_below(random, COUNT_OF(words))]));
     }
     return n;
 }
@@ -76,9 +82,11 @@ static Node *awkward_node(Random *random, Model *model, const char *op_type) {
 /* Under the sanitizers this shows that no operand takes a kernel outside its tensors. */
 START_TEST(a_kernel_refuses_its_operands_or_gives_the_inferred_shape) {
     static const char *const operators[] = {
-        "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Shape", "Transpose", "Expand", "Tile", "DepthToSpace", "SpaceToDepth",
-        "ReverseSequence", "Slice", "Split", "Concat", "Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND",
-        "TensorScatter", "Compress", "Pad", "CenterCropPad", "Trilu", "ConstantOfShape", "Range", "EyeLike", "OneHot", "NonZero"};
+        "Reshape", "Flatten",        "Squeeze",      "Unsqueeze",       "Shape",     "Transpose",     "Expand",
+        "Tile",    "DepthToSpace",   "SpaceToDepth", "ReverseSequence", "Slice",     "Split",         "Concat",
+        "Gather",  "GatherElements", "GatherND",     "ScatterElements", "ScatterND", "TensorScatter", "Compress",
+        "Pad",     "CenterCropPad",  "Trilu",        "ConstantOfShape", "Range",     "EyeLike",       "OneHot",
+        "NonZero"};
     Random random = {2};
     Model *model = model_new(cx, op_find);
     opset_set(cx, &model->opsets, "", 24);
