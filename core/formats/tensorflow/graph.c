@@ -38,7 +38,7 @@ Port tf_port_named(Ctx *cx, const TfGraph *graph, const char *reference) {
     Port port = {map_get(&graph->by_name, str_copy(cx, (Str){reference, first - reference}))};
     char *end;
     unsigned long index = strtoul(last + 1, &end, 10);
-    if (!port.node || *end || end == last + 1 || index > MAX_NODES) return (Port){0};
+    if (!port.node || *end || end == last + 1 || index > MAX_TF_PARTS) return (Port){0};
     port.index = (int)index + (last > first ? first_index_of(port.node, (Str){first + 1, last - first - 1}) : 0);
     return port;
 }

@@ -1,6 +1,8 @@
 /* The model's inputs. TensorFlow lets one have any rank, and ONNX does not, so the rank is taken from what reads it. */
 #include "core/formats/tensorflow/ops.h"
 
+enum { MOST_GUESSED = 256 }; /* each guess walks the graph */
+
 static const struct {
     const char *op;
     int rank;
@@ -84,7 +86,7 @@ static Ints open_dims(Ctx *cx, int rank) {
 static Ints guess_dims(Translator *t, const char *name, const TfNode *node) {
     Ctx *cx = t->cx;
 
-    Ints dims = open_dims(cx, in_time(cx) ? rank_from_readers(t, node) : RANK_UNKNOWN);
+    Ints dims = open_dims(cx, t->root->target->inputs.count < MOST_GUESSED ? rank_from_readers(t, node) : RANK_UNKNOWN);
     if (dims.count == 4) ((int64_t *)dims.at)[3] = channels_from_readers(node);
     if (dims.count == RANK_UNKNOWN)
         note(cx, "The input '%s' has no known rank, which some tools refuse; the option shapes can give it one.", name);
