@@ -666,8 +666,14 @@ components:
 
     Report:
       type: object
+      description: docs/report.md describes every member.
       required: [verification]
       properties:
+        version: {type: string}
+        options: {type: object}
+        baseline: {type: string}
+        introduced: {type: array, items: {type: string}}
+        seconds: {type: object, additionalProperties: {type: number}}
         before: {$ref: "#/components/schemas/ModelFigures"}
         after: {$ref: "#/components/schemas/ModelFigures"}
         passes:
@@ -676,7 +682,9 @@ components:
             type: object
             properties:
               name: {type: string}
+              pass: {type: string}
               rewrites: {type: integer}
+              at: {type: array, items: {type: string}}
               seconds: {type: number}
         layouts: {type: object, additionalProperties: {type: string}}
         notes: {type: array, items: {type: string}}

@@ -12,24 +12,24 @@ static bool lists_weights_by_habit(const Model *model, int listed) {
     return model->ir_version < 4 || (listed == model->graph->weights.count && listed > MOST_LISTED_ON_PURPOSE);
 }
 
-static void freeze_overridable(Ctx *cx, Model *model, Overridable choice) {
+static bool freeze_overridable(Ctx *cx, Model *model, Overridable choice) {
     Graph *g = model->graph;
     int listed = 0;
     EACH(weight, g->weights) listed += (*weight)->is_input;
-    if (!listed || choice == OVERRIDABLE_KEEP) return;
+    if (!listed || choice == OVERRIDABLE_KEEP) return true;
     if (choice == OVERRIDABLE_BY_MODEL) {
-        if (!lists_weights_by_habit(model, listed)) return;
+        if (!lists_weights_by_habit(model, listed)) return true;
         note(cx,
              "%d initializers were also listed as inputs, as old exporters did, and are now constants. Set "
              "overridable=keep to go on feeding them.",
              listed);
     }
     graph_freeze_defaults(g);
+    return infer_model(cx, model);
 }
 
 bool prepare_model(Ctx *cx, Model *model, const Preparation *preparation) {
-    freeze_overridable(cx, model, preparation->overridable);
-    if (!infer_model(cx, model)) return false;
+    if (!freeze_overridable(cx, model, preparation->overridable)) return false;
     modules_assign(cx, model);
     if (preparation->edits.count && !edits_apply(cx, model, preparation->edits, preparation->weights)) return false;
     bool cuts = preparation->inputs.count || preparation->outputs.count;

@@ -15,5 +15,5 @@ typedef struct {
     NamedTensors weights; /* for the edits */
 } Preparation;
 
-/* Takes a validated model, and leaves it inferred. A name that the model lacks is E_USAGE, with the nearest match. */
+/* Takes an inferred model, and leaves it so. A name that the model lacks is E_USAGE, with the nearest match. */
 bool prepare_model(Ctx *cx, Model *model, const Preparation *preparation);
