@@ -6,7 +6,9 @@ from matplotlib import pyplot, ticker
 def save(ratios, path):
     names = list(ratios)[::-1]
     measures = list(ratios[names[0]])
-    figure, panels = pyplot.subplots(1, len(measures), sharey=True, figsize=(13, 1.2 + 0.24 * len(names)), layout="constrained")
+    figure, panels = pyplot.subplots(
+        1, len(measures), sharey=True, figsize=(13, 1.2 + 0.24 * len(names)), layout="constrained"
+    )
     for panel, measure in zip(panels, measures, strict=True):
         values = [ratios[name][measure] or float("nan") for name in names]
         colours = ["#c2410c" if value > 1 else "#1d4ed8" for value in values]

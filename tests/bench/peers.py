@@ -17,7 +17,6 @@ from statistics import geometric_mean
 
 import numpy as np
 import onnxruntime
-
 from bench import peer_plot
 from bench.peer_run import PEERS
 from support import oracle
@@ -69,7 +68,8 @@ def agrees(path, feed, expected):
     except Exception:  # ONNX Runtime's errors have no common base
         return False
     return all(
-        a.shape == b.shape and np.allclose(a, b, rtol=0, atol=0.01 * np.abs(b.astype(float)).max(initial=0), equal_nan=True)
+        a.shape == b.shape
+        and np.allclose(a, b, rtol=0, atol=0.01 * np.abs(b.astype(float)).max(initial=0), equal_nan=True)
         for a, b in zip(found, expected, strict=True)
     )
 
@@ -87,7 +87,9 @@ def latency_ratio(result, original, feed, optimised):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     try:
-        sessions = [onnxruntime.InferenceSession(p, options) if optimised else oracle.session(p) for p in (result, original)]
+        sessions = [
+            onnxruntime.InferenceSession(p, options) if optimised else oracle.session(p) for p in (result, original)
+        ]
         rounds = [[timed(lambda s=s: s.run(None, feed)) for s in sessions] for _ in range(LATENCY_ROUNDS)]
     except Exception:  # its own optimiser breaks some originals
         return None
