@@ -65,6 +65,8 @@ const Pass pass_table[] = {
      .after = {"merge-equal-nodes"}},
     {"fuse-attention-blocks", "Recognises attention and rotary embeddings that are spelt out.", PHASE_SIMPLIFY,
      .rules = "attention.rules", .after = {"merge-equal-nodes"}},
+    {"lift-scales", "Moves constant factors, such as attention's, up to the weights that can take them.",
+     PHASE_SIMPLIFY, .rules = "scales.rules", .after = {"fuse-attention-blocks"}},
     {"fold-into-convolutions", "Moves BatchNormalization, factors, terms and padding into convolutions and pools.",
      PHASE_SIMPLIFY, .rules = "convolutions.rules", .after = {"fuse-activations"}}, /* whose constants it would take */
     {"fold-into-products", "Moves factors, terms and Transposes into MatMul and Gemm.", PHASE_SIMPLIFY,
