@@ -59,6 +59,8 @@ const Pass pass_table[] = {
     {"merge-equal-weights", "Keeps one of several equal weights.", PHASE_SIMPLIFY, .run_model = merge_equal_weights},
     {"merge-equal-nodes", "Keeps one of several nodes that compute the same.", PHASE_SIMPLIFY,
      .run_model = merge_equal_nodes, .after = {"merge-equal-weights"}}, /* it compares inputs by identity */
+    {"simplify-einsum", "Turns an Einsum that is just a MatMul, a Transpose or a sum into that.", PHASE_SIMPLIFY,
+     .run = simplify_einsums},
     {"fuse-normalizations", "Recognises normalisations that are spelt out.", PHASE_SIMPLIFY,
      .rules = "normalizations.rules", .after = {"merge-equal-nodes"}}, /* a pattern reads one value in two places */
     {"fuse-activations", "Recognises activations that are spelt out.", PHASE_SIMPLIFY, .rules = "activations.rules",

@@ -14,6 +14,8 @@ bool restricts_operators(const Policy *policy);
 /* einsum.c */
 
 bool decompose_einsums(PassRun *run, Graph *g);
+/* Only those that are one other node. */
+bool simplify_einsums(PassRun *run, Graph *g);
 
 /* functions.c: a body has no types to go by, so the calls of one that must change are inlined first. */
 

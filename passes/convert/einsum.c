@@ -142,7 +142,7 @@ static Value *build_einsum(Builder *b, Term terms[], int count) {
     return ok(b->cx) ? arranged(b, &terms[count - 1], terms[count].labels) : NULL;
 }
 
-static void decompose_einsum(PassRun *run, Node *n) {
+static void decompose_einsum(PassRun *run, Node *n, int most_nodes) {
     Term *terms = NEW(run->cx, Term, n->in_count + 1);
     const char *text = attr_string(n, "equation");
     for (int i = 0; i < n->in_count; i++) {
@@ -156,12 +156,21 @@ static void decompose_einsum(PassRun *run, Node *n) {
         imply_result(terms, n->in_count, &terms[n->in_count]);
     Rewrite rw = rewrite_at(run, run->pass, n);
     rewrite_replace(&rw, n->out[0], build_einsum(&rw.b, terms, n->in_count));
-    rewrite_commit(&rw);
+    if (rw.b.made.count <= most_nodes)
+        rewrite_commit(&rw);
+    else
+        rewrite_abandon(&rw);
 }
 
 bool decompose_einsums(PassRun *run, Graph *g) {
     if (operator_is_allowed(run, "", "Einsum")) return true;
     EACH_NODE(n, g)
-        if (node_is(n, "Einsum") && ok(run->cx)) decompose_einsum(run, n);
+        if (node_is(n, "Einsum") && ok(run->cx)) decompose_einsum(run, n, MAX_NODES);
+    return ok(run->cx);
+}
+
+bool simplify_einsums(PassRun *run, Graph *g) {
+    EACH_NODE(n, g)
+        if (node_is(n, "Einsum") && dtype_is_float(n->out[0]->type.dtype) && ok(run->cx)) decompose_einsum(run, n, 1);
     return ok(run->cx);
 }

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "core/base/parallel.h"
+#include "core/ops/simd.h"
 #include "core/types/convert.h"
 
 enum { CHUNK = 512, BLOCK = 64 * CHUNK };
@@ -79,7 +80,7 @@ static void load(const Tensor *t, const Tensor *frame, int64_t begin, int count,
 
 #define SET_EACH(expression) _Pragma("omp simd") for (int i = 0; i < count; i++) a[i] = (expression)
 
-static void apply(FormulaStep step, double *restrict a, const double *restrict b, int count) {
+VECTORISED static void apply(FormulaStep step, double *restrict a, const double *restrict b, int count) {
     switch (step) {
     case F_LEAF: break;
     case F_NEG: SET_EACH(-a[i]); break;
@@ -121,19 +122,31 @@ static void merge_summary(FormulaSummary *into, FormulaSummary part) {
     into->has_fraction |= part.has_fraction;
 }
 
-static FormulaSummary summarise_chunk(const double *values, int count, bool seeks_fractions) {
-    double lowest = INFINITY, highest = -INFINITY, poison = 0; /* only a finite number times zero is zero */
-#pragma omp simd reduction(min : lowest) reduction(max : highest) reduction(+ : poison)
-    for (int i = 0; i < count; i++) {
-        lowest = values[i] < lowest ? values[i] : lowest;
-        highest = values[i] > highest ? values[i] : highest;
-        poison += values[i] * 0;
-    }
-    if (poison == 0 && !seeks_fractions) return (FormulaSummary){lowest, highest, fmax(-lowest, highest)};
+static FormulaSummary summarise_chunk(const double *values, int count) {
     FormulaSummary summary = {INFINITY, -INFINITY};
-    for (const double *v = values; v < values + count; v++)
-        merge_summary(&summary, (FormulaSummary){*v, *v, isfinite(*v) ? fabs(*v) : 0, isnan(*v), *v != trunc(*v)});
+    for (const double *v = values; v < values + count; v++) {
+        if (*v < summary.lowest) summary.lowest = *v;
+        if (*v > summary.highest) summary.highest = *v;
+        if (isfinite(*v) && fabs(*v) > summary.peak) summary.peak = fabs(*v);
+        summary.has_nan |= isnan(*v);
+        summary.has_fraction |= *v != trunc(*v);
+    }
     return summary;
+}
+
+/* Enough to tell whether a float type holds them. Magnitudes order like their bits, with NaN above all. */
+VECTORISED static double largest_magnitude(const double *values, int count) {
+    int64_t highest = 0;
+#pragma omp simd reduction(max : highest)
+    for (int i = 0; i < count; i++) {
+        int64_t bits;
+        memcpy(&bits, &values[i], sizeof bits);
+        bits &= INT64_MAX;
+        highest = bits > highest ? bits : highest;
+    }
+    double largest;
+    memcpy(&largest, &highest, sizeof largest);
+    return largest;
 }
 
 typedef struct {
@@ -146,14 +159,15 @@ static void sweep_blocks(const void *job, int64_t first, int64_t last) {
     const Sweep *sweep = job;
     const Tensor *frame = &sweep->formula->tensor;
     int64_t total = tensor_count(frame);
-    bool whole = sweep->out && !dtype_is_float(sweep->out->dtype);
+    bool to_floats = sweep->out && dtype_is_float(sweep->out->dtype);
     for (int64_t block = first; block < last; block++) {
         FormulaSummary summary = {INFINITY, -INFINITY};
         for (int64_t begin = block * BLOCK; begin < (block + 1) * BLOCK && begin < total; begin += CHUNK) {
             double values[CHUNK];
             int count = total - begin < CHUNK ? (int)(total - begin) : CHUNK;
             compute_chunk(sweep->formula, frame, begin, count, values);
-            merge_summary(&summary, summarise_chunk(values, count, whole));
+            double peak = to_floats ? largest_magnitude(values, count) : NAN;
+            merge_summary(&summary, isfinite(peak) ? (FormulaSummary){-peak, peak, peak} : summarise_chunk(values, count));
             if (sweep->out) convert(tensor_at(sweep->out, begin), sweep->out->dtype, values, DT_DOUBLE, count);
         }
         sweep->blocks[block] = summary;

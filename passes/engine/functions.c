@@ -318,6 +318,6 @@ const RuleFunction rule_functions[] = {
 
 const RuleFunction *rule_function_named(const char *name) {
     for (const RuleFunction *function = rule_functions; function->name; function++)
-        if (same(function->name, name)) return function;
+        if (*function->name == *name && same(function->name, name)) return function;
     return NULL;
 }

@@ -18,13 +18,9 @@ static const char *const keywords[] = {"rule",  "define", "match", "when", "let"
 
 static const Expr *parse_either(Scanner *s);
 
-static bool sees(const Scanner *s, const char *token) {
-    const char *text = s->source->text.data + s->begin;
-    return (s->kind == T_WORD || s->kind == T_SYMBOL) && *text == *token &&
-           str_equal((Str){text, s->end - s->begin}, str_of(token));
-}
+static inline bool sees(const Scanner *s, const char *token) { return *s->spelling == *token && same(s->spelling, token); }
 
-static bool accept(Scanner *s, const char *token) {
+static inline bool accept(Scanner *s, const char *token) {
     if (!sees(s, token)) return false;
     scan_next(s);
     return true;
@@ -36,7 +32,7 @@ static void complain(Scanner *s, const char *expected) {
     else
         source_fail(s->cx, s->source, s->begin, "expected %s, not '%.*s'", expected, s->end - s->begin,
                     s->source->text.data + s->begin);
-    s->kind = T_END;
+    scan_next(s);
 }
 
 static void expect(Scanner *s, const char *token) {
@@ -69,7 +65,7 @@ static Expr *expr_new(Scanner *s, ExprKind kind, int begin) {
 
 static void too_deep(Scanner *s) {
     source_fail(s->cx, s->source, s->begin, "a rule may nest %d levels deep", MAX_RULE_DEPTH);
-    s->kind = T_END;
+    scan_next(s);
 }
 
 static Expr *add_to(Scanner *s, Expr *e, Exprs *list, const Expr *part) {
@@ -136,10 +132,11 @@ static void parse_list(Scanner *s, Expr *e, Exprs *list, const Expr *(*parse)(Sc
 }
 
 static Datum literal_named(const char *word) {
+    if (!strchr("bcdfinstu", *word) || !word[1]) return (Datum){D_UNBOUND}; /* spares most names the search */
     if (same(word, "none")) return datum_none();
     if (same(word, "inf")) return datum_real(INFINITY);
     if (same(word, "true") || same(word, "false")) return datum_int(*word == 't');
-    return strlen(word) > 3 && dtype_named(word) ? datum_int(dtype_named(word)) : (Datum){D_UNBOUND};
+    return dtype_named(word) ? datum_int(dtype_named(word)) : (Datum){D_UNBOUND};
 }
 
 static const Expr *parse_word(Scanner *s) {

@@ -7,7 +7,7 @@
 
 enum { SHOWN_AROUND_CARET = 100, LONGEST_EXCERPT = 80, LONGEST_TOKEN = 200 };
 
-static int char_at(const Source *source, int offset) {
+static inline int char_at(const Source *source, int offset) {
     return offset < (int)source->text.size ? (unsigned char)source->text.data[offset] : 0;
 }
 
@@ -140,6 +140,9 @@ void scan_next(Scanner *s) {
     if (s->end - s->begin > LONGEST_TOKEN)
         source_fail(s->cx, s->source, s->begin, "a word or a text may have %d characters", LONGEST_TOKEN);
     if (!ok(s->cx)) s->kind = T_END;
+    memset(s->spelling, 0, sizeof s->spelling);
+    if ((s->kind == T_WORD || s->kind == T_SYMBOL) && s->end - s->begin < (int)sizeof s->spelling)
+        memcpy(s->spelling, s->source->text.data + s->begin, s->end - s->begin);
 }
 
 const char *scan_pass_name(Scanner *s) {

@@ -116,6 +116,7 @@ typedef struct {
     const Source *source;
     TokenKind kind; /* T_END from the first error on */
     int begin, end;
+    char spelling[8]; /* of a word or a symbol that is as short as a keyword; else empty */
     int previous_end;
     Datum literal;
     int depth;

@@ -1,4 +1,8 @@
 /* The rule language's errors and limits. What rules do is in tests/graphs. */
+#include <stdlib.h>
+
+#include "core/base/random.h"
+#include "passes/engine/check/check.h"
 #include "passes/engine/formula.h"
 #include "passes/engine/rules.h"
 #include "tests/unit/unit.h"
@@ -80,6 +84,40 @@ START_TEST(size_and_nesting_are_limited) {
     ASSERT_FAILS(parses(format(cx, "%s%sf(x)", doubling, start)), E_USAGE, "terms");
 }
 
+/* Puts a run of the text in the place of another, so that most of the result is still the language. */
+static Str mutated(Ctx *own, Str text, Random *random) {
+    size_t from = random_below(random, text.size), to = random_below(random, text.size);
+    while (from && !strchr(" (,[", text.data[from - 1])) from--;
+    while (to && !strchr(" (,[", text.data[to - 1])) to--;
+    size_t taken = strcspn(text.data + from, " ),]\n"), dropped = strcspn(text.data + to, " ),]\n");
+    return str_of(format(own, "%.*s%.*s%s", (int)to, text.data, (int)taken, text.data + from, text.data + to + dropped));
+}
+
+START_TEST(a_damaged_rule_is_refused_or_runs) {
+    enum { MUTATIONS_OF_A_FILE = 40 };
+    Random random = {getenv("SEED") ? strtoull(getenv("SEED"), NULL, 10) : 1};
+    int ran = 0;
+    for (const EmbeddedFile *file = builtin_rule_files; file->name; file++) {
+        Rules whole = {0};
+        ASSERT_OK(rules_parse(cx, file->name, (Str){file->data, file->size}, &whole));
+        for (int i = 0; i < MUTATIONS_OF_A_FILE; i++) {
+            Ctx own = {0};
+            Rules rules = {0};
+            RuleFinding finding;
+            if (!rules_parse(&own, file->name, mutated(&own, (Str){file->data, file->size}, &random), &rules))
+                ck_assert_msg(own.error.code == E_USAGE && strchr(own.error.message, '^'), "%s", own.error.message);
+            for (int k = 0; ok(&own) && k < rules.count && k < whole.count; k++) {
+                if (same(rules.at[k]->text, whole.at[k]->text)) continue;
+                ck_assert_msg(rule_check(&own, rules.at[k], i, false, &finding), "%s", own.error.message);
+                ran++;
+                break;
+            }
+            ctx_close(&own);
+        }
+    }
+    ck_assert_int_gt(ran, 0);
+}
+
 START_TEST(a_formula_broadcasts_across_its_chunks) {
     enum { A = 37, B = 41, C = 43 };
     Tensor whole, middle, result;
@@ -99,4 +137,4 @@ START_TEST(a_formula_broadcasts_across_its_chunks) {
 }
 
 SUITE(rules, an_error_has_line_column_and_caret, each_mistake_is_named, a_file_from_another_editor_reads_the_same,
-      size_and_nesting_are_limited, a_formula_broadcasts_across_its_chunks)
+      size_and_nesting_are_limited, a_damaged_rule_is_refused_or_runs, a_formula_broadcasts_across_its_chunks)
