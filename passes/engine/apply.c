@@ -25,6 +25,7 @@ typedef struct Descent {
 typedef struct RuleMemory {
     Map tracked, indexes, descents;
     Nodes pending;
+    int64_t nodes_left; /* that rewrites of rewrites may make; a rule that multiplies nodes ends here first */
 } RuleMemory;
 
 typedef struct {
@@ -34,7 +35,9 @@ typedef struct {
 } Attempt;
 
 static RuleMemory *memory_of(PassRun *run) {
-    if (!run->rule_memory) run->rule_memory = NEW(run->cx, RuleMemory, 1);
+    if (run->rule_memory) return run->rule_memory;
+    run->rule_memory = NEW(run->cx, RuleMemory, 1);
+    run->rule_memory->nodes_left = (int64_t)MAX_RULE_GENERATIONS * (run->model->node_count + MAX_RULE_TERMS);
     return run->rule_memory;
 }
 
@@ -67,6 +70,7 @@ static const Index *index_of(PassRun *run, Rules rules) {
 static const Descent *oldest_descent(const RuleMemory *memory, const Match *m) {
     const Descent *oldest = NULL;
     for (const Found *found = m->nodes; found; found = found->earlier) {
+        if (!found->node->erased) continue;
         const Descent *descent = map_get_by_address(&memory->descents, found->node);
         if (!descent) return NULL;
         if (!oldest || descent->generation < oldest->generation) oldest = descent;
@@ -79,7 +83,7 @@ static void stop_cycle(PassRun *run, const Descent *descent, const Node *at) {
     Names names = {0};
     VEC(Tracked *) culprits = {0};
     bool any_posted = false;
-    for (; descent && descent->generation > MAX_RULE_GENERATIONS / 2; descent = descent->parent) {
+    for (int since = descent->generation / 2; descent && descent->generation > since; descent = descent->parent) {
         if (names_have(names, descent->maker->rule->name)) continue;
         PUSH(run->cx, names, descent->maker->rule->name);
         PUSH(run->cx, culprits, descent->maker);
@@ -95,15 +99,17 @@ static void stop_cycle(PassRun *run, const Descent *descent, const Node *at) {
 static bool accept_match(Match *m) {
     Attempt *attempt = m->owner;
     RuleMemory *memory = attempt->memory;
-    const Descent *parent = oldest_descent(memory, m);
     int first_new_id = attempt->run->model->node_count, first_touched = memory->pending.count;
     if (!fire(attempt->run, m, &memory->pending)) return false;
+    const Descent *parent = oldest_descent(memory, m);
     Descent *descent = NEW(m->cx, Descent, 1);
     *descent = (Descent){attempt->tried, parent, parent ? parent->generation + 1 : 1};
     for (int i = first_touched; i < memory->pending.count; i++)
         if (memory->pending.at[i]->id >= first_new_id)
             *map_slot_by_address(m->cx, &memory->descents, memory->pending.at[i]) = descent;
-    if (descent->generation >= MAX_RULE_GENERATIONS) stop_cycle(attempt->run, descent, m->anchor);
+    if (parent) memory->nodes_left -= attempt->run->model->node_count - first_new_id;
+    if (descent->generation >= MAX_RULE_GENERATIONS || (parent && memory->nodes_left < 0))
+        stop_cycle(attempt->run, descent, m->anchor);
     return true;
 }
 

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+enum { DEEPEST_LIST = 4 };
+
 Datum refuse(Evaluation *ev, const char *format, ...) {
     va_list args;
     va_start(args, format);
@@ -23,7 +25,7 @@ Datum *new_items(Evaluation *ev, int64_t count) { return take_steps(ev, count) ?
 Datums list_from(Evaluation *ev, Datum d) {
     d = datum_plain(ev->cx, d);
     if (d.kind != D_LIST) refuse(ev, "expected a list, not %s", d.kind == D_NONE ? "none" : "a single thing");
-    return d.kind == D_LIST && take_steps(ev, d.list.count) ? d.list : (Datums){0};
+    return d.kind == D_LIST ? d.list : (Datums){0};
 }
 
 int64_t number_from(Evaluation *ev, Datum d) {
@@ -163,10 +165,19 @@ static Datum evaluate_kind(Evaluation *ev, const Expr *e) {
     }
 }
 
+/* Whoever gets a list may read all of it, so it counts for its size each time. */
+static void count_list(Evaluation *ev, Datums list, int depth) {
+    if (depth > DEEPEST_LIST) refuse(ev, "lists may nest %d deep", DEEPEST_LIST);
+    if (!take_steps(ev, list.count)) return;
+    EACH(item, list)
+        if (item->kind == D_LIST) count_list(ev, item->list, depth + 1);
+}
+
 Datum evaluate(Evaluation *ev, const Expr *e) {
     if (!ok(ev->cx)) return datum_none();
     Datum d = take_steps(ev, 1) ? evaluate_kind(ev, e) : datum_none();
-    if (ok(ev->cx)) return d;
+    if (d.kind == D_LIST && ok(ev->cx)) count_list(ev, d.list, 1);
+    if (d.kind == D_CONSTANT || d.kind == D_TRUTH ? in_time(ev->cx) : ok(ev->cx)) return d;
     if (!ev->failed_at) ev->failed_at = e;
     return datum_none();
 }

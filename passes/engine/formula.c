@@ -167,7 +167,8 @@ static void sweep_blocks(const void *job, int64_t first, int64_t last) {
             int count = total - begin < CHUNK ? (int)(total - begin) : CHUNK;
             compute_chunk(sweep->formula, frame, begin, count, values);
             double peak = to_floats ? largest_magnitude(values, count) : NAN;
-            merge_summary(&summary, isfinite(peak) ? (FormulaSummary){-peak, peak, peak} : summarise_chunk(values, count));
+            merge_summary(&summary,
+                          isfinite(peak) ? (FormulaSummary){-peak, peak, peak} : summarise_chunk(values, count));
             if (sweep->out) convert(tensor_at(sweep->out, begin), sweep->out->dtype, values, DT_DOUBLE, count);
         }
         sweep->blocks[block] = summary;

@@ -18,7 +18,9 @@ static const char *const keywords[] = {"rule",  "define", "match", "when", "let"
 
 static const Expr *parse_either(Scanner *s);
 
-static inline bool sees(const Scanner *s, const char *token) { return *s->spelling == *token && same(s->spelling, token); }
+static inline bool sees(const Scanner *s, const char *token) {
+    return *s->spelling == *token && same(s->spelling, token);
+}
 
 static inline bool accept(Scanner *s, const char *token) {
     if (!sees(s, token)) return false;

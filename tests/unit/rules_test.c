@@ -90,7 +90,8 @@ static Str mutated(Ctx *own, Str text, Random *random) {
     while (from && !strchr(" (,[", text.data[from - 1])) from--;
     while (to && !strchr(" (,[", text.data[to - 1])) to--;
     size_t taken = strcspn(text.data + from, " ),]\n"), dropped = strcspn(text.data + to, " ),]\n");
-    return str_of(format(own, "%.*s%.*s%s", (int)to, text.data, (int)taken, text.data + from, text.data + to + dropped));
+    return str_of(
+        format(own, "%.*s%.*s%s", (int)to, text.data, (int)taken, text.data + from, text.data + to + dropped));
 }
 
 START_TEST(a_damaged_rule_is_refused_or_runs) {
