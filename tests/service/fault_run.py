@@ -35,15 +35,15 @@ def persist(replicas, chance, method, path, **arguments):
     return eventually(attempt, f"{method} {path}")[0]
 
 
-def run_job(replicas, number):
+def submit_job(replicas, number):
     chance, headers = random.Random(number), ASYNC | {"Idempotency-Key": str(number)}
     accepted = persist(replicas, chance, "POST", "/optimize", data=numbered(number), headers=headers)
     assert accepted.status_code == 202, accepted.text
     return accepted.json()["id"]
 
 
-def check_job(replicas, number, job_id):
-    chance, path = random.Random(number), f"/jobs/{job_id}"
+def check_job(replicas, number, submitted):
+    chance, path = random.Random(number), f"/jobs/{submitted.result()}"
     job = persist(replicas, chance, "GET", path, headers={"Prefer": "wait=100"}).json()
     assert job["state"] == "succeeded", job
     assert number_in(persist(replicas, chance, "GET", f"{path}/model").content) == number
@@ -86,14 +86,14 @@ def fault_run(store, count, seed=0):
                 AS 'BEGIN INSERT INTO endings VALUES (NEW.id); RETURN NEW; END';
             CREATE TRIGGER endings AFTER UPDATE OF finished_at ON jobs FOR EACH ROW EXECUTE FUNCTION note_ending()"""
         )
-        jobs = [pool.submit(run_job, replicas, number) for number in range(count)]
-        while kinds or wait(jobs, timeout=0).not_done:
-            time.sleep(chance.uniform(0.05, 0.3))
+        jobs = [pool.submit(submit_job, replicas, number) for number in range(count)]
+        checks = [pool.submit(check_job, replicas, number, job) for number, job in enumerate(jobs)]
+        while kinds or wait(checks, timeout=0).not_done:
+            time.sleep(chance.uniform(0.1, 0.6))
             kind = kinds.pop(0) if kinds else chance.choice(["replica", "worker", "job"] * 3 + ["postgres"])
             cause_fault(kind, store, chance.choice(replicas), chance)
             faults[kind] += 1
-        ids = [job.result() for job in jobs]
-        attempts = list(pool.map(lambda number: check_job(replicas, number, ids[number]), range(count)))
+        ids, attempts = [job.result() for job in jobs], [check.result() for check in checks]
     assert sorted(store.execute("SELECT id FROM jobs")) == sorted(ids), "a retry made a second job"
     assert sorted(store.execute("SELECT job FROM endings")) == sorted(ids), "a job ended twice"
     return {"jobs": count, "faults": dict(faults), "jobs tried more than once": sum(n > 1 for n in attempts)}

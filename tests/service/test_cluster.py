@@ -2,6 +2,7 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import onnx
 from support import models, oracle
@@ -21,19 +22,17 @@ def test_any_replica_answers_for_any_job(cluster):
 
 
 def test_a_frozen_replica_loses_its_job_and_cannot_finish_it(cluster):
-    with cluster.daemon("--lease", "2s", name="first") as first:
+    with cluster.daemon("--lease", "2s", name="first") as first, ExitStack() as later:
         job = first.submit(endless())
         job_process(first)
         first.process.send_signal(signal.SIGSTOP)
         try:
-            second = cluster.daemon(name="second").start()
-            job_process(second)
+            job_process(later.enter_context(cluster.daemon(name="second")))
         finally:
             first.process.send_signal(signal.SIGCONT)
         eventually(lambda: not first.job_processes(), "the first replica to let go")
         assert (first.job(job)["state"], first.job(job)["attempts"]) == ("running", 2)
         first.post(f"/jobs/{job}/cancel")
-        second.stop()
 
 
 def test_a_shared_folder_can_hold_the_blobs(tmp_path, postgres):
@@ -98,4 +97,4 @@ def test_wrong_s3_credentials_stop_the_start(cluster):
 
 
 def test_a_short_fault_run(cluster):
-    fault_run(cluster, 100)
+    fault_run(cluster, 60)

@@ -119,12 +119,14 @@ class Daemon(Client):
         """Ends it as an operator in a hurry would. A sanitizer's report shows in the exit code, or in the log."""
         if self.process.poll() is None:
             self.process.terminate()
+            endings = [0]
             try:
                 self.process.wait(0.5)
             except subprocess.TimeoutExpired:
                 self.process.send_signal(signal.SIGINT)
+                endings.append(-signal.SIGINT)  # if it had already let go of its signals
             try:
-                assert self.process.wait(PATIENCE) == 0, self.log.read_text()[-4000:]
+                assert self.process.wait(PATIENCE) in endings, self.log.read_text()[-4000:]
             finally:
                 self.kill()
         log = self.log.read_text()
