@@ -134,7 +134,7 @@ static void after_prepare(uv_work_t *work, int status) {
     }
 }
 
-/* A job that starts alone gets every core, and one that has company or a queue behind it a share. */
+/* A job that starts alone gets every core, and one that has company a share. */
 static int threads_for_next_job(const Service *service) {
     if (service->settings->job_threads) return (int)service->settings->job_threads;
     int share = service->cores / (service->busy_workers + 1);
