@@ -62,6 +62,8 @@ static bool spell_first_resize(Spelling *s, const Value *scales) {
     put_attr(s, string_attr("coordinate_transformation_mode", "asymmetric"));
     if (!same(attr_string(s->node, "mode"), "nearest")) return true;
     const Tensor *given = scales->type.data;
+    if (!given && node_is(s->node, "Resize"))
+        return refuse(s, "its rounding, which depends on scales that are not constant");
     bool enlarges = false, shrinks = false;
     for (int64_t i = 0; given && i < tensor_count(given); i++) {
         enlarges |= tensor_real(given, i) > 1;
@@ -172,6 +174,31 @@ static bool spell_conversion(Spelling *s) {
     return true;
 }
 
+static bool spell_quantization(Spelling *s) {
+    if (s->to < 13 && type_length(&s->operands.at[1]->type) != 1) return refuse(s, "a scale for each channel");
+    return spell_conversion(s);
+}
+
+/* From opset 22, a window that would start in the padding at the end is left out. Runtimes have always done that, but
+ * ONNX's checker holds an older model to the older count. */
+static bool spell_pool(Spelling *s) {
+    const Node *n = s->node;
+    const Type *x = &n->in[0]->type, *y = &n->out[0]->type;
+    Ints kernel = attr_ints(n, "kernel_shape"), strides = attr_ints(n, "strides"), pads = attr_ints(n, "pads"),
+         dilations = attr_ints(n, "dilations");
+    if (s->to >= 22 || !attr_int(n, "ceil_mode") || !same(attr_string(n, "auto_pad"), "NOTSET") ||
+        x->rank != kernel.count + 2)
+        return true;
+    for (int a = 0; a < kernel.count; a++) {
+        int64_t reach = (kernel.at[a] - 1) * (dilations.count ? dilations.at[a] : 1) + 1;
+        Dim room =
+            dim_add(s->cx, x->dims[2 + a], dim_of((pads.count ? pads.at[a] + pads.at[kernel.count + a] : 0) - reach));
+        Dim windows = dim_add(s->cx, dim_ceil_div(s->cx, room, dim_of(strides.count ? strides.at[a] : 1)), dim_of(1));
+        if (dim_equal(windows, y->dims[2 + a]) == NO) return refuse(s, "that its last window is left out");
+    }
+    return true;
+}
+
 static bool spell_nothing(Spelling *s) { return refuse(s, "this form of it"); }
 
 /* Each applies if the conversion passes one of its opsets, in either direction. */
@@ -200,8 +227,11 @@ static const struct {
     {"Pow", {12}, spell_power},
     {"Constant", {12}, spell_constant},
     {"Cast*", {19, 24}, spell_conversion},
-    {"QuantizeLinear", {13, 19}, spell_conversion},
-    {"DequantizeLinear", {13}, spell_conversion},
+    {"QuantizeLinear", {13, 19}, spell_quantization},
+    {"DequantizeLinear", {13}, spell_quantization},
+    {"MaxPool", {22}, spell_pool},
+    {"AveragePool", {22}, spell_pool},
+    {"LpPool", {22}, spell_pool},
     {"GroupNormalization", {21}, spell_nothing},
     {"Scan", {9}, spell_nothing},
 };

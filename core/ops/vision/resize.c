@@ -72,6 +72,12 @@ static bool apply_scales(Ctx *cx, const Type *x, const Type *scales, Resize *r) 
     return true;
 }
 
+static bool only_enlarges(Ctx *cx, const Type *scales, const Resize *r) {
+    for (int i = 0; i < r->axis_count && scales->data; i++)
+        if (r->scales[i] < 1) return fail(cx, E_BAD_MODEL, "a scale is %g, and must be at least 1", r->scales[i]);
+    return true;
+}
+
 static void keep_aspect(const Type *x, AspectPolicy policy, bool all_known, Resize *r) {
     float scale = r->scales[0];
     for (int i = 1; i < r->axis_count; i++) scale = (policy == NOT_LARGER ? fminf : fmaxf)(scale, r->scales[i]);
@@ -106,7 +112,7 @@ static Truth is_given(const Type *t) {
 static bool plan_resize(Ctx *cx, const Node *n, const Type in[], Resize *r) {
     if (!read_axes(cx, n, in[X].rank, r)) return false;
     for (int i = 0; i < r->axis_count; i++) r->sizes[i] = dim_unknown();
-    if (same(n->op_type, "Upsample")) return apply_scales(cx, &in[X], &in[1], r);
+    if (same(n->op_type, "Upsample")) return apply_scales(cx, &in[X], &in[1], r) && only_enlarges(cx, &in[1], r);
     Truth by_scales = is_given(&in[SCALES]), by_sizes = is_given(&in[SIZES]);
     if (by_scales == by_sizes)
         return by_scales == UNSURE || fail(cx, E_BAD_MODEL, "it needs exactly one of scales and sizes");
