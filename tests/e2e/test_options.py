@@ -26,7 +26,8 @@ def test_the_manual_lists_every_option(graphlathe):
     flags = re.findall(
         r"^  --([a-z0-9-]+)", graphlathe("optimize", "--help").stdout.split("\nOptions")[1], re.MULTILINE
     )
-    documented = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/options.md").read_text(), re.MULTILINE)
+    first_cells = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/options.md").read_text(), re.MULTILINE)
+    documented = re.findall(r"\w+", " ".join(first_cells))
     assert {flag.replace("-", "_") for flag in flags} <= set(documented)
 
 
