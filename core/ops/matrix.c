@@ -289,6 +289,12 @@ static int (*onednn_sgemm)(char transpose_a, char transpose_b, int64_t rows, int
                            float alpha, const void *a, int64_t a_stride, const void *b, int64_t b_stride, float beta,
                            float *c, int64_t c_stride);
 
+#ifdef __SANITIZE_ADDRESS__
+/* The leak checker misjudges where a library that is loaded late keeps its thread-local data, and crashes there. */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void) { return "intercept_tls_get_addr=0"; }
+#endif
+
 static void load_onednn(void) {
     void *library = dlopen("libdnnl.so.3", RTLD_LAZY);
     if (!library) library = dlopen("libdnnl.so.2", RTLD_LAZY);

@@ -2,9 +2,10 @@
  *
  *     layout.c       reads the request, and puts a conversion at each input and output that is to change
  *     plan.c         finds the sites that could take another layout, and the tensors between them
- *     propose.c      what each site's rule permits
+ *     propose.c      what each site's rule permits; regroup.c has the rule for reshapes
  *     solve.c        chooses, so that conversions move the fewest bytes
  *     rebuild.c      rebuilds each site that changes, with conversions all around it
+ *     placeholders.c puts those conversions into the graph
  *     conversions.c  joins the conversions that meet, and builds those that are left
  *     functions.c    the local functions for what ONNX cannot say
  *     adapt.c        gives a result its original's interface again, for the verifier */
