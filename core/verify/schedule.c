@@ -79,8 +79,7 @@ static const int64_t *other_sizes(Schedule *schedule) {
     return sizes_repair(schedule->search, sizes, first) ? sizes : schedule->base.sizes;
 }
 
-static void try_styles(Schedule *schedule) {
-    const int64_t *usual = schedule->base.sizes;
+static void try_styles(Schedule *schedule, const int64_t *usual) {
     try_style(schedule, STYLE_UNIFORM, with_batch(schedule, 2));
     try_style(schedule, STYLE_LARGE, usual);
     try_style(schedule, STYLE_SMALL, with_batch(schedule, 3));
@@ -224,12 +223,15 @@ static void try_setting(Verifier *verifier, Recipe recipe) {
     if (verifier->informed && is_the_same_program(&verifier->pairing)) return;
     if (verifier->accepted.count > 1 && verifier->arms_taken_count == arms_before && !verifier->options->thorough)
         return;
-    try_styles(&schedule);
+    try_styles(&schedule, schedule.base.sizes);
     try_ones_and_zeros(&schedule);
     try_uneven_batches(&schedule);
     try_special_inputs(&schedule);
-    for (int round = 1; round < SUSPICIOUS_ROUNDS; round++)
-        if (verifier->suspicion || (verifier->options->thorough && round < THOROUGH_ROUNDS)) try_styles(&schedule);
+    for (int round = 1; round < THOROUGH_ROUNDS && verifier->options->thorough; round++)
+        try_styles(&schedule, schedule.base.sizes);
+    /* Each row of a batch is another chance for an output to move. */
+    for (int round = 1; round < SUSPICIOUS_ROUNDS && verifier->suspicion; round++)
+        try_styles(&schedule, with_batch(&schedule, 2 * round));
 }
 
 bool run_generated_trials(Verifier *verifier) {

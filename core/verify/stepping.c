@@ -8,7 +8,8 @@
  * cleared only where a changed step makes up for the difference. */
 typedef struct {
     const Difference *origin;
-    double excess; /* by how many times its tolerance the last cut was off */
+    double excess;     /* by how many times its tolerance the last cut was off */
+    bool is_quantised; /* the value is the origin's, which the result has put through a pair of quantisers */
 } Doubt;
 
 /* A fault fades from cut to cut, where a name with another meaning is made good at a stroke. */
@@ -111,6 +112,8 @@ static Doubt doubt_of_inputs(const Stepper *stepper, const Step *step) {
     EACH(slot, step->reads)
         if (*slot && (*slot)->ready && stepper->doubts[(*slot)->id].excess > most.excess)
             most = stepper->doubts[(*slot)->id];
+    most.is_quantised &= node_has_flag(step->node, OP_EXACT | OP_VIEW) || node_is(step->node, "QuantizeLinear") ||
+                         node_is(step->node, "DequantizeLinear");
     return most;
 }
 
@@ -126,10 +129,18 @@ static bool compare(Stepper *stepper, const Step *step, Slot *partner, Doubt dou
     return compare_under_jitter(&stepper->judge, &region, comparison);
 }
 
+static bool was_dequantised(const Value *v) {
+    while (v && v->producer && node_has_flag(v->producer, OP_EXACT | OP_VIEW)) v = node_input(v->producer, 0);
+    return made_by(v, "DequantizeLinear");
+}
+
 static void disagree(Stepper *stepper, Slot *slot, const Comparison *comparison, Doubt doubt) {
     Verifier *verifier = stepper->verifier;
-    if (!doubt.origin)
+    if (!doubt.origin) {
         doubt.origin = difference_at(verifier, stepper->trial, slot, comparison_text(verifier->cx, comparison));
+        const Slot *partner = partner_of(&verifier->pairing, slot);
+        doubt.is_quantised = was_dequantised(slot->value) && !was_dequantised(partner->value);
+    }
     bool is_gross = !gap_is_finite(&comparison->gap) || comparison_share(comparison) > 0.25;
     doubt.excess = is_gross ? INFINITY : comparison->gap.worst / comparison->allowed;
     if (stepper->doubts)
@@ -141,7 +152,7 @@ static void disagree(Stepper *stepper, Slot *slot, const Comparison *comparison,
 /* A value that was quantised ahead of time gives the same steps when it is quantised again. */
 static bool makes_up_for(const Pairing *pairing, const Step *step, const Comparison *comparison, Doubt doubt) {
     if (comparison->agrees != YES) return false;
-    if (node_is(step->node, "QuantizeLinear") && comparison->is_close) return true;
+    if (doubt.is_quantised && node_is(step->node, "QuantizeLinear") && comparison->is_close) return true;
     double excess = comparison->gap.worst > 0 ? fmin(1, comparison->gap.worst / comparison->allowed) : 0;
     return step_is_changed(pairing, step) && doubt.excess > SUDDEN_RECOVERY * excess;
 }

@@ -86,6 +86,18 @@ MASKED = """g (float[4] x) => (float[4] y) <float[4] mask = {0, 0, 0, -3.4e38}, 
 HALF_NORM = """g (float16[n,256] x) => (float16[n,1] y) <int64[1] axes = {1}> {
     squares = Mul(x, x)  sum = ReduceSum(squares, axes)  y = Sqrt(sum)
 }"""
+NO_RANK = "g (float[] x) => (float[] y) { p = MaxPool<kernel_shape = [2, 2]>(x) y = Abs(p) }"
+ITEMS = "g (seq(float[n]) items) => (float[?] y) { all = ConcatFromSequence<axis = 0>(items) y = Abs(all) }"
+MAYBE = """g (optional(float[2]) bias, float[2] x) => (float[2] y) {
+    given = OptionalHasElement(bias)
+    y = If(given) <
+        then_branch = t () => (float[2] a) { b = OptionalGetElement(bias) a = Add(x, b) },
+        else_branch = e () => (float[2] c) { c = Abs(x) }>
+}"""
+WORDS = "g (string[n] p, string[n] q) => (string[?] y) { y = Concat<axis = 0>(p, q) }"
+CALLS = """g (float[4] x) => (float[4] y) { t = custom.Twice(x) y = custom.Twice(t) }
+<domain: "custom", opset_import: ["" : 18]>
+Twice (v) => (r) { half = Abs(v) r = Add(half, v) }"""
 WEIGHTS = {"table": (1000, 2), "last": np.array([-1]), "w": (391, 3)}
 
 
@@ -103,6 +115,11 @@ WEIGHTS = {"table": (1000, 2), "last": np.array([-1]), "w": (391, 3)}
         (TWO_FLAGS, "Cos", "Neg", "a"),
         (SCAN, "Tanh", "Softsign", "squashed"),
         (DRAWS, "b = RandomNormalLike(x)", "b = Identity(a)", "b"),
+        (NO_RANK, "Abs", "Relu", "y"),
+        (ITEMS, "Abs", "Relu", "y"),
+        (MAYBE, "Abs", "Relu", "c"),
+        (WORDS, "(p, q)", "(q, p)", "y"),
+        (CALLS, "Abs", "Relu", "half"),
         (DEFAULT, "Mul(x, gain)", "Identity(x)", "y"),
         (FLAGS_NAN, "z = Mul(x, zero)", "s = Shape(x) z = Expand(zero, s)", "z"),
         (MASKED, "k = {1}", "k = {1.001}", "scaled"),
@@ -189,6 +206,19 @@ def test_an_original_that_takes_no_generated_input_is_inconclusive(graphlathe, t
     assert not (tmp_path / "out.onnx").exists()
     np.savez(tmp_path / "real.npz", shape=np.array([200, 200]), x=np.ones(1001, np.float32))
     assert graphlathe.optimize(path, "--samples", "real.npz")[1]["verification"]["status"] == "verified"
+
+
+QUANTISED = """g (float[n,4] x) => (uint8[n,4] y) <float step = {0.5}, float bias = {0.01}> {
+    t = Add(x, bias)
+    y = QuantizeLinear(t, step)
+}"""
+
+
+def test_quantising_early_is_right_but_a_fault_below_one_step_is_not(graphlathe):
+    early = "s = Add(x, bias) q = QuantizeLinear(s, step) t = DequantizeLinear(q, step)"
+    assert compare(graphlathe, QUANTISED, "t = Add(x, bias)", early)["status"] == "verified"
+    assert compare(graphlathe, QUANTISED, "{0.01}", "{0.02}")["status"] == "mismatch"
+    assert compare(graphlathe, QUANTISED, "{0.01}", "{0.010001}")["status"] == "inconclusive"
 
 
 def test_outputs_that_are_all_nan_prove_nothing(graphlathe):
