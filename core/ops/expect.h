@@ -2,10 +2,8 @@
  * a choice. An operand that is absent, or whose rank is unknown, meets every expectation. */
 #pragma once
 
-#include "core/ops/op.h"
+#include "core/ops/tensor/common.h"
 
-/* The element types that ONNX had before bfloat16. */
-#define PLAIN_DTYPES (IEEE_FLOATS | INTEGERS | COMPLEX | ONLY(BOOL) | ONLY(STRING))
 #define SINGLE_AND_HALVES (ONLY(FLOAT) | ONLY(FLOAT16) | ONLY(BFLOAT16))
 #define BYTES (ONLY(INT8) | ONLY(UINT8))
 #define BFLOAT16_SINCE(opset) .more_types = {{opset, ONLY(BFLOAT16)}}

@@ -10,6 +10,7 @@ enum { MOST_DEPTH = 4, MOST_ELEMENTS = 1 << 24 };
 /* What every open dimension is set to, and what an unknown rank is taken for. */
 typedef struct {
     int size, rank;
+    bool zero_indices; /* every integer is 0, which indexes even an axis of size 1 */
 } Guess;
 
 typedef struct {
@@ -80,6 +81,7 @@ static bool make_up(Ctx *cx, Slot *slot, Guess guess, double scale, Random *rand
     if (!fill_tensor(cx, &t, dtype, (Ints){dims, type.rank}, &(Filling){.scale = dtype_is_float(dtype) ? scale : 0},
                      random))
         return false;
+    if (guess.zero_indices && dtype_in(dtype, INDICES)) memset(t.data, 0, tensor_bytes(&t));
     for (int i = 0; type.items && i < type_length(&type); i++)
         tensor_set_real(&t, i, dim_estimate(type.items[i], guess.size));
     slot_fill(slot, t);
@@ -136,7 +138,7 @@ static Truth run_once(Solo *solo, const Region *original, Guess guess, double sc
 }
 
 static bool agrees_at_some_size(Solo *solo, const Region *original) {
-    static const Guess guesses[] = {{5, 2}, {3, 1}, {16, 3}, {33, 4}};
+    static const Guess guesses[] = {{5, 2}, {3, 1}, {16, 3}, {33, 4}, {5, 2, true}};
     for (int i = 0; i < COUNT_OF(guesses) && in_time(solo->verifier->cx); i++) {
         solo->verifier->trial_number++;
         Truth agrees = run_once(solo, original, guesses[i], 1);

@@ -124,7 +124,10 @@ static bool moves(const Region *region, const Node *n) {
 static Value *with_leading_axes(Builder *b, Value *v, int rank) {
     int64_t axes[MAX_RANK];
     for (int axis = 0; axis < rank; axis++) axes[axis] = axis;
-    return v->type.rank >= rank ? v : BUILD(b, "Unsqueeze", v, build_ints(b, (Ints){axes, rank - v->type.rank}));
+    if (!type_has_rank(&v->type)) fail(b->cx, E_UNSUPPORTED, "a value of unknown rank cannot be transposed");
+    return !ok(b->cx) || v->type.rank >= rank
+               ? v
+               : BUILD(b, "Unsqueeze", v, build_ints(b, (Ints){axes, rank - v->type.rank}));
 }
 
 /* The `x` for which `v` is Transpose(x, perm). */

@@ -99,7 +99,7 @@ static bool unique_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
 const OpDef unique_ops[] = {
     {.name = "Unique",
      .since = 11,
-     .types = PLAIN_DTYPES,
+     .types = PLAIN_TYPES,
      .attrs = ATTR_DEFS(OPTIONAL_ATTR("axis", INT), INT_ATTR("sorted", 1)),
      .outputs = 4,
      .flags = OP_ALLOCATES | OP_EXACT,

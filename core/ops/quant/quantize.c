@@ -53,6 +53,16 @@ static void load_floats(float *to, const Tensor *t, int64_t first, int64_t count
     }
 }
 
+/* Returns how many elements there are. */
+static int64_t load_chunk(const Quantization *q, int64_t first, int64_t end, float *values, float *scales,
+                          float *zeros) {
+    int64_t count = least(CHUNK, end - first);
+    load_floats(values, q->from, first, count);
+    spread(q, q->scales, first, count, scales);
+    spread(q, q->zeros, first, count, zeros);
+    return count;
+}
+
 static void store_integers(const Tensor *t, int64_t first, const float *quotients, const float *zeros, int64_t count) {
     float lowest = (float)dtypes[t->dtype].lowest, highest = (float)dtypes[t->dtype].highest;
     int32_t whole[CHUNK];
@@ -74,10 +84,7 @@ static void quantize_range(const void *job, int64_t begin, int64_t end) {
     const Quantization *q = job;
     float values[CHUNK], scales[CHUNK], zeros[CHUNK];
     for (int64_t first = begin; first < end; first += CHUNK) {
-        int64_t count = least(CHUNK, end - first);
-        load_floats(values, q->from, first, count);
-        spread(q, q->scales, first, count, scales);
-        spread(q, q->zeros, first, count, zeros);
+        int64_t count = load_chunk(q, first, end, values, scales, zeros);
         if (q->precision) {
             for (int64_t i = 0; i < count; i++)
                 values[i] = (float)round_to(q->precision,
@@ -99,10 +106,7 @@ static void dequantize_range(const void *job, int64_t begin, int64_t end) {
     const Quantization *q = job;
     float values[CHUNK], scales[CHUNK], zeros[CHUNK];
     for (int64_t first = begin; first < end; first += CHUNK) {
-        int64_t count = least(CHUNK, end - first);
-        load_floats(values, q->from, first, count);
-        spread(q, q->scales, first, count, scales);
-        spread(q, q->zeros, first, count, zeros);
+        int64_t count = load_chunk(q, first, end, values, scales, zeros);
         SIMD for (int64_t i = 0; i < count; i++) values[i] = (values[i] - zeros[i]) * scales[i];
         convert(tensor_at(q->to, first), q->to->dtype, values, DT_FLOAT, count);
     }

@@ -102,8 +102,8 @@ static bool multinomial_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor o
 #define OF_GIVEN_SHAPE(...)                                                                           \
     .types = IEEE_FLOATS, BFLOAT16_SINCE(22), .operands = (const Operand[]){{0}}, .flags = OP_RANDOM, \
     .attrs = ATTR_DEFS(REQUIRED_ATTR("shape", INTS), INT_ATTR("dtype", DT_FLOAT), __VA_ARGS__), .shape = given_shape
-#define LIKE_ITS_INPUT(...)                                                       \
-    .types = PLAIN_DTYPES, BFLOAT16_SINCE(22), .flags = OP_RANDOM | OP_UNALIGNED, \
+#define LIKE_ITS_INPUT(...)                                                      \
+    .types = PLAIN_TYPES, BFLOAT16_SINCE(22), .flags = OP_RANDOM | OP_UNALIGNED, \
     .attrs = ATTR_DEFS(OPTIONAL_ATTR("dtype", INT), __VA_ARGS__), .shape = like_shape
 
 const OpDef random_ops[] = {

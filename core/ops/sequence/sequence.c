@@ -108,7 +108,7 @@ static bool length_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
 }
 
 #define SEQUENCE_OP(op_name, step) \
-    .name = op_name, .since = 11, .types = PLAIN_DTYPES, .shape = step##_shape, .eval = step##_eval
+    .name = op_name, .since = 11, .types = PLAIN_TYPES, .shape = step##_shape, .eval = step##_eval
 #define SEQUENCE_OPERAND \
     { "input_sequence", .kind = KIND_SEQUENCE }
 

@@ -110,7 +110,7 @@ static bool join_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
 const OpDef split_join_ops[] = {
     {.name = "SplitToSequence",
      .since = 11,
-     .types = PLAIN_DTYPES,
+     .types = PLAIN_TYPES,
      BFLOAT16_SINCE(24),
      .operands = OPERANDS({"input"}, {"split", INDICES, OPTIONAL}),
      .attrs = ATTR_DEFS(INT_ATTR("axis", 0), INT_ATTR("keepdims", 1)),
@@ -119,7 +119,7 @@ const OpDef split_join_ops[] = {
      .eval = split_eval},
     {.name = "ConcatFromSequence",
      .since = 11,
-     .types = PLAIN_DTYPES,
+     .types = PLAIN_TYPES,
      .operands = OPERANDS({"input_sequence", .kind = KIND_SEQUENCE}),
      .attrs = ATTR_DEFS(REQUIRED_ATTR("axis", INT), INT_ATTR("new_axis", 0)),
      .flags = OP_ALLOCATES | OP_EXACT,

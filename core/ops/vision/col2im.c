@@ -89,7 +89,7 @@ static bool col2im_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
 const OpDef col2im_ops[] = {
     {.name = "Col2Im",
      .since = 18,
-     .types = PLAIN_DTYPES | ONLY(BFLOAT16),
+     .types = PLAIN_TYPES | ONLY(BFLOAT16),
      .operands = OPERANDS({"input"}, {"image_shape", ONLY(INT64)}, {"block_shape", ONLY(INT64)}),
      .attrs = ATTR_DEFS(OPTIONAL_ATTR("strides", INTS), OPTIONAL_ATTR("pads", INTS), OPTIONAL_ATTR("dilations", INTS)),
      .flags = OP_FLOATS_AS_DOUBLE | OP_INTEGERS_AS_INT64,

@@ -127,10 +127,9 @@ static bool affine_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
     return true;
 }
 
-#define GRID_SAMPLE(grid_types)                                                                             \
-    .name = "GridSample", .types = PLAIN_DTYPES, BFLOAT16_SINCE(22),                                        \
-    .operands = OPERANDS({"X"}, {"grid", grid_types}), .attrs = sample_attrs, .flags = OP_FLOATS_AS_DOUBLE, \
-    .shape = sample_shape, .eval = sample_eval
+#define GRID_SAMPLE(grid_types)                                                                                        \
+    .name = "GridSample", .types = PLAIN_TYPES, BFLOAT16_SINCE(22), .operands = OPERANDS({"X"}, {"grid", grid_types}), \
+    .attrs = sample_attrs, .flags = OP_FLOATS_AS_DOUBLE, .shape = sample_shape, .eval = sample_eval
 
 static const AttrDef sample_attrs[] = {STRING_ATTR("mode", "bilinear", .until = 20),
                                        STRING_ATTR("mode", "linear", .since = 20),

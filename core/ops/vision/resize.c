@@ -181,7 +181,7 @@ static bool resize_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
 }
 
 #define RESIZES \
-    .types = PLAIN_DTYPES, .flags = OP_ALLOCATES | OP_HALF_AS_FLOAT, .shape = resize_shape, .eval = resize_eval
+    .types = PLAIN_TYPES, .flags = OP_ALLOCATES | OP_HALF_AS_FLOAT, .shape = resize_shape, .eval = resize_eval
 
 static const AttrDef resize_attrs[] = {
     STRING_ATTR("mode", "nearest"),
