@@ -79,7 +79,8 @@ START_TEST(types_are_written_as_inferred) {
                           "stale = Relu(x) opaque = my.Own(x) twice = Concat<axis = 0>(x, x) y = Neg(stale) }");
     ASSERT_OK(model_validate(cx, model) && infer_model(cx, model));
     const char *text = printed(model);
-    static const char *const wanted[] = {"float[n,3] stale", "int64[7] opaque", "float[?,3] twice", "float[a,3] y"};
+    static const char *const wanted[] = {"float[n,3] stale", "int64[7] opaque", "float[size_1,3] twice",
+                                         "float[a,3] y"};
     for (int i = 0; i < COUNT_OF(wanted); i++) ck_assert_msg(strstr(text, wanted[i]), "no %s in %s", wanted[i], text);
 }
 

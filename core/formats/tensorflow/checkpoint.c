@@ -1,11 +1,12 @@
 /* Variables. A checkpoint is an index, which is a LevelDB table from keys to entries, and files of raw data. */
+#include "core/formats/tensorflow/snappy.h"
 #include "core/formats/tensorflow/translator.h"
 
 #define TABLE_MAGIC "\x57\xFB\x80\x8B\x24\x75\x47\xDB"
 #define INDEX_SUFFIX ".index"
 #define SAVED_INDEX "variables/variables" INDEX_SUFFIX
 
-enum { FOOTER_BYTES = 48, MAGIC_BYTES = 8, RESTART_BYTES = 4 };
+enum { FOOTER_BYTES = 48, MAGIC_BYTES = 8, RESTART_BYTES = 4, SNAPPY = 1 };
 
 typedef struct Checkpoint {
     const char *prefix; /* of its files' names */
@@ -26,17 +27,20 @@ static bool damaged(Ctx *cx) {
 
 /* A handle is a block's offset and size. The block ends with its restart points, and then a byte for its compression.
  */
-static bool take_block(Ctx *cx, Str table, Str *handle, Str *records) {
+static bool take_block(Ctx *cx, Checkpoint *checkpoint, Str *handle, Str *records) {
+    Str table = checkpoint->table;
     uint64_t offset, size;
     uint32_t restarts;
     if (!take_varint(handle, &offset) || !take_varint(handle, &size) || offset >= table.size ||
-        size >= table.size - offset || size < RESTART_BYTES)
+        size >= table.size - offset)
         return damaged(cx);
-    if (table.data[offset + size])
-        return fail(cx, E_UNSUPPORTED, "the checkpoint's index is compressed; save the model again");
-    memcpy(&restarts, table.data + offset + size - RESTART_BYTES, sizeof restarts);
-    if (restarts >= size / RESTART_BYTES) return damaged(cx);
-    *records = (Str){table.data + offset, size - (restarts + 1) * (size_t)RESTART_BYTES};
+    Str block = {table.data + offset, size};
+    char compression = table.data[offset + size];
+    if (compression && !(compression == SNAPPY && snappy_expand(cx, &block))) return damaged(cx);
+    if (block.size < RESTART_BYTES || (checkpoint->memory_left -= (int64_t)block.size) < 0) return damaged(cx);
+    memcpy(&restarts, block.data + block.size - RESTART_BYTES, sizeof restarts);
+    if (restarts >= block.size / RESTART_BYTES) return damaged(cx);
+    *records = (Str){block.data, block.size - (restarts + 1) * (size_t)RESTART_BYTES};
     return true;
 }
 
@@ -61,8 +65,9 @@ static bool read_table(Ctx *cx, Checkpoint *checkpoint) {
     Str table = checkpoint->table, index = {0}, records = {0}, last = str_of(""), handle, value;
     if (!is_checkpoint_index(table)) return damaged(cx);
     Str footer = {table.data + table.size - FOOTER_BYTES, FOOTER_BYTES};
-    if (!take_block(cx, table, &footer, &records) || !take_block(cx, table, &footer, &index)) return false;
-    while (ok(cx) && take_record(cx, checkpoint, &index, &last, &handle) && take_block(cx, table, &handle, &records))
+    if (!take_block(cx, checkpoint, &footer, &records) || !take_block(cx, checkpoint, &footer, &index)) return false;
+    while (ok(cx) && take_record(cx, checkpoint, &index, &last, &handle) &&
+           take_block(cx, checkpoint, &handle, &records))
         for (Str key = str_of(""); take_record(cx, checkpoint, &records, &key, &value);)
             if (strlen(key.data) == key.size) map_put(cx, &checkpoint->entries, key.data, COPY(cx, &value, 1));
     const Str *bytes = map_get(&checkpoint->entries, "");
@@ -85,7 +90,7 @@ static Checkpoint *open_checkpoint(Translator *t) {
     const char *name = t->saved_model ? SAVED_INDEX : path_last_part(index->name), *dot = strrchr(name, '.');
     Checkpoint *checkpoint = NEW(cx, Checkpoint, 1);
     *checkpoint = (Checkpoint){dot ? str_copy(cx, (Str){name, dot - name}) : name, index->contents,
-                               .memory_left = MAX_MESSAGE_GROWTH * (int64_t)index->contents.size};
+                               .memory_left = (16 << 20) + MAX_MESSAGE_GROWTH * (int64_t)index->contents.size};
     return read_table(cx, checkpoint) ? checkpoint : NULL;
 }
 
