@@ -87,6 +87,8 @@ const Pass pass_table[] = {
     {LAYOUT_PASS, "Gives convolutions and the interface the requested layouts, with the fewest bytes converted.",
      PHASE_LAYOUT, .run_model = change_layouts, .wanted = wants_layouts},
     {"share-projections", "Computes queries, keys and values together.", PHASE_FINISH, .rules = "projections.rules"},
+    {"shorten-rotations", "Saves a node in each rotary embedding that is spelt out.", PHASE_FINISH,
+     .rules = "rotations.rules", .after = {"share-projections"}}, /* which looks for the usual spelling */
     {"movements-to-gather", "Turns nodes that only reorder the blocks of one tensor into a Gather.", PHASE_FINISH,
      .run = movements_to_gather},
     {0},
