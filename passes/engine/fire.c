@@ -3,7 +3,7 @@
 #include "passes/engine/evaluate.h"
 
 /* How far each stage is, for telling which miss came closest. A whole pattern counts for more than any part of one. */
-enum { GUARDS_REACHED = MAX_RULE_TERMS, EMIT_REACHED = 3 * MAX_RULE_TERMS };
+enum { GUARDS_REACHED = 1 << 24, EMIT_REACHED = 1 << 25 };
 
 typedef struct {
     Match *m;

@@ -242,6 +242,11 @@ static Datum call_inputs(Evaluation *ev, const Datum args[]) {
     return datum_list(items, items ? n->in_count : 0);
 }
 
+static Datum call_onward(Evaluation *ev, const Datum args[]) {
+    const Node *n = args[0].kind == D_VALUE ? value_sole_user(args[0].value) : NULL;
+    return datum_value(n && n->out_count ? n->out[0] : NULL);
+}
+
 static Datum call_readers(Evaluation *ev, const Datum args[]) {
     if (args[0].kind != D_VALUE) return refuse(ev, "readers() takes a value of the graph");
     const Value *v = args[0].value;
@@ -308,6 +313,7 @@ const RuleFunction rule_functions[] = {
     {"integers", call_integers},
     {"maker", call_maker, {"x"}},
     {"inputs", call_inputs, {"x"}},
+    {"onward", call_onward, {"x"}},
     {"readers", call_readers, {"x"}},
     {"opset", call_opset},
     {"target_opset", call_target_opset},

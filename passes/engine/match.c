@@ -116,9 +116,7 @@ static bool match_node(Match *m, const Expr *pattern, Node *n, const Goal *next)
     Found found = {n, pattern, m->nodes};
     *chosen = datum_text(name->name);
     m->nodes = &found;
-    m->progress++;
     bool matched = match_operands(m, pattern, n, next);
-    m->progress--;
     m->nodes = found.earlier;
     *chosen = before;
     return matched;
@@ -279,8 +277,7 @@ static bool match_result(Match *m, int index) {
     return false;
 }
 
-static bool solve(Match *m, const Goal *goal) {
-    if (!ok(m->cx)) return false;
+static bool solve_first(Match *m, const Goal *goal) {
     switch (goal->kind) {
     case G_ONE: return match_one(m, goal->pattern, goal->subject, goal);
     case G_SEQUENCE: return match_sequence(m, goal);
@@ -288,6 +285,13 @@ static bool solve(Match *m, const Goal *goal) {
     case G_NODE: return match_node(m, goal->pattern, goal->node, goal->next);
     default: return match_result(m, goal->index);
     }
+}
+
+static bool solve(Match *m, const Goal *goal) {
+    m->progress++;
+    bool solved = ok(m->cx) && solve_first(m, goal);
+    m->progress--;
+    return solved;
 }
 
 bool match_rule(Match *m) {
