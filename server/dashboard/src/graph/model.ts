@@ -38,6 +38,9 @@ export interface Model {
   readers: Map<GraphValue, Item[]>;
 }
 
+/** Bodies are tied to nothing, so loose they would spread across the top. No module has a dot in its key. */
+const FUNCTIONS: Step = { kind: "module", key: ".functions", label: "functions" };
+
 export function append<K, V>(map: Map<K, V[]>, key: K, value: V): void {
   const list = map.get(key);
   if (list) list.push(value);
@@ -101,7 +104,7 @@ function listItems(json: GraphJson, side: Side): Item[] {
   for (const place of subgraphsOf.get(null) ?? []) {
     const { kind, name } = json.graphs[place] ?? { name: "" };
     if (kind === "main") listGraph(place, [], "");
-    else listGraph(place, [{ kind: "function", key: `function ${name}`, label: `function ${name}` }], name);
+    else listGraph(place, [FUNCTIONS, { kind: "function", key: `function ${name}`, label: name }], name);
   }
   return items;
 }
