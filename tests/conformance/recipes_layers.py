@@ -37,6 +37,7 @@ def recurrent(s):
 def attention(s):
     batch, kv_heads, group, queries, keys, size, value_size = s.ints(7, 1, 4)
     past = s.int(0, 2)
+    keys = 1 if queries == 1 else keys  # for a lone query, ONNX Runtime takes it that no key lies ahead
     q, k, v = (
         s.floats(batch, kv_heads * group, queries, size),
         s.floats(batch, kv_heads, keys, size),

@@ -51,7 +51,7 @@ Tensor aligned_operand(const Node *n, const Tensor in[]) {
 
 bool aligned_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     out[0] = in[0];
-    if (!type_has_rank(&in[0]) || !type_has_rank(&in[1])) return true;
+    if (!type_has_rank(&in[0]) || !type_has_rank(&in[1])) return set_rank(cx, &out[0], RANK_UNKNOWN);
     Type b = in[1];
     int64_t trailing = trailing_axes(n, in[0].rank, b.rank);
     if (trailing < 0) return fail(cx, E_BAD_MODEL, "'axis' leaves no room for %s", type_text(cx, &b));
