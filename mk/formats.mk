@@ -17,3 +17,12 @@ $(FRAMEWORK_VENVS)/%/ready: tests/importers/%.txt
 
 docs-formats: $(BUILD)/unit-tests ## rewrite the operator tables in docs/formats.md
 	REWRITE_DOCS=1 CK_RUN_SUITE=import $(BUILD)/unit-tests
+
+# Kaldi is no Python package.
+KALDI ?= $(FRAMEWORK_VENVS)/kaldi
+test-importers: test-importer-kaldi
+
+.PHONY: test-importer-kaldi
+test-importer-kaldi: all .venv/ready
+	command -v nnet3-init || [ -d $(KALDI) ] || micromamba create -y -q -p $(abspath $(KALDI)) -c conda-forge 'kaldi=*=cpu*'
+	PATH="$$PATH:$(abspath $(KALDI))/bin" .venv/bin/pytest tests/importers/kaldi_differential.py $(PYTEST_FLAGS)
