@@ -39,4 +39,5 @@
 #define MAX_TF_PARTS 65536                    /* that one TensorFlow node splits or unpacks into */
 #define MAX_MODEL_FILES 20000                 /* in a folder or an archive */
 #define MAX_UNPACKED_BYTES (INT64_C(1) << 36)
-#define MAX_ARCHIVE_GROWTH 100 /* what an archive unpacks to beyond 1 GiB, over its own size */
+#define MAX_ARCHIVE_GROWTH 100      /* what an archive unpacks to beyond 1 GiB, over its own size */
+#define MAX_SYMBOL_BYTES (16 << 20) /* of MXNet's or NNVM's graph as JSON */

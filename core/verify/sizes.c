@@ -7,6 +7,7 @@ enum {
     FIRST_RUNG = 4,
     LAST_RUNG = 16384,
     WIDEST_SCAN = 4096,
+    WIDEST_SQUARE = 512,
     MOST_OPEN_ELEMENTS = 1 << 20, /* in one input, counting its open dimensions alone */
     MOST_INFERRED_NODES = 4000000,
     MOST_SYMBOLS_COMBINED = 6,
@@ -264,6 +265,29 @@ static Sizes offer(SizeSearch *search, int most_collapsed) {
     return best->sizes;
 }
 
+/* A picture's two sides move together, since one alone cannot get past a window that is too large for both. */
+static bool try_squares(SizeSearch *search, Sizes sizes, const int sides[2], int *passed) {
+    int64_t before = sizes[sides[0]];
+    for (sizes[sides[0]] = 2; sizes[sides[0]] <= WIDEST_SQUARE; sizes[sides[0]]++)
+        if (gets_further(search, sizes, sides[1], sizes[sides[0]], passed)) return true;
+    sizes[sides[0]] = before;
+    return false;
+}
+
+/* For a classifier that declares its picture's size open, and ends in a dense layer that takes only one. */
+static Sizes fit_picture(SizeSearch *search, int64_t channels) {
+    Sizes sizes = sizes_on_rung(search, channels, SCHEME_EQUAL_EVEN);
+    int last[3], found = 0; /* width, height and channels */
+    for (int i = search->shapes->symbols.count - 1; i >= 0 && found < COUNT_OF(last); i--)
+        if (symbol_is_length(&search->shapes->symbols.at[i])) last[found++] = i;
+    if (found < 2) return NULL;
+    sizes[last[0]] = sizes[last[1]] = WIDEST_SQUARE;
+    for (int passed = nodes_passed(search, sizes); passed != ALL_PASS;)
+        if (!(found > 2 && try_each(search, sizes, last[2], 64, &passed)) && !try_squares(search, sizes, last, &passed))
+            return NULL;
+    return is_new(search, sizes) && is_affordable(search->shapes, sizes) ? sizes : NULL;
+}
+
 Sizes size_search_next(SizeSearch *search) {
     Sizes sizes = NULL;
     while (!sizes && search->rung <= LAST_RUNG && in_time(search->cx)) {
@@ -273,6 +297,7 @@ Sizes size_search_next(SizeSearch *search) {
     if (!sizes) sizes = offer(search, INT32_MAX);
     if (sizes || search->scanned_widely) return sizes;
     search->scanned_widely = true; /* for a model that declares a size open and takes only one */
+    if ((sizes = fit_picture(search, 3)) || (sizes = fit_picture(search, 1))) return sizes;
     sizes = sizes_on_rung(search, FIRST_RUNG, SCHEME_ODD);
     return repair_within(search, sizes, -1, WIDEST_SCAN) && is_new(search, sizes) ? sizes : NULL;
 }

@@ -49,10 +49,18 @@ def test_batch_norm_uses_its_stored_statistics(graphlathe, tmp_path, saved):
         (node("last", "tanh", "Offset(input, 1, 2)"), TANH, "index x"),
         (node("last", "tanh", "Sum(input, last)"), TANH, "cycle within one frame"),
         (node("last", "tanh", "IfDefined(Offset(last, -1))"), TANH, "never starts"),
-        (node("last", "tanh", "Sum(input, Sum(IfDefined(Offset(last, -1)), IfDefined(Offset(last, 1))))"), TANH, "both earlier and later"),
+        (
+            node("last", "tanh", "Sum(input, Sum(IfDefined(Offset(last, -1)), IfDefined(Offset(last, 1))))"),
+            TANH,
+            "both earlier and later",
+        ),
         (node("last", "tanh", "Offset(" * 99 + "input" + ", 1)" * 99), TANH, "deeper than the limit"),
         (node("last", "tanh", "input"), TANH.replace("<Dim> 2", "<Dim> 2 <Twist> 3"), "'Twist'"),
-        (node("last", "tanh", "input"), TANH.replace("TanhComponent", "MaxpoolingComponent"), "MaxpoolingComponent (last)"),
+        (
+            node("last", "tanh", "input"),
+            TANH.replace("TanhComponent", "MaxpoolingComponent"),
+            "MaxpoolingComponent (last)",
+        ),
     ],
 )
 def test_a_bad_network_is_refused_with_the_cause(graphlathe, tmp_path, lines, components, words):

@@ -17,7 +17,8 @@ RANDOM = "param-stddev=0.4 bias-stddev=0.4"
 
 
 def layer(name, kind, settings, reads):
-    return f"component name={name} type={kind}Component {settings}\ncomponent-node name={name} component={name} input={reads}\n"
+    component = f"component name={name} type={kind}Component {settings}\n"
+    return f"{component}component-node name={name} component={name} input={reads}\n"
 
 
 def affine(name, inputs, outputs, reads):
@@ -34,12 +35,19 @@ def side_by_side(*components):
 
 
 def lstm(name, delay, dropout):
-    mask = layer(f"{name}.mask", "DropoutMask", "output-dim=3 dropout-proportion=0.25", f"{name}.mask") if dropout else ""
+    mask = (
+        layer(f"{name}.mask", "DropoutMask", "output-dim=3 dropout-proportion=0.25", f"{name}.mask") if dropout else ""
+    )
     before = f"IfDefined(Offset({name}.c, {delay}))" + (f", {name}.mask" if dropout else "")
     return (
         mask
         + affine(f"{name}.gates", WIDTH + 3, 12, f"Append(Offset(input, 1), IfDefined(Offset({name}.m, {delay})))")
-        + layer(name, "LstmNonlinearity", f"cell-dim=3 use-dropout={str(dropout).lower()}", f"Append({name}.gates, {before})")
+        + layer(
+            name,
+            "LstmNonlinearity",
+            f"cell-dim=3 use-dropout={str(dropout).lower()}",
+            f"Append({name}.gates, {before})",
+        )
         + layer(f"{name}.cut", "BackpropTruncation", "dim=6 scale=0.9", name)
         + part(f"{name}.c", f"{name}.cut", 0, 3)
         + part(f"{name}.m", f"{name}.cut", 3, 3)
@@ -68,8 +76,14 @@ NETWORKS = {
     ),
     "convolutions": side_by_side(
         ("TimeHeightConvolution", f"{CONVOLUTION} height-out=6 height-offsets=-1,0,1 time-offsets=-1,0,1"),
-        ("TimeHeightConvolution", f"{CONVOLUTION} height-out=2 height-subsample-out=2 height-offsets=0,1,3 time-offsets=0"),
-        ("TimeHeightConvolution", f"{CONVOLUTION} height-out=6 height-offsets=0,1 time-offsets=-3,0,2 required-time-offsets=0"),
+        (
+            "TimeHeightConvolution",
+            f"{CONVOLUTION} height-out=2 height-subsample-out=2 height-offsets=0,1,3 time-offsets=0",
+        ),
+        (
+            "TimeHeightConvolution",
+            f"{CONVOLUTION} height-out=6 height-offsets=0,1 time-offsets=-3,0,2 required-time-offsets=0",
+        ),
     ),
     "rows": side_by_side(
         ("PerElementScale", "dim=12 param-stddev=1"),
@@ -80,7 +94,10 @@ NETWORKS = {
         ("FixedBias", "dim=12"),
         ("Normalize", "dim=12 target-rms=0.5"),
         ("Normalize", "dim=12 block-dim=4 target-rms=2 add-log-stddev=true"),
-        *((kind, "dim=12") for kind in ("RectifiedLinear", "Sigmoid", "Tanh", "Softmax", "LogSoftmax", "NoOp", "ClipGradient")),
+        *(
+            (kind, "dim=12")
+            for kind in ("RectifiedLinear", "Sigmoid", "Tanh", "Softmax", "LogSoftmax", "NoOp", "ClipGradient")
+        ),
         *((kind, "input-dim=12 output-dim=4") for kind in ("Pnorm", "ElementwiseProduct")),
         ("SumBlock", "input-dim=12 output-dim=4 scale=0.5"),
         ("SumGroup", "sizes=2,7,3"),
@@ -93,13 +110,19 @@ NETWORKS = {
     ),
     "descriptors": (
         affine("a", 24, WIDTH, "Append(Offset(input, -1), Offset(input, 2))"),
-        "Append(Sum(Scale(0.5, a), Offset(input, 1)), IfDefined(Offset(a, -2)), IfDefined(Offset(input, 4)), Const(1.5, 2),"
-        " Failover(Offset(a, 3), input), Switch(a, Offset(input, 1), input), Round(a, 3))",
+        "Append(Sum(Scale(0.5, a), Offset(input, 1)), IfDefined(Offset(a, -2)), IfDefined(Offset(input, 4)),"
+        " Const(1.5, 2), Failover(Offset(a, 3), input), Switch(a, Offset(input, 1), input), Round(a, 3))",
     ),
     "lstms": (lstm("past", -2, False) + lstm("future", 1, True), "Append(past.m, Offset(future.m, -1))"),
     "grus": (
         gru("plain", "GruNonlinearity", "cell-dim=4", 12, "IfDefined(Offset(plain.c, -1))")
-        + gru("narrow", "GruNonlinearity", "cell-dim=4 recurrent-dim=2", 10, "IfDefined(Offset(narrow.c, -1)), IfDefined(Offset(narrow.s, -3))")
+        + gru(
+            "narrow",
+            "GruNonlinearity",
+            "cell-dim=4 recurrent-dim=2",
+            10,
+            "IfDefined(Offset(narrow.c, -1)), IfDefined(Offset(narrow.s, -3))",
+        )
         + gru("out", "OutputGruNonlinearity", "cell-dim=4", 8, "IfDefined(Offset(Scale(0.8, out.c), -1))"),
         "Append(plain.c, narrow.s, out.c)",
     ),

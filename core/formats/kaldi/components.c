@@ -1,10 +1,6 @@
 /* Each component maps rows to rows, and behaves as in test mode. */
 #include "core/formats/kaldi/kaldi.h"
 
-Value *build_range(Builder *b, Value *x, int axis, int64_t begin, int64_t end) {
-    return BUILD(b, "Slice", x, build_ints(b, INTS(begin)), build_ints(b, INTS(end)), build_ints(b, INTS(axis)));
-}
-
 static Value *number(SourceOp *op, double value) { return build_scalar(op->b, DT_FLOAT, value); }
 
 static const Tensor *take_matrix(SourceOp *op, const char *token) {

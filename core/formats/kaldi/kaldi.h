@@ -4,7 +4,7 @@
  * context, and T frames come out. Each node becomes a matrix with a row for every frame at which it can be computed. */
 #pragma once
 
-#include "core/formats/import/import.h"
+#include "core/formats/import/layers.h"
 
 enum { MOST_FRAMES_AWAY = 100000 };
 
@@ -113,4 +113,3 @@ extern const Mapping kaldi_components[];
 Ints component_offsets(Ctx *cx, const Component *component, Ints *required);
 /* The width of its result; 0 if that is the width of its input. */
 int64_t component_width(const Component *component);
-Value *build_range(Builder *b, Value *x, int axis, int64_t begin, int64_t end);

@@ -68,7 +68,7 @@ static Value *row_of(Recurrence *r, const Descriptor *d, int64_t offset) {
     if (d->kind == D_NODE && offset) {
         const History *history = map_get_by_address(&r->history_of, d->node);
         int64_t row = history->rows - llabs(offset);
-        return build_range(b, history->value, 0, row, row + 1);
+        return slice_axis(b, history->value, 0, row, row + 1);
     }
     if (d->kind == D_NODE && !d->node->value)
         fail(r->cx, E_BAD_MODEL, "'%s' is part of a cycle within one frame", d->node->name);
@@ -107,7 +107,7 @@ static Values build_body(Recurrence *r, NetNodes group) {
     EACH(each, r->histories) {
         const History *history = *each;
         Value *newest = history->node->value,
-              *kept = history->rows > 1 ? build_range(b, history->value, 0, 1, history->rows) : NULL;
+              *kept = history->rows > 1 ? slice_axis(b, history->value, 0, 1, history->rows) : NULL;
         PUSH(r->cx, results, kept ? build_concat(b, VALUES(kept, newest), 0) : newest);
     }
     EACH(node, group)

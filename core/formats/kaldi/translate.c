@@ -24,7 +24,7 @@ static Value *change_span(Builder *b, Value *x, Span from, Span to, const char *
     if (before > 0 || after > 0)
         x = build(b, "Pad", VALUES(x, build_ints(b, INTS(before > 0 ? before : 0, 0, after > 0 ? after : 0, 0))),
                   ATTRS(string_attr("mode", padding)));
-    return before < 0 || after < 0 ? build_range(b, x, 0, before < 0 ? -before : 0, after < 0 ? after : INT64_MAX) : x;
+    return before < 0 || after < 0 ? slice_axis(b, x, 0, before < 0 ? -before : 0, after < 0 ? after : INT64_MAX) : x;
 }
 
 Value *combine_parts(Builder *b, const Descriptor *d, Values parts) {
@@ -114,7 +114,7 @@ Value *translate_node(Translation *t, const NetNode *node, Value *input) {
         if (dim_at_most(cx, dim_of(node->offset + node->width), input->type.dims[1]) == NO)
             fail(cx, E_BAD_MODEL, "the range '%s' reaches past its input, which is %s", node->name,
                  type_text(cx, &input->type));
-        return build_range(t->b, input, 1, node->offset, node->offset + node->width);
+        return slice_axis(t->b, input, 1, node->offset, node->offset + node->width);
     }
     if (node->kind != NODE_COMPONENT) return input;
     SourceOp op = {node->name, node->component->type, VALUES(input), node->component->attrs, (void *)node->component};

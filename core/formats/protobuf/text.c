@@ -171,7 +171,9 @@ static void parse_into(Parser *p, ProtobufCMessage *message, const ProtobufCFiel
     memcpy(member, &value, size);
 }
 
+/* protobuf-c takes the name "base" for itself, so a schema writes such a field as "base_". */
 static const ProtobufCFieldDescriptor *field_named(const ProtoType *type, Str name) {
+    if (str_equal(name, str_of("base"))) name = str_of("base_");
     for (unsigned i = 0; i < type->n_fields; i++)
         if (str_equal(name, str_of(type->fields[i].name))) return &type->fields[i];
     return NULL;

@@ -1,0 +1,77 @@
+#include "core/formats/import/layers.h"
+
+#include <math.h>
+
+const Ints *given_shape(const ReadOptions *options, const char *input) {
+    EACH(shape, options->shapes)
+        if (!shape->is_dimension && same(shape->name, input)) return &shape->dims;
+    return NULL;
+}
+
+Ints both_sides(Ctx *cx, Ints pads) {
+    int64_t *both = NEW(cx, int64_t, 2 * (size_t)pads.count);
+    for (int i = 0; i < pads.count; i++) both[i] = both[pads.count + i] = pads.at[i];
+    return (Ints){both, 2 * pads.count};
+}
+
+/* A pool pads no further than its window, and counts either all its padding or none. Pad does what is beyond that. */
+Value *pool_layer(SourceOp *op, const char *op_type, Value *x, const PoolLayer *pool) {
+    Builder *b = op->b;
+    int rank = pool->rank;
+    int64_t pads[2 * MAX_RANK];
+    bool averages = same(op_type, "AveragePool"), overhangs = false, padded = false, too_wide = false;
+    for (int axis = 0; axis < rank; axis++) {
+        pads[axis] = pool->pads[axis];
+        pads[rank + axis] = pool->pads[axis] + pool->overhang[axis];
+        overhangs |= pool->overhang[axis] > 0;
+        padded |= pool->pads[axis] > 0;
+        too_wide |= pads[rank + axis] >= pool->kernel[axis];
+    }
+    bool counts = averages && pool->counts_padding;
+    if (averages ? counts && padded && overhangs : too_wide) {
+        Ints apart = averages ? both_sides(op->cx, (Ints){pool->pads, rank})
+                              : (Ints){COPY(op->cx, pads, 2 * (size_t)rank), 2 * rank};
+        x = BUILD(b, "Pad", x, build_ints(b, apart), scalar_like(op, x, averages ? 0 : -INFINITY),
+                  build_ints(b, axis_range(op->cx, 2, 2 + rank)));
+        for (int i = 0; i < apart.count; i++) pads[i] -= apart.at[i];
+    }
+    Attrs attrs =
+        ATTRS(ints_attr("kernel_shape", (Ints){pool->kernel, rank}), ints_attr("strides", (Ints){pool->strides, rank}),
+              ints_attr("pads", (Ints){pads, 2 * rank}), int_attr("count_include_pad", 1));
+    attrs.count -= !counts || overhangs;
+    return build(b, op_type, VALUES(x), attrs);
+}
+
+int axis_within(SourceOp *op, int64_t axis, int rank) {
+    int wrapped;
+    wrap_axis(op->cx, axis, rank, &wrapped);
+    return wrapped;
+}
+
+Ints axis_range(Ctx *cx, int begin, int end) {
+    VEC(int64_t) axes = {0};
+    for (int axis = begin; axis < end; axis++) PUSH(cx, axes, axis);
+    return (Ints){axes.at, axes.count};
+}
+
+Value *aligned_at(SourceOp *op, Value *v, const Value *x, int64_t axis) {
+    int own = known_rank(op, v), rank = known_rank(op, x);
+    Ints added = axis_range(op->cx, own, own ? rank - axis_within(op, axis, rank) : 0);
+    return added.count ? BUILD(op->b, "Unsqueeze", v, build_ints(op->b, added)) : v;
+}
+
+Value *slice_axis(Builder *b, Value *x, int64_t axis, int64_t begin, int64_t end) {
+    return BUILD(b, "Slice", x, build_ints(b, INTS(begin)), build_ints(b, INTS(end)), build_ints(b, INTS(axis)));
+}
+
+Value *crop_like(SourceOp *op, Value *x, Value *like, int first_axis, Ints offsets) {
+    Builder *b = op->b;
+    Value *sizes = build(b, "Shape", VALUES(like), ATTRS(int_attr("start", first_axis))),
+          *starts = build_ints(b, offsets);
+    return BUILD(b, "Slice", x, starts, BUILD(b, "Add", starts, sizes),
+                 build_ints(b, axis_range(op->cx, first_axis, known_rank(op, x))));
+}
+
+Value *reduce_axes(Builder *b, const char *op_type, Value *x, Ints axes, bool keeps) {
+    return build(b, op_type, VALUES(x, axes.count ? build_ints(b, axes) : NULL), ATTRS(int_attr("keepdims", keeps)));
+}

@@ -1,0 +1,31 @@
+/* Layers that several frameworks define alike, on data with its channels on axis 1. */
+#pragma once
+
+#include "core/formats/import/import.h"
+
+/* The sizes that the option `shapes` gives for an input, where -1 leaves one open; NULL if it gives none. */
+const Ints *given_shape(const ReadOptions *options, const char *input);
+
+typedef struct {
+    int rank; /* of the window */
+    int64_t kernel[MAX_RANK], strides[MAX_RANK], pads[MAX_RANK];
+    int64_t overhang[MAX_RANK]; /* how far the last window may reach past the padding; that part counts for nothing */
+    bool counts_padding;        /* in an average's divisor */
+} PoolLayer;
+
+/* `op_type` is MaxPool or AveragePool. */
+Value *pool_layer(SourceOp *op, const char *op_type, Value *x, const PoolLayer *pool);
+/* The same amounts before and after each axis, as ONNX lists them. */
+Ints both_sides(Ctx *cx, Ints pads);
+/* Counts a negative axis from the end. Fails, and gives 0, unless it is below `rank`. */
+int axis_within(SourceOp *op, int64_t axis, int rank);
+/* `v` with axes of size 1 after its own, so that its first lies along `axis` of `x`. */
+Value *aligned_at(SourceOp *op, Value *v, const Value *x, int64_t axis);
+/* From `begin` up to `end` along one axis. */
+Value *slice_axis(Builder *b, Value *x, int64_t axis, int64_t begin, int64_t end);
+/* `x` from `offsets` on, in the size that `like` has, along the axes from `first_axis` on. */
+Value *crop_like(SourceOp *op, Value *x, Value *like, int first_axis, Ints offsets);
+/* A reduction over these axes, or over all if there are none. */
+Value *reduce_axes(Builder *b, const char *op_type, Value *x, Ints axes, bool keeps);
+/* The axes from `begin` up to `end`. */
+Ints axis_range(Ctx *cx, int begin, int end);
