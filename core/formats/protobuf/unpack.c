@@ -27,6 +27,7 @@ typedef struct {
     char *skeleton;
     size_t size, capacity;
     int64_t memory_left; /* for the messages' structs */
+    int nodes;
 } Scan;
 
 static Reading take_number(Str *bytes, uint64_t *value) {
@@ -133,6 +134,9 @@ static bool scan_field(Scan *scan, const ProtobufCFieldDescriptor *known, const 
                     known->name, field->whole.data - scan->upload.data);
     if (known->type != PROTOBUF_C_TYPE_MESSAGE) return emit(scan, field->whole.data, field->whole.size);
 
+    /* Counted here, since unpacking that many would take a gigabyte. */
+    if (same(known->name, "node") && ++scan->nodes > MAX_NODES)
+        return fail(scan->cx, E_LIMIT, "the model is past the limit of %d nodes", MAX_NODES);
     if (!emit_header(scan, field->number, 0)) return false;
     size_t start = scan->size;
     if (!scan_message(scan, known->descriptor, field->payload, depth + 1)) return false;
