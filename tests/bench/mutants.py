@@ -1,5 +1,6 @@
 """Faults of the kinds that a wrong rewrite makes. Each changes one node of a model, or returns None."""
 
+import numpy as np
 import onnx
 from onnx import AttributeProto, numpy_helper
 
@@ -78,7 +79,8 @@ def weight_channel(model, random):
         return None
     channels = array.reshape(1) if array.ndim == 0 else array.swapaxes(0, random.choice([0, -1]))
     channel = random.integers(len(channels))
-    channels[channel] *= 1.01
+    with np.errstate(over="ignore"):
+        channels[channel] *= 1.01
     weight.CopyFrom(numpy_helper.from_array(array, weight.name))
     return f"channel {channel} of {name}"
 

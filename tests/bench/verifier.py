@@ -84,7 +84,7 @@ def seed_faults(subject, count, seed, tally):
             onnx.save(mutant, subject.other)
             verdict, advice = subject.verify()
             tally[fault.__name__, verdict] += 1
-            if verdict != "mismatch":
+            if verdict not in ("mismatch", "refused"):
                 side = "optimised" if optimised else "original"
                 print(f"  {subject.path.stem}, {side}, {fault.__name__}, {place}: {verdict}. {advice}", flush=True)
             break
@@ -161,8 +161,10 @@ def main():
     print_table("fault", faults)
     print_table("right result of", rights)
     caught, alarms = count_of(faults, "mismatch"), count_of(rights, "mismatch")
-    print(f"\n{caught} of {faults.total()} faults caught; {alarms} false alarms in {rights.total()} right results")
-    return caught < 0.99 * faults.total() or alarms > 0
+    valid = faults.total() - count_of(faults, "refused")  # ONNX Runtime runs some models that break the specification
+    print(f"\n{caught} of {valid} faults in valid models caught")
+    print(f"{alarms} false alarms and {count_of(rights, 'refused')} refusals in {rights.total()} right results")
+    return caught < 0.99 * valid or alarms + count_of(rights, "refused") > 0
 
 
 if __name__ == "__main__":
