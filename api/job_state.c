@@ -80,4 +80,5 @@ void job_report(Ctx *cx, JobState *job, const Side sides[2], const Verdict *verd
                             "seconds", seconds_json(job));
     if (!job->report) ctx_out_of_memory(cx);
     if (run) json_object_set_new(job->report, "layouts", layouts_json(cx, run->model));
+    if (run && run->precision_account) json_object_set_new(job->report, "precision", precision_json(run, verdict));
 }

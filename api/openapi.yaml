@@ -687,6 +687,25 @@ components:
               at: {type: array, items: {type: string}}
               seconds: {type: number}
         layouts: {type: object, additionalProperties: {type: string}}
+        precision:
+          type: object
+          description: Only with the option of that name. The errors are those of the output that moved most.
+          required: [type, converted, kept_fp32]
+          properties:
+            type: {type: string, enum: [float16, bfloat16, float]}
+            converted: {type: integer}
+            kept_fp32:
+              type: array
+              items:
+                type: object
+                properties:
+                  node: {type: string}
+                  op: {type: string}
+                  why: {type: string}
+            output: {type: string}
+            max_abs_error: {type: number}
+            max_rel_error: {type: number}
+            tolerance: {type: number}
         notes: {type: array, items: {type: string}}
         verification:
           type: object

@@ -17,10 +17,14 @@ const Option option_table[] = {
      .choices = "keep|freeze", .use = ALSO_VERIFY},
 
     /* What it may be made of. */
-    {"target", OPTION_CHOICE, "Standard operators; or only those that are not made of others", "portable",
-     "portable|primitive", .use = COMMON},
+    {"target", OPTION_CHOICE, "Standard operators; ONNX Runtime's fused ones too; or only those not made of others",
+     "portable", "portable|onnxruntime|primitive", .use = COMMON},
     {"opset", OPTION_INTEGER, "Convert to this opset: up to the newest, or down as far as 11", .example = "17",
      .use = COMMON},
+    {"precision", OPTION_CHOICE, "The type of weights and arithmetic inside the model", NULL, "fp16|bf16|fp32",
+     .use = COMMON},
+    {"keep_fp32", OPTION_LIST, "Operator types or modules that a 16-bit precision leaves out",
+     .example = "Softmax,lm_head"},
     {"forbid", OPTION_LIST, "Operator types that the result must not contain", .example = "Einsum,ReduceL2"},
     {"allow", OPTION_LIST, "The only operator types that the result may contain; 'original' is those that it has now",
      .example = "original"},

@@ -4,6 +4,7 @@
 
 #include "api/escape.h"
 #include "core/infer/layouts.h"
+#include "passes/convert/precision.h"
 #include "passes/cost.h"
 
 enum { MOST_PLACES = 2000 }; /* listed for one rule */
@@ -77,4 +78,24 @@ json_t *operators_introduced(const json_t *before, const json_t *after) {
             json_array_append_new(list, json_string(name));
     }
     return list;
+}
+
+json_t *precision_json(const PassRun *run, const Verdict *verdict) {
+    const PrecisionAccount *account = run->precision_account;
+    json_t *kept = json_array();
+    EACH(each, account->holdouts)
+        if (json_array_size(kept) < MOST_PLACES)
+            json_array_append_new(kept, json_pack("{s:o, s:o, s:s}", "node", json_of_text(each->node), "op",
+                                                  json_of_text(each->op_type), "why", each->why));
+    json_t *object = json_pack("{s:s, s:i, s:o}", "type", dtype_name(run->policy->precision), "converted",
+                               account->converted, "kept_fp32", kept);
+    if (!verdict || !verdict->outputs.count) return object;
+    const Agreement *worst = verdict->outputs.at;
+    EACH(output, verdict->outputs)
+        if (output->max_rel_error > worst->max_rel_error) worst = output;
+    json_object_set_new(object, "output", json_of_text(worst->name));
+    json_object_set_new(object, "max_abs_error", json_of_real(worst->max_abs_error));
+    json_object_set_new(object, "max_rel_error", json_of_real(worst->max_rel_error));
+    json_object_set_new(object, "tolerance", json_of_real(worst->tolerance));
+    return object;
 }

@@ -13,3 +13,5 @@ json_t *rule_tallies_json(const PassRun *run);
 json_t *operators_introduced(const json_t *before, const json_t *after);
 /* {value: layout}, for each value whose layout is known. */
 json_t *layouts_json(Ctx *cx, const Model *model);
+/* `precision`: what was converted and what stayed; with a verdict, also the largest error of any output. */
+json_t *precision_json(const PassRun *run, const Verdict *verdict);

@@ -6,6 +6,7 @@
 #include "api/options.h"
 #include "core/formats/tensors.h"
 #include "passes/convert/convert.h"
+#include "passes/convert/precision.h"
 
 static bool chosen(const json_t *options, const char *name, const char *choice) {
     const char *word = option_text(options, name);
@@ -71,7 +72,14 @@ static Policy policy_of(Ctx *cx, const json_t *options) {
         .kernel_layout = option_names(cx, options, "kernel_layout"),
         .input_layouts = option_names(cx, options, "input_layouts"),
         .output_layouts = option_names(cx, options, "output_layouts"),
-        .target = chosen(options, "target", "primitive") ? TARGET_PRIMITIVE : TARGET_PORTABLE,
+        .target = chosen(options, "target", "primitive")     ? TARGET_PRIMITIVE
+                  : chosen(options, "target", "onnxruntime") ? TARGET_ONNXRUNTIME
+                                                             : TARGET_PORTABLE,
+        .precision = chosen(options, "precision", "fp16")   ? DT_FLOAT16
+                     : chosen(options, "precision", "bf16") ? DT_BFLOAT16
+                     : chosen(options, "precision", "fp32") ? DT_FLOAT
+                                                            : DT_UNDEFINED,
+        .keep_fp32 = option_names(cx, options, "keep_fp32"),
         .opset = option_version(options, "opset"),
         .rules = option_text(options, "rules"),
         .functions = chosen(options, "functions", "keep")     ? FUNCTIONS_KEEP
@@ -121,7 +129,8 @@ static bool options_agree(Ctx *cx, const JobRequest *request, const Settings *se
         return fail(cx, E_USAGE, "verify=off leaves a comparison nothing to do; leave it out");
     if (settings->required == STATUS_VERIFIED)
         return fail(cx, E_USAGE, "require=verified cannot be met with verify=off; leave one out");
-    if (request->sample_count) note(cx, "The samples were not used, because verification is off.");
+    if (request->sample_count && !narrows_floats(&settings->policy))
+        note(cx, "The samples were not used, because verification is off.");
     return true;
 }
 
@@ -141,6 +150,8 @@ bool settings_read(Ctx *cx, const JobRequest *request, Settings *settings) {
         .required = chosen(options, "require", "verified") ? STATUS_VERIFIED : STATUS_PARTIAL,
     };
     if (!options_agree(cx, request, settings) || !read_checks(cx, request, &settings->checks)) return false;
+    settings->checks.precision = settings->policy.precision;
+    settings->policy.trials = &settings->checks;
     settings->checks.decomposed = restricts_operators(&settings->policy);
     return true;
 }

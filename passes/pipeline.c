@@ -4,6 +4,7 @@
 
 #include "core/infer/infer.h"
 #include "passes/convert/convert.h"
+#include "passes/convert/precision.h"
 #include "passes/cost.h"
 #include "passes/origin.h"
 #include "passes/schedule.h"
@@ -186,7 +187,7 @@ static bool plan(Pipeline *pipeline) {
     list_allowed(run, &original);
     Names known = schedule_names(cx, pipeline->steps);
     return names_exist(cx, "passes", policy->passes, known) && names_exist(cx, "skip", policy->skip, known) &&
-           mark_kept(run) && scope_apply(cx, run->model, policy->scope);
+           precision_is_in_reach(run) && mark_kept(run) && scope_apply(cx, run->model, policy->scope);
 }
 
 static bool holds_only_allowed_operators(PassRun *run) {
@@ -204,7 +205,7 @@ static bool holds_only_allowed_operators(PassRun *run) {
 bool pipeline_run(PassRun *run) {
     Pipeline pipeline = {run};
     if (!plan(&pipeline) || !convert_and_simplify(&pipeline) || !run_phases(&pipeline, PHASE_FINISH, PHASE_FINISH) ||
-        !simplify(&pipeline) || !run_phases(&pipeline, PHASE_LAYOUT, PHASE_LAYOUT) || !simplify(&pipeline))
+        !simplify(&pipeline) || !run_phases(&pipeline, PHASE_PRECISION, PHASE_LAYOUT) || !simplify(&pipeline))
         return false;
     if (!holds_only_allowed_operators(run)) return false;
     note_idle_rules(&pipeline);

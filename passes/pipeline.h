@@ -11,10 +11,11 @@ typedef enum {
     PHASE_POSTED,    /* the user's rules, which see the model before it is simplified, and again in every round */
     PHASE_SIMPLIFY,  /* repeated until nothing changes */
     PHASE_FINISH,    /* once at the end, for what would hide a pattern from the others; simplification then resumes */
+    PHASE_PRECISION, /* requested too, but late, so that weights are folded in float32 and rounded once */
     PHASE_LAYOUT,    /* requested too, but after all that, since no rule sees into the functions that it makes */
 } Phase;
 
-static inline bool phase_is_requested(Phase phase) { return phase <= PHASE_OPSET || phase == PHASE_LAYOUT; }
+static inline bool phase_is_requested(Phase phase) { return phase <= PHASE_OPSET || phase >= PHASE_PRECISION; }
 
 /* A pass has one of `run`, `run_model` and `rules`. Types are up to date when it starts. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* What the user allows the passes to do, and what an earlier attempt has ruled out. */
 #pragma once
 
-#include "core/graph/graph.h"
+#include "core/verify/verify.h"
 
 typedef enum { TARGET_PORTABLE, TARGET_ONNXRUNTIME, TARGET_PRIMITIVE } Target;
 typedef enum { FUNCTIONS_BY_COST, FUNCTIONS_KEEP, FUNCTIONS_INLINE } FunctionPolicy;
@@ -22,7 +22,10 @@ typedef struct {
     Names layout, kernel_layout, input_layouts, output_layouts; /* as the options give them */
     const char *rules;                                          /* the user's, as text; or NULL */
     Target target;
-    int opset; /* 0 for the model's own */
+    int opset;                   /* 0 for the model's own */
+    DType precision;             /* of the floats inside the model, or DT_UNDEFINED */
+    Names keep_fp32;             /* operator types and modules */
+    const VerifyOptions *trials; /* on which `precision` tries each node */
     FunctionPolicy functions;
     int64_t fold_limit;
     bool strip;

@@ -27,6 +27,7 @@ typedef struct {
 } RuleTally;
 
 typedef struct LayoutChanges LayoutChanges;
+typedef struct PrecisionAccount PrecisionAccount;
 
 /* One run of the pipeline over one model. */
 typedef struct {
@@ -43,8 +44,9 @@ typedef struct {
     Map tallies_by_rule;
     Map allowed; /* by operator type, if the policy has an `allow` */
     int64_t original_weight_bytes, bytes_added_by_folding;
-    struct RuleMemory *rule_memory; /* the rule engine's, from one pass to the next */
-    LayoutChanges *layout_changes;  /* or NULL; the verifier needs them */
+    struct RuleMemory *rule_memory;      /* the rule engine's, from one pass to the next */
+    LayoutChanges *layout_changes;       /* or NULL; the verifier needs them */
+    PrecisionAccount *precision_account; /* or NULL */
 } PassRun;
 
 typedef struct {

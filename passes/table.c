@@ -1,4 +1,5 @@
 #include "passes/convert/convert.h"
+#include "passes/convert/precision.h"
 #include "passes/layout/layout.h"
 #include "passes/pipeline.h"
 #include "passes/shape/shape.h"
@@ -6,12 +7,16 @@
 
 static bool inlines_by_cost(const Policy *policy) { return policy->functions == FUNCTIONS_BY_COST; }
 static bool inlines_all(const Policy *policy) { return policy->functions == FUNCTIONS_INLINE; }
+static bool converts_bodies(const Policy *policy) { return restricts_operators(policy) || changes_precision(policy); }
+static bool targets_onnxruntime(const Policy *policy) { return policy->target == TARGET_ONNXRUNTIME; }
 
 const Pass pass_table[] = {
     {"inline-all-functions", "Replaces every call of a local function by its body.", PHASE_REQUESTED,
      .run_model = inline_functions, .wanted = inlines_all},
     {"inline-for-conversion", "Inlines the local functions that hold an operator which must go or change.",
-     PHASE_REQUESTED, .run_model = inline_for_conversion, .wanted = restricts_operators},
+     PHASE_REQUESTED, .run_model = inline_for_conversion, .wanted = converts_bodies},
+    {"widen-floats", "Turns 16-bit weights and arithmetic into float32.", PHASE_REQUESTED, .run_model = widen_floats,
+     .wanted = changes_precision},
     {"decompose-einsum", "Takes an Einsum that may not stay apart into products and sums.", PHASE_REQUESTED,
      .run = decompose_einsums, .wanted = restricts_operators},
     {"decompose", "Takes apart the composite operators that may not stay.", PHASE_REQUESTED,
@@ -84,8 +89,12 @@ const Pass pass_table[] = {
     {"slices-to-split", "Turns Slices that share out one axis between them into a Split.", PHASE_SIMPLIFY,
      .run = slices_to_split},
 
+    {"narrow-floats", "Turns float32 weights and arithmetic into 16 bits, wherever trials show that to be safe.",
+     PHASE_PRECISION, .run_model = narrow_floats, .wanted = narrows_floats},
     {LAYOUT_PASS, "Gives convolutions and the interface the requested layouts, with the fewest bytes converted.",
      PHASE_LAYOUT, .run_model = change_layouts, .wanted = wants_layouts},
+    {"fuse-for-onnxruntime", "Makes those of ONNX Runtime's fused operators that it gains by and does not make itself.",
+     PHASE_FINISH, .rules = "onnxruntime.rules", .wanted = targets_onnxruntime, .before = {"share-projections"}},
     {"share-projections", "Computes queries, keys and values together.", PHASE_FINISH, .rules = "projections.rules"},
     {"shorten-rotations", "Saves a node in each rotary embedding that is spelt out.", PHASE_FINISH,
      .rules = "rotations.rules", .after = {"share-projections"}}, /* which looks for the usual spelling */

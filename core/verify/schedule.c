@@ -220,7 +220,7 @@ static void try_setting(Verifier *verifier, Recipe recipe) {
     int arms_before = verifier->arms_taken_count;
     if (!find_sizes(&schedule)) return;
     PUSH(verifier->cx, verifier->accepted, schedule.base);
-    if (verifier->informed && is_the_same_program(&verifier->pairing)) return;
+    if (verifier->informed && !verifier->survey && is_the_same_program(&verifier->pairing)) return;
     if (verifier->accepted.count > 1 && verifier->arms_taken_count == arms_before && !verifier->options->thorough)
         return;
     try_styles(&schedule, schedule.base.sizes);

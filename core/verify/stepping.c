@@ -205,7 +205,7 @@ static bool borrow_from_twin(Stepper *stepper, BlockPair *blocks, Step *step) {
     return true;
 }
 
-static void note_arm(Verifier *verifier, const Step *branch) {
+void note_arm(Verifier *verifier, const Step *branch) {
     EACH(token, branch->writes)
         if ((*token)->ready && !verifier->arms_taken[(*token)->id]) {
             verifier->arms_taken[(*token)->id] = true;

@@ -128,11 +128,14 @@ bool trial_run(Verifier *verifier, const Trial *trial) {
     Tensor *outputs = TEMP(cx, Tensor, count);
     const Difference *stepped = NULL;
     verifier->trial_number++;
-    progress(cx, "verifying", verifier->trial_number / (verifier->trial_number + 4.0));
-    bool accepted = step_both(verifier, trial, outputs, &stepped);
+    if (!verifier->survey) progress(cx, "verifying", verifier->trial_number / (verifier->trial_number + 4.0));
+    bool accepted =
+        verifier->survey ? survey_trial(verifier, trial, outputs) : step_both(verifier, trial, outputs, &stepped);
     if (!accepted && !error_is_fatal(cx->error.code) && (!verifier->rejection || trial->expected))
         verifier->rejection = format(cx, "%s (%s)", cx->error.message, trial->label);
-    if (forgive(cx) && trial->is_forced)
+    if (forgive(cx) && verifier->survey)
+        verifier->informed |= accepted;
+    else if (ok(cx) && trial->is_forced)
         weigh_forced(verifier, accepted, stepped);
     else if (accepted)
         weigh_trial(verifier, trial, outputs, stepped);
@@ -150,6 +153,7 @@ bool trial_of_recipe(Verifier *verifier, const Recipe *recipe, Trial trial) {
     seeded.seed = trial.seed = hash_mix(verifier->options->seed, verifier->trial_number);
     trial.label = recipe_text(cx, recipe);
     trial.inputs = inputs;
+    trial.is_unusual = recipe->style != STYLE_NORMAL && recipe->style != STYLE_UNIFORM && recipe->style != STYLE_GENTLE;
     trial.runs_freely |= verifier->options->thorough;
     bool accepted = inputs_make(cx, &seeded, inputs) && trial_run(verifier, &trial);
     if (cx->error.code == E_MEMORY && verifier->informed) {

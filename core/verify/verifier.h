@@ -3,13 +3,14 @@
  *     interface.c  pairs the inputs and outputs       stepping.c  runs both models in step, and compares the cuts
  *     schedule.c   chooses the trials                 trial.c     one trial, with its free run
  *     forced.c     arms that no trial took            alone.c     regions that even so nothing reached
- *     evidence.c   what has been exercised            verify.c    the order of all that, and the verdict */
+ *     evidence.c   what has been exercised            verify.c    the order of all that, and the verdict
+ *     survey.c     the same trials on one model, before its floats are narrowed */
 #pragma once
 
 #include "core/verify/inputs.h"
 #include "core/verify/judge.h"
 #include "core/verify/pairing.h"
-#include "core/verify/verify.h"
+#include "core/verify/survey.h"
 
 typedef struct {
     int *input_sources;  /* for each input of the result: the original's that it is fed, or -1 */
@@ -31,6 +32,7 @@ typedef struct {
     const VerifyOptions *options;
     Verdict *verdict;
     const Model *original, *result;
+    Survey *survey; /* if set, there is no result, and the trials fill this in */
 
     Interface interface;
     Pairing pairing;
@@ -58,6 +60,7 @@ typedef struct {
     bool is_empty;                /* it has a size of 0, which other optimisers do not promise to keep working */
     bool is_forced;               /* branches are forced, so what differs may be out of any input's reach */
     const NamedTensors *expected; /* a sample of the user's */
+    bool is_unusual;              /* in the scale or the spread of its numbers */
 } Trial;
 
 /* interface.c: sets `differs` if they do not match. */
@@ -72,6 +75,11 @@ Tensor *interface_inputs(const Verifier *verifier, const Tensor of_original[]);
 /* Runs the original on its own values, and fails as it does. Beside it runs what the result has changed. `found` is
  * the first difference that stands, or NULL. */
 bool step_both(Verifier *verifier, const Trial *trial, Tensor outputs[], const Difference **found);
+
+void note_arm(Verifier *verifier, const Step *branch);
+
+/* survey.c: runs the original alone, and fails as it does. */
+bool survey_trial(Verifier *verifier, const Trial *trial, Tensor outputs[]);
 
 /* cuts.c */
 

@@ -19,7 +19,11 @@ static bool function_must_change(Survey *survey, const Function *function) {
 }
 
 static bool node_must_change(Survey *survey, const Node *n) {
-    int opset = survey->run->policy->opset;
+    const Policy *policy = survey->run->policy;
+    int opset = policy->opset;
+    /* One that is kept changes precision as a whole, if it can. */
+    if (n->function && policy->precision && policy->functions != FUNCTIONS_KEEP && !function_is_marked(n->function))
+        return true;
     if (!operator_is_allowed(survey->run, n->domain, n->op_type) && !node_is(n, "Constant")) return true;
     return n->function ? function_must_change(survey, n->function) : opset && !node_suits_opset(n, opset);
 }

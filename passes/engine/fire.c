@@ -103,7 +103,7 @@ static Node *first_reader(const Firing *f) {
         if (!*result) continue;
         EACH_USE(use, *result) {
             Node *reader = node_ancestor_in(use->node, g);
-            if (reader->order < first->order && !is_going(f->m, reader)) first = reader;
+            if (reader->order < first->order) first = reader;
         }
     }
     return first;

@@ -1,0 +1,147 @@
+/* The nodes that stay in float32 although they could be narrowed. Trials find most. The rest are those that go wrong
+ * only on inputs which no trial may have: a longer sequence, or a row of zeros. */
+#include "core/graph/module.h"
+#include "core/ops/op.h"
+#include "core/verify/gap.h"
+#include "core/verify/jitter.h"
+#include "core/verify/survey.h"
+#include "passes/convert/precision.h"
+
+#define IS_ONE_OF(n, ...) \
+    names_have((Names){(const char *[]){__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__}))}, (n)->op_type)
+
+static void hold(PrecisionPlan *plan, const Node *n, const char *why) {
+    if (!plan->why[n->id]) plan->why[n->id] = why;
+}
+
+static bool copies_elements(const Node *n) {
+    return node_has_flag(n, OP_EXACT | OP_VIEW) && !reads_large_weight(n) && !node_is(n, "Constant");
+}
+
+static void hold_named(PrecisionPlan *plan) {
+    Ctx *cx = plan->run->cx;
+    const char *why = "keep_fp32 names it";
+    Names names = plan->run->policy->keep_fp32;
+    EACH(n, plan->nodes)
+        if (names_have(names, (*n)->op_type) ||
+            (*(*n)->domain && names_have(names, format(cx, "%s.%s", (*n)->domain, (*n)->op_type))))
+            hold(plan, *n, why);
+    EACH(name, names) {
+        Nodes nodes = module_nodes(cx, plan->run->model, *name);
+        EACH(n, nodes) hold(plan, *n, why);
+    }
+}
+
+/* Runtimes make an integer kernel of what lies between a DequantizeLinear and a QuantizeLinear. */
+static bool is_quantised(const Node *n) {
+    const Node *reader = value_sole_user(n->out[0]);
+    while (node_is(reader, "Relu") || node_is(reader, "Clip")) reader = value_sole_user(reader->out[0]);
+    const Node *maker = n->in_count && n->in[0] ? n->in[0]->producer : NULL;
+    if (maker && maker->in_count && (node_is(n, "Relu") || node_is(n, "Clip")) && maker->in[0])
+        maker = maker->in[0]->producer;
+    return node_is(reader, "QuantizeLinear") && node_is(maker, "DequantizeLinear");
+}
+
+/* The sum's root is then divided by, and has to stay above 0 all the way. */
+static void hold_divisor(PrecisionPlan *plan, const Node *n, bool seen[]) {
+    if (seen[n->id]) return;
+    seen[n->id] = true;
+    hold(plan, n, "a constant too small for the type keeps it from dividing by 0");
+    if (node_is(n, "Div") || node_is(n, "Log") || node_is(n, "Mul")) return;
+    EACH_USE(use, n->out[0])
+        if (use->node->op && (IS_ONE_OF(use->node, "Sqrt", "Pow", "Reciprocal", "Div", "Log", "Expand") ||
+                              (node_is(use->node, "Mul") && IS_ONE_OF(n, "Reciprocal", "Pow"))))
+            hold_divisor(plan, use->node, seen);
+}
+
+/* A mean of squares is the first thing to overflow in a trained model, or to vanish. */
+static void hold_squares(PrecisionPlan *plan, const Value *v) {
+    const Node *n = v ? v->producer : NULL;
+    if (!n || !IS_ONE_OF(n, "ReduceMean", "ReduceSum", "ReduceSumSquare", "ReduceL2")) return;
+    hold(plan, n, "it sums squares for a norm");
+    const Node *square = n->in[0]->producer;
+    if (node_is(square, "Pow") || (node_is(square, "Mul") && square->in[0] == square->in[1]))
+        hold(plan, square, "it sums squares for a norm");
+}
+
+static void weigh_constants(PrecisionPlan *plan, const Node *n, bool seen[]) {
+    for (int i = 0; i < n->in_count; i++) {
+        const Tensor *t = n->in[i] ? n->in[i]->weight ? n->in[i]->weight : fixed_contents(n->in[i]) : NULL;
+        if (!t || t->dtype != DT_FLOAT) continue;
+        double largest = gap_between(t, t, (Gauge){0}).largest;
+        if (largest > dtypes[plan->to].highest) hold(plan, n, "a constant is too large for the type");
+        if (largest == 0 || largest >= smallest_normal(plan->to) || tensor_count(t) > 1) continue;
+        if (!IS_ONE_OF(n, "Add", "Max", "Clip")) {
+            hold(plan, n, "a constant is too small for the type");
+            continue;
+        }
+        hold_divisor(plan, n, seen);
+        for (int other = 0; other < n->in_count; other++) hold_squares(plan, n->in[other]);
+    }
+}
+
+/* Sizes and positions grow without bound, and 16 bits count exactly only to 2048, or 256. `counts` is by Value.id. */
+static bool computes_with_counts(const Node *n, const bool counts[]) {
+    if (node_is(n, "Cast") && dtype_in(n->in[0]->type.dtype, WIDE_INTEGERS)) return true;
+    if (node_is(n, "Range")) return true;
+    if (!n->op || reads_large_weight(n)) return false;
+    bool is_outer_product =
+        node_is(n, "MatMul") && n->in[0]->type.rank > 0 && dim_is(n->in[0]->type.dims[n->in[0]->type.rank - 1], 1);
+    if (n->op->flops && !is_outer_product && !node_is(n, "Einsum")) return false;
+    bool any = false;
+    for (int i = 0; i < n->in_count; i++) {
+        if (!holds_floats_of(n->in[i], DT_FLOAT) || fixed_contents(n->in[i])) continue;
+        if (!counts[n->in[i]->id]) return false;
+        any = true;
+    }
+    return any;
+}
+
+static void hold_counts(PrecisionPlan *plan) {
+    bool *counts = NEW(plan->run->cx, bool, plan->run->model->value_count);
+    EACH(each, plan->nodes) {
+        const Node *n = *each;
+        if (!computes_with_counts(n, counts)) continue;
+        hold(plan, n, "it computes with sizes or positions");
+        for (int i = 0; i < n->out_count; i++) counts[n->out[i]->id] = !node_is(n, "Sin") && !node_is(n, "Cos");
+    }
+}
+
+/* It is no use to keep a node exact whose inputs come rounded. Readers come first here, so a chain is followed. */
+static void hold_makers(PrecisionPlan *plan, bool is_delicate[]) {
+    for (int index = plan->nodes.count - 1; index >= 0; index--) {
+        const Node *n = plan->nodes.at[index];
+        for (int i = 0; is_delicate[n->id] && i < n->in_count; i++) {
+            const Node *maker = holds_floats_of(n->in[i], DT_FLOAT) ? n->in[i]->producer : NULL;
+            if (!maker || reads_large_weight(maker)) continue;
+            hold(plan, maker, "a later node needs its result unrounded");
+            is_delicate[maker->id] |= copies_elements(maker);
+        }
+    }
+}
+
+static bool hold_hazards(PrecisionPlan *plan) {
+    PassRun *run = plan->run;
+    Survey survey = {plan->to};
+    if (!survey_model(run->cx, run->model, run->policy->trials, &survey)) return false;
+    bool *is_delicate = NEW(run->cx, bool, run->model->node_count);
+    EACH(each, plan->nodes) {
+        const Node *n = *each;
+        Hazard hazard = hazard_of(&survey, n->function ? (const void *)n->function : n);
+        if (hazard) hold(plan, n, hazard == HAZARD_OVERFLOW ? "it overflows" : "it loses too much to rounding");
+        is_delicate[n->id] = hazard == HAZARD_LOSS;
+    }
+    hold_makers(plan, is_delicate);
+    return true;
+}
+
+bool find_holdouts(PrecisionPlan *plan) {
+    bool *seen = NEW(plan->run->cx, bool, plan->run->model->node_count);
+    hold_named(plan);
+    EACH(n, plan->nodes) {
+        if ((*n)->out_count && is_quantised(*n)) hold(plan, *n, "it is quantised");
+        weigh_constants(plan, *n, seen);
+    }
+    hold_counts(plan);
+    return hold_hazards(plan);
+}

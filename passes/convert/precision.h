@@ -1,0 +1,54 @@
+/* The `precision` option: floats inside the model change type, and those at its interface do not. */
+#pragma once
+
+#include "passes/rewrite.h"
+
+typedef struct {
+    const char *node, *op_type, *why;
+} Holdout;
+
+/* For the report. */
+struct PrecisionAccount {
+    int converted;
+    VEC(Holdout) holdouts; /* the nodes that stay in float32 for a reason of their own */
+};
+
+static inline bool changes_precision(const Policy *policy) { return policy->precision != DT_UNDEFINED; }
+static inline bool narrows_floats(const Policy *policy) {
+    return changes_precision(policy) && policy->precision != DT_FLOAT;
+}
+
+/* precision.c */
+
+/* Fails if `keep_fp32` names what the model does not have, or the opset lacks the type. */
+bool precision_is_in_reach(const PassRun *run);
+/* To float32, from each 16-bit type but the one that is asked for. */
+bool widen_floats(PassRun *run);
+bool narrow_floats(PassRun *run);
+
+/* What the two halves of a conversion share. The tables are by Node.id. */
+typedef struct {
+    PassRun *run;
+    DType from, to;
+    Nodes nodes;      /* that read or give `from`, outside functions, in an order that can run */
+    const char **why; /* it has to stay; or NULL */
+    bool *converts;
+} PrecisionPlan;
+
+static inline bool holds_floats_of(const Value *v, DType dtype) {
+    return v && !value_is_omitted(v) && v->type.dtype == dtype;
+}
+/* The contents of a weight or a Constant node, if nobody can give it others. */
+static inline const Tensor *fixed_contents(const Value *v) {
+    return v && !v->kept && (!v->producer || made_by(v, "Constant")) ? v->type.data : NULL;
+}
+
+/* holdouts.c: sets `why` for the nodes that float32 alone serves. */
+bool find_holdouts(PrecisionPlan *plan);
+
+/* precision_plan.c */
+bool precision_plan(PassRun *run, DType from, DType to, PrecisionPlan *plan);
+/* Whether it takes its input in either type, and its result's type does not depend on that. */
+bool reads_any_float(const Node *n);
+bool input_converts(const PrecisionPlan *plan, const Node *n, int position);
+bool reads_large_weight(const Node *n);
