@@ -199,7 +199,18 @@ static bool item_fits(OptionKind kind, const char *item) {
     return kind == OPTION_PAIRS ? colon && colon > item && colon[1] : *item != '\0';
 }
 
+/* For text that was meant as JSON, and did not parse. */
+static json_t *refuse_syntax(const Option *option, const json_t *given, const char *wanted, Error *error) {
+    json_error_t problem;
+    json_decref(json_loads(json_string_value(given), JSON_REJECT_DUPLICATES, &problem));
+    error_set(error, E_USAGE, "option '%s' takes %s; line %d, column %d: %s", option->name, wanted, problem.line,
+              problem.column, problem.text);
+    return NULL;
+}
+
 static json_t *as_list(const Option *option, json_t *given, Error *error) {
+    if (option->kind != OPTION_LIST && *text_or_empty(given) == '{')
+        return refuse_syntax(option, given, "a list or a JSON object", error);
     const char *wanted = option->kind == OPTION_SHAPES  ? "a list of NAME:SIZExSIZE or SYMBOL=SIZE"
                          : option->kind == OPTION_PAIRS ? "a list of NAME:VALUE"
                                                         : "a list of names";
@@ -249,13 +260,7 @@ static json_t *as_labels(const Option *option, json_t *given, Error *error) {
 
 static json_t *as_objects(const Option *option, json_t *given, Error *error) {
     if (json_is_object(given)) return json_pack("[O]", given);
-    if (json_is_string(given)) {
-        json_error_t problem;
-        json_decref(json_loads(json_string_value(given), JSON_REJECT_DUPLICATES, &problem));
-        error_set(error, E_USAGE, "option '%s' takes a JSON array of objects; line %d, column %d: %s", option->name,
-                  problem.line, problem.column, problem.text);
-        return NULL;
-    }
+    if (json_is_string(given)) return refuse_syntax(option, given, "a JSON array of objects", error);
     bool fits = json_is_array(given);
     for (size_t i = 0; i < json_array_size(given); i++) fits = fits && json_is_object(json_array_get(given, i));
     return fits ? json_incref(given) : refuse(option, given, "a JSON array of objects", error);

@@ -11,12 +11,14 @@ Scanner scanner_of(Ctx *cx, Str text) {
     return (Scanner){cx, text.data, text.data, text.data + text.size};
 }
 
+static bool is_line_break(char c) { return c == '\n' || c == '\r'; }
+
 bool scan_fail(Scanner *s, const char *format, ...) {
     if (!ok(s->cx)) return false;
     size_t line = 1, column = 1;
     for (const char *c = s->start; c < s->at; c++) {
-        line += *c == '\n';
-        column = *c == '\n' ? 1 : column + ((*c & 0xC0) != 0x80);
+        line += is_line_break(*c) && !(*c == '\n' && c > s->start && c[-1] == '\r');
+        column = is_line_break(*c) ? 1 : column + ((*c & 0xC0) != 0x80);
     }
     va_list args;
     va_start(args, format);
@@ -37,7 +39,7 @@ bool scan_expected(Scanner *s, const char *what) {
 
 char scan_peek(Scanner *s) {
     for (bool in_comment = false; s->at < s->end && ok(s->cx); s->at++) {
-        in_comment = *s->at == '#' || (in_comment && *s->at != '\n');
+        in_comment = *s->at == '#' || (in_comment && !is_line_break(*s->at));
         if (!in_comment && !isspace((unsigned char)*s->at)) return *s->at;
     }
     return 0;

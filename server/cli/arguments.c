@@ -65,6 +65,8 @@ static bool add_option(Parser *parser, const Option *option, const char *value) 
     const char *flag = flag_spelling(cx, option->name);
     Str text = str_of(value);
     if (*value == '@' && !read_text_file(cx, value + 1, &text)) return error_prefix(&cx->error, "%s", flag);
+    if (*value == '@' && !text.size && option->kind == OPTION_OBJECTS)
+        return fail(cx, E_USAGE, "%s: %s is empty; if nothing is meant, write [] in it", flag, value + 1);
     bool is_document = option->kind == OPTION_TEXT || option->kind == OPTION_OBJECTS;
     if (is_document && *value != '@' && access(value, F_OK) == 0)
         return fail(cx, E_USAGE, "%s takes the text itself; to read the file, write %s @%s", flag, flag, value);

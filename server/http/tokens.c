@@ -50,9 +50,12 @@ static bool read_table(Ctx *cx, void *argument) {
     Table *table = argument;
     Str contents;
     if (!read_small_file(cx, table->path, &contents)) return false;
+    if (contents.size && memchr(contents.data, 0, contents.size))
+        return fail(cx, E_USAGE, "%s holds zero bytes, as UTF-16 does; save it as UTF-8", table->path);
     char *rest = str_copy(cx, str_without_bom(contents));
+    const char *line_break = strchr(rest, '\n') ? "\n" : "\r";
     for (int number = 1; rest; number++)
-        if (!add_line(cx, table, strsep(&rest, "\n")))
+        if (!add_line(cx, table, strsep(&rest, line_break)))
             return error_prefix(&cx->error, "%s, line %d", table->path, number);
     return table->tokens.count > 0 || fail(cx, E_USAGE, "%s has no tokens; write one NAME TOKEN a line", table->path);
 }

@@ -124,7 +124,7 @@ static void take_spelt_matrix(Stream *s, Tensor *t) {
     if (!ok(s->cx) || !tensor_alloc_lasting(s->cx, t, DT_FLOAT, INTS((end - s->rest.data + 1) / 2))) return;
     while (s->rest.data < end && ok(s->cx)) {
         char next = *s->rest.data;
-        starts_row |= next == '\n';
+        starts_row |= next == '\n' || next == '\r';
         if (isspace((unsigned char)next) || next == ',') {
             take_bytes(s, 1);
             continue;
