@@ -217,7 +217,21 @@ static void hold_region_inputs(Matcher *matcher, const Block *of_result, const B
     EACH(slot, of_original->inputs) (*slot)->readers++;
 }
 
+/* An output gets its name and its old type from a Cast, while other nodes go on from the value before that. */
+static void pair_across_cast(Matcher *matcher, const Block *block, const Step *step) {
+    if (step->kind != STEP_KERNEL || !node_is(step->node, "Cast")) return;
+    const Slot *before = step->reads.at[0];
+    Slot *partner = namesake(matcher, block, step->writes.at[0]);
+    if (!partner || !partner->producer || node_is(partner->producer->node, "Cast")) return;
+    if (!before->producer || before->constant || before->block != step->writes.at[0]->block) return;
+    if (dtype_in(step->node->in[0]->type.dtype, FLOATS) && dtype_in(step->node->out[0]->type.dtype, FLOATS) &&
+        !namesake(matcher, block, before))
+        pair_slots(matcher->pairing, before, partner);
+}
+
 static void pair_block(Matcher *matcher, Block *of_result, Block *of_original) {
+    EACH(step, of_result->steps)
+        if (matcher->pairing->across_casts && !(*step)->folded) pair_across_cast(matcher, of_original, *step);
     EACH(step, of_result->steps)
         if (!(*step)->folded) pair_step(matcher, of_original, *step);
     EACH(step, of_result->steps)

@@ -17,10 +17,11 @@ typedef struct {
 
 typedef struct {
     Program original, result;
-    Slot **partners; /* by the result's Slot.id, or NULL */
-    StepPair *steps; /* by the result's Step.id */
-    Slot **alike;    /* by the original's Slot.id: the first constant with the same contents, or else itself */
-    bool *shared;    /* by the original's Slot.id: it is a partner */
+    Slot **partners;   /* by the result's Slot.id, or NULL */
+    StepPair *steps;   /* by the result's Step.id */
+    Slot **alike;      /* by the original's Slot.id: the first constant with the same contents, or else itself */
+    bool *shared;      /* by the original's Slot.id: it is a partner */
+    bool across_casts; /* the precision has changed, so a Cast between floats keeps the numbers */
 } Pairing;
 
 /* Lowers both main graphs. */

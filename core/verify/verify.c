@@ -95,6 +95,7 @@ static bool prepare(Verifier *verifier) {
     Ctx *cx = verifier->cx;
     Pairing *pairing = &verifier->pairing;
     if (!pairing_begin(cx, verifier->original, verifier->result, pairing)) return false;
+    pairing->across_casts = verifier->options->precision != DT_UNDEFINED;
     verifier->original_marks = region_marks(cx, &pairing->original);
     verifier->result_marks = region_marks(cx, &pairing->result);
     verifier->evidence = NEW(cx, Evidence, pairing->result.step_count);

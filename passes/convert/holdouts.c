@@ -140,6 +140,10 @@ bool find_holdouts(PrecisionPlan *plan) {
     hold_named(plan);
     EACH(n, plan->nodes) {
         if ((*n)->out_count && is_quantised(*n)) hold(plan, *n, "it is quantised");
+        /* ONNX Runtime refuses these in 16 bits, and only once they run. */
+        if ((node_is(*n, "ScatterND") || node_is(*n, "ScatterElements")) && attr_of(*n, "reduction") &&
+            !same(attr_string(*n, "reduction"), "none"))
+            hold(plan, *n, "it accumulates in place");
         weigh_constants(plan, *n, seen);
     }
     hold_counts(plan);

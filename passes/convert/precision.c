@@ -4,7 +4,6 @@
 #include "core/graph/module.h"
 #include "core/infer/infer.h"
 #include "core/types/convert.h"
-#include "passes/convert/convert.h"
 #include "passes/origin.h"
 
 enum { FIRST_OPSET_WITH_BFLOAT16 = 13, MOST_COPIED_BYTES = 64 << 10 };

@@ -29,7 +29,7 @@ static bool any_holds(Value *const values[], int count, DType dtype) {
 static void list_nodes(PrecisionPlan *plan, const Graph *g) {
     EACH_NODE(n, g) {
         EACH(attr, n->attrs)
-            if (attr_subgraph(attr)) list_nodes(plan, attr->graph);
+            if (attr_subgraph(attr) && n->op) list_nodes(plan, attr->graph);
         bool reads = !reads_any_float(n) && any_holds(n->in, n->in_count, plan->from);
         if ((reads || any_holds(n->out, n->out_count, plan->from)) && !node_is(n, "Constant"))
             PUSH(plan->run->cx, plan->nodes, n);
@@ -43,6 +43,8 @@ static bool depends_on_type(const Node *n) {
 }
 
 static bool operator_takes(const Node *n, DType dtype) {
+    /* ONNX defines it by a body with float32 constants, so its checker refuses any other type. */
+    if (node_is(n, "MeanVarianceNormalization")) return dtype == DT_FLOAT;
     DTypeSet types = op_types(n->op, n->opset);
     return dtype_in(dtype, types) || !(types & FLOATS);
 }

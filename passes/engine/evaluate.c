@@ -130,6 +130,12 @@ static Datum evaluate_call(Evaluation *ev, const Expr *e) {
     return ok(ev->cx) ? e->function->call(ev, args) : datum_none();
 }
 
+static Datum evaluate_outputs(Evaluation *ev, const Expr *e) {
+    bool *wanted = TEMP(ev->cx, bool, e->count);
+    for (int i = 0; i < e->count; i++) wanted[i] = !expr_is_none(e->targets->args.at[i]);
+    return (Datum){D_LIST, .list = evaluate_operator(ev, e->args.at[0], wanted, e->count)};
+}
+
 static Datum evaluate_kind(Evaluation *ev, const Expr *e) {
     const Expr *const *args = e->args.at;
     switch (e->kind) {
@@ -144,7 +150,7 @@ static Datum evaluate_kind(Evaluation *ev, const Expr *e) {
         Datums outputs = evaluate_operator(ev, e, NULL, 1);
         return outputs.count ? outputs.at[0] : datum_none();
     }
-    case X_OUTPUTS: return (Datum){D_LIST, .list = evaluate_operator(ev, args[0], NULL, e->count)};
+    case X_OUTPUTS: return evaluate_outputs(ev, e);
     case X_IF: return evaluate_if(ev, e);
     case X_CALL: return evaluate_call(ev, e);
     case X_AND: {

@@ -385,8 +385,10 @@ static void let_outputs(Resolver *r, const Expr *target, const Expr *producer) {
     Expr *outputs = add_arg(r, derive(r, producer, X_OUTPUTS), producer);
     outputs->count = target->args.count;
     if ((r->terms += outputs->count) > MAX_RULE_TERMS) resolve(r, target);
+    outputs->targets = target;
     const Expr *list = shared(r, outputs);
     for (int i = 0; i < target->args.count && ok(r->cx); i++) {
+        if (i > 0 && expr_is_none(target->args.at[i])) continue;
         const Expr *name = output_name(r, target->args.at[i]);
         Expr *index = derive(r, name, X_LITERAL);
         index->literal = datum_int(i);

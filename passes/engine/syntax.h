@@ -67,8 +67,11 @@ struct Expr {
         Datum literal;
         OperatorNames operators;
         const struct RuleFunction *function;
+        const Expr *targets; /* X_OUTPUTS in a `let`: its list of names, where `none` omits an output */
     };
 };
+
+static inline bool expr_is_none(const Expr *e) { return e->kind == X_LITERAL && e->literal.kind == D_NONE; }
 
 typedef enum { C_FOR, C_MATCH, C_WHEN, C_LET, C_EMIT, C_GROUP, C_GIVEN } ClauseKind;
 
