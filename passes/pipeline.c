@@ -62,6 +62,7 @@ static bool select_step(PassRun *run, const Step *step) {
     run->pass = step->pass.name;
     run->requested = phase_is_requested(step->pass.phase);
     run->pass_selected = run->requested || !policy->passes.count || names_have(policy->passes, run->pass);
+    run->skips_misses = step->pass.rules && !policy->passes.count;
     if (step->pass.wanted && !step->pass.wanted(policy)) return false;
     if (run->requested) return true;
     return !names_have(policy->skip, run->pass) && (run->pass_selected || has_selected_rule(step, policy));
@@ -179,7 +180,7 @@ static bool plan(Pipeline *pipeline) {
     const Policy *policy = run->policy;
     Rules posted = {0};
     if (policy->rules && !rules_parse(cx, "rules", str_of(policy->rules), &posted)) return false;
-    if (!schedule_passes(cx, posted, &pipeline->steps)) return false;
+    if (!schedule_passes(cx, policy, posted, &pipeline->steps)) return false;
     pipeline->rewrites_when_run = NEW(cx, int, pipeline->steps.count);
     for (int i = 0; i < pipeline->steps.count; i++) pipeline->rewrites_when_run[i] = -1;
     ModelTotals original = model_totals(cx, run->model);

@@ -73,11 +73,13 @@ static bool place(Ctx *cx, Schedule steps, Mark marks[], int index, Schedule *so
     return true;
 }
 
-bool schedule_passes(Ctx *cx, Rules posted, Schedule *schedule) {
+bool schedule_passes(Ctx *cx, const Policy *policy, Rules posted, Schedule *schedule) {
+    bool needs_all = !policy || posted.count || policy->passes.count || policy->skip.count;
     Schedule steps = {0};
     for (const Pass *pass = pass_table; pass->name; pass++) {
         Step step = {*pass, .before = listed(cx, pass->before), .after = listed(cx, pass->after)};
-        if (pass->rules && !parse_builtin(cx, pass->rules, &step.rules)) return false;
+        bool needed = pass->rules && (needs_all || !pass->wanted || pass->wanted(policy));
+        if (needed && !parse_builtin(cx, pass->rules, &step.rules)) return false;
         PUSH(cx, steps, step);
     }
     Names known = schedule_names(cx, steps);
@@ -98,7 +100,7 @@ bool schedule_passes(Ctx *cx, Rules posted, Schedule *schedule) {
     return true;
 }
 
-static bool schedule_builtin(Ctx *cx, void *steps) { return schedule_passes(cx, (Rules){0}, steps); }
+static bool schedule_builtin(Ctx *cx, void *steps) { return schedule_passes(cx, NULL, (Rules){0}, steps); }
 
 void schedule_warm_up(void) {
     Schedule steps = {0};

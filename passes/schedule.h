@@ -12,8 +12,9 @@ typedef struct {
 
 typedef VEC(Step) Schedule;
 
-/* The pass table and, as a pass by its own name, each of the `posted` rules. A cycle or an unknown name is E_USAGE. */
-bool schedule_passes(Ctx *cx, Rules posted, Schedule *schedule);
+/* The pass table and, as a pass by its own name, each of the `posted` rules. A cycle or an unknown name is E_USAGE.
+ * Parsing is much of a small job, so rules that the policy neither wants nor could name are left out; NULL for all. */
+bool schedule_passes(Ctx *cx, const Policy *policy, Rules posted, Schedule *schedule);
 /* Parses the built-in rules once for all later schedules, which is a good part of what a small job costs. */
 void schedule_warm_up(void);
 /* Every name that `passes` and `skip` accept: the passes', and their rules'. */

@@ -17,7 +17,8 @@ typedef struct {
     size_t size, capacity;
 } Text;
 
-static inline bool same(const char *a, const char *b) { return strcmp(a, b) == 0; }
+/* Most names differ in their first letter, which spares the call. */
+static inline bool same(const char *a, const char *b) { return *a == *b && strcmp(a, b) == 0; }
 static inline bool starts_with(const char *s, const char *prefix) { return strncmp(s, prefix, strlen(prefix)) == 0; }
 static inline Str str_of(const char *s) { return (Str){s, strlen(s)}; }
 bool str_equal(Str a, Str b);

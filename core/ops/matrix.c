@@ -15,7 +15,7 @@
 #include <string.h>
 
 #include "core/base/parallel.h"
-#include "core/ops/simd.h"
+#include "core/base/simd.h"
 
 enum { TILE_ROWS = 6, BLOCK_DEPTH = 256, BLOCK_ROW_BYTES = 1024, NARROW_COLUMNS = 4, NARROW_DEPTH = 8192 };
 

@@ -1,7 +1,7 @@
 #include "core/ops/strided.h"
 
 #include "core/base/parallel.h"
-#include "core/ops/simd.h"
+#include "core/base/simd.h"
 
 enum { BAND = 32 }; /* rows that are copied together; a square of that side stays in the first cache */
 

@@ -1,7 +1,7 @@
 #include "core/ops/vec.h"
 
 #include "core/base/parallel.h"
-#include "core/ops/simd.h"
+#include "core/base/simd.h"
 #include "core/ops/strided.h"
 
 /* Runs the statement once with `Real` as the element type of `v`. */

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/base/simd.h"
 #include "core/types/minifloat.h"
 
 enum { CHUNK = 512 };
@@ -132,24 +133,23 @@ static void store_reals(void *to, DType dtype, const double *from, int64_t count
     }
 }
 
-static void widen_halves(void *floats, const void *from, DType dtype, int64_t count) {
-    UNALIGNED(float) *to = floats;
-    const UNALIGNED(uint16_t) *halves = from;
-    if (dtype == DT_FLOAT16) {
-#pragma omp simd
-        for (int64_t i = 0; i < count; i++) to[i].value = half_to_float(halves[i].value);
-    } else {
-#pragma omp simd
-        for (int64_t i = 0; i < count; i++) to[i].value = float_of_bits((uint32_t)halves[i].value << 16);
+/* Weights are rewritten in double and run in 16 bits, so the ways to and from float are worth vector code. */
+#define EACH_AS(To, From, expression)                                                   \
+    SIMD for (int64_t i = 0; i < count; i++) {                                          \
+        From x = ((const UNALIGNED(From) *)from)[i].value;                              \
+        ((UNALIGNED(To) *)to)[i].value = expression;                                    \
     }
+
+VECTORISED static void to_floats(void *to, const void *from, DType dtype, int64_t count) {
+    if (dtype == DT_DOUBLE) { EACH_AS(float, double, (float)x); }
+    if (dtype == DT_FLOAT16) { EACH_AS(float, uint16_t, half_to_float(x)); }
+    if (dtype == DT_BFLOAT16) { EACH_AS(float, uint16_t, float_of_bits((uint32_t)x << 16)); }
 }
 
-static void narrow_floats(void *to, DType dtype, const void *floats, int64_t count) {
-    const UNALIGNED(float) *from = floats;
-    if (dtype == DT_BFLOAT16) {
-        STORE(uint16_t, float_to_bfloat(from[i].value));
-    }
-    STORE(uint16_t, float_to_half(from[i].value));
+VECTORISED static void from_floats(void *to, DType dtype, const void *from, int64_t count) {
+    if (dtype == DT_DOUBLE) { EACH_AS(double, float, x); }
+    if (dtype == DT_FLOAT16) { EACH_AS(uint16_t, float, float_to_half(x)); }
+    if (dtype == DT_BFLOAT16) { EACH_AS(uint16_t, float, float_to_bfloat(x)); }
 }
 
 static void convert_chunk(void *to, DType to_dtype, const void *from, DType from_dtype, int64_t count) {
@@ -165,14 +165,13 @@ static void convert_chunk(void *to, DType to_dtype, const void *from, DType from
 }
 
 void convert(void *to, DType to_dtype, const void *from, DType from_dtype, int64_t count) {
-    const DTypeSet halves = ONLY(FLOAT16) | ONLY(BFLOAT16);
     if (count <= 0) return;
     if (to_dtype == from_dtype)
         memmove(to, from, count * dtype_size(to_dtype));
-    else if (to_dtype == DT_FLOAT && dtype_in(from_dtype, halves))
-        widen_halves(to, from, from_dtype, count);
-    else if (from_dtype == DT_FLOAT && dtype_in(to_dtype, halves))
-        narrow_floats(to, to_dtype, from, count);
+    else if (to_dtype == DT_FLOAT && dtype_in(from_dtype, FLOATS))
+        to_floats(to, from, from_dtype, count);
+    else if (from_dtype == DT_FLOAT && dtype_in(to_dtype, FLOATS))
+        from_floats(to, to_dtype, from, count);
     else
         for (int64_t done = 0; done < count; done += CHUNK)
             convert_chunk((char *)to + done * dtype_size(to_dtype), to_dtype,

@@ -1,6 +1,6 @@
 #include "core/verify/fill.h"
 
-#include "core/ops/simd.h"
+#include "core/base/simd.h"
 #include "core/types/convert.h"
 
 enum { CHUNK = 1024, STRETCHES = 4 };

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "core/ops/simd.h"
+#include "core/base/simd.h"
 #include "core/types/convert.h"
 
 enum { CHUNK = 1024 };

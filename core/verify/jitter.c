@@ -3,7 +3,7 @@
 #include <float.h>
 
 #include "core/ops/op.h"
-#include "core/ops/simd.h"
+#include "core/base/simd.h"
 #include "core/types/convert.h"
 #include "core/verify/fill.h"
 

@@ -57,6 +57,7 @@ static const Index *index_of(PassRun *run, Rules rules) {
     *map_slot_by_address(cx, &memory_of(run)->indexes, rules.at) = index = NEW(cx, Index, 1);
     EACH(rule, rules) {
         Tracked *each = tracked(run, *rule);
+        if (run->skips_misses) each->miss.progress = INT32_MAX;
         index->looks_upstream |= !(*rule)->body->is_single_node;
         EACH(root, (*rule)->body->results.at[0].roots) {
             void **slot = map_slot(cx, &index->by_operator, root->type);

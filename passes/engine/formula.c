@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "core/base/parallel.h"
-#include "core/ops/simd.h"
+#include "core/base/simd.h"
 #include "core/types/convert.h"
 
 enum { CHUNK = 512, BLOCK = 64 * CHUNK };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/ops/math/schemas.h"
-#include "core/ops/simd.h"
+#include "core/base/simd.h"
 
 /* A step is 1, or 0 for an operand that repeats. `out` may be `a`. */
 typedef void PairLoop(void *out, const void *a, int64_t a_step, const void *b, int64_t b_step, int64_t count);

@@ -2,7 +2,7 @@
  * a double for floats, else a 64-bit integer. */
 #include "core/ops/broadcast.h"
 #include "core/ops/math/schemas.h"
-#include "core/ops/simd.h"
+#include "core/base/simd.h"
 #include "core/ops/vec.h"
 #include "core/types/convert.h"
 

@@ -1,5 +1,5 @@
 /* Functions of one element. Each is one expression in `x`, and in `alpha` and `beta`, its first two attributes. */
-#include "core/ops/simd.h"
+#include "core/base/simd.h"
 
 #include <tgmath.h>
 

@@ -2,7 +2,7 @@
 
 #include "core/ops/math/schemas.h"
 #include "core/ops/nn/stencil.h"
-#include "core/ops/simd.h"
+#include "core/base/simd.h"
 #include "core/ops/vec.h"
 
 /* Beyond this many taps, a sum is kept in double. */

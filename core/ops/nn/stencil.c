@@ -6,7 +6,7 @@
 #include "core/ops/nn/stencil.h"
 
 #include "core/base/parallel.h"
-#include "core/ops/simd.h"
+#include "core/base/simd.h"
 
 enum { PIECES_AT_ONCE = 4, MOST_TAPS = 1024 };
 

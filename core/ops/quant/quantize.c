@@ -3,7 +3,7 @@
 
 #include "core/base/parallel.h"
 #include "core/ops/expect.h"
-#include "core/ops/simd.h"
+#include "core/base/simd.h"
 #include "core/types/convert.h"
 #include "core/types/minifloat.h"
 

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "core/ops/simd.h"
+#include "core/base/simd.h"
 
 enum { SIGMOID, TANH, RELU, AFFINE, LEAKY_RELU, THRESHOLDED_RELU, SCALED_TANH, HARD_SIGMOID, ELU, SOFTSIGN, SOFTPLUS };
 

@@ -1,7 +1,7 @@
 #include "core/ops/vision/resample.h"
 
 #include "core/base/parallel.h"
-#include "core/ops/simd.h"
+#include "core/base/simd.h"
 #include "core/types/convert.h"
 
 /* One pass over a tensor seen as [outer, axis, inner]. Each place of the result mixes `taps` places of the source. */
