@@ -1,4 +1,6 @@
+#include "core/base/parallel.h"
 #include "core/infer/infer.h"
+#include "core/interp/interp.h"
 #include "passes/fallout.h"
 #include "passes/simplify/simplify.h"
 
@@ -6,6 +8,7 @@ enum {
     /* A constant that is too large to store is still computed, up to these bounds, for a reader whose result is not. */
     LARGEST_PASSING_BYTES = 64 << 20,
     LONGEST_PASSING_CHAIN = 8,
+    MOST_FOLDED_TRIPS = 1024,
     SMALLEST_ALLOWANCE = 256 << 10,
 };
 
@@ -22,13 +25,37 @@ static bool keeps_quantisation(const Node *n) {
     return dtype_size(from->dtype) == 1 && from->dtype != DT_BOOL && type_length(from) > MAX_ITEMS;
 }
 
-static bool can_run_now(const Node *n) {
-    if (!n->op || node_has_flag(n, OP_CONTROL) || !node_is_pure(n) || keeps_quantisation(n)) return false;
+/* A Loop that is short, holds no other, and reads only constants from outside. */
+static bool is_closed_loop(Ctx *cx, const Node *n) {
+    Dim trips = node_is(n, "Loop") && n->in[0] ? type_item(&n->in[0]->type, 0) : dim_unknown();
+    if (!dim_is_number(trips) || trips.number > MOST_FOLDED_TRIPS || n->graph->function) return false;
+    EACH_NODE(inner, attr_graph(n, "body"))
+        if (node_is(inner, "Loop") || keeps_quantisation(inner)) return false;
+    Values captures = node_captures(cx, n);
+    EACH(v, captures)
+        if (!(*v)->type.data) return false;
+    return true;
+}
+
+static bool can_run_now(Ctx *cx, const Node *n) {
+    if (!n->op || !node_is_pure(n) || keeps_quantisation(n)) return false;
     EACH(attr, n->attrs)
         if (attr->reference) return false;
+    return !node_has_flag(n, OP_CONTROL) || is_closed_loop(cx, n);
+}
+
+/* A file has no constant for a sequence or an optional. */
+static bool can_be_stored(const Node *n) {
     for (int i = 0; i < n->out_count; i++)
-        if (n->out[i]->type.kind != KIND_TENSOR || n->out[i]->type.optional) return false;
+        if (value_is_needed(n->out[i]) && (n->out[i]->type.kind != KIND_TENSOR || n->out[i]->type.optional)) return false;
     return true;
+}
+
+static bool run_loop(Ctx *cx, const Node *n, const Tensor inputs[], Tensor outputs[]) {
+    int threads = parallel_set_threads(1); /* so that its sums do not depend on the cores */
+    bool done = interp_run_node(cx, n, inputs, outputs);
+    parallel_set_threads(threads);
+    return done;
 }
 
 /* The nodes that must run to give `n` its inputs, or -1 if one is not constant. */
@@ -52,7 +79,7 @@ static bool compute(Ctx *cx, const Node *n, Tensor outputs[]) {
         else
             compute(cx, n->in[i]->producer, &inputs[i]);
     }
-    bool done = ok(cx) && node_evaluate_on(cx, n, inputs, outputs);
+    bool done = ok(cx) && (node_is(n, "Loop") ? run_loop : node_evaluate_on)(cx, n, inputs, outputs);
     for (int i = 0; i < n->in_count; i++) tensor_release(&inputs[i]);
     return done;
 }
@@ -89,7 +116,7 @@ static bool may_grow_by(const PassRun *run, double growth) {
 static void fold_node(Folder *folder, Node *n, int passing) {
     PassRun *run = folder->run;
     double foreseen = foreseen_bytes(n), freed = (double)bytes_freed_without(run, n);
-    if (!may_grow_by(run, foreseen - freed)) {
+    if (!can_be_stored(n) || !may_grow_by(run, foreseen - freed)) {
         if (n->out_count == 1 && foreseen <= LARGEST_PASSING_BYTES && passing < LONGEST_PASSING_CHAIN)
             *map_slot_by_address(run->cx, &folder->passing, n->out[0]) = (void *)(intptr_t)(passing + 1);
         return;
@@ -133,7 +160,7 @@ bool fold_constants(PassRun *run, Graph *g) {
         if (keeps_quantisation(n) || !node_is_needed(n)) continue;
         fold_inferred(run, n);
         int passing = n->erased || node_is(n, "Constant") ? -1 : passing_nodes(&folder, n);
-        if (passing >= 0 && can_run_now(n) && rule_may_fire(run, run->pass, n) && in_time(cx))
+        if (passing >= 0 && can_run_now(cx, n) && rule_may_fire(run, run->pass, n) && in_time(cx))
             fold_node(&folder, n, passing);
         if (!ok(cx)) return false;
     }
