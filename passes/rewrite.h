@@ -39,7 +39,7 @@ typedef struct {
     bool requested;       /* it is a conversion that an option asks for, whose steps may use any operator */
     int target_opset;     /* the one that the model is being converted to now, or 0 */
     const char *on_trial; /* for check-rules: an operator that rules are to take as unwanted; or NULL */
-    bool skips_misses; /* nobody will ask why one of its rules never fired */
+    bool skips_misses;    /* nobody will ask why one of its rules never fired */
     VEC(RewriteRecord) log;
     VEC(RuleTally *) tallies;
     Map tallies_by_rule;

@@ -1,26 +1,68 @@
 #include "passes/schedule.h"
 
+#include <pthread.h>
+
+#include "core/base/parallel.h"
+
 static Names listed(Ctx *cx, const char *const names[MOST_ORDERINGS]) {
     Names list = {0};
     for (int i = 0; i < MOST_ORDERINGS && names[i]; i++) PUSH(cx, list, names[i]);
     return list;
 }
 
-/* Set by `schedule_warm_up`, and kept for as long as the process lives. */
+/* The built-in rules that were parsed ahead of need. They stay for as long as the process lives. */
 static struct {
     Ctx cx;
-    Schedule steps;
-} warm;
+    Map files; /* Rules by the file's name */
+    bool with_optional, started, under_way;
+    pthread_t thread;
+} ahead;
 
-static bool parse_builtin(Ctx *cx, const char *file_name, Rules *rules) {
-    EACH(step, warm.steps) {
-        if (!step->pass.rules || !same(step->pass.rules, file_name)) continue;
-        EACH(rule, step->rules) PUSH(cx, *rules, *rule);
-        return true;
-    }
+static bool parse_file(Ctx *cx, const char *file_name, Rules *rules) {
     for (const EmbeddedFile *file = builtin_rule_files; file->name; file++)
         if (same(file->name, file_name)) return rules_parse(cx, file_name, (Str){file->data, file->size}, rules);
     return fail(cx, E_INTERNAL, "the pass table names %s, which was not built in", file_name);
+}
+
+static bool parse_files(Ctx *cx, void *unused) {
+    for (const Pass *pass = pass_table; pass->name && ok(cx); pass++) {
+        if (!pass->rules || !(ahead.with_optional || !pass->wanted || pass->wanted(&(Policy){0}))) continue;
+        Rules *rules = NEW(cx, Rules, 1);
+        if (parse_file(cx, pass->rules, rules)) map_put(cx, &ahead.files, pass->rules, rules);
+    }
+    return ok(cx);
+}
+
+/* A failure here only means that the job parses for itself. */
+static void *parse_ahead(void *unused) {
+    ctx_guard(&ahead.cx, parse_files, NULL);
+    return NULL;
+}
+
+void schedule_warm_up(void) {
+    if (ahead.started) return;
+    ahead.started = ahead.with_optional = true;
+    parse_ahead(NULL);
+}
+
+static void await_parsing(void *unused) {
+    if (ahead.under_way) pthread_join(ahead.thread, NULL);
+    ahead.under_way = false;
+}
+
+void schedule_parse_meanwhile(Ctx *cx) {
+    if (ahead.started || parallel_threads() == 1) return;
+    ctx_defer(cx, await_parsing, NULL);
+    ahead.started = true;
+    ahead.under_way = pthread_create(&ahead.thread, NULL, parse_ahead, NULL) == 0;
+}
+
+static bool parse_builtin(Ctx *cx, const char *file_name, Rules *rules) {
+    await_parsing(NULL);
+    const Rules *parsed = map_get(&ahead.files, file_name);
+    if (!parsed) return parse_file(cx, file_name, rules);
+    EACH(rule, *parsed) PUSH(cx, *rules, *rule);
+    return true;
 }
 
 /* Posted rules come after the requested conversions and before simplification, unless they say otherwise. */
@@ -98,13 +140,6 @@ bool schedule_passes(Ctx *cx, const Policy *policy, Rules posted, Schedule *sche
             return false;
     }
     return true;
-}
-
-static bool schedule_builtin(Ctx *cx, void *steps) { return schedule_passes(cx, NULL, (Rules){0}, steps); }
-
-void schedule_warm_up(void) {
-    Schedule steps = {0};
-    if (!warm.steps.count && ctx_guard(&warm.cx, schedule_builtin, &steps)) warm.steps = steps;
 }
 
 Names schedule_names(Ctx *cx, Schedule schedule) {

@@ -17,5 +17,7 @@ typedef VEC(Step) Schedule;
 bool schedule_passes(Ctx *cx, const Policy *policy, Rules posted, Schedule *schedule);
 /* Parses the built-in rules once for all later schedules, which is a good part of what a small job costs. */
 void schedule_warm_up(void);
+/* The same for a process that runs one job: it starts on the usual rules on another thread, while the model is read. */
+void schedule_parse_meanwhile(Ctx *cx);
 /* Every name that `passes` and `skip` accept: the passes', and their rules'. */
 Names schedule_names(Ctx *cx, Schedule schedule);

@@ -134,22 +134,34 @@ static void store_reals(void *to, DType dtype, const double *from, int64_t count
 }
 
 /* Weights are rewritten in double and run in 16 bits, so the ways to and from float are worth vector code. */
-#define EACH_AS(To, From, expression)                                                   \
-    SIMD for (int64_t i = 0; i < count; i++) {                                          \
-        From x = ((const UNALIGNED(From) *)from)[i].value;                              \
-        ((UNALIGNED(To) *)to)[i].value = expression;                                    \
+#define EACH_AS(To, From, expression)                      \
+    SIMD for (int64_t i = 0; i < count; i++) {             \
+        From x = ((const UNALIGNED(From) *)from)[i].value; \
+        ((UNALIGNED(To) *)to)[i].value = expression;       \
     }
 
 VECTORISED static void to_floats(void *to, const void *from, DType dtype, int64_t count) {
-    if (dtype == DT_DOUBLE) { EACH_AS(float, double, (float)x); }
-    if (dtype == DT_FLOAT16) { EACH_AS(float, uint16_t, half_to_float(x)); }
-    if (dtype == DT_BFLOAT16) { EACH_AS(float, uint16_t, float_of_bits((uint32_t)x << 16)); }
+    if (dtype == DT_DOUBLE) {
+        EACH_AS(float, double, (float)x);
+    }
+    if (dtype == DT_FLOAT16) {
+        EACH_AS(float, uint16_t, half_to_float(x));
+    }
+    if (dtype == DT_BFLOAT16) {
+        EACH_AS(float, uint16_t, float_of_bits((uint32_t)x << 16));
+    }
 }
 
 VECTORISED static void from_floats(void *to, DType dtype, const void *from, int64_t count) {
-    if (dtype == DT_DOUBLE) { EACH_AS(double, float, x); }
-    if (dtype == DT_FLOAT16) { EACH_AS(uint16_t, float, float_to_half(x)); }
-    if (dtype == DT_BFLOAT16) { EACH_AS(uint16_t, float, float_to_bfloat(x)); }
+    if (dtype == DT_DOUBLE) {
+        EACH_AS(double, float, x);
+    }
+    if (dtype == DT_FLOAT16) {
+        EACH_AS(uint16_t, float, float_to_half(x));
+    }
+    if (dtype == DT_BFLOAT16) {
+        EACH_AS(uint16_t, float, float_to_bfloat(x));
+    }
 }
 
 static void convert_chunk(void *to, DType to_dtype, const void *from, DType from_dtype, int64_t count) {

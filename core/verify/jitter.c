@@ -2,8 +2,8 @@
 
 #include <float.h>
 
-#include "core/ops/op.h"
 #include "core/base/simd.h"
+#include "core/ops/op.h"
 #include "core/types/convert.h"
 #include "core/verify/fill.h"
 

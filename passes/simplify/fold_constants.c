@@ -47,7 +47,8 @@ static bool can_run_now(Ctx *cx, const Node *n) {
 /* A file has no constant for a sequence or an optional. */
 static bool can_be_stored(const Node *n) {
     for (int i = 0; i < n->out_count; i++)
-        if (value_is_needed(n->out[i]) && (n->out[i]->type.kind != KIND_TENSOR || n->out[i]->type.optional)) return false;
+        if (value_is_needed(n->out[i]) && (n->out[i]->type.kind != KIND_TENSOR || n->out[i]->type.optional))
+            return false;
     return true;
 }
 

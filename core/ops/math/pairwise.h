@@ -1,8 +1,8 @@
 /* Functions of two elements, applied with broadcasting. Each is one expression in `a` and `b`. */
 #pragma once
 
-#include "core/ops/math/schemas.h"
 #include "core/base/simd.h"
+#include "core/ops/math/schemas.h"
 
 /* A step is 1, or 0 for an operand that repeats. `out` may be `a`. */
 typedef void PairLoop(void *out, const void *a, int64_t a_step, const void *b, int64_t b_step, int64_t count);

@@ -1,8 +1,8 @@
 /* A reduction walks its input as if the result were broadcast to it, and keeps one total for each result element:
  * a double for floats, else a 64-bit integer. */
+#include "core/base/simd.h"
 #include "core/ops/broadcast.h"
 #include "core/ops/math/schemas.h"
-#include "core/base/simd.h"
 #include "core/ops/vec.h"
 #include "core/types/convert.h"
 

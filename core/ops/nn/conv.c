@@ -5,10 +5,10 @@
 #include <inttypes.h>
 
 #include "core/base/parallel.h"
+#include "core/base/simd.h"
 #include "core/ops/math/schemas.h"
 #include "core/ops/matrix.h"
 #include "core/ops/nn/stencil.h"
-#include "core/base/simd.h"
 #include "core/ops/vec.h"
 
 static Dim dim_at(const Type *t, int axis) { return axis < t->rank ? t->dims[axis] : dim_unknown(); }

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
+#include "core/base/simd.h"
 #include "core/ops/math/schemas.h"
 #include "core/ops/nn/stencil.h"
-#include "core/base/simd.h"
 #include "core/ops/vec.h"
 
 /* Beyond this many taps, a sum is kept in double. */

@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "core/base/parallel.h"
-#include "core/ops/expect.h"
 #include "core/base/simd.h"
+#include "core/ops/expect.h"
 #include "core/types/convert.h"
 #include "core/types/minifloat.h"
 
