@@ -22,6 +22,14 @@ async function clocksOf(browser, page) {
   });
 }
 
+/** A browser that has just started is still busy with itself. */
+async function untilIdle(page, readClocks) {
+  for (let earlier = -1, now = 0; now - earlier > 0.02;) {
+    await page.waitForTimeout(1000);
+    [earlier, now] = [now, (await readClocks())["browser CPU, s"]];
+  }
+}
+
 async function timed(page, readClocks, action) {
   await page.evaluate(() => (window.longestTask = 0));
   const start = await readClocks();
@@ -71,6 +79,7 @@ async function measure(browser, daemon, name, contents) {
   const figures = {};
   const readClocks = await clocksOf(browser, page);
   await page.getByRole("link", { name: "Graph", exact: true }).waitFor();
+  await untilIdle(page, readClocks);
   for (const [step, action] of Object.entries(steps)) figures[step] = await timed(page, readClocks, action);
   console.log(`${name}: ${job.report.before.nodes} nodes before, ${job.report.after.nodes} after`);
   console.table(figures);

@@ -163,6 +163,10 @@ function survives(member: Member): member is Group {
   return isGroup(member) && member.tallies[1].nodes > 0;
 }
 
+function holdsFunctions(group: Group): boolean {
+  return group.members.every((member) => isGroup(member) && member.kind === "function");
+}
+
 export function firstOpenGroups(tree: Tree): Set<Group> {
   if (tree.parentOf.size - tree.groups.length < SMALL_MODEL)
     return new Set(
@@ -173,7 +177,7 @@ export function firstOpenGroups(tree: Tree): Set<Group> {
     );
   const open = new Set<Group>();
   let boxes = tree.root.members.length;
-  for (let level = tree.root.members.filter(survives); level.length;) {
+  for (let level = tree.root.members.filter(survives).filter((group) => !holdsFunctions(group)); level.length;) {
     const members = level.flatMap((group) => group.members);
     boxes += members.length;
     if (boxes > FIRST_VIEW_BOXES) break;
