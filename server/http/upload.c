@@ -191,7 +191,12 @@ static bool check_size(Upload *upload, int64_t size) {
 static json_t *normal_options(Upload *upload) {
     Ctx *cx = &upload->request->cx;
     json_t *options = options_normalize(upload->options, &cx->error);
-    return options ? owned(cx, options) : NULL;
+    if (!options) return NULL;
+    const char *data_name = json_string_at(owned(cx, options), "external_data");
+    /* Some file systems, where the tar may be unpacked, ignore case. */
+    if (data_name && strcasecmp(data_name, JOB_MODEL_FILE) == 0)
+        fail(cx, E_USAGE, "the result's tar calls the graph " JOB_MODEL_FILE "; give 'external_data' another name");
+    return ok(cx) ? options : NULL;
 }
 
 Upload *upload_begin(Request *request, JobKind kind) {

@@ -56,8 +56,8 @@ static bool worth_retrying(Ctx *cx, const Attempt *attempt, int tries) {
     return true;
 }
 
-static bool put_back(Ctx *cx, const Attempt *attempt, bool crashed) {
-    for (int tries = 1; !queue_release(cx, attempt->service->database, attempt->job, crashed); tries++)
+static bool put_back(Ctx *cx, const Attempt *attempt, Setback setback) {
+    for (int tries = 1; !queue_release(cx, attempt->service->database, attempt->job, setback); tries++)
         if (!worth_retrying(cx, attempt, tries)) return false;
     return true;
 }
@@ -117,7 +117,7 @@ static bool finish(Ctx *cx, const Attempt *attempt, Outcome outcome) {
 static bool after_crash(Ctx *cx, const Attempt *attempt, const char *cause) {
     log_warning("job crashed", "{s:s, s:s}", "job", attempt->job->id, "cause", cause);
     metrics_record(attempt->service->metrics, METRIC_CRASHES, "", 1);
-    if (attempt->job->crashes + 1 < MAX_CRASHES) return put_back(cx, attempt, true);
+    if (attempt->job->crashes + 1 < MAX_CRASHES) return put_back(cx, attempt, TRY_CRASHED);
     return finish(cx, attempt,
                   failure(cx, E_INTERNAL, format(cx, "the job ended its worker %d times: %s", MAX_CRASHES, cause)));
 }
@@ -150,8 +150,13 @@ static bool after_no_start(Ctx *cx, Attempt *attempt) {
     log_failure("job could not start", attempt->job->id, &cause);
     if (cause.code == E_DISK_FULL) return finish(cx, attempt, no_room(cx));
     if (cause.code != E_IO) return finish(cx, attempt, failure(cx, cause.code, cause.message));
+    /* While the store is away no job is to blame. Otherwise this one must not head its tenant's queue for ever. */
+    Blobs *blobs = attempt->service->blobs;
+    bool counts = blobs->is_reachable(cx, blobs);
+    cx->error.code = E_NONE;
     attempt->store_failed = true;
-    return put_back(cx, attempt, false);
+    if (!counts || attempt->job->attempts < MAX_ATTEMPTS) return put_back(cx, attempt, counts ? TRY_FAILED : TRY_VOID);
+    return finish(cx, attempt, failure(cx, E_IO, "the server could not fetch the job's files; its log has the cause"));
 }
 
 static bool conclude(Ctx *cx, void *argument) {
@@ -161,7 +166,7 @@ static bool conclude(Ctx *cx, void *argument) {
     case ENDED_EXITED: return after_exit(cx, attempt);
     case ENDED_WORKER_DIED: return after_crash(cx, attempt, "the worker process was killed");
     case ENDED_UNPREPARED: return after_no_start(cx, attempt);
-    case ENDED_GIVEN_UP: cx->error.code = E_NONE; return put_back(cx, attempt, false);
+    case ENDED_GIVEN_UP: cx->error.code = E_NONE; return put_back(cx, attempt, TRY_VOID);
     case ENDED_LATE: break;
     }
     const char *message = format(cx, "the job passed the server's time limit of %g s, which --job-timeout sets",

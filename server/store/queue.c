@@ -87,12 +87,12 @@ bool queue_finish(Ctx *cx, Database *database, const Job *job, const Outcome *ou
     return session_end(session) && ended.count;
 }
 
-bool queue_release(Ctx *cx, Database *database, const Job *job, bool crashed) {
+bool queue_release(Ctx *cx, Database *database, const Job *job, Setback setback) {
     Session *session = session_begin(cx, database, WRITING);
     SQL(session,
         "UPDATE jobs SET state = 'queued', lease = NULL, stage = NULL, attempts = attempts - $3,"
         " crashes = crashes + $4 WHERE id = $1 AND lease = $2",
-        job->id, job->lease, crashed ? "0" : "1", crashed ? "1" : "0");
+        job->id, job->lease, setback == TRY_VOID ? "1" : "0", setback == TRY_CRASHED ? "1" : "0");
     session_announce(session, job->id);
     session_announce(session, NEWS_OF_WORK);
     return session_end(session);

@@ -20,8 +20,15 @@ bool queue_renew(Ctx *cx, Database *database, Renewal *renewals, int count, doub
 /* Ends the job. If it succeeded, equal jobs that were waiting end with it, and `followers` names them.
  * False with no error if the lease was lost. */
 bool queue_finish(Ctx *cx, Database *database, const Job *job, const Outcome *outcome, Names *followers);
-/* Puts the job back. Unless it crashed, the attempt is not counted. */
-bool queue_release(Ctx *cx, Database *database, const Job *job, bool crashed);
+
+typedef enum {
+    TRY_VOID,    /* not the job's fault, and not counted */
+    TRY_FAILED,  /* counts among its attempts */
+    TRY_CRASHED, /* and among its crashes */
+} Setback;
+
+/* Puts the job back. */
+bool queue_release(Ctx *cx, Database *database, const Job *job, Setback setback);
 /* Puts back the jobs whose leases ran out, and all those of `dead_replica` if it is given. Returns their ids. */
 Names queue_recover(Ctx *cx, Database *database, const char *dead_replica);
 

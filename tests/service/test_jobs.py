@@ -205,6 +205,18 @@ def test_a_lost_upload_fails_its_job_and_no_other(store):
         assert number_in(daemon.optimize(numbered(1)).content) == 1
 
 
+def test_a_job_whose_folder_cannot_be_made_fails_and_lets_the_next_run(local):
+    with local.daemon("--workers", 0) as daemon:
+        stuck, behind = (daemon.submit(numbered(i)) for i in range(2))
+    too_long = "m" * 300
+    local.execute(f"""UPDATE jobs SET attempts = 8, inputs = replace(inputs, '"name":"', '"name":"{too_long}')
+                      WHERE id = '{stuck}'""")
+    with local.daemon() as daemon:
+        assert daemon.job(behind, wait=20)["state"] == "succeeded"
+        job = daemon.job(stuck)
+        assert (job["attempts"], job["error"]["code"]) == (10, "io") and str(daemon.data) not in job["error"]["detail"]
+
+
 def test_retention(store):
     with store.daemon("--retention", "7d") as daemon:
         old, new = (daemon.finished(daemon.submit(numbered(i))) for i in range(2))

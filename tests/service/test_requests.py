@@ -123,6 +123,11 @@ def test_external_data_comes_as_a_tar(daemon, tmp_path, name):
     assert daemon.get(f"/jobs/{answer.headers['Graphlathe-Job']}/graph").status_code == 200
 
 
+@pytest.mark.parametrize("name", ["model.onnx", "Model.ONNX"])
+def test_external_data_cannot_take_the_models_place_in_the_tar(daemon, name):
+    assert "another name" in problem(daemon.optimize(models.wasteful(), external_data=name), 400)
+
+
 def test_prefer(daemon):
     accepted = daemon.optimize(numbered(6), ASYNC)
     assert accepted.status_code == 202
