@@ -89,7 +89,8 @@ static double unit_factor(FlagType type, const char *unit) {
     static const double seconds[] = {1, 60, 3600, 86400};
     if (!*unit) return 1;
     const char *units = type == SIZE ? "bkmgt" : type == DURATION ? "smhd" : "";
-    const char *found = strchr(units, tolower((unsigned char)*unit));
+    /* 6M might be meant as months. */
+    const char *found = strchr(units, type == DURATION ? *unit : tolower((unsigned char)*unit));
     if (!found) return 0;
     if (type == DURATION) return unit[1] ? 0 : seconds[found - units];
     bool well_spelt =
@@ -105,6 +106,8 @@ static bool set_number(Ctx *cx, const Flag *flag, const char *text, void *place)
     double most = flag->most ? flag->most : flag->type == SIZE ? 0x1p60 : 100 * 365 * 86400.0;
     if (!isdigit((unsigned char)*text) || !factor || (flag->type == COUNT && number != floor(number)))
         return fail(cx, E_USAGE, "'%s' is not %s", text, kinds[flag->type]);
+    if (flag->offset == AT(retention) && number && !*unit) /* days that were taken for seconds would delete every job */
+        return fail(cx, E_USAGE, "%s needs a unit, as in %sd or %sh", text, text, text);
     number *= factor;
     if (number < flag->least || number > most)
         return fail(cx, E_USAGE, "%s is outside the range from %.15g to %.15g", text, flag->least, most);

@@ -74,6 +74,8 @@ def test_a_foreign_page_cannot_use_a_daemon_without_tokens(local):
         (["--workers"], "needs a value"),
         (["--workers", "-1"], "whole number"),
         (["--retention", "1 week"], "7d"),
+        (["--retention", "30"], "30d"),
+        (["--retention", "6M"], "7d"),
         (["--max-upload=5X"], "4G"),
         (["--token-file", "/dev/null"], "no tokens"),
         (["--tls-cert", "cert.pem"], "--tls-key"),
