@@ -152,6 +152,21 @@ def test_a_lost_answer_makes_no_second_job_and_a_download_resumes(daemon_url, sp
     assert len(requests.get(f"{daemon_url}/jobs?labels=test=lost-answer", timeout=10).json()["jobs"]) == 1
 
 
+def test_a_download_that_moves_on_may_break_more_than_once(daemon_url, split_model):
+    with breaking_proxy(daemon_url, {b"/model HTTP": 70_000, b"Range: bytes=": 70_000}) as (url, seen):
+        lean = Client(url, retry_for=0.01).optimize(split_model).load()
+    oracle.assert_equivalent(split_model, lean)
+    assert sum(b"/model HTTP" in head for head in seen) == 3
+
+
+def test_no_secret_is_shown_in_an_error(daemon_url, caplog):
+    with pytest.raises(InputError, match="one word") as malformed:
+        Client(daemon_url, "team s3cret\nother s3cret", retry_for=0.2).job("any")
+    with breaking_proxy(daemon_url, {b"GET": 0}) as (url, _), pytest.raises(ServiceError) as cut:
+        Client(f"http://me:s3cret@{url}", retry_for=0).job("any")
+    assert "s3cret" not in f"{malformed.value} {cut.value} {caplog.text}"
+
+
 def test_a_wait_outlasts_a_restart(tmp_path):
     with Daemon(tmp_path, "--workers", 0) as daemon, ThreadPoolExecutor(1) as pool:
         client = Client(daemon.url)

@@ -3,6 +3,7 @@
 import functools
 import logging
 import random
+import re
 import ssl
 import time
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import IO, BinaryIO, TypeVar
 
 import httpx
 
-from .errors import ServiceError, error_of_problem
+from .errors import InputError, ServiceError, error_of_problem
 
 _log = logging.getLogger("graphlathe")
 _PASSING_STATUSES = (429, 502, 503, 504)
@@ -32,6 +33,11 @@ def _tls() -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
+def _shown(url: httpx.URL | str) -> str:
+    """Without the password that a proxy may need."""
+    return str(httpx.URL(url).copy_with(userinfo=b""))
+
+
 def _check(answer: httpx.Response) -> httpx.Response:
     if answer.is_success:
         return answer
@@ -41,7 +47,7 @@ def _check(answer: httpx.Response) -> httpx.Response:
         error = error_of_problem(answer.json())
     else:
         error = ServiceError(
-            f"{answer.url} answered HTTP {status}, and not as graphlathe does; check the address and any proxy",
+            f"{_shown(answer.url)} answered HTTP {status}, and not as graphlathe does; check the address and any proxy",
             status=status,
         )
     if status not in _PASSING_STATUSES:
@@ -53,12 +59,14 @@ def _check(answer: httpx.Response) -> httpx.Response:
 class Transport:
     def __init__(self, url: str, token: str | None, retry_for: float) -> None:
         self._url = url if "://" in url else f"http://{url}"
+        if token and not re.fullmatch(r"[!-~]+", token.strip()):  # httpx would refuse it too, and quote it
+            raise InputError("a token is one word of printable ASCII; give it without the tenant's name")
         self._headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
         self._retry_for = retry_for
 
-    def _retrying(self, attempt: Callable[[httpx.Client], T]) -> T:
+    def _retrying(self, attempt: Callable[[httpx.Client], T], bytes_kept: Callable[[], int] = lambda: 0) -> T:
         """Each call has its own connection, so a client may be shared among threads and needs no closing."""
-        deadline, backoff = None, _FIRST_PAUSE
+        deadline, backoff, most_kept = None, _FIRST_PAUSE, 0
         with httpx.Client(base_url=self._url, headers=self._headers, timeout=_SILENCE_SECONDS, verify=_tls()) as http:
             while True:
                 try:
@@ -66,7 +74,12 @@ class Transport:
                 except _TryAgain as again:
                     error, pause = again.error, again.pause
                 except httpx.TransportError as broken:
-                    error, pause = ServiceError(f"cannot reach {self._url}: {broken or type(broken).__name__}"), 0
+                    error, pause = (
+                        ServiceError(f"cannot reach {_shown(self._url)}: {broken or type(broken).__name__}"),
+                        0,
+                    )
+                if bytes_kept() > most_kept:  # the earlier outage is over, and this is a new one
+                    deadline, backoff, most_kept = None, _FIRST_PAUSE, bytes_kept()
                 deadline = deadline or time.monotonic() + self._retry_for
                 if time.monotonic() >= deadline:
                     raise error
@@ -96,4 +109,4 @@ class Transport:
                     into.write(block)
                     received(into.tell())
 
-        self._retrying(attempt)
+        self._retrying(attempt, into.tell)
