@@ -12,7 +12,7 @@ struct Client {
     Clients *all;
     Client *next, **link;
     int socket;
-    bool cut;
+    bool cut, unwanted;
     ClientPhase phase;
     double paid_until; /* the moment up to which it has kept pace */
     double paused_at;
@@ -45,7 +45,8 @@ static void make_room(Clients *clients, int wanted) {
     while (clients->count + wanted > clients->limit) {
         Client *victim = NULL;
         for (Client *client = clients->first; client; client = client->next) {
-            bool lags = client->phase == AWAITING_HEADERS || now - client->paid_until > patience_in_a_crowd;
+            bool lags =
+                client->phase == AWAITING_HEADERS || client->unwanted || now - client->paid_until > patience_in_a_crowd;
             if (is_waited_for(client) && lags && (!victim || client->paid_until < victim->paid_until)) victim = client;
         }
         if (!victim) return;
@@ -98,6 +99,7 @@ void client_enters(Client *client, ClientPhase phase) {
         client->paid_until += now - client->paused_at;
     client->paused_at = now;
     client->phase = phase;
+    if (phase == AWAITING_HEADERS) client->unwanted = false;
     pthread_mutex_unlock(&client->all->lock);
 }
 
@@ -107,6 +109,13 @@ void client_moved(Client *client, size_t bytes) {
     pthread_mutex_lock(&client->all->lock);
     double now = seconds_now(), earned = client->paid_until + (double)bytes / slowest_bytes_a_second;
     client->paid_until = earned < now ? earned : now;
+    pthread_mutex_unlock(&client->all->lock);
+}
+
+void client_is_unwanted(Client *client) {
+    if (!client) return;
+    pthread_mutex_lock(&client->all->lock);
+    client->unwanted = true;
     pthread_mutex_unlock(&client->all->lock);
 }
 

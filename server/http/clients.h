@@ -20,4 +20,6 @@ void client_leaves(Client *client);
 typedef enum { AWAITING_HEADERS, MOVING_BODY, BEING_SERVED } ClientPhase;
 void client_enters(Client *client, ClientPhase phase);
 void client_moved(Client *client, size_t bytes);
+/* Its body is being thrown away, so until its next request it gives way to a newcomer at any pace. */
+void client_is_unwanted(Client *client);
 bool client_has_left(const Client *client);

@@ -15,7 +15,9 @@ typedef struct HttpServer {
     Clients *clients;
     struct MHD_Daemon *daemon;
     const char *contract; /* openapi.yaml as JSON */
-    atomic_int requests, waiters;
+    atomic_int requests;
+    pthread_mutex_t seating;
+    struct Seat *seats; /* of the requests that wait for a job */
 } HttpServer;
 
 typedef struct {

@@ -95,10 +95,12 @@ static bool read_chunk(Ctx *cx, void *argument) {
 
 static bool take_body(Request *request, Str bytes) {
     request->received += (int64_t)bytes.size;
-    if (ok(&request->cx) && request->upload)
+    if (ok(&request->cx) && request->upload) {
         ctx_guard(&request->cx, read_chunk, &(Chunk){request, bytes});
-    else
+    } else {
         request->discarded += (int64_t)bytes.size;
+        client_is_unwanted(request->client);
+    }
     /* A body that was announced and accepted is read on whatever its size, so that its sender learns of a full disk. */
     return request->discarded <= DISCARDED_BYTES || (request->upload && request_length(request) >= 0);
 }
@@ -179,6 +181,7 @@ HttpServer *http_start(Ctx *cx, Service *service, Tokens *tokens, int socket) {
     HttpServer *server = NEW(cx, HttpServer, 1);
     server->service = service;
     server->tokens = tokens;
+    pthread_mutex_init(&server->seating, NULL);
     server->clients = clients_new(cx, (int)settings->max_connections, settings->client_timeout);
     struct MHD_OptionItem tls[4] = {{MHD_OPTION_END}};
     if (!(server->contract = contract_as_json(cx)) || (settings->tls_cert && !read_certificate(cx, settings, tls)))

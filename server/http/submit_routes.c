@@ -114,13 +114,14 @@ bool post_job(Request *request) {
 }
 
 static bool run_on_the_side(Request *request, Submission *submission) {
-    if (!submit(request, submission)) return false;
-    if (!is_final(request->job->state) && !(require_seat(request) && await_job(request, INFINITY, true))) return false;
+    bool seated = take_seat(request); /* a stored graph needs none */
+    if (!submit(request, submission) || (seated && !await_job(request, INFINITY, true))) return false;
     const Job *job = request->job;
-    if (!is_final(job->state)) return refuse_as_unfinished(request);
-    /* A graph is kept for the next request, unless it was the machine that failed. */
+    /* A graph is kept for the next request, unless it was the machine that failed. Nobody can ask for a rule check
+     * again, so one whose client has left is stopped too. */
     bool is_kept = job->kind == JOB_GRAPH && !error_is_fatal(job->outcome.code);
     if (!is_kept && !records_remove(&request->cx, request->service->database, job->id)) return false;
+    if (!is_final(job->state)) return seated ? refuse_as_unfinished(request) : refuse_as_crowded(request);
     return job->state == SUCCEEDED || refuse_as_job_did(request);
 }
 
@@ -135,6 +136,15 @@ static JobFiles model_on_side(Ctx *cx, const Job *job, bool after) {
     return after ? files_with_role(cx, job->outcome.files, "result") : files_with_role(cx, job->inputs, "model");
 }
 
+/* Some uploads can be read only with these. The result needs none. */
+static json_t *reading_options(Ctx *cx, const Job *job) {
+    const char *names[] = {"signature", "inputs", "outputs", "shapes"};
+    json_t *options = owned(cx, json_object());
+    for (int i = 0; i < COUNT_OF(names); i++)
+        json_object_set(options, names[i], json_object_get(job->options, names[i]));
+    return options;
+}
+
 bool get_graph(Request *request) {
     Ctx *cx = &request->cx;
     const Job *job = request->job;
@@ -142,13 +152,14 @@ bool get_graph(Request *request) {
     if (!side) side = "after";
     if (!expect_parameters(request, "side")) return false;
     if (!same(side, "before") && !same(side, "after")) return fail(cx, E_USAGE, "'side' is 'before' or 'after'");
+    bool after = same(side, "after"), is_result = after && job->kind == JOB_OPTIMIZE;
     Submission submission = {.job = {.kind = JOB_GRAPH,
                                      .parent = job->id,
                                      /* No client's key can hold a tab. */
                                      .idempotency_key = format(cx, "%s\t%s", job->id, side),
-                                     .options = owned(cx, json_object()),
+                                     .options = is_result ? owned(cx, json_object()) : reading_options(cx, job),
                                      .labels = owned(cx, json_object()),
-                                     .inputs = model_on_side(cx, job, same(side, "after"))}};
+                                     .inputs = model_on_side(cx, job, after)}};
     if (!submission.job.inputs.count)
         return refuse(request, MHD_HTTP_CONFLICT, "no-result", "the job is %s and has no result; ask for side=before",
                       job_state_names[job->state]);

@@ -22,23 +22,52 @@ double preferred_wait(const Request *request, double unstated) {
     return wait;
 }
 
-static void count_down(void *counter) { --*(atomic_int *)counter; }
+typedef struct Seat {
+    const Request *request;
+    struct Seat *next;
+} Seat;
+
+static void leave_seat(void *resource) {
+    Seat *seat = resource;
+    HttpServer *server = seat->request->server;
+    pthread_mutex_lock(&server->seating);
+    Seat **link = &server->seats;
+    while (*link && *link != seat) link = &(*link)->next;
+    if (*link) *link = seat->next;
+    pthread_mutex_unlock(&server->seating);
+}
+
+/* A tenant gets at most three quarters of the seats that the others have left, so that a latecomer finds some. */
+static bool has_seat_for(const Request *request) {
+    int64_t vacant = request->service->settings->max_connections * 3 / 4, held = 0;
+    for (const Seat *seat = request->server->seats; seat; seat = seat->next) {
+        vacant--;
+        held += same(seat->request->tenant, request->tenant);
+    }
+    return request->server->tokens ? held < 3 * vacant : vacant > 0;
+}
 
 bool take_seat(Request *request) {
-    atomic_int *waiters = &request->server->waiters;
-    if (++*waiters > request->service->settings->max_connections * 3 / 4) {
-        --*waiters;
-        return false;
+    HttpServer *server = request->server;
+    Seat *seat = COPY(&request->cx, &(Seat){request}, 1);
+    ctx_defer(&request->cx, leave_seat, seat);
+    pthread_mutex_lock(&server->seating);
+    bool seated = has_seat_for(request);
+    if (seated) {
+        seat->next = server->seats;
+        server->seats = seat;
     }
-    ctx_defer(&request->cx, count_down, waiters);
-    return true;
+    pthread_mutex_unlock(&server->seating);
+    return seated;
 }
 
-bool require_seat(Request *request) {
-    return take_seat(request) || refuse(request, MHD_HTTP_TOO_MANY_REQUESTS, "too-many-waiting",
-                                        "too many requests are waiting on this daemon; try again shortly, "
-                                        "or submit with 'Prefer: respond-async' and poll");
+bool refuse_as_crowded(Request *request) {
+    return refuse(request, MHD_HTTP_TOO_MANY_REQUESTS, "too-many-waiting",
+                  "too many requests are waiting on this daemon; try again shortly, "
+                  "or submit with 'Prefer: respond-async' and poll");
 }
+
+bool require_seat(Request *request) { return take_seat(request) || refuse_as_crowded(request); }
 
 typedef struct {
     Service *service;

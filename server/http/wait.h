@@ -11,6 +11,7 @@ double preferred_wait(const Request *request, double unstated);
 bool take_seat(Request *request);
 /* The same, but refuses the request with 429 if there is none. */
 bool require_seat(Request *request);
+bool refuse_as_crowded(Request *request);
 
 /* Waits up to `seconds` for `request->job` to end, and reads it again. A client that leaves cancels nothing.
  * The daemon's drain waits for a `submitter`, and ends any other wait. */

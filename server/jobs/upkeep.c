@@ -6,7 +6,7 @@
 #include "server/store/records.h"
 #include "server/store/references.h"
 
-/* A rule check is removed once it is answered; this is for one whose client left. */
+/* A rule check is removed once it is answered; this is for one whose daemon died first. */
 static const double side_job_seconds = 3600;
 static const double sweep_seconds = 1;
 

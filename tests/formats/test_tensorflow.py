@@ -119,6 +119,13 @@ def test_what_is_cut_off_or_cannot_run_need_not_translate(graphlathe, graph):
     assert oracle.operators(result) == {"Relu": 1}
 
 
+def test_the_service_shows_a_graph_that_translates_only_when_cut(daemon, graph):
+    path = graph(placeholder("x", 2), node("y", "Relu", "x"), node("rest", "Mystery", "y"))
+    job = daemon.finished(daemon.submit(path.read_bytes(), outputs="y"))["id"]
+    for side in ("before", "after"):
+        assert "Relu" in daemon.get(f"/jobs/{job}/graph?side={side}").text
+
+
 def test_an_input_without_a_shape_gets_its_rank_from_its_use(graphlathe, graph):
     path = graph(
         placeholder("x"),

@@ -1,5 +1,7 @@
 """Time, memory, disk, connections and shutdown."""
 
+import os
+import signal
 import socket
 import subprocess
 import time
@@ -10,10 +12,10 @@ from urllib.parse import urlsplit
 
 import pytest
 from support import models
-from support.daemon import ASYNC, Daemon, eventually
+from support.daemon import ASYNC, Daemon, children_of, eventually
 from support.program import BINARY
 
-from service.samples import endless, job_process, number_in, numbered, problem
+from service.samples import endless, job_process, number_in, numbered, problem, tenants
 
 unless_sanitized = pytest.mark.skipif("sanitized" in BINARY.parts, reason="the sanitizer has its own use of memory")
 
@@ -122,6 +124,41 @@ def test_stalled_clients_give_way_to_others(local, opening):
                 return daemon.optimize(numbered(1)).ok
 
         eventually(served, "a well-behaved client to be served", seconds=30)
+
+
+def test_refused_uploads_give_way_to_others_at_any_pace(local, token_file):
+    with local.daemon("--max-connections", 4, "--token-file", token_file) as daemon, ExitStack() as refused:
+        connections = [refused.enter_context(connect(daemon, upload_head(1 << 20))) for _ in range(4)]
+
+        def keep_pace():
+            for _ in range(10):
+                for connection in connections:
+                    connection.sendall(bytes(4096))
+                time.sleep(0.05)
+
+        keep_pace()
+        assert daemon.get("/healthz").ok
+        with pytest.raises(ConnectionError):
+            keep_pace()
+
+
+def test_one_tenant_cannot_take_every_place_for_waiting(local, token_file):
+    with local.daemon("--max-connections", 16, "--workers", 0, "--token-file", token_file) as daemon:
+        red, blue = tenants(daemon)
+        events = {client: f"/jobs/{client.submit(numbered(1))}/events" for client in (red, blue)}
+        streams = [red.get(events[red], stream=True) for _ in range(12)]
+        assert [stream.status_code for stream in streams] == [200] * 9 + [429] * 3
+        assert blue.get(events[blue], stream=True).status_code == 200
+
+
+def test_a_rule_check_ends_when_its_client_leaves(local):
+    rules = "".join(f"rule r{i}\n  match Neg(Neg(x))\n  emit x\n" for i in range(500)).encode()
+    head = upload_head(len(rules)).replace(b"/optimize", b"/rules/check?verify=thorough")
+    with local.daemon("--workers", 0) as daemon:
+        with connect(daemon, head + rules):
+            (worker,) = daemon.workers()
+            os.kill(job_process(daemon), signal.SIGSTOP)
+        eventually(lambda: not children_of(worker), "the worker to be free for others", seconds=20)
 
 
 def test_waiting_clients_leave_room_for_others(local):
