@@ -13,15 +13,14 @@
 #include "core/formats/output.h"
 
 #define LIBRARY_FILE "libarchive.so.13"
-#define LIBRARY_CALLS(CALL)                                                                                       \
-    CALL(read_new)                                                                                                \
-    CALL(read_free)                                                                                               \
-    CALL(read_open_memory)                                                                                        \
-    CALL(read_next_header)                                                                                        \
-    CALL(read_data) CALL(error_string) CALL(format) CALL(read_support_format_tar) CALL(read_support_format_zip)   \
-        CALL(read_support_format_raw) CALL(read_support_filter_gzip) CALL(read_support_filter_bzip2)              \
-            CALL(read_support_filter_xz) CALL(read_support_filter_zstd) CALL(entry_pathname) CALL(entry_filetype) \
-                CALL(entry_hardlink) CALL(entry_size)
+/* clang-format off */
+#define LIBRARY_CALLS(CALL) \
+    CALL(read_new) CALL(read_free) CALL(read_open_memory) CALL(read_next_header) CALL(read_data) \
+    CALL(error_string) CALL(format) CALL(read_support_format_tar) CALL(read_support_format_zip) \
+    CALL(read_support_format_raw) CALL(read_support_filter_gzip) CALL(read_support_filter_bzip2) \
+    CALL(read_support_filter_xz) CALL(read_support_filter_zstd) CALL(entry_pathname) CALL(entry_filetype) \
+    CALL(entry_hardlink) CALL(entry_size)
+/* clang-format on */
 
 static struct {
     bool loaded;
