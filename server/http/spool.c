@@ -51,18 +51,21 @@ static bool split_name(Ctx *cx, const char *name, Names *steps) {
     return steps->count > 0 || fail(cx, E_USAGE, "'%s' is not a file's name", name);
 }
 
+/* A place is known by its own name and the address of its folder's key, so that no key holds a whole path. */
 static bool claim_place(Spool *spool, const char *role, Names steps) {
-    static const char a_file = 'f', a_folder = 'd';
+    static char a_file;
     Ctx *cx = spool->cx;
+    const void *folder = NULL;
     for (int depth = 1; depth <= steps.count; depth++) {
-        const char *name = names_join(cx, (Names){steps.at, depth}, "/");
-        const char *wanted = depth == steps.count ? &a_file : &a_folder;
-        void **holder = map_slot(cx, &spool->taken, format(cx, "%s/%s", role, name));
-        if (*holder && (*holder == &a_file || wanted == &a_file))
+        bool is_file = depth == steps.count;
+        char *key = format(cx, "%s %p %s", role, folder, steps.at[depth - 1]);
+        void **holder = map_slot(cx, &spool->taken, key);
+        if (*holder && (*holder == &a_file || is_file))
             return fail(cx, E_USAGE,
                         "two '%s' parts are named '%s'; give each its own, as in -F '%s=@FILE;filename=NAME'", role,
-                        name, role);
-        *holder = (void *)wanted;
+                        names_join(cx, (Names){steps.at, depth}, "/"), role);
+        if (!*holder) *holder = is_file ? &a_file : key;
+        folder = *holder;
     }
     return true;
 }

@@ -25,10 +25,18 @@ static void identify(Ctx *cx, const Service *service, Submission *submission) {
         job->cache_key = digest_of(cx, str_of(format(cx, "%s %s", work, service->build)));
 }
 
+/* A restored backup may have the record without its files. */
+static bool has_its_result(Ctx *cx, Blobs *blobs, const Job *job) {
+    JobFiles result = files_with_role(cx, job->outcome.files, "result");
+    if (!result.count || blobs->open(cx, blobs, result.at[0].blob, 0, 1, &(BlobReader){0})) return true;
+    if (cx->error.code == E_INTERNAL) cx->error.code = E_NONE;
+    return false;
+}
+
 /* The new job is its own record, with its own labels and lifetime, but stores no file a second time. */
 static Recording record_beside_equal(Ctx *cx, Service *service, Job *job) {
     const Job *equal = job->cache_key ? records_find_equal(cx, service->database, job->cache_key) : NULL;
-    if (!equal) return ok(cx) ? SOURCE_GONE : NOT_RECORDED;
+    if (!equal || !has_its_result(cx, service->blobs, equal)) return ok(cx) ? SOURCE_GONE : NOT_RECORDED;
     Job twin = *job;
     twin.inputs = equal->inputs;
     if (equal->state == SUCCEEDED) {

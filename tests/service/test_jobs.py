@@ -205,6 +205,15 @@ def test_a_lost_upload_fails_its_job_and_no_other(store):
         assert number_in(daemon.optimize(numbered(1)).content) == 1
 
 
+def test_a_lost_result_is_not_shared(store):
+    with store.daemon() as daemon:
+        job = daemon.finished(daemon.submit(numbered(1)))["id"]
+        store.lose_blobs()
+        assert "send the model again" in problem(daemon.get(f"/jobs/{job}/model"), 500)
+        again = daemon.optimize(numbered(1))
+        assert again.ok and number_in(again.content) == 1
+
+
 def test_a_job_whose_folder_cannot_be_made_fails_and_lets_the_next_run(local):
     with local.daemon("--workers", 0) as daemon:
         stuck, behind = (daemon.submit(numbered(i)) for i in range(2))

@@ -35,6 +35,11 @@ def megabytes(count):
     return (bytes(1 << 20) for _ in range(count))
 
 
+def peak_kilobytes(daemon):
+    status = dict(line.split(":") for line in Path(f"/proc/{daemon.process.pid}/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0])
+
+
 def test_the_time_limit(local):
     with local.daemon("--job-timeout", "0.3s") as daemon:
         answer = daemon.optimize(endless())
@@ -66,9 +71,17 @@ def test_an_upload_streams_to_disk(local):
     with local.daemon("--workers", 0) as daemon:
         job = daemon.post("/optimize", megabytes(200), headers=ASYNC).json()
         assert job["files"][0]["bytes"] == 200 << 20
-        status = dict(line.split(":") for line in Path(f"/proc/{daemon.process.pid}/status").read_text().splitlines())
-        assert int(status["VmHWM"].split()[0]) < 100_000
+        assert peak_kilobytes(daemon) < 100_000
         daemon.delete(f"/jobs/{job['id']}")
+
+
+@unless_sanitized
+def test_deep_file_names_take_little_memory(local):
+    folders = "/".join(["d" * 62] * 15)
+    files = [("model", (f"{folders}/{i}", b"x")) for i in range(4097)]
+    with local.daemon("--workers", 0) as daemon:
+        assert "4096 files" in problem(daemon.post("/optimize", files=files), 413)
+        assert peak_kilobytes(daemon) < 100_000
 
 
 def test_a_full_disk_gives_507_and_no_damage(tmp_path):
