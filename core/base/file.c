@@ -68,3 +68,8 @@ const char *folder_make_temporary(Ctx *cx, const char *parent) {
     ctx_defer(cx, remove_folder, path);
     return path;
 }
+
+const char *path_last_part(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}

@@ -11,3 +11,4 @@ int file_open_scratch(Ctx *cx);
 const char *folder_make_temporary(Ctx *cx, const char *parent);
 /* Removes a file or a folder with all in it, following no links. */
 bool path_remove_all(const char *path);
+const char *path_last_part(const char *path);

@@ -8,11 +8,6 @@
 #include "core/base/file.h"
 #include "core/formats/format.h"
 
-const char *path_last_part(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 const char *path_inside(Ctx *cx, const char *path) {
     if (*path == '/' || *path == '\\' || (*path && path[1] == ':' && (path[2] == '/' || path[2] == '\\'))) return NULL;
     Text clean = {0};

@@ -1,6 +1,7 @@
 /* What a reader of one format provides, and the files that it may read. Each has a line in formats.def. */
 #pragma once
 
+#include "core/base/file.h"
 #include "core/formats/formats.h"
 
 /* The files that came together, under one folder. Nothing outside it can be opened. */
@@ -46,7 +47,6 @@ bool bundle_has_companion(Ctx *cx, Bundle *bundle, const char *location);
  * If there is none, the error gives `example`, such as "model.caffemodel"; if that is NULL, there is no error. */
 const MappedFile *bundle_find(Ctx *cx, Bundle *bundle, bool (*recognises)(Str), const char *what, const char *example);
 
-const char *path_last_part(const char *path);
 /* With '/' for '\' and without "./". NULL if it is absolute or holds "..". */
 const char *path_inside(Ctx *cx, const char *path);
 bool path_is_litter(const char *path);

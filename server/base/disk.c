@@ -8,6 +8,10 @@
 
 enum { RESERVED_BYTES = 32 << 20, BALLAST_BYTES = 4 << 20, SMALL_FILE_BYTES = 64 << 20 };
 
+static void close_file(void *fd) { close((int)(intptr_t)fd); }
+
+void close_with_context(Ctx *cx, int fd) { ctx_defer(cx, close_file, (void *)(intptr_t)fd); }
+
 bool write_all(Ctx *cx, int fd, Str bytes) {
     for (size_t done = 0; done < bytes.size;) {
         ssize_t written = write(fd, bytes.data + done, bytes.size - done);

@@ -5,6 +5,7 @@
 
 #include "core/base/text.h"
 
+void close_with_context(Ctx *cx, int fd);
 bool write_all(Ctx *cx, int fd, Str bytes);
 /* Makes the folder that will hold `path`, and any above it. */
 bool make_parents(Ctx *cx, const char *path);

@@ -2,16 +2,8 @@
 
 #include <stdlib.h>
 
-static void release(void *value) { json_decref(value); }
-
-json_t *owned(Ctx *cx, json_t *value) {
-    if (!value) ctx_out_of_memory(cx);
-    ctx_defer(cx, release, value);
-    return value;
-}
-
 json_t *json_restore(Ctx *cx, const char *text) {
-    return text ? owned(cx, json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL)) : json_null();
+    return text ? json_kept(cx, json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL)) : json_null();
 }
 
 const char *json_print(Ctx *cx, const json_t *value, size_t flags) {

@@ -5,8 +5,6 @@
 
 #include "api/escape.h"
 
-/* Hands the reference to the context. NULL is taken for the end of memory. */
-json_t *owned(Ctx *cx, json_t *value);
 /* Parses what this program wrote earlier. NULL text gives JSON's null. */
 json_t *json_restore(Ctx *cx, const char *text);
 /* Compact, with sorted keys, so that equal values give equal text. */

@@ -50,8 +50,8 @@ static bool optimize_model(Ctx *cx, const Arguments *arguments) {
     if (!job) return false;
     paths.given_inputs = job->inputs.count;
     const char *data_name = json_string_value(option_json(arguments->options, "external_data"));
-    job->request.data_name = data_name ? data_name : format(cx, "%s.data", path_name(paths.out));
-    paths.data = format(cx, "%.*s%s", (int)(path_name(paths.out) - paths.out), paths.out, job->request.data_name);
+    job->request.data_name = data_name ? data_name : format(cx, "%s.data", path_last_part(paths.out));
+    paths.data = format(cx, "%.*s%s", (int)(path_last_part(paths.out) - paths.out), paths.out, job->request.data_name);
 
     FILE *screen = local_job_screen(job);
     if (!local_job_run(job)) {

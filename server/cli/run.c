@@ -91,7 +91,7 @@ static void print_result(Ctx *cx, const NamedTensor *result) {
 static bool run_model(Ctx *cx, const Arguments *arguments) {
     const char *samples = flag_value(arguments, "samples"), *save = flag_value(arguments, "save");
     bool reads_folder = samples && path_is_folder(samples);
-    bool saves_folder = save && (path_is_folder(save) || (reads_folder && !strstr(path_name(save), ".npz")));
+    bool saves_folder = save && (path_is_folder(save) || (reads_folder && !strstr(path_last_part(save), ".npz")));
     int threads;
     if (!flag_threads(cx, arguments, &threads) || (save && !saves_folder && !output_check(cx, save, "--save")))
         return false;

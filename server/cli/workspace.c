@@ -148,7 +148,7 @@ bool workspace_publish(Ctx *cx, const Move moves[], int count, bool durably) {
             write_stream(cx, moves[i]);
             continue;
         }
-        const char *stem = format(cx, "%s/%s-%d", path_folder(cx, moves[i].to), path_name(folder), i);
+        const char *stem = format(cx, "%s/%s-%d", path_folder(cx, moves[i].to), path_last_part(folder), i);
         sources[files] = moves[i].from;
         steps[files++] = (Step){moves[i].to, format(cx, "%s.new", stem), format(cx, "%s.old", stem)};
     }
@@ -164,7 +164,7 @@ bool workspace_publish(Ctx *cx, const Move moves[], int count, bool durably) {
 bool output_check(Ctx *cx, const char *path, const char *what) {
     if (!*path) return fail(cx, E_USAGE, "%s is empty; give a file's name", what);
     if (path_is_stream(path)) return true;
-    if (path_is_folder(path) || !*path_name(path))
+    if (path_is_folder(path) || !*path_last_part(path))
         return fail(cx, E_USAGE, "%s is a folder: %s; give a file's name", what, path);
     const char *parent = path_folder(cx, path);
     return access(format(cx, "%s/.", parent), W_OK) == 0 ||
@@ -195,12 +195,8 @@ static bool same_inode(const char *a, const char *b) {
 
 bool same_file(Ctx *cx, const char *a, const char *b) {
     if (!a || !b) return false;
-    return same_inode(a, b) || (same(path_name(a), path_name(b)) && same_inode(path_folder(cx, a), path_folder(cx, b)));
+    return same_inode(a, b) ||
+           (same(path_last_part(a), path_last_part(b)) && same_inode(path_folder(cx, a), path_folder(cx, b)));
 }
 
 const char *path_folder(Ctx *cx, const char *path) { return dirname(str_copy(cx, str_of(path))); }
-
-const char *path_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}

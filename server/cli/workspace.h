@@ -2,7 +2,7 @@
  * place. The folder goes when the context closes, and also when a signal ends the program. */
 #pragma once
 
-#include "core/base/text.h"
+#include "core/base/file.h"
 
 /* Makes the folder where a rename can reach `output` from it, or among the system's temporary files if that is NULL,
  * and makes it the context's scratch folder. Call it once, before any thread is started. */
@@ -25,4 +25,3 @@ bool path_is_link(const char *path);
 /* Whether the paths lead to one file, or would once it is made. False if either is NULL. */
 bool same_file(Ctx *cx, const char *a, const char *b);
 const char *path_folder(Ctx *cx, const char *path);
-const char *path_name(const char *path);

@@ -41,5 +41,5 @@ const char *contract_as_json(Ctx *cx) {
     if (!ok(cx)) return NULL;
     json_t *contract = from_node(&document, yaml_document_get_root_node(&document));
     yaml_document_delete(&document);
-    return json_print(cx, owned(cx, contract), JSON_COMPACT);
+    return json_print(cx, json_kept(cx, contract), JSON_COMPACT);
 }

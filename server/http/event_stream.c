@@ -44,9 +44,10 @@ static bool next_event(Ctx *cx, void *argument) {
         if (is_final(now.state)) return tell_of_end(cx, stream);
         if (has_moved(&stream->told, &now)) {
             stream->told = now;
-            set_event(cx, stream, "progress",
-                      owned(cx, json_pack("{s:s, s:s?, s:f}", "state", job_state_names[now.state], "stage",
-                                          *now.stage ? now.stage : NULL, "fraction", *now.stage ? now.fraction : 0)));
+            set_event(
+                cx, stream, "progress",
+                json_kept(cx, json_pack("{s:s, s:s?, s:f}", "state", job_state_names[now.state], "stage",
+                                        *now.stage ? now.stage : NULL, "fraction", *now.stage ? now.fraction : 0)));
             return true;
         }
         if (request->service->draining || client_has_left(request->client)) return false;

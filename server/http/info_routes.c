@@ -20,7 +20,7 @@ static json_t *worker_fact(Request *request, const char *name) {
 bool get_passes(Request *request) { return reply_json(request, MHD_HTTP_OK, worker_fact(request, "passes")); }
 
 bool get_options(Request *request) {
-    return reply_json(request, MHD_HTTP_OK, owned(&request->cx, options_catalogue()));
+    return reply_json(request, MHD_HTTP_OK, json_kept(&request->cx, options_catalogue()));
 }
 
 bool get_status(Request *request) {
@@ -32,7 +32,7 @@ bool get_status(Request *request) {
     if (!queue_depth(cx, service->database, request->tenant, &depth) ||
         !queue_throughput(cx, service->database, finished, THROUGHPUT_MINUTES))
         return false;
-    json_t *per_minute = owned(cx, json_array());
+    json_t *per_minute = json_kept(cx, json_array());
     for (int i = 0; i < THROUGHPUT_MINUTES; i++) json_array_append_new(per_minute, json_integer(finished[i]));
     // clang-format off
     json_t *status = json_pack("{s:s, s:s, s:b, s:{s:I, s:I, s:f}, s:{s:s, s:I, s:I, s:I}, s:{s:I, s:i, s:i},"
@@ -49,7 +49,7 @@ bool get_status(Request *request) {
                   "job_seconds", settings->job_timeout, "retention_seconds", settings->retention,
         "confinement", worker_fact(request, "confinement"));
     // clang-format on
-    return reply_json(request, MHD_HTTP_OK, owned(cx, status));
+    return reply_json(request, MHD_HTTP_OK, json_kept(cx, status));
 }
 
 bool get_health(Request *request) {

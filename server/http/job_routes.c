@@ -27,9 +27,9 @@ static bool read_labels(Request *request, Names *pairs) {
     Ctx *cx = &request->cx;
     const char *text = request_parameter(request, "labels"), *name;
     if (!text) return true;
-    json_t *options = options_normalize(owned(cx, json_pack("{s:s}", "labels", text)), &cx->error), *value;
+    json_t *options = options_normalize(json_kept(cx, json_pack("{s:s}", "labels", text)), &cx->error), *value;
     if (!options) return false;
-    json_t *labels = json_object_get(owned(cx, options), "labels");
+    json_t *labels = json_object_get(json_kept(cx, options), "labels");
     json_object_foreach(labels, name, value) PUSH(cx, *pairs, format(cx, "%s=%s", name, json_string_value(value)));
     /* A script whose variable was empty should not be handed every job. */
     return pairs->count > 0 || fail(cx, E_USAGE, "'labels' is empty; write labels=KEY=VALUE, or leave it out");
@@ -59,11 +59,12 @@ bool list_jobs(Request *request) {
     if (!read_filter(request, &filter)) return false;
     int page = filter.limit++; /* one more shows whether there is a next page */
     Jobs jobs = records_list(cx, request->service->database, &filter);
-    json_t *list = owned(cx, json_array());
+    json_t *list = json_kept(cx, json_array());
     for (int i = 0; i < jobs.count && i < page; i++)
         json_array_append(list, job_as_json(cx, request->service->settings, jobs.at[i]));
     const char *next = jobs.count > page ? sql_integer(cx, jobs.at[page - 1]->seq) : NULL;
-    return ok(cx) && reply_json(request, MHD_HTTP_OK, owned(cx, json_pack("{s:O, s:s?}", "jobs", list, "next", next)));
+    return ok(cx) &&
+           reply_json(request, MHD_HTTP_OK, json_kept(cx, json_pack("{s:O, s:s?}", "jobs", list, "next", next)));
 }
 
 bool get_job(Request *request) {

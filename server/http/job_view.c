@@ -41,9 +41,9 @@ static json_t *progress_of(const Job *job) {
 }
 
 json_t *job_as_json(Ctx *cx, const ServeSettings *settings, const Job *job) {
-    json_t *view = owned(cx, json_pack("{s:s, s:s, s:s, s:s?, s:O, s:O}", "id", job->id, "kind",
-                                       job_kind_name(job->kind), "state", job_state_names[job->state], "name",
-                                       job->name, "options", job->options, "labels", job->labels));
+    json_t *view = json_kept(cx, json_pack("{s:s, s:s, s:s, s:s?, s:O, s:O}", "id", job->id, "kind",
+                                           job_kind_name(job->kind), "state", job_state_names[job->state], "name",
+                                           job->name, "options", job->options, "labels", job->labels));
     bool expires = job->finished_at && settings->retention > 0;
     json_object_set_new(view, "files", file_list(job->inputs));
     json_object_set_new(view, "progress", progress_of(job));

@@ -75,9 +75,9 @@ static unsigned status_for(ErrorCode code, bool of_job) {
 }
 
 static json_t *problem(Ctx *cx, unsigned status, const char *code, const char *detail) {
-    return owned(cx, json_pack("{s:s, s:s, s:i, s:s, s:o}", "type", "about:blank", "title",
-                               MHD_get_reason_phrase_for(status), "status", (int)status, "code", code, "detail",
-                               json_of_text(detail)));
+    return json_kept(cx, json_pack("{s:s, s:s, s:i, s:s, s:o}", "type", "about:blank", "title",
+                                   MHD_get_reason_phrase_for(status), "status", (int)status, "code", code, "detail",
+                                   json_of_text(detail)));
 }
 
 json_t *problem_of_job(Ctx *cx, const Job *job) {

@@ -139,7 +139,7 @@ static JobFiles model_on_side(Ctx *cx, const Job *job, bool after) {
 /* Some uploads can be read only with these. The result needs none. */
 static json_t *reading_options(Ctx *cx, const Job *job) {
     const char *names[] = {"signature", "inputs", "outputs", "shapes"};
-    json_t *options = owned(cx, json_object());
+    json_t *options = json_kept(cx, json_object());
     for (int i = 0; i < COUNT_OF(names); i++)
         json_object_set(options, names[i], json_object_get(job->options, names[i]));
     return options;
@@ -157,8 +157,8 @@ bool get_graph(Request *request) {
                                      .parent = job->id,
                                      /* No client's key can hold a tab. */
                                      .idempotency_key = format(cx, "%s\t%s", job->id, side),
-                                     .options = is_result ? owned(cx, json_object()) : reading_options(cx, job),
-                                     .labels = owned(cx, json_object()),
+                                     .options = is_result ? json_kept(cx, json_object()) : reading_options(cx, job),
+                                     .labels = json_kept(cx, json_object()),
                                      .inputs = model_on_side(cx, job, after)}};
     if (!submission.job.inputs.count)
         return refuse(request, MHD_HTTP_CONFLICT, "no-result", "the job is %s and has no result; ask for side=before",

@@ -57,7 +57,7 @@ json_t *parse_json_object(Ctx *cx, Str text, const char *what) {
     }
     json_error_t error;
     json_t *value = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
-    if (value) owned(cx, value);
+    if (value) json_kept(cx, value);
     if (!value)
         fail(cx, E_USAGE, "%s is not valid JSON: %s, at line %d, column %d", what, error.text, error.line,
              error.column);
@@ -80,7 +80,7 @@ static bool end_text_part(Upload *upload) {
         json_decref(value);
         return fail(cx, E_USAGE, "'%.100s' is not UTF-8 text; save it as UTF-8", name);
     }
-    return upload_add_option(upload, name, owned(cx, value));
+    return upload_add_option(upload, name, json_kept(cx, value));
 }
 
 static bool end_part(Upload *upload) {
@@ -192,7 +192,7 @@ static json_t *normal_options(Upload *upload) {
     Ctx *cx = &upload->request->cx;
     json_t *options = options_normalize(upload->options, &cx->error);
     if (!options) return NULL;
-    const char *data_name = json_string_at(owned(cx, options), "external_data");
+    const char *data_name = json_string_at(json_kept(cx, options), "external_data");
     /* Some file systems, where the tar may be unpacked, ignore case. */
     if (data_name && strcasecmp(data_name, JOB_MODEL_FILE) == 0)
         fail(cx, E_USAGE, "the result's tar calls the graph " JOB_MODEL_FILE "; give 'external_data' another name");
@@ -205,10 +205,10 @@ Upload *upload_begin(Request *request, JobKind kind) {
     *upload = (Upload){.request = request,
                        .kind = kind,
                        .form = form_of(request),
-                       .options = owned(cx, json_object()),
+                       .options = json_kept(cx, json_object()),
                        .spool = spool_new(cx, request->service)};
     EACH(pair, request->query)
-        upload_add_option(upload, pair->name, owned(cx, json_string(pair->value ? pair->value : "true")));
+        upload_add_option(upload, pair->name, json_kept(cx, json_string(pair->value ? pair->value : "true")));
     int64_t length = request_length(request);
     bool accepted = ok(cx) && normal_options(upload) && check_size(upload, length) &&
                     require_room(cx, request->service->scratch, length) && begin_body(upload);
@@ -267,7 +267,7 @@ bool upload_finish(Upload *upload, Job *job) {
     job->kind = upload->kind;
     /* Labels do not change the result, so jobs that differ only in them share one. */
     json_t *labels = json_object_get(job->options, "labels");
-    job->labels = owned(cx, labels ? json_incref(labels) : json_object());
+    job->labels = json_kept(cx, labels ? json_incref(labels) : json_object());
     json_object_del(job->options, "labels");
 
     /* Models first, since the first file names the job. */

@@ -84,7 +84,7 @@ static void tell_of(Ctx *cx, const Attempt *attempt, const Outcome *outcome, Nam
 }
 
 static Outcome failure(Ctx *cx, ErrorCode code, const char *message) {
-    return (Outcome){.code = code, .message = json_string_value(owned(cx, json_of_text(message)))};
+    return (Outcome){.code = code, .message = json_string_value(json_kept(cx, json_of_text(message)))};
 }
 
 static Outcome no_room(Ctx *cx) {

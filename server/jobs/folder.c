@@ -23,13 +23,13 @@ static const char *data_name_of(const Job *job) {
 }
 
 static json_t *describe_task(Ctx *cx, const Job *job, int threads) {
-    json_t *samples = owned(cx, json_array());
+    json_t *samples = json_kept(cx, json_array());
     JobFiles sample_files = files_with_role(cx, job->inputs, "samples");
     EACH(file, sample_files) json_array_append_new(samples, json_string(place_of(cx, file)));
-    return owned(cx, json_pack("{s:s, s:s*, s:s*, s:O, s:s*, s:O, s:s, s:i}", "kind", job_kind_name(job->kind), "model",
-                               path_for(cx, job, job->kind == JOB_VERIFY ? "a" : "model"), "other",
-                               path_for(cx, job, "b"), "samples", samples, "weights", path_for(cx, job, "weights"),
-                               "options", job->options, "data_name", data_name_of(job), "threads", threads));
+    return json_kept(cx, json_pack("{s:s, s:s*, s:s*, s:O, s:s*, s:O, s:s, s:i}", "kind", job_kind_name(job->kind),
+                                   "model", path_for(cx, job, job->kind == JOB_VERIFY ? "a" : "model"), "other",
+                                   path_for(cx, job, "b"), "samples", samples, "weights", path_for(cx, job, "weights"),
+                                   "options", job->options, "data_name", data_name_of(job), "threads", threads));
 }
 
 bool folder_lay_out(Ctx *cx, Blobs *blobs, const Job *job, const char *folder, int threads) {
@@ -57,7 +57,7 @@ static bool take(Ctx *cx, const char *folder, const char *written_as, JobFile fi
 
 /* The few figures that a list of jobs shows. */
 static const char *summarize(Ctx *cx, const json_t *report) {
-    json_t *summary = owned(cx, json_object());
+    json_t *summary = json_kept(cx, json_object());
     const char *sides[] = {"before", "after"}, *figures[] = {"nodes", "bytes"};
     for (int side = 0; side < COUNT_OF(sides); side++) {
         for (int figure = 0; figure < COUNT_OF(figures); figure++) {
@@ -79,7 +79,7 @@ bool folder_collect(Ctx *cx, const Job *job, const char *folder, Outcome *outcom
     int64_t size = size_of(path);
     json_t *written = size > 0 && size <= MAX_OUTCOME_BYTES ? json_load_file(path, JSON_ALLOW_NUL, NULL) : NULL;
     if (!written) return false;
-    const json_t *report = json_object_get(owned(cx, written), "report");
+    const json_t *report = json_object_get(json_kept(cx, written), "report");
     const char *code = json_string_at(written, "code"), *message = json_string_at(written, "message");
     if (!code || !message) return false;
 

@@ -15,15 +15,13 @@
 
 enum { LOCK_TRIES = 40, MICROSECONDS_BETWEEN_TRIES = 50000 };
 
-static void close_file(void *fd) { close((int)(intptr_t)fd); }
-
 static void remove_folder(void *path) { path_remove_all(path); }
 
 /* Waits a little, for a daemon that was just killed. */
 static bool lock_folder(Ctx *cx, const char *folder) {
     int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0) return error_from_errno(&cx->error, "cannot open the data folder %s", folder);
-    ctx_defer(cx, close_file, (void *)(intptr_t)fd);
+    close_with_context(cx, fd);
     for (int tries = 0; tries < LOCK_TRIES; tries++) {
         if (flock(fd, LOCK_EX | LOCK_NB) == 0) return true;
         if (errno != EWOULDBLOCK) return error_from_errno(&cx->error, "cannot lock the data folder %s", folder);

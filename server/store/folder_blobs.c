@@ -56,15 +56,13 @@ static bool fetch_blob(Ctx *cx, Blobs *blobs, const char *key, const char *path)
 
 static ssize_t read_file(void *fd, char *buffer, size_t size) { return read((int)(intptr_t)fd, buffer, size); }
 
-static void close_file(void *fd) { close((int)(intptr_t)fd); }
-
 static bool open_blob(Ctx *cx, Blobs *blobs, const char *key, int64_t offset, int64_t size, BlobReader *reader) {
     const char *place = path_of(cx, blobs, key);
     if (!exists(cx, place, key)) return false;
     int fd = open(place, O_RDONLY | O_CLOEXEC);
     if (fd < 0) return error_from_errno(&cx->error, "cannot open %s", place);
     *reader = (BlobReader){read_file, (void *)(intptr_t)fd};
-    ctx_defer(cx, close_file, reader->source);
+    close_with_context(cx, fd);
     return lseek(fd, offset, SEEK_SET) >= 0 || error_from_errno(&cx->error, "cannot seek in %s", place);
 }
 

@@ -19,7 +19,7 @@ JobFiles files_with_role(Ctx *cx, JobFiles files, const char *role) {
 }
 
 const char *files_to_text(Ctx *cx, JobFiles files) {
-    json_t *list = owned(cx, json_array());
+    json_t *list = json_kept(cx, json_array());
     EACH(file, files) {
         json_t *entry = json_pack("{s:s, s:s, s:I, s:s*, s:s}", "role", file->role, "name", file->name, "bytes",
                                   (json_int_t)file->size, "sha256", file->sha256, "blob", file->blob);
