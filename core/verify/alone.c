@@ -5,7 +5,7 @@
 #include "core/verify/fill.h"
 #include "core/verify/verifier.h"
 
-enum { MOST_DEPTH = 4, MOST_ELEMENTS = 1 << 24 };
+enum { MOST_DEPTH = 5, DRAWS = 4, MOST_LOOKED_BACK = 64, SEQUENCE_ITEMS = 3, MOST_ELEMENTS = 1 << 24 };
 
 /* What every open dimension is set to, and what an unknown rank is taken for. */
 typedef struct {
@@ -16,7 +16,8 @@ typedef struct {
 typedef struct {
     Verifier *verifier;
     int *computed; /* by the original's Slot.id: the number of the last cut for which it is not to be made up */
-    int cut_number;
+    bool *is_made_up; /* likewise, while `join_relatives` looks */
+    int cut_number, runs;
     Slot *cut;
     Region result;
     Slots targets; /* the cut's partner, then those of the result's inputs that must be computed */
@@ -64,10 +65,7 @@ static bool plan(Solo *solo, Region *original) {
     return true;
 }
 
-static bool make_up(Ctx *cx, Slot *slot, Guess guess, double scale, Random *random) {
-    Type type = slot->value ? slot->value->type : type_tensor(DT_FLOAT, RANK_UNKNOWN);
-    if (type.data) return slot_fill(slot, tensor_share(type.data)), true;
-    if (type.kind != KIND_TENSOR) return false;
+static bool make_up_tensor(Ctx *cx, Type type, Guess guess, double scale, Random *random, Tensor *t) {
     if (!type_has_rank(&type)) type = type_tensor(type.dtype, guess.rank);
     int64_t dims[MAX_RANK];
     double elements = 1;
@@ -77,14 +75,26 @@ static bool make_up(Ctx *cx, Slot *slot, Guess guess, double scale, Random *rand
         dims[axis] = (int64_t)size;
     }
     DType dtype = type.dtype ? type.dtype : DT_FLOAT;
-    Tensor t;
-    if (!fill_tensor(cx, &t, dtype, (Ints){dims, type.rank}, &(Filling){.scale = dtype_is_float(dtype) ? scale : 0},
+    if (!fill_tensor(cx, t, dtype, (Ints){dims, type.rank}, &(Filling){.scale = dtype_is_float(dtype) ? scale : 0},
                      random))
         return false;
-    if (guess.zero_indices && dtype_in(dtype, INDICES)) memset(t.data, 0, tensor_bytes(&t));
+    if (guess.zero_indices && dtype_in(dtype, INDICES)) memset(t->data, 0, tensor_bytes(t));
     for (int i = 0; type.items && i < type_length(&type); i++)
-        tensor_set_real(&t, i, dim_estimate(type.items[i], guess.size));
+        tensor_set_real(t, i, dim_estimate(type.items[i], guess.size));
+    return true;
+}
+
+static bool make_up(Ctx *cx, Slot *slot, Guess guess, double scale, Random *random) {
+    Type type = slot->value ? slot->value->type : type_tensor(DT_FLOAT, RANK_UNKNOWN);
+    if (type.data) return slot_fill(slot, tensor_share(type.data)), true;
+    Tensor t;
+    if (type.kind == KIND_TENSOR)
+        return make_up_tensor(cx, type, guess, scale, random, &t) && (slot_fill(slot, t), true);
+    if (type.kind != KIND_SEQUENCE || !sequence_alloc(cx, &t, type.dtype ? type.dtype : DT_FLOAT, SEQUENCE_ITEMS))
+        return false;
     slot_fill(slot, t);
+    for (int i = 0; i < SEQUENCE_ITEMS; i++)
+        if (!make_up_tensor(cx, type, guess, scale, random, (Tensor *)t.data + i)) return false;
     return true;
 }
 
@@ -120,7 +130,7 @@ static Truth run_once(Solo *solo, const Region *original, Guess guess, double sc
     Verifier *verifier = solo->verifier;
     Ctx *cx = verifier->cx;
     Arena mark = temp_mark(cx);
-    Random random = {hash_mix(verifier->options->seed, solo->cut->id)};
+    Random random = {hash_mix(verifier->options->seed, solo->runs++)};
     Judge judge = trial_judge(verifier, &(Trial){.seed = random.state});
     Runner runner = judge.runner;
     Tensor *expected = TEMP(cx, Tensor, solo->targets.count);
@@ -142,11 +152,37 @@ static bool agrees_at_some_size(Solo *solo, const Region *original) {
     for (int i = 0; i < COUNT_OF(guesses) && in_time(solo->verifier->cx); i++) {
         solo->verifier->trial_number++;
         Truth agrees = run_once(solo, original, guesses[i], 1);
-        if (agrees == YES && run_once(solo, original, guesses[i], 30) == NO) agrees = NO;
+        /* A handful of elements may agree by chance, as Abs and Relu do where all are positive. */
+        for (int draw = 1; draw < DRAWS && agrees == YES; draw++)
+            if (run_once(solo, original, guesses[i], draw % 2 ? 30 : 1) == NO) agrees = NO;
         credit_steps(solo->verifier, solo->result.steps, agrees == YES);
         if (agrees != UNSURE) return agrees == YES;
     }
     return false;
+}
+
+static bool may_be_computed(const Solo *solo, const Slot *slot) {
+    return slot->producer && !is_boundary(&solo->verifier->boundaries, slot->producer->node);
+}
+
+/* If the value follows from a made-up one, all on the way from there is to be computed. */
+static bool link_to_ancestor(Solo *solo, const Slot *slot, int *looks_left) {
+    if (!may_be_computed(solo, slot) || slot->constant || slot_is_token(slot)) return false;
+    bool linked = false;
+    EACH(read, slot->producer->reads)
+        if (*read && (*looks_left)-- > 0)
+            linked |= solo->is_made_up[(*read)->id] || link_to_ancestor(solo, *read, looks_left);
+    if (linked) solo->computed[slot->id] = solo->cut_number;
+    return linked;
+}
+
+/* One model may read a value, and the other its transpose. Returns whether there was such a pair. */
+static bool join_relatives(Solo *solo) {
+    bool joined = false;
+    EACH(slot, solo->made_up) solo->is_made_up[(*slot)->id] = true;
+    EACH(slot, solo->made_up) joined |= link_to_ancestor(solo, *slot, &(int){MOST_LOOKED_BACK});
+    EACH(slot, solo->made_up) solo->is_made_up[(*slot)->id] = false;
+    return joined;
 }
 
 static void run_cut(Solo *solo) {
@@ -160,9 +196,9 @@ static void run_cut(Solo *solo) {
 
         verifier->verdict->regions_run_alone += agrees;
         if (agrees) return;
+        if (depth == 0 && join_relatives(solo)) continue;
         EACH(slot, solo->made_up)
-            if ((*slot)->producer && !is_boundary(&verifier->boundaries, (*slot)->producer->node))
-                solo->computed[(*slot)->id] = solo->cut_number;
+            if (may_be_computed(solo, *slot)) solo->computed[(*slot)->id] = solo->cut_number;
     }
 }
 
@@ -170,7 +206,7 @@ bool run_regions_alone(Verifier *verifier) {
     Ctx *cx = verifier->cx;
     const Pairing *pairing = &verifier->pairing;
     if (!verifier->informed && !verifier->boundaries.nodes.count) return true; /* it could not help the verdict */
-    Solo solo = {verifier, NEW(cx, int, pairing->original.slots.count)};
+    Solo solo = {verifier, NEW(cx, int, pairing->original.slots.count), NEW(cx, bool, pairing->original.slots.count)};
     bool *waiting = NEW(cx, bool, pairing->result.slots.count); /* it comes of an unchecked step, with no cut since */
     for (int b = pairing->result.blocks.count - 1; b >= 0; b--)
         EACH(each, pairing->result.blocks.at[b]->steps) {

@@ -13,6 +13,7 @@ typedef struct {
     Ctx *cx;
     Pairing *pairing;
     Map by_path, by_name;           /* the original's slots */
+    Map by_local_name;              /* those inside its functions, whose subgraphs keep their names when inlined */
     Map by_work;                    /* the first of its steps with each StepKey */
     Step **next_alike;              /* by its Step.id: the next with that key */
     bool *claimed;                  /* by its Step.id: a unique step has found its twin */
@@ -84,6 +85,8 @@ static void index_step(Matcher *matcher, const Block *block, Step *step) {
     EACH(slot, step->writes) {
         index_name(cx, &matcher->by_path, (*slot)->path, *slot);
         if ((*slot)->name != (*slot)->path) index_name(cx, &matcher->by_name, (*slot)->name, *slot);
+        if (!(*slot)->name && (*slot)->path && step->kind != STEP_COPY && (step->guard || block->owner))
+            index_name(cx, &matcher->by_local_name, (*slot)->value->name, *slot);
     }
     StepKey *key = key_of(matcher, block, step, false);
     if (!key) return;
@@ -104,6 +107,7 @@ static Slot *namesake(const Matcher *matcher, const Block *block, const Slot *sl
     if (!found) found = look_up(&matcher->by_path, slot->path);
     if (!found) found = look_up(&matcher->by_name, slot->name);
     if (!found) found = look_up(&matcher->by_path, slot->name);
+    if (!found) found = look_up(&matcher->by_local_name, slot->name);
     return found && found->block == block && (found->ready || !found->constant) ? found : NULL;
 }
 

@@ -65,13 +65,14 @@ static bool passes_values_on(const Node *n, int index) {
     if (node_is(n, "Where")) return index > 0;
     if (node_is(n, "Add")) return constant_behind(n->in[!index]);
     return index == 0 && (node_has_flag(n, OP_VIEW) || IS_ONE_OF(n, "Cast", "CastLike", "Slice", "Split", "Transpose",
-                                                                 "Expand", "Tile", "Pad", "Gather", "Clip"));
+                                                                 "Expand", "Tile", "Pad", "Gather", "Compress", "Clip"));
 }
 
 static void visit(Walk *walk, const Node *n, int index) {
     if (n->function && index < n->function->body->inputs.count) follow(walk, n->function->body->inputs.at[index]);
     if (!n->op) return;
     if (index == 1 && IS_ONE_OF(n, "Gather", "GatherElements")) note_index(walk->role, n, attr_int(n, "axis"));
+    if (index == 2 && node_is(n, "RoiAlign")) note_index(walk->role, n, 0);
     if (index == 0 && node_is(n, "OneHot") && constant_behind(n->in[1]) && tensor_count(constant_behind(n->in[1])))
         note_table(walk->role, tensor_int(constant_behind(n->in[1]), 0));
     if (IS_ONE_OF(n, "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"))

@@ -299,5 +299,8 @@ Sizes size_search_next(SizeSearch *search) {
     search->scanned_widely = true; /* for a model that declares a size open and takes only one */
     if ((sizes = fit_picture(search, 3)) || (sizes = fit_picture(search, 1))) return sizes;
     sizes = sizes_on_rung(search, FIRST_RUNG, SCHEME_ODD);
+    if (repair_within(search, sizes, -1, WIDEST_SCAN) && is_new(search, sizes)) return sizes;
+    /* A batch of 1 may pass inference by broadcasting, and then fail in the run. */
+    sizes = sizes_on_rung(search, FIRST_RUNG, SCHEME_NO_BATCH);
     return repair_within(search, sizes, -1, WIDEST_SCAN) && is_new(search, sizes) ? sizes : NULL;
 }

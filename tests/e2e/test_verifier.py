@@ -334,3 +334,12 @@ def test_too_many_faulty_rules_fail_the_job(graphlathe, tmp_path):
     path = save(graphlathe, "model.onnx", f"g (float[8] v0) => (float[8] v9) {{ {steps} }}")
     assert "after 8 rewrites were undone" in graphlathe("optimize", path, "out.onnx", "--rules", rules, code=1).stderr
     assert not (tmp_path / "out.onnx").exists()
+
+
+def test_values_that_follow_from_one_another_are_not_made_up_apart(graphlathe):
+    text = """g (float[n] x) => (int64[1,?] y, float[n] z) <float far = {1e30}> {
+      never = Greater(x, far) at = NonZero(never)
+      a = Neg(at) b = Abs(a) c = Neg(b) d = Abs(c) e = Neg(d) f = Abs(e)
+      square = Mul(f, f) y = Add(square, f) z = Sin(x)
+    }"""
+    assert compare(graphlathe, text, "Mul(f, f)", "Mul(at, at)")["status"] == "verified"
