@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     Verifier *verifier;
-    int *computed; /* by the original's Slot.id: the number of the last cut for which it is not to be made up */
+    int *computed;    /* by the original's Slot.id: the number of the last cut for which it is not to be made up */
     bool *is_made_up; /* likewise, while `join_relatives` looks */
     int cut_number, runs;
     Slot *cut;

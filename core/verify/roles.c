@@ -64,8 +64,9 @@ static bool passes_values_on(const Node *n, int index) {
     if (IS_ONE_OF(n, "Concat")) return true;
     if (node_is(n, "Where")) return index > 0;
     if (node_is(n, "Add")) return constant_behind(n->in[!index]);
-    return index == 0 && (node_has_flag(n, OP_VIEW) || IS_ONE_OF(n, "Cast", "CastLike", "Slice", "Split", "Transpose",
-                                                                 "Expand", "Tile", "Pad", "Gather", "Compress", "Clip"));
+    return index == 0 &&
+           (node_has_flag(n, OP_VIEW) || IS_ONE_OF(n, "Cast", "CastLike", "Slice", "Split", "Transpose", "Expand",
+                                                   "Tile", "Pad", "Gather", "Compress", "Clip"));
 }
 
 static void visit(Walk *walk, const Node *n, int index) {

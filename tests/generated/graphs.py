@@ -1,6 +1,7 @@
 """Two sources of graphs: random chains of steps, and the rewrites' own text cases with something changed."""
 
 import re
+import zlib
 from functools import cache
 
 import numpy as np
@@ -28,7 +29,7 @@ def composed(random):
     ends = [steps.grow(g, g.pick(g.values), g.between(2, 8)) for _ in range(g.between(1, 3))]
     outputs = dict.fromkeys(g.add("Identity", [end]) if end in inputs else end for end in ends)
     graph = g.graph([value.info(dims) for value in inputs], outputs)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", g.opset)], ir_version=10)
+    model = helper.make_model(graph, opset_imports=g.imports(bool(g.functions)), functions=g.functions, ir_version=10)
     draw = lambda value, i: (random.normal(size=[size[i] for size in value.shape]) * 2).astype(value.dtype)  # noqa: E731
     return model, [{value.name: draw(value, i) for value in inputs} for i in sorted(g.bindings)]
 
@@ -52,6 +53,18 @@ def _cases_in(text):
 def text_cases():
     files = sorted((ROOT / "tests/graphs").glob("*.cases"))
     return [case for path in files for case in _cases_in(path.read_text()) if "Random" not in case[0]]
+
+
+@cache
+def _case_keys():
+    return np.array([zlib.crc32(repr(case).encode()) for case in text_cases()], np.uint64)
+
+
+def _pick_case(random):
+    """Each case has a lot that follows from its text, so a new case takes its share of seeds and moves no others."""
+    salt, factor = random.integers(2**63, size=2, dtype=np.uint64)
+    lots = (_case_keys() ^ salt) * (factor | 1)
+    return text_cases()[np.argmin((lots ^ lots >> 32) * (factor | 1))]
 
 
 def _make_weights(random, graph, names):
@@ -112,8 +125,8 @@ def _change_size(random, graph):
     dim = dims[random.integers(len(dims))]
     if random.random() < 0.5:
         dim.dim_param = random.choice(["n", "m"])
-    else:
-        dim.dim_value = random.integers(4)
+    else:  # the mean of nothing is undefined: ONNX Runtime gives 0, and NumPy NaN
+        dim.dim_value = random.integers(any(node.op_type == "ReduceMean" for node in graph.node), 4)
 
 
 def _change(random, model):
@@ -138,7 +151,7 @@ def _change(random, model):
 
 def near_miss(random):
     """A model and its feeds; None if the change gave no valid model."""
-    text, opset, weights = text_cases()[random.integers(len(text_cases()))]
+    text, opset, weights = _pick_case(random)
     try:
         model = models.parse(text, opset, ir_version=10)
         _make_weights(random, model.graph, weights)
@@ -155,4 +168,6 @@ def near_miss(random):
         if output.name in inferred:
             output.type.CopyFrom(inferred[output.name].type)
     del model.graph.value_info[:]
+    if not all(value.type.tensor_type.elem_type for value in model.graph.input):  # a sequence, which has no feed
+        return None
     return model, [oracle.random_feed(model, size, seed=size) for size in (3, 1, 2, 0)]

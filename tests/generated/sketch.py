@@ -53,6 +53,7 @@ class Sketch:
         self.values = list(outer.values) if outer else []
         self.bindings = outer.bindings if outer else set(range(BINDINGS))  # at which the graph is valid
         self.depth = outer.depth + 1 if outer else 0
+        self.functions = outer.functions if outer else []
         self.nodes, self.weights = [], []
 
     def chance(self, probability):
@@ -113,6 +114,9 @@ class Sketch:
                 size = self.add("Mul", [size, other])
             pieces.append(self.add_with("Unsqueeze", size, [fixed(1)], 13, {"axes": [0]}))
         return self.add("Concat", pieces, [fixed(len(parts))], axis=0)
+
+    def imports(self, with_functions):
+        return [helper.make_opsetid("", self.opset), *([helper.make_opsetid("local", 1)] if with_functions else [])]
 
     def graph(self, inputs, outputs):
         return helper.make_graph(self.nodes, next(self.names), inputs, [v.info() for v in outputs], self.weights)

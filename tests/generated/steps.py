@@ -145,12 +145,16 @@ def reduce(g, x):
     axes, keeps = sorted({g.axis(x.rank)[0] for _ in range(2)}), g.between(0, 1)
     shape = [fixed(1) if axis in axes else size for axis, size in enumerate(x.shape) if keeps or axis not in axes]
     op_type = g.pick(["ReduceSum", "ReduceMean", "ReduceMax"])
+    if op_type == "ReduceMean" and 0 in product(x.shape)[:-1]:
+        return None  # the mean of nothing is undefined: ONNX Runtime gives 0, and NumPy NaN
     return g.add_with(op_type, x, shape, 13 if op_type == "ReduceSum" else 18, {"axes": axes}, keepdims=keeps)
 
 
 def softmax(g, x):
-    y = g.add("Softmax", [x], axis=g.axis(x.rank)[1])
-    return g.add("Log", [y]) if g.chance(0.2) else y
+    if g.chance(0.8):
+        return g.add("Softmax", [x], axis=g.axis(x.rank)[1])
+    # Bounded, since LogSoftmax rightly gives a number where Softmax underflows and its logarithm is -inf.
+    return g.add("Log", [g.add("Softmax", [g.add("Sin", [x])], axis=g.axis(x.rank)[1])])
 
 
 def pad(g, x):
@@ -239,7 +243,19 @@ def loop(g, x):
     return g.add("Loop", [g.constant(g.between(0, 3)), g.constant(True, np.bool_), x], x.shape, x.dtype, body=body)
 
 
-FOR_ANY = [unary, with_constant, with_constant, with_constant, with_other, cast, change_rank, branch]
+def call(g, x):
+    if g.depth > 0 or g.opset < 11 or g.chance(0.5):
+        return None
+    inner, parameter = Sketch(g.random, g.opset, g), Value(next(g.names), x.dtype, x.shape)
+    inner.values = [parameter]
+    y = inner.add("Identity", [grow(inner, parameter, g.between(1, 4))])
+    body = [helper.make_node("Constant", [], [weight.name], value=weight) for weight in inner.weights] + inner.nodes
+    name = f"F{len(g.functions)}"
+    g.functions.append(helper.make_function("local", name, [parameter.name], [y.name], body, g.imports(False)))
+    return g.add(name, [x], y.shape, y.dtype, domain="local")
+
+
+FOR_ANY = [unary, with_constant, with_constant, with_constant, with_other, cast, change_rank, branch, call]
 FOR_AXES = [transpose, transpose, reshape, reshape, slice_, slice_, concat, gather, expand, loop]
 FOR_FLOAT_AXES = [clip, reduce, softmax, pad, dense, dense, window, window, window, batch_norm]
 
