@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "api/json_memory.h"
+
 enum { ESCAPE_LENGTH = 4 };
 
 /* The length of the well-formed UTF-8 character that `s` starts with, or 0. */
@@ -48,7 +50,7 @@ static size_t spell_out(Str s, const char *spared, char *out) {
 json_t *json_of_bytes(Str bytes) {
     if (!bytes.size) return json_string("");
     json_t *string = memchr(bytes.data, '\0', bytes.size) ? NULL : json_stringn(bytes.data, bytes.size);
-    char *spelt = string ? NULL : malloc(bytes.size * ESCAPE_LENGTH);
+    char *spelt = string ? NULL : json_allocate(bytes.size * ESCAPE_LENGTH);
     if (spelt) string = json_stringn(spelt, spell_out(bytes, NULL, spelt));
     free(spelt);
     return string;

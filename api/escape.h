@@ -12,7 +12,8 @@ json_t *json_of_names(Names names);
 /* A number, or "NaN", "Infinity" or "-Infinity". */
 json_t *json_of_real(double number);
 
-/* Hands the reference to the context. NULL is taken for the end of memory. */
+/* Hands the reference to the context. NULL is taken for the end of memory. Any other reference leaks if it is held
+ * while the arena runs out. */
 json_t *json_kept(Ctx *cx, json_t *value);
 
 /* The text with those bytes spelt out too that a terminal would act on, but for the ones in `spared`. */

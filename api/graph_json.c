@@ -67,6 +67,8 @@ static json_t *graph_entry(const Listing *listing, int place) {
 static json_t *node_entry(const Listing *listing, int place) {
     Ctx *cx = listing->cx;
     const Node *n = listing->nodes.at[place];
+    double flops = node_flops(cx, n);
+    const Origin *origin = origin_recorded(cx, n);
     json_t *entry = json_pack("{s:o, s:o, s:o, s:o, s:o}", "name", json_of_text(node_handle(n)), "op",
                               json_of_text(n->op_type), "graph", graph_place(listing, n->graph), "inputs",
                               value_places(listing, (Values){n->in, n->in_count}), "outputs",
@@ -75,10 +77,8 @@ static json_t *node_entry(const Listing *listing, int place) {
     if (n->module && *n->module) json_object_set_new(entry, "module", json_of_text(n->module));
     if (n->function) json_object_set_new(entry, "calls", graph_place(listing, n->function->body));
     if (n->attrs.count) json_object_set_new(entry, "attributes", json_array());
-    EACH(attr, n->attrs) json_array_append_new(json_object_get(entry, "attributes"), attr_json(cx, attr));
-    double flops = node_flops(cx, n);
+    EACH(attr, n->attrs) json_array_append_new(json_object_get(entry, "attributes"), attr_json(attr));
     if (flops > 0 && flops < 0x1p62) json_object_set_new(entry, "flops", json_integer(llround(flops)));
-    const Origin *origin = origin_recorded(cx, n);
     if (origin)
         json_object_set_new(
             entry, "origin",
@@ -88,10 +88,9 @@ static json_t *node_entry(const Listing *listing, int place) {
 
 static json_t *value_entry(const Listing *listing, int place) {
     const Value *v = listing->values.at[place];
-    json_t *entry = json_pack("{s:o, s:o}", "name", json_of_text(v->name ? v->name : ""), "type",
-                              json_of_text(type_text(listing->cx, &v->type)));
     const Layout *layout = layout_of(&listing->layouts, v);
-    if (layout) json_object_set_new(entry, "layout", json_string(layout_text(listing->cx, layout)));
+    const char *type = type_text(listing->cx, &v->type), *axes = layout ? layout_text(listing->cx, layout) : NULL;
+    json_t *entry = json_pack("{s:o, s:o, s:s*}", "name", json_of_text(v->name ? v->name : ""), "type", json_of_text(type), "layout", axes);
     const Tensor *constant = v->weight ? v->weight : made_by(v, "Constant") ? v->type.data : NULL;
     if (constant) json_object_set_new(entry, "constant", tensor_json(constant));
     return entry;

@@ -1,7 +1,11 @@
 #include "api/job.h"
 
+#include <limits.h>
+#include <unistd.h>
+
 #include "api/graph_json.h"
 #include "api/job_state.h"
+#include "api/json_memory.h"
 #include "api/load.h"
 #include "core/base/parallel.h"
 #include "core/ops/matrix.h"
@@ -55,6 +59,14 @@ static bool run_by_kind(Ctx *cx, void *argument) {
     }
 }
 
+/* Takes no memory, since that may be why the job failed. */
+static void remove_results(const char *folder) {
+    const char *names[] = {JOB_MODEL_FILE, JOB_DATA_FILE, JOB_GRAPH_FILE};
+    char path[PATH_MAX];
+    for (int i = 0; folder && i < COUNT_OF(names); i++)
+        if (snprintf(path, sizeof path, "%s/%s", folder, names[i]) < (int)sizeof path) unlink(path);
+}
+
 bool run_job(const JobRequest *request, JobResult *result) {
     double now = seconds_now();
     Ctx cx = {.deadline = request->time_limit > 0 ? now + request->time_limit : 0,
@@ -62,9 +74,15 @@ bool run_job(const JobRequest *request, JobResult *result) {
               .progress = request->progress};
     JobState job = {&cx, request, .started_at = now, .stage_started_at = now};
     int threads = parallel_set_threads(request->threads ? request->threads : parallel_threads());
+    JsonMark mark = json_mark();
     ctx_guard(&cx, run_by_kind, &job);
     ctx_close(&cx);
     parallel_set_threads(threads);
+    if (!json_whole_since(mark, &cx.error) || cx.error.code == E_MEMORY) {
+        json_decref(job.report);
+        job.report = NULL;
+    }
+    if (!ok(&cx)) remove_results(request->output_dir);
     *result = (JobResult){cx.error, job.report};
     return ok(&cx);
 }

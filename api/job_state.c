@@ -71,11 +71,12 @@ void job_report(Ctx *cx, JobState *job, const Side sides[2], const Verdict *verd
     EACH(sentence, job->cx->notes) note(cx, "%s", *sentence);
     const char *baseline = job->settings.edits_model ? "edited" : sides[0].imported ? "imported" : "original";
     json_t *before = side_json(&sides[0]), *after = side_json(&sides[1]);
+    json_t *passes = run ? rule_tallies_json(run) : json_array();
     json_t *options = options_in_effect(job->request->options);
     json_object_del(options, "labels"); /* they are the job's, and equal jobs share one report */
     job->report = json_pack("{s:s, s:o, s:s, s:O, s:O, s:o, s:o, s:o, s:o, s:o}", "version", GRAPHLATHE_VERSION,
                             "options", options, "baseline", baseline, "before", before, "after", after, "introduced",
-                            operators_introduced(before, after), "passes", run ? rule_tallies_json(run) : json_array(),
+                            operators_introduced(before, after), "passes", passes,
                             "verification", verdict_json(verdict, rollback), "notes", json_of_names(cx->notes),
                             "seconds", seconds_json(job));
     if (!job->report) ctx_out_of_memory(cx);

@@ -107,6 +107,5 @@ bool job_optimize(JobState *job) {
         ctx_close(cx);
         if (ok(outer)) outer->error = cx->error;
     } while (o.again && ok(outer));
-    if (!ok(outer)) remove_result(&o);
     return ok(outer);
 }

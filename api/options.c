@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "api/json_memory.h"
 #include "api/option_value.h"
 
 enum { MOST_OPTIONS = 128 };
@@ -69,14 +70,14 @@ json_t *options_normalize(json_t *given, Error *error) {
         error_set(error, E_USAGE, "options are a JSON object, such as {\"verify\": \"thorough\"}");
         return NULL;
     }
+    JsonMark mark = json_mark();
     json_t *options = json_object(), *value;
     const char *name;
-    json_object_foreach(given, name, value) {
-        if (add_option(options, name, value, error)) continue;
-        json_decref(options);
-        return NULL;
-    }
-    return options;
+    bool added = true;
+    json_object_foreach(given, name, value) added = added && add_option(options, name, value, error);
+    if (json_whole_since(mark, error) && added) return options;
+    json_decref(options);
+    return NULL;
 }
 
 json_t *options_in_effect(const json_t *options) {

@@ -11,7 +11,7 @@ enum { MOST_PLACES = 2000 }; /* listed for one rule */
 
 static void set_named(json_t *object, const char *name, json_t *value) {
     json_t *key = json_of_text(name);
-    if (key) json_object_set_new(object, json_string_value(key), value);
+    json_object_set_new(object, json_string_value(key), value);
     json_decref(key);
 }
 
@@ -19,18 +19,19 @@ static void set_count(json_t *object, const char *name, int64_t count) { set_nam
 
 json_t *layouts_json(Ctx *cx, const Model *model) {
     Layouts layouts = layouts_infer(cx, model);
-    json_t *object = json_object();
+    json_t *object = json_kept(cx, json_object());
     EACH(v, layouts.known)
         if ((*v)->name && *(*v)->name)
             set_named(object, (*v)->name, json_string(layout_text(cx, layout_of(&layouts, *v))));
-    return object;
+    return json_incref(object);
 }
 
+/* The context owns the list. */
 static json_t *interface_json(Ctx *cx, Values values) {
-    json_t *list = json_array();
+    json_t *list = json_kept(cx, json_array());
     EACH(v, values) {
-        json_t *entry =
-            json_pack("{s:o, s:o}", "name", json_of_text((*v)->name), "type", json_of_text(type_text(cx, &(*v)->type)));
+        const char *type = type_text(cx, &(*v)->type);
+        json_t *entry = json_pack("{s:o, s:o}", "name", json_of_text((*v)->name), "type", json_of_text(type));
         if ((*v)->is_input && (*v)->weight) json_object_set_new(entry, "has_default", json_true());
         json_array_append_new(list, entry);
     }
@@ -39,19 +40,19 @@ static json_t *interface_json(Ctx *cx, Values values) {
 
 json_t *model_summary(Ctx *cx, const Model *model, const char *file_format, int64_t bytes) {
     ModelTotals totals = model_totals(cx, model);
+    json_t *inputs = interface_json(cx, model->graph->inputs), *outputs = interface_json(cx, graph_outputs(model->graph));
     json_t *operators = json_object(), *opsets = json_object();
     EACH(each, totals.operators) set_count(operators, each->op_type, each->count);
     EACH(opset, model->opsets) set_count(opsets, *opset->domain ? opset->domain : "ai.onnx", opset->version);
     json_t *flops = totals.flops < 0x1p62 ? json_integer(llround(totals.flops)) : json_of_real(totals.flops);
-    return json_pack("{s:i, s:I, s:I, s:o, s:o, s:s, s:i, s:o, s:o, s:o}", "nodes", totals.nodes, "bytes",
+    return json_pack("{s:i, s:I, s:I, s:o, s:o, s:s, s:i, s:o, s:O, s:O}", "nodes", totals.nodes, "bytes",
                      (json_int_t)bytes, "parameters", (json_int_t)totals.parameters, "flops", flops, "operators",
                      operators, "format", file_format, "ir_version", model->ir_version, "opsets", opsets, "inputs",
-                     interface_json(cx, model->graph->inputs), "outputs",
-                     interface_json(cx, graph_outputs(model->graph)));
+                     inputs, "outputs", outputs);
 }
 
 json_t *rule_tallies_json(const PassRun *run) {
-    json_t *list = json_array();
+    json_t *list = json_kept(run->cx, json_array());
     Map places = {0}; /* by rule */
     EACH(each, run->tallies) {
         const RuleTally *tally = *each;
@@ -67,7 +68,7 @@ json_t *rule_tallies_json(const PassRun *run) {
         if (names && record->node && *record->node && json_array_size(names) < MOST_PLACES)
             json_array_append_new(names, json_of_text(record->node));
     }
-    return list;
+    return json_incref(list);
 }
 
 json_t *operators_introduced(const json_t *before, const json_t *after) {

@@ -78,8 +78,12 @@ static json_t *list_json(const Attr *attr) {
     return list;
 }
 
-static json_t *attr_value(Ctx *cx, const Attr *attr) {
-    if (attr->reference) return json_of_text(format(cx, "@%s", attr->reference));
+static json_t *attr_value(const Attr *attr) {
+    if (attr->reference) {
+        json_t *name = json_of_text(attr->reference), *marked = json_pack("s+", "@", json_string_value(name));
+        json_decref(name);
+        return marked;
+    }
     switch (attr->kind) {
     case ATTR_INT: return json_integer(attr->i);
     case ATTR_FLOAT: return json_of_real(attr->f);
@@ -92,9 +96,9 @@ static json_t *attr_value(Ctx *cx, const Attr *attr) {
     }
 }
 
-json_t *attr_json(Ctx *cx, const Attr *attr) {
+json_t *attr_json(const Attr *attr) {
     json_t *object = json_pack("{s:o, s:s, s:o}", "name", json_of_text(attr->name), "kind", attr_kind_name(attr->kind),
-                               "value", attr_value(cx, attr));
+                               "value", attr_value(attr));
     if (list_length(attr) > ITEMS_SHOWN) json_object_set_new(object, "length", json_integer(list_length(attr)));
     return object;
 }

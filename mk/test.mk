@@ -18,6 +18,8 @@ test: ## install what is missing, then run the linters and every test
 test-unit: $(BUILD)/unit-tests ## Check suites and the text cases; CK_RUN_SUITE=NAME picks one
 	$(BUILD)/unit-tests
 
+# tests/unit/shortage_test.c makes these fail.
+$(BUILD)/unit-tests: private LINK += $(addprefix -Xlinker --wrap=,malloc realloc arena_alloc mmap write mkdtemp)
 $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/libgraphlathe.a
 	@echo "link $@" && $(LINK) -o $@ $^ $(TOOL_LIBS) $(shell pkg-config --libs check 2>/dev/null)
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "api/json_memory.h"
 #include "server/cli/terminal.h"
 
 static void remember_input(void *reader, const char *path) {
@@ -68,9 +69,11 @@ LocalJob *local_job_new(Ctx *cx, const Arguments *arguments, JobKind kind, const
 static bool write_report(Ctx *cx, const char *path, const json_t *report) {
     FILE *file = fopen(path, "we");
     if (!file) return error_from_errno(&cx->error, "cannot write the report");
+    JsonMark mark = json_mark();
     print_json(file, report, true);
     bool failed = ferror(file);
-    return (fclose(file) == 0 && !failed) || error_from_errno(&cx->error, "cannot write the report");
+    if (fclose(file) != 0 || failed) return error_from_errno(&cx->error, "cannot write the report");
+    return json_whole_since(mark, &cx->error);
 }
 
 static bool save_evidence(LocalJob *job) {

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "api/json_memory.h"
 #include "core/base/heap.h"
 #include "server/cli/command.h"
 #include "server/cli/terminal.h"
@@ -85,9 +86,10 @@ int main(int argc, char **argv) {
     }
     heap_keep_freed_memory();
     Ctx cx = {0};
+    JsonMark mark = json_mark();
     ctx_guard(&cx, dispatch, &call);
     ctx_close(&cx);
-    if (ok(&cx)) return call.exit_code;
+    if (json_whole_since(mark, &cx.error) && ok(&cx)) return call.exit_code;
     print_error(&cx.error);
     return exit_code_of(cx.error.code);
 }

@@ -1,6 +1,9 @@
 """A command leaves whole outputs or none, and never harms what it reads."""
 
+import itertools
+import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -10,7 +13,9 @@ import time
 import onnx
 import pytest
 from support import models, oracle
-from support.program import BINARY
+from support.program import BINARY, ROOT, TIMEOUT
+
+SHIM_SOURCE = ROOT / "tests/support/failing_calls.c"
 
 
 def contents(folder):
@@ -85,6 +90,39 @@ def test_a_refusal_keeps_the_earlier_output(graphlathe, split_model, tmp_path):
     before = contents(tmp_path)
     graphlathe.refuses("optimize", split_model, "lean.onnx", "--outputs", "nowhere")
     assert contents(tmp_path) == before
+
+
+@pytest.mark.skipif("sanitized" in BINARY.parts, reason="the sanitizer must be the first to load")
+@pytest.mark.parametrize(("calls", "step"), [("files", 1), ("malloc", 13)])
+def test_each_call_may_fail(split_model, tmp_path, tmp_path_factory, calls, step):
+    """tests/unit/shortage_test.c does this to the job. Here the command replaces both files of its own input."""
+    shim = tmp_path_factory.mktemp("shim") / "failing_calls.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", shim, SHIM_SOURCE], check=True)
+    command = [BINARY, "optimize", split_model, split_model, "--external-data", "--report", "report", "--threads", "1"]
+    before = contents(tmp_path)
+
+    def attempt(doomed):
+        for name, data in before.items():
+            (tmp_path / name).write_bytes(data)
+        environment = {"LD_PRELOAD": str(shim), f"FAIL_{calls.upper()}": str(doomed)}
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=TIMEOUT)
+        left = contents(tmp_path)
+        if left.pop("report", None) is not None:
+            assert json.loads((tmp_path / "report").read_text())["verification"]["status"] == "verified"
+            (tmp_path / "report").unlink()
+        return done, left
+
+    whole, failures = attempt(-1)[1], 0
+    assert whole.keys() == before.keys() and whole != before
+    for doomed in itertools.count(0, step):
+        done, left = attempt(doomed)
+        if "injected" not in done.stderr:
+            break
+        assert done.returncode in (0, 2, 4), (doomed, done.stderr)
+        assert left == whole or (done.returncode and left == before), (doomed, done.stderr)
+        assert not done.returncode or re.search("memory|No space", done.stderr), (doomed, done.stderr)
+        failures += done.returncode > 0
+    assert failures > 10
 
 
 def test_a_write_that_fails_keeps_the_input(graphlathe, split_model, tmp_path):

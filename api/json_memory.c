@@ -1,0 +1,22 @@
+#include "api/json_memory.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+
+static _Thread_local JsonMark failures;
+
+void *json_allocate(size_t size) {
+    void *memory = malloc(size);
+    failures += !memory;
+    return memory;
+}
+
+__attribute__((constructor)) static void watch_allocations(void) { json_set_alloc_funcs(json_allocate, free); }
+
+JsonMark json_mark(void) { return failures; }
+
+bool json_whole_since(JsonMark mark, Error *error) {
+    if (failures == mark) return true;
+    error->code = E_NONE;
+    return error_set(error, E_MEMORY, "out of memory; give the job more, or send a smaller model");
+}

@@ -1,0 +1,44 @@
+/* For LD_PRELOAD. FAIL_MALLOC=N fails that allocation, from 0, and FAIL_FILES=N that call which needs room on a disk. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
+
+void *__libc_malloc(size_t size);
+
+static bool fails(const char *variable, long *calls, int cause) {
+    const char *doomed = getenv(variable);
+    if (!doomed || (*calls)++ != atol(doomed)) return false;
+    fputs("injected\n", stderr);
+    errno = cause;
+    return true;
+}
+
+static bool disk_fails(void) {
+    static long calls;
+    return fails("FAIL_FILES", &calls, ENOSPC);
+}
+
+/* The OpenMP runtime ends the process when one of its few small allocations fails, so those are spared. */
+static bool is_in_openmp(const void *code) {
+    Dl_info library;
+    return dladdr(code, &library) && strstr(library.dli_fname, "libgomp");
+}
+
+void *malloc(size_t size) {
+    static long calls;
+    bool spared = is_in_openmp(__builtin_return_address(0));
+    return !spared && fails("FAIL_MALLOC", &calls, ENOMEM) ? NULL : __libc_malloc(size);
+}
+
+ssize_t write(int fd, const void *buf, size_t n) { return disk_fails() ? -1 : REAL(write)(fd, buf, n); }
+int rename(const char *old, const char *new) { return disk_fails() ? -1 : REAL(rename)(old, new); }
+int fsync(int fd) { return disk_fails() ? -1 : REAL(fsync)(fd); }
+char *mkdtemp(char *template) { return disk_fails() ? NULL : REAL(mkdtemp)(template); }
+int close(int fd) { return REAL(close)(fd) != 0 || disk_fails() ? -1 : 0; }
+int fclose(FILE *stream) { return REAL(fclose)(stream) != 0 || disk_fails() ? EOF : 0; }
