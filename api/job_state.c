@@ -74,11 +74,11 @@ void job_report(Ctx *cx, JobState *job, const Side sides[2], const Verdict *verd
     json_t *passes = run ? rule_tallies_json(run) : json_array();
     json_t *options = options_in_effect(job->request->options);
     json_object_del(options, "labels"); /* they are the job's, and equal jobs share one report */
-    job->report = json_pack("{s:s, s:o, s:s, s:O, s:O, s:o, s:o, s:o, s:o, s:o}", "version", GRAPHLATHE_VERSION,
-                            "options", options, "baseline", baseline, "before", before, "after", after, "introduced",
-                            operators_introduced(before, after), "passes", passes,
-                            "verification", verdict_json(verdict, rollback), "notes", json_of_names(cx->notes),
-                            "seconds", seconds_json(job));
+    job->report =
+        json_pack("{s:s, s:o, s:s, s:O, s:O, s:o, s:o, s:o, s:o, s:o}", "version", GRAPHLATHE_VERSION, "options",
+                  options, "baseline", baseline, "before", before, "after", after, "introduced",
+                  operators_introduced(before, after), "passes", passes, "verification",
+                  verdict_json(verdict, rollback), "notes", json_of_names(cx->notes), "seconds", seconds_json(job));
     if (!job->report) ctx_out_of_memory(cx);
     if (run) json_object_set_new(job->report, "layouts", layouts_json(cx, run->model));
     if (run && run->precision_account) json_object_set_new(job->report, "precision", precision_json(run, verdict));

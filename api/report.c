@@ -40,7 +40,8 @@ static json_t *interface_json(Ctx *cx, Values values) {
 
 json_t *model_summary(Ctx *cx, const Model *model, const char *file_format, int64_t bytes) {
     ModelTotals totals = model_totals(cx, model);
-    json_t *inputs = interface_json(cx, model->graph->inputs), *outputs = interface_json(cx, graph_outputs(model->graph));
+    json_t *inputs = interface_json(cx, model->graph->inputs),
+           *outputs = interface_json(cx, graph_outputs(model->graph));
     json_t *operators = json_object(), *opsets = json_object();
     EACH(each, totals.operators) set_count(operators, each->op_type, each->count);
     EACH(opset, model->opsets) set_count(opsets, *opset->domain ? opset->domain : "ai.onnx", opset->version);

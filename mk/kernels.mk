@@ -4,5 +4,6 @@
 KERNEL_OBJECTS := $(call objects,$(call sources,core/ops/math core/ops/nn) core/ops/vec.c core/ops/matrix.c)
 FUSING_OBJECTS := $(call objects,core/ops/matrix.c core/ops/nn/stencil.c)
 
-$(KERNEL_OBJECTS): COMPILE += -fno-trapping-math -fvect-cost-model=dynamic
+KERNEL_FLAGS ?= -fno-trapping-math -fvect-cost-model=dynamic
+$(KERNEL_OBJECTS): COMPILE += $(KERNEL_FLAGS)
 $(FUSING_OBJECTS): COMPILE += -ffp-contract=fast

@@ -9,8 +9,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/base/poison.h"
+
+/* It reads as zeros, which would hide an overrun from the sanitizer. */
+#define REST_OF_PAGE(size) (-(size) % (size_t)getpagesize())
+
 static void unmap(void *resource) {
     const Str *mapping = resource;
+    ASAN_UNPOISON_MEMORY_REGION(mapping->data + mapping->size, REST_OF_PAGE(mapping->size));
     munmap((void *)mapping->data, mapping->size);
 }
 
@@ -30,6 +36,7 @@ bool file_map(Ctx *cx, const char *path, Str *contents) {
     bool mapped = map_descriptor(cx, fd, path, mapping);
     close(fd);
     if (!mapped) return false;
+    ASAN_POISON_MEMORY_REGION(mapping->data + mapping->size, REST_OF_PAGE(mapping->size));
     if (mapping->size) ctx_defer(cx, unmap, mapping);
     *contents = *mapping;
     return true;

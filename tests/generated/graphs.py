@@ -34,7 +34,7 @@ def composed(random):
     return model, [{value.name: draw(value, i) for value in inputs} for i in sorted(g.bindings)]
 
 
-def _cases_in(text):
+def cases_in(text):
     """Each case's model as text, with its opset and the inputs that stand for weights (tests/graphs/README.md)."""
     base = None
     for case in re.split(r"^=== .*\n", text, flags=re.MULTILINE)[1:]:
@@ -52,7 +52,7 @@ def _cases_in(text):
 @cache
 def text_cases():
     files = sorted((ROOT / "tests/graphs").glob("*.cases"))
-    return [case for path in files for case in _cases_in(path.read_text()) if "Random" not in case[0]]
+    return [case for path in files for case in cases_in(path.read_text()) if "Random" not in case[0]]
 
 
 @cache
@@ -67,7 +67,7 @@ def _pick_case(random):
     return text_cases()[np.argmin((lots ^ lots >> 32) * (factor | 1))]
 
 
-def _make_weights(random, graph, names):
+def make_weights(random, graph, names):
     for value in [value for value in graph.input if {value.name, f"+{value.name}"} & set(names)]:
         shape = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
         signs = random.choice([-1, 1], shape) if value.name in names else 1
@@ -154,7 +154,7 @@ def near_miss(random):
     text, opset, weights = _pick_case(random)
     try:
         model = models.parse(text, opset, ir_version=10)
-        _make_weights(random, model.graph, weights)
+        make_weights(random, model.graph, weights)
         for _ in range(random.integers(1, 3)):
             with np.errstate(all="ignore"):
                 _change(random, model)

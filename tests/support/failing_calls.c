@@ -1,4 +1,5 @@
-/* For LD_PRELOAD. FAIL_MALLOC=N fails that allocation, from 0, and FAIL_FILES=N that call which needs room on a disk. */
+/* For LD_PRELOAD. FAIL_MALLOC=N fails that allocation, from 0, and FAIL_FILES=N that call which needs room on a disk.
+ */
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdbool.h>

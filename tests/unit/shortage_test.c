@@ -45,9 +45,9 @@ static bool fails_with(int cause) {
     return true;
 }
 
-#define WRAP(Result, name, parameters, arguments, cause, failure)           \
-    Result __real_##name parameters; \
-    Result __wrap_##name parameters;              \
+#define WRAP(Result, name, parameters, arguments, cause, failure) \
+    Result __real_##name parameters;                              \
+    Result __wrap_##name parameters;                              \
     Result __wrap_##name parameters { return fails_with(cause) ? (failure) : __real_##name arguments; }
 
 /* clang-format off */
@@ -67,9 +67,10 @@ typedef struct {
 
 static const Job jobs[] = {
     {JOB_OPTIMIZE, "tests/cases/shortage/net.onnxtxt",
-     .options = "{\"external_data\": true, \"shapes\": \"n=1\", \"fold_limit\": \"2KiB\", \"skip\": [\"merge-equal-nodes\"],"
-                "\"edits\": \"[{\\\"rename\\\": \\\"y\\\", \\\"to\\\": \\\"z\\\"}]\", \"labels\": \"run=1\","
-                "\"rules\": \"rule twice match x + x emit x * 2\"}"},
+     .options =
+         "{\"external_data\": true, \"shapes\": \"n=1\", \"fold_limit\": \"2KiB\", \"skip\": [\"merge-equal-nodes\"],"
+         "\"edits\": \"[{\\\"rename\\\": \\\"y\\\", \\\"to\\\": \\\"z\\\"}]\", \"labels\": \"run=1\","
+         "\"rules\": \"rule twice match x + x emit x * 2\"}"},
     {JOB_VERIFY, "tests/cases/pairs/differ_transposed_weight.a.onnxtxt",
      "tests/cases/pairs/differ_transposed_weight.b.onnxtxt"},
     {JOB_GRAPH, "tests/cases/shortage/net.onnxtxt"},
@@ -127,8 +128,8 @@ static Outcome run(Ctx *scope, const Job *job, int mode, long doomed) {
 static void assert_clean(const Outcome *found, const Outcome *whole, const char *when) {
     const Error *error = &found->result.error;
     bool failed = error->code != E_NONE;
-    ck_assert_msg(!failed || error->code == E_MEMORY || error->code == E_DISK_FULL || error->code == E_IO, "%s: %s", when,
-                  error->message);
+    ck_assert_msg(!failed || error->code == E_MEMORY || error->code == E_DISK_FULL || error->code == E_IO, "%s: %s",
+                  when, error->message);
     const json_t *report = found->result.report;
     ck_assert_msg(report ? json_equal(report, whole->result.report) : failed || !whole->result.report,
                   "%s: the report is not whole", when);

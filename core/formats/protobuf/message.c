@@ -30,7 +30,8 @@ size_t proto_values(const ProtobufCMessage *message, const ProtobufCFieldDescrip
 bool proto_visit(void *message, bool (*visit)(ProtobufCMessage *, void *), void *argument) {
     const ProtoType *type = ((ProtobufCMessage *)message)->descriptor;
     if (!visit(message, argument)) return false;
-    for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields; field++) {
+    for (unsigned index = 0; index < type->n_fields; index++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[index];
         void *values;
         size_t count = field->type == PROTOBUF_C_TYPE_MESSAGE ? proto_values(message, field, &values) : 0;
         for (size_t i = 0; i < count; i++)

@@ -196,7 +196,8 @@ static void attach_numbers(Ctx *cx, void **list, size_t *count, size_t element) 
 
 static bool attach(ProtobufCMessage *message, void *cx) {
     const ProtoType *type = message->descriptor;
-    for (const ProtobufCFieldDescriptor *known = type->fields; known < type->fields + type->n_fields; known++) {
+    for (unsigned index = 0; index < type->n_fields; index++) {
+        const ProtobufCFieldDescriptor *known = &type->fields[index];
         size_t element = mapped_element_size(known);
         if (!element && known->type != PROTOBUF_C_TYPE_BYTES) continue;
         void *values;

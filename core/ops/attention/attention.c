@@ -73,11 +73,12 @@ static Dim attention_flops(Ctx *cx, const Node *n, const Type in[], const Type o
 static bool take_mask(Ctx *cx, const Node *n, const Tensor *mask, Attention *a) {
     Tensor *bias = &a->biases[0];
     if (!take_bias(cx, mask, a->q.dtype, bias)) return false;
+    if (!tensor_present(mask)) return true;
     Vec values = vec_whole(bias);
     for (int64_t i = 0; mask->dtype == DT_BOOL && i < values.count; i++)
         vec_set(values, i, vec_get(values, i) ? 0 : -INFINITY);
     /* Opset 24 pads a mask that is too short. Before that, one could only broadcast. */
-    if (!tensor_present(mask) || bias->dims[3] != 1 || (n->opset >= 24 && mask->rank > 0)) return true;
+    if (bias->dims[3] != 1 || (n->opset >= 24 && mask->rank > 0)) return true;
     Tensor keys = {KIND_TENSOR, DT_INT64, 1, {1}, &a->k.dims[2]};
     return DELEGATE(cx, n, "Expand", NO_ATTRS, bias, *bias, keys);
 }
