@@ -41,7 +41,19 @@ static bool find_roots(Plan *plan, const Expr *e) {
     }
 }
 
-/* `distance` counts the nodes from the result down to `e`. The longest way to a part comes first in a pattern. */
+/* Whether this is the longest way yet to a part that alternatives share. */
+static bool farthest_visit(Plan *plan, const Expr *e, int distance) {
+    int **farthest = (int **)map_slot_by_address(plan->cx, &plan->seen, e);
+    if (*farthest && **farthest >= distance) return false;
+    if (!*farthest) {
+        *farthest = NEW(plan->cx, int, 1);
+        plan->nodes += e->kind == X_OPERATOR;
+    }
+    **farthest = distance;
+    return true;
+}
+
+/* `distance` counts the nodes from the result down to `e`. */
 static void survey(Plan *plan, const Expr *e, int distance) {
     Result *result = plan->result;
     if (e->kind == X_NAME || e->kind == X_NAMED) {
@@ -51,11 +63,8 @@ static void survey(Plan *plan, const Expr *e, int distance) {
             if (distance > result->reach) result->reach = distance;
         }
     }
-    if (e->kind == X_CONST || !e->args.count || !first_visit(plan, e)) return;
-    if (e->kind == X_OPERATOR) {
-        plan->nodes++;
-        add_operators(plan->cx, &result->operators, e->operators);
-    }
+    if (e->kind == X_CONST || !e->args.count || !farthest_visit(plan, e, distance)) return;
+    if (e->kind == X_OPERATOR) add_operators(plan->cx, &result->operators, e->operators);
     for (int i = 0; i < (e->kind == X_IF ? 1 : e->args.count); i++)
         survey(plan, e->args.at[i], distance + (e->kind == X_OPERATOR));
 }
