@@ -149,6 +149,12 @@ static bool convert_and_simplify(Pipeline *pipeline) {
            (!lowers || (convert(pipeline, opset) && simplify(pipeline)));
 }
 
+static bool was_rolled_back(const Policy *policy, const char *rule) {
+    EACH(ban, policy->bans)
+        if (same(ban->rule, rule)) return true;
+    return false;
+}
+
 /* A user who writes a rule, or picks one out by name, expects it to fire. */
 static void note_idle_rules(const Pipeline *pipeline) {
     PassRun *run = pipeline->run;
@@ -159,7 +165,8 @@ static void note_idle_rules(const Pipeline *pipeline) {
             const Rule *rule = *each;
             const RuleTally *tally = map_get(&run->tallies_by_rule, rule->name);
             bool expected = same(rule->name, step->pass.name) || names_have(policy->passes, rule->name);
-            if (expected && pipeline->rewrites_when_run[i] >= 0 && !(tally && tally->rewrites))
+            bool fired = (tally && tally->rewrites) || was_rolled_back(policy, rule->name);
+            if (expected && pipeline->rewrites_when_run[i] >= 0 && !fired)
                 note(run->cx, "The rule '%s' never fired: %s.", rule->name, rule_closest_miss(run, rule));
         }
     }

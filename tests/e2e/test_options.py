@@ -210,3 +210,4 @@ def test_a_wrong_rule_is_undone_and_the_rest_stays(graphlathe, model, tmp_path):
     ]
     assert oracle.operators(result) == {"Gemm": 1, "Sin": 1}
     assert list(np.load(tmp_path / "inputs.npz")) == ["x"]
+    assert not any("never fired" in note for note in report["notes"])
