@@ -75,3 +75,19 @@ Value *crop_like(SourceOp *op, Value *x, Value *like, int first_axis, Ints offse
 Value *reduce_axes(Builder *b, const char *op_type, Value *x, Ints axes, bool keeps) {
     return build(b, op_type, VALUES(x, axes.count ? build_ints(b, axes) : NULL), ATTRS(int_attr("keepdims", keeps)));
 }
+
+Value *with_axes(Builder *b, Value *x, Ints axes) {
+    return axes.count ? BUILD(b, "Unsqueeze", x, build_ints(b, axes)) : x;
+}
+
+Value *pick_along(Builder *b, Value *x, int64_t axis, Value *index) {
+    return build(b, "Gather", VALUES(x, index), ATTRS(int_attr("axis", axis)));
+}
+
+Value *filled_with(Builder *b, Value *shape, DType dtype, double value) {
+    if (!dtype_in(dtype, NUMBERS | ONLY(BOOL)))
+        fail(b->cx, E_UNSUPPORTED, "the type %s is not supported here", dtype_name(dtype));
+    if (!ok(b->cx)) return NULL;
+    return build(b, "ConstantOfShape", VALUES(shape),
+                 ATTRS(tensor_attr("value", tensor_small(b->cx, dtype, INTS(1), &value, DT_DOUBLE))));
+}

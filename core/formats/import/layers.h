@@ -29,3 +29,14 @@ Value *crop_like(SourceOp *op, Value *x, Value *like, int first_axis, Ints offse
 Value *reduce_axes(Builder *b, const char *op_type, Value *x, Ints axes, bool keeps);
 /* The axes from `begin` up to `end`. */
 Ints axis_range(Ctx *cx, int begin, int end);
+/* `x` with new axes of size 1 at these places, which may be none. */
+Value *with_axes(Builder *b, Value *x, Ints axes);
+/* The places along an axis that `index` names. A scalar takes the axis away. */
+Value *pick_along(Builder *b, Value *x, int64_t axis, Value *index);
+/* A tensor of that shape, all `value`. */
+Value *filled_with(Builder *b, Value *shape, DType dtype, double value);
+
+/* slices.c */
+
+void translate_slice(SourceOp *op);         /* of x, begin and size, where a size of -1 takes the rest */
+void translate_strided_slice(SourceOp *op); /* of x, begin, end and strides, with five masks */

@@ -13,25 +13,9 @@ Value *tf_size(Builder *b, Value *x, int64_t axis) {
                  ATTRS(int_attr("start", axis), int_attr("end", axis < INT64_MAX ? axis + 1 : axis)));
 }
 
-Value *tf_unsqueeze(Builder *b, Value *x, Ints axes) {
-    return axes.count ? BUILD(b, "Unsqueeze", x, build_ints(b, axes)) : x;
-}
-
-Value *tf_pick(Builder *b, Value *x, int64_t axis, Value *index) {
-    return build(b, "Gather", VALUES(x, index), ATTRS(int_attr("axis", axis)));
-}
-
 Value *tf_slice(Builder *b, Value *x, int64_t axis, int64_t start, int64_t end, int64_t step) {
     return BUILD(b, "Slice", x, build_ints(b, INTS(start)), build_ints(b, INTS(end)), build_ints(b, INTS(axis)),
                  build_ints(b, INTS(step)));
-}
-
-Value *tf_filled(Builder *b, Value *shape, DType dtype, double value) {
-    if (!dtype_in(dtype, NUMBERS | ONLY(BOOL)))
-        fail(b->cx, E_UNSUPPORTED, "the type %s is not supported here", dtype_name(dtype));
-    if (!ok(b->cx)) return NULL;
-    return build(b, "ConstantOfShape", VALUES(shape),
-                 ATTRS(tensor_attr("value", tensor_small(b->cx, dtype, INTS(1), &value, DT_DOUBLE))));
 }
 
 Value *tf_pads(Builder *b, Value *pairs) {

@@ -1,6 +1,7 @@
 /* The tables of TensorFlow's operators, and what their mappings share. */
 #pragma once
 
+#include "core/formats/import/layers.h"
 #include "core/formats/tensorflow/translator.h"
 
 /* A SourceOp's `reader`. */
@@ -26,12 +27,7 @@ static inline Value *tf_indices(Builder *b, Value *v) { return build_cast(b, v, 
 Value *tf_index_list(Builder *b, Value *v);
 /* The size along one axis, as a list of one. */
 Value *tf_size(Builder *b, Value *x, int64_t axis);
-Value *tf_unsqueeze(Builder *b, Value *x, Ints axes);
-/* One place along an axis, which goes. */
-Value *tf_pick(Builder *b, Value *x, int64_t axis, Value *index);
 Value *tf_slice(Builder *b, Value *x, int64_t axis, int64_t start, int64_t end, int64_t step);
-/* A tensor of that shape, all `value`. */
-Value *tf_filled(Builder *b, Value *shape, DType dtype, double value);
 /* From TensorFlow's pairs of before and after, to ONNX's list. */
 Value *tf_pads(Builder *b, Value *pairs);
 /* `count` numbers from `first` up; TEMP memory. */

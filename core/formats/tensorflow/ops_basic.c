@@ -52,7 +52,7 @@ static void identity_n(SourceOp *op) {
 
 /* The numbers are the runtime's, not TensorFlow's. */
 static void random_numbers(SourceOp *op) {
-    Value *like = tf_filled(op->b, tf_indices(op->b, op->in.at[0]), take_dtype(op, "dtype", DT_FLOAT), 0);
+    Value *like = filled_with(op->b, tf_indices(op->b, op->in.at[0]), take_dtype(op, "dtype", DT_FLOAT), 0);
     give(op, BUILD(op->b, op->mapping->becomes, like));
 }
 

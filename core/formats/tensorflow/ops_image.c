@@ -141,7 +141,7 @@ static Value *as_dilated_convolution(SourceOp *op, Ints block) {
         !ints_equal(known_ints(op, batched->parts.at[1], "block_shape"), block))
         return NULL;
     Value *margins = BUILD(b, "Sub", tf_indices(b, batched->parts.at[2]), tf_indices(b, op->in.at[2]));
-    Value *x = tf_unsqueeze(b, batched->parts.at[0], squeeze ? INTS(1) : NO_INTS);
+    Value *x = with_axes(b, batched->parts.at[0], squeeze ? INTS(1) : NO_INTS);
     x = pad_axes(b, x, margins, squeeze ? 2 : 1, block.count);
     x = build(b, "Conv", VALUES(build_transpose(b, x, channels_first), conv->in[1]),
               ATTRS(ints_attr("dilations", squeeze ? INTS(1, block.at[0]) : block),
@@ -179,10 +179,10 @@ static void non_max_suppression(SourceOp *op) {
     int version = op->mapping->variant;
     const Tensor *sigma = version == 5 ? known_tensor(op, in[5], "soft_nms_sigma") : NULL;
     if (sigma && (tensor_count(sigma) != 1 || tensor_real(sigma, 0) != 0)) unsupported(op, "soft suppression");
-    Value *rows = BUILD(b, "NonMaxSuppression", tf_unsqueeze(b, in[0], INTS(0)), tf_unsqueeze(b, in[1], INTS(0, 1)),
+    Value *rows = BUILD(b, "NonMaxSuppression", with_axes(b, in[0], INTS(0)), with_axes(b, in[1], INTS(0, 1)),
                         most, in[3], input_or_null(op, 4));
-    Value *chosen = tf_pick(b, rows, 1, build_int(b, 2)), *count = tf_size(b, chosen, 0);
-    Value *lists[] = {build_cast(b, chosen, DT_INT32), version == 5 ? tf_pick(b, in[1], 0, chosen) : NULL};
+    Value *chosen = pick_along(b, rows, 1, build_int(b, 2)), *count = tf_size(b, chosen, 0);
+    Value *lists[] = {build_cast(b, chosen, DT_INT32), version == 5 ? pick_along(b, in[1], 0, chosen) : NULL};
     Value *pads = take_int(op, "pad_to_max_output_size", 0)
                       ? build_concat(b, VALUES(build_ints(b, INTS(0)), BUILD(b, "Sub", most, count)), 0)
                       : NULL;

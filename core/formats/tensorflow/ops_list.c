@@ -65,7 +65,7 @@ static void reserve(SourceOp *op, Value *length, Value *item_shape, DType dtype)
     int rank = item_shape ? stated_rank(op, item_shape) : RANK_UNKNOWN;
     Value *sizes = rank >= 0 ? BUILD(b, "Max", tf_indices(b, item_shape), build_int(b, 0)) : build_ints(b, INTS(0));
     Value *shape = build_concat(b, VALUES(tf_index_list(b, length), sizes), 0);
-    Value *list = split_into_items(b, tf_filled(b, shape, dtype, 0));
+    Value *list = split_into_items(b, filled_with(b, shape, dtype, 0));
     if (!list) return;
     ListOrigin *origin = COPY(op->cx, (&(ListOrigin){rank, rank >= 0 ? NULL : shape->producer}), 1);
     give(op, tf_mean(translator_of(op), list, (Meaning){FRESH_LIST, VALUES(length), origin}));
@@ -106,7 +106,7 @@ static void get_item(SourceOp *op) {
     Value *list = list_of(op), *index = op->in.at[1];
     learn_rank(op, list, stated_rank(op, op->mapping->variant ? NULL : input_or_null(op, 2)));
     give(op, is_sequence(list) ? taken_from(op, list, BUILD(op->b, "SequenceAt", list, index), 0)
-                               : tf_pick(op->b, list, 0, index));
+                               : pick_along(op->b, list, 0, index));
 }
 
 /* In a list that may grow, the place just past the end has nothing to erase. */
@@ -167,7 +167,7 @@ static Value *stacked(SourceOp *op) {
 
 static void stack(SourceOp *op) { give(op, stacked(op)); }
 
-static void gather(SourceOp *op) { give(op, tf_pick(op->b, stacked(op), 0, op->in.at[1])); }
+static void gather(SourceOp *op) { give(op, pick_along(op->b, stacked(op), 0, op->in.at[1])); }
 
 static void concat(SourceOp *op) { give(op, joined(op, sequence_of(op), false)); }
 

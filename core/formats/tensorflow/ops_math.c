@@ -97,8 +97,8 @@ static Value *normalize_by_batch(SourceOp *op, Value *x, int rank, float epsilon
     bool averaged = take_float(op, "exponential_avg_factor", 1) != 1;
     moments[0] = averaged ? NULL : build_reshape(b, mean, INTS(-1));
     moments[1] = averaged ? NULL : build_reshape(b, unbiased, INTS(-1));
-    return BUILD(b, "Add", BUILD(b, "Mul", y, tf_unsqueeze(b, op->in.at[1], spatial)),
-                 tf_unsqueeze(b, op->in.at[2], spatial));
+    return BUILD(b, "Add", BUILD(b, "Mul", y, with_axes(b, op->in.at[1], spatial)),
+                 with_axes(b, op->in.at[2], spatial));
 }
 
 static void batch_norm(SourceOp *op) {
@@ -129,7 +129,7 @@ static void local_response_norm(SourceOp *op) {
 static void real_fft(SourceOp *op) {
     Builder *b = op->b;
     int rank = known_rank(op, op->in.at[0]);
-    Value *signal = tf_unsqueeze(b, op->in.at[0], rank == 1 ? INTS(0, -1) : INTS(-1));
+    Value *signal = with_axes(b, op->in.at[0], rank == 1 ? INTS(0, -1) : INTS(-1));
     Value *spectrum = build(b, "DFT", VALUES(signal, build_reshape(b, tf_indices(b, op->in.at[1]), NO_INTS)),
                             ATTRS(int_attr("axis", rank == 1 ? 1 : rank - 1), int_attr("onesided", 1)));
     if (rank == 1) spectrum = BUILD(b, "Squeeze", spectrum, build_ints(b, INTS(0)));
@@ -145,7 +145,7 @@ static void of_spectrum(SourceOp *op) {
     if (op->mapping->variant == MAGNITUDE)
         give(op, reduced(b, "ReduceL2", op->in.at[0], build_ints(b, INTS(-1)), false));
     else
-        give(op, tf_pick(b, op->in.at[0], -1, build_int(b, op->mapping->variant)));
+        give(op, pick_along(b, op->in.at[0], -1, build_int(b, op->mapping->variant)));
 }
 
 bool tf_takes_spectrum(const Mapping *mapping) { return mapping->translate == of_spectrum || !*mapping->becomes; }

@@ -45,13 +45,13 @@ static void fill(SourceOp *op) { give(op, BUILD(op->b, "Expand", op->in.at[1], t
 
 /* `variant` is the value. */
 static void filled_like(SourceOp *op) {
-    give(op, tf_filled(op->b, BUILD(op->b, "Shape", op->in.at[0]), op->in.at[0]->type.dtype, op->mapping->variant));
+    give(op, filled_with(op->b, BUILD(op->b, "Shape", op->in.at[0]), op->in.at[0]->type.dtype, op->mapping->variant));
 }
 
 static void broadcast_args(SourceOp *op) {
     Builder *b = op->b;
     Value *both =
-        BUILD(b, "Expand", tf_filled(b, tf_indices(b, op->in.at[0]), DT_BOOL, 0), tf_indices(b, op->in.at[1]));
+        BUILD(b, "Expand", filled_with(b, tf_indices(b, op->in.at[0]), DT_BOOL, 0), tf_indices(b, op->in.at[1]));
     give(op, build_cast(b, BUILD(b, "Shape", both), op->in.at[0]->type.dtype));
 }
 
@@ -65,14 +65,14 @@ static void concat(SourceOp *op) {
 static void pack(SourceOp *op) {
     int64_t axis = take_int(op, "axis", 0);
     Values parts = {0};
-    EACH(x, op->in) PUSH(op->cx, parts, tf_unsqueeze(op->b, *x, INTS(axis)));
+    EACH(x, op->in) PUSH(op->cx, parts, with_axes(op->b, *x, INTS(axis)));
     give(op, build_concat(op->b, parts, (int)axis));
 }
 
 static void unpack(SourceOp *op) {
     int64_t axis = take_int(op, "axis", 0);
     for (int i = 0, count = take_count(op, "num"); i < count; i++)
-        give(op, tf_pick(op->b, op->in.at[0], axis, build_int(op->b, i)));
+        give(op, pick_along(op->b, op->in.at[0], axis, build_int(op->b, i)));
 }
 
 static void split_evenly(SourceOp *op) {
@@ -129,8 +129,8 @@ static void one_hot(SourceOp *op) {
     Value **in = op->in.at;
     int64_t axis = take_int(op, "axis", -1);
     Value *classes = BUILD(b, "Range", build_int(b, 0), tf_indices(b, in[1]), build_int(b, 1));
-    if (axis >= 0) classes = tf_unsqueeze(b, classes, tf_range(op->cx, 1, known_rank(op, in[0]) - axis));
-    give(op, BUILD(b, "Where", BUILD(b, "Equal", tf_unsqueeze(b, tf_indices(b, in[0]), INTS(axis)), classes), in[2],
+    if (axis >= 0) classes = with_axes(b, classes, tf_range(op->cx, 1, known_rank(op, in[0]) - axis));
+    give(op, BUILD(b, "Where", BUILD(b, "Equal", with_axes(b, tf_indices(b, in[0]), INTS(axis)), classes), in[2],
                    in[3]));
 }
 
