@@ -37,7 +37,7 @@
 #define MAX_MESSAGE_GROWTH 32                 /* the memory of a file's messages, over the file's size */
 #define MAX_EXPANDED_BYTES (INT64_C(1) << 32) /* of all the constants that a file gives as sparse or filled */
 #define MAX_TF_PARTS 65536                    /* that one TensorFlow node splits or unpacks into */
-#define MAX_TUPLE_ITEMS 65536 /* in one MindIR tuple, with those in the tuples inside it */
+#define MAX_TUPLE_ITEMS 65536                 /* in one MindIR tuple, with those in the tuples inside it */
 #define MAX_MODEL_FILES 20000                 /* in a folder or an archive */
 #define MAX_UNPACKED_BYTES (INT64_C(1) << 36)
 #define MAX_ARCHIVE_GROWTH 100      /* what an archive unpacks to beyond 1 GiB, over its own size */

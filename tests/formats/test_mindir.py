@@ -89,7 +89,12 @@ def node(output, op_type, *inputs, gives=None, **attributes):
 
 def graph(name, *nodes):
     """From x to y."""
-    return b"".join(nodes) + field(2, name) + field(5, field(1, "x") + field(2, tensor(1, 1, 2, 3))) + field(6, field(1, "y"))
+    return (
+        b"".join(nodes)
+        + field(2, name)
+        + field(5, field(1, "x") + field(2, tensor(1, 1, 2, 3)))
+        + field(6, field(1, "y"))
+    )
 
 
 def save(folder, *nodes, functions=()):
@@ -101,7 +106,8 @@ def save(folder, *nodes, functions=()):
 def test_the_names_and_attributes_of_version_1(graphlathe, tmp_path):
     path = save(
         tmp_path,
-        node("sum", "TensorAdd", "x", "x", gives=(1, 1, 2, 3)),
+        node("same", "stop_gradient", "x"),
+        node("sum", "TensorAdd", "x", "same", gives=(1, 1, 2, 3)),
         node("pool", "MaxPool", "sum", ksize=(1, 1, 2, 2), strides=(1, 1, 1, 2), padding="same", data_format="NCHW"),
         node("wide", "BroadcastTo", "pool", shape=(2, 1, 2, 2), gives=(2, 1, 2, 2)),
         node("pair", "make_tuple", "x", "wide"),

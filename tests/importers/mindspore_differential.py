@@ -66,4 +66,5 @@ def test_every_mapped_operator_has_a_case(exported):
     for name in CASES:
         model = mind_ir_pb2.ModelProto.FromString((exported(name) / "model/net.mindir").read_bytes())
         used |= {primitive.op_type for primitive in model.primitives}
-    assert set(re.findall(r"`(\w+)`", table)) - used == set()
+    no_longer_written = {"StopGradient"}
+    assert set(re.findall(r"`(\w+)`", table)) - used == no_longer_written

@@ -7,7 +7,8 @@ static Ints ints_of(Numbers numbers) { return (Ints){numbers.at, numbers.count};
 
 static Value *single(Builder *b, Value *list, int index) {
     Dim item = type_item(&list->type, index);
-    return dim_is_number(item) ? build_int(b, item.number) : pick_along(b, build_cast(b, list, DT_INT64), 0, build_int(b, index));
+    return dim_is_number(item) ? build_int(b, item.number)
+                               : pick_along(b, build_cast(b, list, DT_INT64), 0, build_int(b, index));
 }
 
 static Value *as_list(Builder *b, Value *scalar) {

@@ -80,7 +80,8 @@ static const Item *real_item(Reader *r, DType dtype, double real) {
 }
 
 static const Item *text_item(Reader *r, ProtobufCBinaryData text) {
-    return ms_item(r, (Item){ITEM_TEXT, .text = ms_spend(r, (int64_t)text.len / 64) ? str_copy(r->cx, proto_str(text)) : ""});
+    return ms_item(
+        r, (Item){ITEM_TEXT, .text = ms_spend(r, (int64_t)text.len / 64) ? str_copy(r->cx, proto_str(text)) : ""});
 }
 
 /* A single value may be in a field of its own or in a list of one. */
@@ -143,8 +144,10 @@ static Value *list_of(Reader *r, Items leaves) {
     EACH(leaf, leaves) {
         const Item *item = *leaf;
         DType own = item->kind == ITEM_NUMBER ? item->dtype : item->kind == ITEM_VALUE ? item->value->type.dtype : 0;
-        if (dtype_is_float(own)) dtype = own;
-        else if (item->kind == ITEM_NUMBER) PUSH(r->cx, integers, item->integer);
+        if (dtype_is_float(own))
+            dtype = own;
+        else if (item->kind == ITEM_NUMBER)
+            PUSH(r->cx, integers, item->integer);
     }
     if (integers.count == leaves.count) return build_ints(b, (Ints){integers.at, integers.count});
     Values parts = {0};

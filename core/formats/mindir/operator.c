@@ -32,7 +32,8 @@ static Attr numbers_attr(Ctx *cx, const char *name, Items leaves) {
 
 static Attr tensor_as_attr(Ctx *cx, const char *name, const Tensor *t) {
     if (!t || !dtype_in(t->dtype, NUMBERS | ONLY(BOOL)) || tensor_count(t) > MAX_ITEMS) return (Attr){name, ATTR_OTHER};
-    if (dtype_is_float(t->dtype)) return t->rank ? (Attr){name, ATTR_OTHER} : float_attr(name, (float)tensor_real(t, 0));
+    if (dtype_is_float(t->dtype))
+        return t->rank ? (Attr){name, ATTR_OTHER} : float_attr(name, (float)tensor_real(t, 0));
     Ints ints = tensor_ints(cx, t);
     return t->rank ? ints_attr(name, (Ints){COPY(cx, ints.at, ints.count), ints.count}) : int_attr(name, ints.at[0]);
 }
@@ -84,9 +85,12 @@ static void add_operands(Step *step, SourceOp *op, const Mapping *mapping, AttrL
         }
         Str name = {names, strcspn(names, " ")};
         names += name.size + (names[name.size] == ' ');
-        if (!name.size) fail(r->cx, E_UNSUPPORTED, "its operand number %d is not supported", i + 1);
-        else if (*name.data == '?') PUSH(r->cx, op->in, ms_value_of(r, item));
-        else add_attr(r, attrs, str_copy(r->cx, name), item);
+        if (!name.size)
+            fail(r->cx, E_UNSUPPORTED, "its operand number %d is not supported", i + 1);
+        else if (*name.data == '?')
+            PUSH(r->cx, op->in, ms_value_of(r, item));
+        else
+            add_attr(r, attrs, str_copy(r->cx, name), item);
     }
 }
 
@@ -95,7 +99,8 @@ Values ms_parts(SourceOp *op) {
     const Item *tuple = step->operands.at[0];
     Values parts = {0};
     if (tuple->kind != ITEM_TUPLE) unsupported(op, "a first operand that is not a tuple of fixed length");
-    if (ms_spend(step->reader, tuple->size)) EACH(part, tuple->parts) PUSH(op->cx, parts, ms_value_of(step->reader, *part));
+    if (ms_spend(step->reader, tuple->size))
+        EACH(part, tuple->parts) PUSH(op->cx, parts, ms_value_of(step->reader, *part));
     return parts;
 }
 
@@ -135,8 +140,8 @@ static const Item *held_to_record(SourceOp *op, int index) {
     Value *v = op->out.at[index];
     if (!v || !recorded) return ms_item_of_value(step->reader, v);
     if (!shape_may_be(&v->type, recorded) && !same(op->type, "Shape"))
-        fail(op->cx, E_UNSUPPORTED, "it gives %s here, where the file records the shape %s", type_text(op->cx, &v->type),
-             ints_text(op->cx, (Ints){recorded->dims, (int)recorded->n_dims}));
+        fail(op->cx, E_UNSUPPORTED, "it gives %s here, where the file records the shape %s",
+             type_text(op->cx, &v->type), ints_text(op->cx, (Ints){recorded->dims, (int)recorded->n_dims}));
     return ms_item_of_value(step->reader, build_cast(op->b, v, ms_dtype(op->cx, recorded->data_type)));
 }
 
@@ -162,10 +167,13 @@ const Item *ms_apply(Reader *r, const Ms__Node *node, Items operands) {
     Arena mark = temp_mark(cx);
     if (mapping->inputs) add_operands(&step, &op, mapping, &attrs);
     PROTO_EACH(attribute, node, attributes) {
-        if (is_recorded_type(node, *attribute)) step.recorded = *attribute;
-        else add_file_attr(r, &attrs, *attribute);
+        if (is_recorded_type(node, *attribute))
+            step.recorded = *attribute;
+        else
+            add_file_attr(r, &attrs, *attribute);
     }
-    if (primitive) PROTO_EACH(attribute, primitive, attributes) add_file_attr(r, &attrs, *attribute);
+    if (primitive)
+        PROTO_EACH(attribute, primitive, attributes) add_file_attr(r, &attrs, *attribute);
     temp_release(cx, mark);
     op.attrs = (Attrs){attrs.at, attrs.count};
     if (ok(cx) && !import_op(r->import, &op)) return ms_item(r, (Item){ITEM_OPAQUE});

@@ -8,7 +8,9 @@ static Value *promoted(SourceOp *op, int index) {
     return v ? build_cast(op->b, v, ms_result_dtype(op)) : NULL;
 }
 
-static Value *times(SourceOp *op, Value *x, double factor) { return BUILD(op->b, "Mul", x, scalar_like(op, x, factor)); }
+static Value *times(SourceOp *op, Value *x, double factor) {
+    return BUILD(op->b, "Mul", x, scalar_like(op, x, factor));
+}
 
 static Value *plus(SourceOp *op, Value *x, double term) { return BUILD(op->b, "Add", x, scalar_like(op, x, term)); }
 
@@ -75,11 +77,17 @@ static void is_finite(SourceOp *op) {
     give(op, BUILD(b, "Not", BUILD(b, "Or", BUILD(b, "IsNaN", op->in.at[0]), BUILD(b, "IsInf", op->in.at[0]))));
 }
 
-static void select_where(SourceOp *op) { give(op, BUILD(op->b, "Where", op->in.at[0], promoted(op, 1), promoted(op, 2))); }
+static void select_where(SourceOp *op) {
+    give(op, BUILD(op->b, "Where", op->in.at[0], promoted(op, 1), promoted(op, 2)));
+}
 
-static void masked_fill(SourceOp *op) { give(op, BUILD(op->b, "Where", op->in.at[1], promoted(op, 2), promoted(op, 0))); }
+static void masked_fill(SourceOp *op) {
+    give(op, BUILD(op->b, "Where", op->in.at[1], promoted(op, 2), promoted(op, 0)));
+}
 
-static void clamp_by_scalars(SourceOp *op) { give(op, BUILD(op->b, "Clip", promoted(op, 0), promoted(op, 1), promoted(op, 2))); }
+static void clamp_by_scalars(SourceOp *op) {
+    give(op, BUILD(op->b, "Clip", promoted(op, 0), promoted(op, 1), promoted(op, 2)));
+}
 
 static void clamp_by_tensors(SourceOp *op) {
     Value *x = promoted(op, 0);
@@ -122,7 +130,9 @@ static void relu6(SourceOp *op) {
     give(op, BUILD(op->b, "Clip", x, scalar_like(op, x, 0), scalar_like(op, x, 6)));
 }
 
-static void hard_sigmoid(SourceOp *op) { give(op, build(op->b, "HardSigmoid", op->in, ATTRS(float_attr("alpha", 1.F / 6)))); }
+static void hard_sigmoid(SourceOp *op) {
+    give(op, build(op->b, "HardSigmoid", op->in, ATTRS(float_attr("alpha", 1.F / 6))));
+}
 
 static void silu(SourceOp *op) { give(op, BUILD(op->b, "Mul", op->in.at[0], BUILD(op->b, "Sigmoid", op->in.at[0]))); }
 
@@ -210,7 +220,6 @@ const Mapping ms_elementwise_ops[] = {
     {"EqScalar", compare, "Equal", 2},
     {"Greater", compare, "Greater", 2},
     {"GreaterEqual", compare, "GreaterOrEqual", 2},
-    {"GreaterEqualScalar", compare, "GreaterOrEqual", 2},
     {"Less", compare, "Less", 2},
     {"LessScalar", compare, "Less", 2},
     {"LessEqual", compare, "LessOrEqual", 2},

@@ -59,7 +59,8 @@ enum { LEAST, GREATEST };
 static void position_and_value(SourceOp *op) {
     bool greatest = op->mapping->variant == GREATEST, keeps = take_int(op, "keep_dims", 0);
     int64_t axis = take_int(op, "axis", 0);
-    ms_give_part(op, build(op->b, greatest ? "ArgMax" : "ArgMin", op->in, ATTRS(int_attr("axis", axis), int_attr("keepdims", keeps))));
+    ms_give_part(op, build(op->b, greatest ? "ArgMax" : "ArgMin", op->in,
+                           ATTRS(int_attr("axis", axis), int_attr("keepdims", keeps))));
     ms_give_part(op, reduce_axes(op->b, greatest ? "ReduceMax" : "ReduceMin", op->in.at[0], INTS(axis), keeps));
 }
 
@@ -74,18 +75,22 @@ static void top_k(SourceOp *op) { give_top(op, op->in.at[1], -1, true); }
 static void sort(SourceOp *op) {
     Builder *b = op->b;
     int64_t axis = take_int(op, "axis", -1);
-    give_top(op, pick_along(b, BUILD(b, "Shape", op->in.at[0]), 0, build_int(b, axis)), axis, take_int(op, "descending", 0));
+    give_top(op, pick_along(b, BUILD(b, "Shape", op->in.at[0]), 0, build_int(b, axis)), axis,
+             take_int(op, "descending", 0));
 }
 
 static void running_sum(SourceOp *op) {
-    Attrs attrs = ATTRS(int_attr("exclusive", take_int(op, "exclusive", 0)), int_attr("reverse", take_int(op, "reverse", 0)));
+    Attrs attrs =
+        ATTRS(int_attr("exclusive", take_int(op, "exclusive", 0)), int_attr("reverse", take_int(op, "reverse", 0)));
     give(op, build(op->b, "CumSum", op->in, attrs));
 }
 
 static void softmax(SourceOp *op) {
     Ints axes = take_ints(op, "axis", INTS(-1));
-    if (axes.count != 1) unsupported(op, "more than one axis");
-    else give(op, build(op->b, op->mapping->becomes, op->in, ATTRS(int_attr("axis", axes.at[0]))));
+    if (axes.count != 1)
+        unsupported(op, "more than one axis");
+    else
+        give(op, build(op->b, op->mapping->becomes, op->in, ATTRS(int_attr("axis", axes.at[0]))));
 }
 
 const Mapping ms_math_ops[] = {

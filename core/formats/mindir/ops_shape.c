@@ -20,7 +20,9 @@ static void flatten_axes(SourceOp *op) {
     give(op, BUILD(b, "Reshape", x, build_concat(b, VALUES(before, build_ints(b, INTS(-1)), after), 0)));
 }
 
-static void expand_dims(SourceOp *op) { give(op, with_axes(op->b, op->in.at[0], known_ints(op, op->in.at[1], "axis"))); }
+static void expand_dims(SourceOp *op) {
+    give(op, with_axes(op->b, op->in.at[0], known_ints(op, op->in.at[1], "axis")));
+}
 
 static void squeeze(SourceOp *op) {
     Ints axes = take_ints(op, "axis", NO_INTS);
@@ -72,13 +74,15 @@ static void tile(SourceOp *op) {
     Value *x = op->in.at[0], *multiples = index_list(op, op->in.at[1]);
     int64_t extra = known_size(op, multiples, 0) - known_rank(op, x);
     if (extra > MAX_RANK) extra = unsupported(op, "so long a list of multiples");
-    if (extra < 0) multiples = build_concat(b, VALUES(filled_with(b, build_ints(b, INTS(-extra)), DT_INT64, 1), multiples), 0);
+    if (extra < 0)
+        multiples = build_concat(b, VALUES(filled_with(b, build_ints(b, INTS(-extra)), DT_INT64, 1), multiples), 0);
     give(op, BUILD(b, "Tile", with_axes(b, x, axis_range(op->cx, 0, (int)extra)), multiples));
 }
 
 /* A size of -1 keeps the tensor's own, as 1 does in ONNX. */
 static void broadcast(SourceOp *op) {
-    Value *shape = input_or_null(op, 1) ? index_list(op, op->in.at[1]) : build_ints(op->b, take_ints(op, "shape", NO_INTS));
+    Value *shape =
+        input_or_null(op, 1) ? index_list(op, op->in.at[1]) : build_ints(op->b, take_ints(op, "shape", NO_INTS));
     take_attr(op, "shape");
     give(op, BUILD(op->b, "Expand", op->in.at[0], BUILD(op->b, "Abs", shape)));
 }
@@ -104,12 +108,14 @@ static void reverse(SourceOp *op) {
     Value *x = op->in.at[0];
     Ints axes = take_ints(op, "axis", NO_INTS);
     for (int i = 0; i < axes.count && ok(op->cx); i++)
-        x = BUILD(b, "Slice", x, build_ints(b, INTS(-1)), build_ints(b, INTS(INT64_MIN)), build_ints(b, INTS(axes.at[i])), build_ints(b, INTS(-1)));
+        x = BUILD(b, "Slice", x, build_ints(b, INTS(-1)), build_ints(b, INTS(INT64_MIN)),
+                  build_ints(b, INTS(axes.at[i])), build_ints(b, INTS(-1)));
     give(op, x);
 }
 
 static void reverse_sequence(SourceOp *op) {
-    Attrs attrs = ATTRS(int_attr("time_axis", take_int(op, "seq_dim", 0)), int_attr("batch_axis", take_int(op, "batch_dim", 0)));
+    Attrs attrs =
+        ATTRS(int_attr("time_axis", take_int(op, "seq_dim", 0)), int_attr("batch_axis", take_int(op, "batch_dim", 0)));
     give(op, build(op->b, "ReverseSequence", VALUES(op->in.at[0], ms_indices(op, op->in.at[1])), attrs));
 }
 
@@ -121,14 +127,17 @@ static void gather(SourceOp *op) {
         give(op, pick_along(b, x, axis, indices));
         return;
     }
-    if (axis_within(op, axis, known_rank(op, x)) != batch) unsupported(op, "an axis that does not follow the batch_dims");
-    give(op, build(b, "GatherND", VALUES(x, with_axes(b, ms_indices(op, indices), INTS(-1))), ATTRS(int_attr("batch_dims", batch))));
+    if (axis_within(op, axis, known_rank(op, x)) != batch)
+        unsupported(op, "an axis that does not follow the batch_dims");
+    give(op, build(b, "GatherND", VALUES(x, with_axes(b, ms_indices(op, indices), INTS(-1))),
+                   ATTRS(int_attr("batch_dims", batch))));
 }
 
 /* The table is one shard of a larger one, and a row that it lacks is zero. */
 static void embedding_lookup(SourceOp *op) {
     Builder *b = op->b;
-    Value *table = op->in.at[0], *rows = BUILD(b, "Sub", ms_indices(op, op->in.at[1]), build_int(b, take_int(op, "offset", 0)));
+    Value *table = op->in.at[0],
+          *rows = BUILD(b, "Sub", ms_indices(op, op->in.at[1]), build_int(b, take_int(op, "offset", 0)));
     Value *nearest = BUILD(b, "Clip", rows, build_int(b, 0), build_int(b, known_size(op, table, 0) - 1));
     Value *held = with_axes(b, BUILD(b, "Equal", rows, nearest), axis_range(op->cx, 1 - known_rank(op, table), 0));
     give(op, BUILD(b, "Where", held, pick_along(b, table, 0, nearest), scalar_like(op, table, 0)));
@@ -141,7 +150,9 @@ static void gather_elements(SourceOp *op) {
 
 static void gather_nd(SourceOp *op) { give(op, BUILD(op->b, "GatherND", op->in.at[0], ms_indices(op, op->in.at[1]))); }
 
-static void nonzero(SourceOp *op) { give(op, build_transpose(op->b, BUILD(op->b, "NonZero", op->in.at[0]), INTS(1, 0))); }
+static void nonzero(SourceOp *op) {
+    give(op, build_transpose(op->b, BUILD(op->b, "NonZero", op->in.at[0]), INTS(1, 0)));
+}
 
 static void masked_select(SourceOp *op) {
     Builder *b = op->b;
@@ -160,7 +171,8 @@ static void scatter_into(SourceOp *op, Value *x, Value *indices, Value *updates)
 static void scatter(SourceOp *op) { scatter_into(op, op->in.at[0], op->in.at[1], op->in.at[2]); }
 
 static void scatter_into_zeros(SourceOp *op) {
-    scatter_into(op, filled_with(op->b, index_list(op, op->in.at[2]), ms_result_dtype(op), 0), op->in.at[0], op->in.at[1]);
+    scatter_into(op, filled_with(op->b, index_list(op, op->in.at[2]), ms_result_dtype(op), 0), op->in.at[0],
+                 op->in.at[1]);
 }
 
 /* ONNX's OneHot would count a negative index from the end, where this one matches nothing. */
@@ -168,7 +180,8 @@ static void one_hot(SourceOp *op) {
     Builder *b = op->b;
     int rank = known_rank(op, op->in.at[0]) + 1, axis = axis_within(op, take_int(op, "axis", -1), rank);
     Value *classes = BUILD(b, "Range", build_int(b, 0), ms_indices(op, op->in.at[1]), build_int(b, 1));
-    Value *hot = BUILD(b, "Equal", with_axes(b, ms_indices(op, op->in.at[0]), INTS(axis)), with_axes(b, classes, axis_range(op->cx, 1, rank - axis)));
+    Value *hot = BUILD(b, "Equal", with_axes(b, ms_indices(op, op->in.at[0]), INTS(axis)),
+                       with_axes(b, classes, axis_range(op->cx, 1, rank - axis)));
     give(op, BUILD(b, "Where", hot, op->in.at[2], op->in.at[3]));
 }
 

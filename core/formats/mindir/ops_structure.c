@@ -27,8 +27,10 @@ static void tuple_item(SourceOp *op) {
         return;
     }
     int64_t at = known_int(op, index, "index"), count = tuple->parts.count;
-    if (at >= -count && at < count) step->result = tuple->parts.at[at < 0 ? at + count : at];
-    else unsupported(op, "item %" PRId64 " of a tuple of which we translate %" PRId64, at, count);
+    if (at >= -count && at < count)
+        step->result = tuple->parts.at[at < 0 ? at + count : at];
+    else
+        unsupported(op, "item %" PRId64 " of a tuple of which we translate %" PRId64, at, count);
 }
 
 static void partial(SourceOp *op) {
@@ -52,9 +54,13 @@ static void choose(SourceOp *op) {
     if (!has_operands(op, 3)) return;
     Reader *r = step->reader;
     const Item *const *in = step->operands.at;
-    if (in[0]->kind == ITEM_NUMBER) step->result = in[in[0]->real != 0 ? 1 : 2];
-    else if (in[1]->kind != ITEM_VALUE && in[1]->kind != ITEM_NUMBER) step->result = ms_compound(r, ITEM_CHOICE, step->operands);
-    else give(op, BUILD(op->b, "Where", build_cast(op->b, ms_value_of(r, in[0]), DT_BOOL), ms_value_of(r, in[1]), ms_value_of(r, in[2])));
+    if (in[0]->kind == ITEM_NUMBER)
+        step->result = in[in[0]->real != 0 ? 1 : 2];
+    else if (in[1]->kind != ITEM_VALUE && in[1]->kind != ITEM_NUMBER)
+        step->result = ms_compound(r, ITEM_CHOICE, step->operands);
+    else
+        give(op, BUILD(op->b, "Where", build_cast(op->b, ms_value_of(r, in[0]), DT_BOOL), ms_value_of(r, in[1]),
+                       ms_value_of(r, in[2])));
 }
 
 const Mapping ms_structure_ops[] = {

@@ -17,14 +17,16 @@ static int64_t within_range(SourceOp *op, const char *what, int64_t number, int 
     return least;
 }
 
-/* A list may start with the batch and the channels, and one number serves every axis. */
+/* A list may start with a 0 or a 1 for the batch and for the channels, and one number serves every axis. */
 static void take_spatial(SourceOp *op, const char *name, int least, int64_t out[]) {
     Ints all = take_ints(op, name, INTS(least));
     /* MaxPoolWithArgmax lists its window as if the channels came last. */
     if (same(op->type, "MaxPoolWithArgmax") && all.count == 4 && all.at[3] == least) all = (Ints){all.at + 1, 2};
     int count = op->mapping->variant, extra = all.count == 1 ? 0 : all.count - count;
-    if (extra != 0 && extra != 2) fail(op->cx, E_BAD_MODEL, "its %s is of the wrong length", name);
-    else if (extra && (all.at[0] != least || all.at[1] != least)) unsupported(op, "its %s across the batch or the channels", name);
+    if (extra != 0 && extra != 2)
+        fail(op->cx, E_BAD_MODEL, "its %s is of the wrong length", name);
+    else if (extra && (all.at[0] > 1 || all.at[1] > 1))
+        unsupported(op, "its %s across the batch or the channels", name);
     for (int axis = 0; axis < count; axis++)
         out[axis] = ok(op->cx) ? within_range(op, name, all.at[all.count == 1 ? 0 : extra + axis], least) : least;
 }
@@ -34,7 +36,8 @@ static void take_padding(SourceOp *op, Window *w) {
     w->mode = take_choice(op, "pad_mode", "VALID SAME PAD");
     Ints pairs = take_ints(op, "pad_list", take_ints(op, "pad", NO_INTS));
     if (w->mode != PAD) return;
-    if (pairs.count != 1 && pairs.count != 2 * w->count) fail(op->cx, E_BAD_MODEL, "its padding is of the wrong length");
+    if (pairs.count != 1 && pairs.count != 2 * w->count)
+        fail(op->cx, E_BAD_MODEL, "its padding is of the wrong length");
     for (int i = 0; i < 2 * w->count && ok(op->cx); i++)
         w->pads[i % 2 * w->count + i / 2] = within_range(op, "padding", pairs.at[i % pairs.count], 0);
 }
@@ -46,7 +49,8 @@ static Window take_window(SourceOp *op, const char *strides, const char *dilatio
     take_spatial(op, strides, 1, w.strides);
     take_spatial(op, dilations, 1, w.dilations);
     take_padding(op, &w);
-    if (known_rank(op, op->in.at[0]) != w.count + 2) fail(op->cx, E_BAD_MODEL, "its input must have %d axes", w.count + 2);
+    if (known_rank(op, op->in.at[0]) != w.count + 2)
+        fail(op->cx, E_BAD_MODEL, "its input must have %d axes", w.count + 2);
     return w;
 }
 
@@ -65,7 +69,9 @@ static void resolve_same(SourceOp *op, Window *w) {
         w->pads[axis] = total > 0 ? total / 2 : 0;
         w->pads[w->count + axis] = total > 0 ? total - total / 2 : 0;
     }
-    if (open && sparse) fail(op->cx, E_UNSUPPORTED, "SAME padding with a stride beyond the window needs fixed sizes; give them with the option shapes");
+    if (open && sparse)
+        fail(op->cx, E_UNSUPPORTED,
+             "SAME padding with a stride beyond the window needs fixed sizes; give them with the option shapes");
     if (!open) w->mode = PAD;
 }
 
@@ -73,7 +79,8 @@ static Value *windowed(SourceOp *op, const Window *w, const char *op_type, Attrs
     VEC(Attr) attrs = {0};
     PUSH(op->cx, attrs, ints_attr("kernel_shape", (Ints){w->kernel, w->count}));
     PUSH(op->cx, attrs, ints_attr("strides", (Ints){w->strides, w->count}));
-    PUSH(op->cx, attrs, w->mode == SAME ? string_attr("auto_pad", "SAME_UPPER") : ints_attr("pads", (Ints){w->pads, 2 * w->count}));
+    PUSH(op->cx, attrs,
+         w->mode == SAME ? string_attr("auto_pad", "SAME_UPPER") : ints_attr("pads", (Ints){w->pads, 2 * w->count}));
     if (!same(op_type, "AveragePool")) PUSH(op->cx, attrs, ints_attr("dilations", (Ints){w->dilations, w->count}));
     EACH(attr, more) PUSH(op->cx, attrs, *attr);
     return build(op->b, op_type, (Values){op->in.at, op->in.count > 1 ? 2 : 1}, (Attrs){attrs.at, attrs.count});
@@ -100,10 +107,12 @@ static void convolution(SourceOp *op) {
 static int64_t excess_of(SourceOp *op, const Window *w, int axis, int64_t output_padding) {
     Ctx *cx = op->cx;
     int64_t stride = w->strides[axis], extent = extent_of(w, axis);
-    if (op->in.count < 3) return w->mode == SAME ? extent - stride : w->pads[axis] + w->pads[w->count + axis] - output_padding;
+    if (op->in.count < 3)
+        return w->mode == SAME ? extent - stride : w->pads[axis] + w->pads[w->count + axis] - output_padding;
     Dim whole = dim_add(cx, dim_mul(cx, op->in.at[0]->type.dims[2 + axis], dim_of(stride)), dim_of(extent - stride));
     Dim excess = dim_sub(cx, whole, type_item(&op->in.at[2]->type, 2 + axis));
-    if (dim_is_number(excess) && excess.number > -LARGEST_EXTENT && excess.number < LARGEST_EXTENT) return excess.number;
+    if (dim_is_number(excess) && excess.number > -LARGEST_EXTENT && excess.number < LARGEST_EXTENT)
+        return excess.number;
     return unsupported(op, "an output size that does not follow from the input's");
 }
 
@@ -111,7 +120,8 @@ static void transposed_convolution(SourceOp *op) {
     Window w = take_filter_window(op);
     int64_t added[MOST_AXES];
     take_spatial(op, "output_padding", 0, added);
-    if (op->in.count > 2 && type_length(&op->in.at[2]->type) != w.count + 2) fail(op->cx, E_BAD_MODEL, "its output size is of the wrong length");
+    if (op->in.count > 2 && type_length(&op->in.at[2]->type) != w.count + 2)
+        fail(op->cx, E_BAD_MODEL, "its output size is of the wrong length");
     for (int axis = 0; axis < w.count && ok(op->cx); axis++) {
         int64_t excess = excess_of(op, &w, axis, added[axis]);
         if (w.mode == SAME) w.pads[axis] = excess > 0 ? excess / 2 : 0;
@@ -120,7 +130,8 @@ static void transposed_convolution(SourceOp *op) {
         added[axis] = after > 0 ? 0 : -after;
     }
     w.mode = PAD;
-    give(op, windowed(op, &w, "ConvTranspose", ATTRS(take_group(op), ints_attr("output_padding", (Ints){added, w.count}))));
+    give(op,
+         windowed(op, &w, "ConvTranspose", ATTRS(take_group(op), ints_attr("output_padding", (Ints){added, w.count}))));
 }
 
 /* Pools */
@@ -182,7 +193,9 @@ static void pool_with_positions(SourceOp *op) {
 /* Windows of several sizes are a product with a matrix of their shares. */
 static Value *averaged_unevenly(SourceOp *op, Value *x, int axis, int64_t size, int64_t wanted) {
     Tensor shares;
-    if (!import_expand(op->import, &shares, ms_result_dtype(op), axis == -1 ? INTS(size, wanted) : INTS(wanted, size))) return NULL;
+    DType dtype = op->in.at[0]->type.dtype;
+    if (!dtype_in(dtype, FLOATS)) unsupported(op, "an input of type %s", dtype_name(dtype));
+    if (!import_expand(op->import, &shares, dtype, axis == -1 ? INTS(size, wanted) : INTS(wanted, size))) return NULL;
     memset(shares.data, 0, tensor_bytes(&shares));
     for (int64_t to = 0; to < wanted; to++) {
         int64_t begin = to * size / wanted, end = ((to + 1) * size + wanted - 1) / wanted;

@@ -5,7 +5,8 @@ enum { UNKNOWN_RANK_MARK = -2 };
 
 static const Framework mindspore = {
     "MindSpore",
-    (const Mapping *const[]){ms_structure_ops, ms_elementwise_ops, ms_math_ops, ms_shape_ops, ms_window_ops, ms_layer_ops, NULL},
+    (const Mapping *const[]){ms_structure_ops, ms_elementwise_ops, ms_math_ops, ms_shape_ops, ms_window_ops,
+                             ms_layer_ops, NULL},
     /* Types, which the node's recorded result gives too; then placement, sharding and gradients. */
     "dtype T SrcT DstT dst_type output_type "
     "side_effect_* cust_aicpu primitive_target primitive_function io_format is_dynamic_shape strategy in_strategy "
@@ -22,7 +23,8 @@ static bool is_mindir(Str contents) {
     if (is_encrypted(contents)) return true;
     if (contents.size < 2 || contents.data[0] != '\n') return false;
     size_t skipped = 2 + (uint8_t)contents.data[1];
-    return skipped < contents.size && str_starts((Str){contents.data + skipped, contents.size - skipped}, "\x12\x09MindSpore");
+    return skipped < contents.size &&
+           str_starts((Str){contents.data + skipped, contents.size - skipped}, "\x12\x09MindSpore");
 }
 
 static void index_graph(Reader *r, const Ms__Graph *graph) {
@@ -31,9 +33,12 @@ static void index_graph(Reader *r, const Ms__Graph *graph) {
     PROTO_EACH(each, graph, nodes) {
         const Ms__Node *node = *each;
         const char *type = ms_operator_type(r, node);
-        if (node->n_outputs != 1 || !*node->outputs[0]) fail(cx, E_BAD_MODEL, "a node of type '%s' must have one named output", node->op_type);
-        else if (same(node->op_type, "Constant")) map_put(cx, &r->constants, node->outputs[0], node);
-        else if (type) import_check(r->import, type, ms_node_name(node));
+        if (node->n_outputs != 1 || !*node->outputs[0])
+            fail(cx, E_BAD_MODEL, "a node of type '%s' must have one named output", node->op_type);
+        else if (same(node->op_type, "Constant"))
+            map_put(cx, &r->constants, node->outputs[0], node);
+        else if (type)
+            import_check(r->import, type, ms_node_name(node));
     }
 }
 
@@ -57,7 +62,8 @@ static void add_outputs(Reader *r, const char *name, const Item *result) {
     Items leaves = ms_leaves(r, result);
     for (int i = 0; i < leaves.count; i++) {
         if (leaves.at[i]->kind == ITEM_NONE || leaves.at[i]->kind == ITEM_STATE) continue;
-        import_output(r->import, result->kind == ITEM_TUPLE ? format(r->cx, "%s.%d", name, i) : name, ms_value_of(r, leaves.at[i]));
+        import_output(r->import, result->kind == ITEM_TUPLE ? format(r->cx, "%s.%d", name, i) : name,
+                      ms_value_of(r, leaves.at[i]));
     }
 }
 
@@ -67,7 +73,8 @@ static const Ms__Model *unpack_model(Ctx *cx, Str contents) {
     if (!file) return NULL;
     if (!file->graph) fail(cx, E_BAD_MODEL, "the MindIR file holds no graph; it may be truncated");
     if (!file->little_endian) fail(cx, E_UNSUPPORTED, "the MindIR file is big-endian; export it on x86 or ARM");
-    if (file->preprocessor.len) note(cx, "The dataset's preprocessing is left out, so the inputs are the network's own.");
+    if (file->preprocessor.len)
+        note(cx, "The dataset's preprocessing is left out, so the inputs are the network's own.");
     return ok(cx) ? file : NULL;
 }
 
@@ -84,7 +91,8 @@ static Model *read_mindir(Ctx *cx, Bundle *bundle, Str contents) {
     }
     if (!import_all_known(r.import)) return NULL;
     Scope scope = {0};
-    PROTO_EACH(input, graph, inputs) map_put(cx, &scope.items, (*input)->name, ms_item_of_value(&r, add_input(&r, *input)));
+    PROTO_EACH(input, graph, inputs)
+        map_put(cx, &scope.items, (*input)->name, ms_item_of_value(&r, add_input(&r, *input)));
     const Item *result = ms_run(&r, graph, &scope);
     if (ok(cx)) add_outputs(&r, graph->outputs[0]->name, result);
     return import_finish(r.import);

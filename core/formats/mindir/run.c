@@ -9,7 +9,8 @@ static const Item *load(Reader *r, const char *name) {
     const Ms__Node *constant = map_get(&r->constants, name);
     const Ms__Tensor *parameter = map_get(&r->parameters, name);
     const char *past_graph_name = strchr(name, ':');
-    if (parameter) return ms_item_of_tensor(r, parameter, past_graph_name && past_graph_name[1] ? past_graph_name + 1 : name);
+    if (parameter)
+        return ms_item_of_tensor(r, parameter, past_graph_name && past_graph_name[1] ? past_graph_name + 1 : name);
     if (constant && constant->n_attributes) return ms_item_of_attribute(r, constant->attributes[0], name);
     fail(r->cx, E_BAD_MODEL, "'%s' is read, but no earlier node makes it", name);
     return nothing(r);
@@ -17,7 +18,8 @@ static const Item *load(Reader *r, const char *name) {
 
 static const Item *look_up(Reader *r, const Scope *scope, const char *name) {
     const Item *item = NULL;
-    for (const Scope *each = scope; each && !item && ms_spend(r, 1); each = each->outer) item = map_get(&each->items, name);
+    for (const Scope *each = scope; each && !item && ms_spend(r, 1); each = each->outer)
+        item = map_get(&each->items, name);
     if (!item) item = map_get(&r->loaded, name);
     if (item) return item;
     const Ms__Graph *function = map_get(&r->functions, name);
@@ -31,7 +33,9 @@ static const Item *call_function(Reader *r, const Item *callee, Items arguments)
     Ctx *cx = r->cx;
     const Ms__Graph *function = callee->function;
     if (map_get_by_address(&r->running, function))
-        fail(cx, E_UNSUPPORTED, "'%s' is a while loop or a recursion, which we do not translate; export it with a fixed number of steps", function->name);
+        fail(cx, E_UNSUPPORTED,
+             "'%s' is a while loop or a recursion, which we do not translate; export it with a fixed number of steps",
+             function->name);
     if ((size_t)arguments.count != function->n_inputs)
         fail(cx, E_BAD_MODEL, "'%s' takes %zu arguments, not %d", function->name, function->n_inputs, arguments.count);
     if (!ok(cx)) return nothing(r);
@@ -75,7 +79,8 @@ static const Item *call_choice(Reader *r, const Item *choice, Items arguments) {
     if (!ok(cx)) return nothing(r);
     const Item *result = call_as_branch(r, then, choice->parts.at[1], arguments);
     call_as_branch(r, otherwise, choice->parts.at[2], arguments);
-    if (!ok(cx) || !then->exit->in_count) return result;
+    if (ok(cx) && !then->exit->in_count) fail(cx, E_UNSUPPORTED, "a branch that gives no tensor is not supported");
+    if (!ok(cx)) return nothing(r);
     Attrs branches = ATTRS(graph_attr("then_branch", then), graph_attr("else_branch", otherwise));
     const Node *n = build_node(b, "If", VALUES(condition), branches, then->exit->in_count);
     return n ? with_outputs(r, result, n, &(int){0}) : nothing(r);
@@ -88,7 +93,8 @@ static const Item *call(Reader *r, const Item *callee, Items arguments) {
     if (r->depth >= MAX_GRAPH_DEPTH) fail(cx, E_LIMIT, "calls are nested past the limit of %d", MAX_GRAPH_DEPTH);
     if (!ms_spend(r, callee->parts.count + arguments.count)) return nothing(r);
     Items all = {0};
-    if (callee->kind == ITEM_FUNCTION) EACH(bound, callee->parts) PUSH(cx, all, *bound);
+    if (callee->kind == ITEM_FUNCTION)
+        EACH(bound, callee->parts) PUSH(cx, all, *bound);
     EACH(argument, arguments) PUSH(cx, all, *argument);
     r->depth++;
     const Item *result = callee->kind == ITEM_CHOICE ? call_choice(r, callee, all) : call_function(r, callee, all);

@@ -179,8 +179,8 @@ static void non_max_suppression(SourceOp *op) {
     int version = op->mapping->variant;
     const Tensor *sigma = version == 5 ? known_tensor(op, in[5], "soft_nms_sigma") : NULL;
     if (sigma && (tensor_count(sigma) != 1 || tensor_real(sigma, 0) != 0)) unsupported(op, "soft suppression");
-    Value *rows = BUILD(b, "NonMaxSuppression", with_axes(b, in[0], INTS(0)), with_axes(b, in[1], INTS(0, 1)),
-                        most, in[3], input_or_null(op, 4));
+    Value *rows = BUILD(b, "NonMaxSuppression", with_axes(b, in[0], INTS(0)), with_axes(b, in[1], INTS(0, 1)), most,
+                        in[3], input_or_null(op, 4));
     Value *chosen = pick_along(b, rows, 1, build_int(b, 2)), *count = tf_size(b, chosen, 0);
     Value *lists[] = {build_cast(b, chosen, DT_INT32), version == 5 ? pick_along(b, in[1], 0, chosen) : NULL};
     Value *pads = take_int(op, "pad_to_max_output_size", 0)
