@@ -12,10 +12,20 @@ static bool has_plain_steps(Ctx *cx, const char *key) {
 }
 
 /* A prefix is a whole folder: s3://b/team does not admit s3://b/team-two/model.onnx. */
+static const char *as_folder(Ctx *cx, const char *prefix) {
+    return prefix[strlen(prefix) - 1] == '/' ? prefix : format(cx, "%s/", prefix);
+}
+
 static const char *prefix_for(Ctx *cx, const char *listed, const char *tenant) {
     const char *hole = strstr(listed, "{tenant}");
     if (hole) listed = format(cx, "%.*s%s%s", (int)(hole - listed), listed, tenant, hole + strlen("{tenant}"));
-    return listed[strlen(listed) - 1] == '/' ? listed : format(cx, "%s/", listed);
+    return as_folder(cx, listed);
+}
+
+/* The daemon's own store holds every tenant's models, so a prefix around it leaves it out. */
+static bool admits(Ctx *cx, const char *prefix, const char *address, const char *blobs) {
+    const char *store = blobs ? as_folder(cx, blobs) : NULL;
+    return starts_with(address, prefix) && !(store && starts_with(store, prefix) && starts_with(address, store));
 }
 
 static bool check_address(Request *request, const char *address, S3Object *object) {
@@ -26,9 +36,9 @@ static bool check_address(Request *request, const char *address, S3Object *objec
     Names prefixes = {0};
     EACH(listed, request->service->settings->s3_sources) PUSH(cx, prefixes, prefix_for(cx, *listed, request->tenant));
     EACH(prefix, prefixes)
-        if (starts_with(address, *prefix)) return true;
+        if (admits(cx, *prefix, address, request->service->settings->blobs)) return true;
     return refuse(request, MHD_HTTP_FORBIDDEN, "forbidden-source",
-                  "the daemon may not read '%.200s'; its --s3-sources allows %s", address,
+                  "the daemon may not read '%.200s'; its --s3-sources allows %s, and never its own store", address,
                   prefixes.count ? names_join(cx, prefixes, ", ") : "nothing");
 }
 

@@ -98,3 +98,11 @@ def test_wrong_s3_credentials_stop_the_start(cluster):
 
 def test_a_short_fault_run(cluster):
     fault_run(cluster, 60)
+
+
+def test_a_listed_prefix_does_not_open_the_store_inside_it(cluster):
+    with cluster.daemon("--s3-sources", f"s3://{cluster.bucket}") as daemon:
+        daemon.optimize(numbered(1))
+        for key in cluster.blobs():
+            problem(daemon.post("/optimize", json={"model": {"s3": f"s3://{cluster.bucket}/{key}"}}), 403)
+        assert cluster.blobs()
