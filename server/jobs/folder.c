@@ -77,7 +77,12 @@ static const char *summarize(Ctx *cx, const json_t *report) {
 bool folder_collect(Ctx *cx, const Job *job, const char *folder, Outcome *outcome) {
     const char *path = format(cx, "%s/" OUTCOME_FILE, folder);
     int64_t size = size_of(path);
-    json_t *written = size > 0 && size <= MAX_OUTCOME_BYTES ? json_load_file(path, JSON_ALLOW_NUL, NULL) : NULL;
+    if (size > MAX_OUTCOME_BYTES) {
+        *outcome = (Outcome){.code = E_LIMIT};
+        outcome->message = format(cx, "the report passes %d MiB; use the command line", MAX_OUTCOME_BYTES >> 20);
+        return true;
+    }
+    json_t *written = size > 0 ? json_load_file(path, JSON_ALLOW_NUL, NULL) : NULL;
     if (!written) return false;
     const json_t *report = json_object_get(json_kept(cx, written), "report");
     const char *code = json_string_at(written, "code"), *message = json_string_at(written, "message");

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import onnx
 import pytest
 from support import models
 from support.daemon import ASYNC, Daemon, children_of, eventually
@@ -208,3 +209,10 @@ def test_sigterm_puts_back_a_job_that_takes_too_long(local):
         assert daemon.process.wait(60) == 0
         job = daemon.start("--workers", 0).get(waiting.result().headers["Location"]).json()
         assert (job["state"], job["attempts"]) == ("queued", 0)
+
+
+def test_a_report_past_its_limit_is_not_taken_for_a_crash(daemon):
+    model = onnx.load_from_string(numbered(1))
+    model.graph.output[0].name = model.graph.node[-1].output[0] = "y" * (33 << 20)
+    answer = daemon.post("/optimize", files={"model": ("model.onnx", model.SerializeToString())})
+    assert "the report passes 32 MiB" in problem(answer, 413)
