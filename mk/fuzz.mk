@@ -17,7 +17,7 @@ GUIDANCE := -fsanitize=fuzzer-no-link
 COMPILE = clang $(LANGUAGE) -D__SANITIZE_ADDRESS__ -w -O1 -gline-tables-only $(CHECKS) $(GUIDANCE) -MMD -MP
 $(call objects,core/ops/matrix.c core/ops/vec.c core/ops/strided.c core/ops/nn/stencil.c core/types/convert.c): GUIDANCE :=
 
-$(BUILD)/fuzzer: $(BUILD)/objects/tests/fuzz/main.o $(FUZZ_OBJECTS) $(BUILD)/libgraphlathe.a
+$(BUILD)/fuzzer: $(call objects,tests/fuzz/main.c tests/fuzz/mutate.c) $(FUZZ_OBJECTS) $(BUILD)/libgraphlathe.a
 	@echo "link $@" && clang $(CHECKS) -fsanitize=fuzzer -o $@ $^ $(TOOL_LIBS) -l:libgomp.so.1
 endif
 

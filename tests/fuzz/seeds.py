@@ -22,7 +22,7 @@ from support.program import ROOT
 CASES = ROOT / "tests/cases"
 OPERATOR_CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 LARGEST_SEED = 33_000
-WEIGHT_SUFFIXES = (".caffemodel", ".params", ".index", ".data-00000-of-00001")
+WEIGHT_SUFFIXES = (".caffemodel", ".params", ".index", ".data-00000-of-00001", "data_0")
 
 OPTIONS = [
     {"opset": 21, "strip": True, "seed": "7", "fold_limit": "4 KiB", "labels": {"run": 1}},

@@ -120,7 +120,7 @@ static const FuzzTarget targets[] = {
     {"mxnet", read_model, {"net-symbol.json", "net-0000.params"}},
     {"nnvm", read_model, {"net.json", "net.params"}},
     {"kaldi", read_model, {"final.raw"}},
-    {"mindir", read_model, {"net.mindir"}},
+    {"mindir", read_model, {"net.mindir", "net_variables/data_0"}},
     {"npy", read_arrays, {"arrays"}},
     {"options", normalize_options},
     {"rules", apply_rules, {"model", "--rules"}},

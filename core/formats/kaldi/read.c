@@ -139,6 +139,7 @@ static void take_spelt_matrix(Stream *s, Tensor *t) {
 }
 
 static Attr take_list(Stream *s, const char *token) {
+    enum { LARGEST_ENTRY = 1 << 24 }; /* text is read as floats, which are exact up to here */
     Tensor list = {KIND_TENSOR, DT_INT32, 1};
     if (s->binary) {
         list.dims[0] = take_count(s) * (same(token, "Offsets") ? 2 : 1); /* of time and of height */
@@ -151,6 +152,9 @@ static Attr take_list(Stream *s, const char *token) {
     int count = ok(s->cx) ? (int)tensor_count(&list) : 0;
     int64_t *ints = NEW(s->cx, int64_t, count);
     convert(ints, DT_INT64, list.data, list.dtype, count);
+    for (int i = 0; i < count; i++)
+        if (ints[i] < -LARGEST_ENTRY || ints[i] > LARGEST_ENTRY)
+            fail(s->cx, E_BAD_MODEL, "the file is damaged: entry %d of <%s> is out of range", i + 1, token);
     return ints_attr(token, (Ints){ints, count});
 }
 
