@@ -185,6 +185,22 @@ static bool find_sizes(Schedule *schedule) {
     return false;
 }
 
+/* Slices may leave nothing of the first sizes that the original accepts, and something of others. */
+static void seek_informative_sizes(Schedule *schedule) {
+    static const int64_t others[] = {2, 3, 4, 8, 17};
+    const Verifier *verifier = schedule->verifier;
+    const OpenShapes *shapes = schedule->base.shapes;
+    for (int i = 0; i < COUNT_OF(others) && !verifier->informed; i++) {
+        Sizes sizes = copy_of_sizes(schedule);
+        for (int j = 0; j < shapes->symbols.count; j++)
+            if (shapes->symbols.at[j].pinned < 0) sizes[j] = others[i];
+        try_sizes(schedule, sizes, (Trial){.runs_freely = true});
+        if (!verifier->informed) continue;
+        schedule->base.sizes = sizes;
+        try_styles(schedule, sizes);
+    }
+}
+
 static int count_settings(const Role roles[], int count) {
     int64_t product = 1;
     for (int i = 0; i < count && product <= MOST_SETTINGS; i++)
@@ -226,6 +242,7 @@ static void try_setting(Verifier *verifier, Recipe recipe) {
     try_styles(&schedule, schedule.base.sizes);
     try_ones_and_zeros(&schedule);
     try_uneven_batches(&schedule);
+    seek_informative_sizes(&schedule);
     try_special_inputs(&schedule);
     for (int round = 1; round < THOROUGH_ROUNDS && verifier->options->thorough; round++)
         try_styles(&schedule, schedule.base.sizes);
