@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
+from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 from support import oracle
 
 from generated import graphs
@@ -120,6 +121,16 @@ def _oracle_is_wrong(model, feed, found):
     return True
 
 
+def _runner_of(result, case):
+    """ONNX Runtime lacks some types in the older versions of an operator, which a requested opset may call for."""
+    try:
+        return oracle.session(result)
+    except NoKernel as error:
+        if "--opset" not in case.flags or not any(f" {name}(" in str(error) for name in oracle.operators(case.model)):
+            raise
+        return ReferenceEvaluator(str(result))
+
+
 def _judge(graphlathe, case):
     model = case.model
     path, result, report_path = (graphlathe.folder / name for name in ("model.onnx", "result.onnx", "report.json"))
@@ -132,7 +143,7 @@ def _judge(graphlathe, case):
     assert not report["verification"]["rolled_back"], report["verification"]["rolled_back"]
     assert not any("undo each other" in note for note in report["notes"]), report["notes"]
     onnx.checker.check_model(result, full_check=True)
-    session = oracle.session(result)
+    session = _runner_of(result, case)
     for feed, expected in case.answers:
         found = session.run(None, feed)
         try:

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 from support import models, oracle
 from support.program import ROOT
 
@@ -149,6 +150,18 @@ def _change(random, model):
         model.opset_import[0].version = random.choice(OPSETS)
 
 
+def _parts_fit(model, feed):
+    """ONNX Runtime's Concat takes an empty part whose other sizes are wrong, and leaves its room unwritten."""
+    if not any(node.op_type == "Concat" for node in model.graph.node):
+        return True
+    try:
+        with np.errstate(all="ignore"):
+            ReferenceEvaluator(model).run(None, feed)
+    except Exception as error:  # the reference has gaps, and its errors have no common base
+        return "concatenation axis" not in f"{error} {error.__cause__}"
+    return True
+
+
 def near_miss(random):
     """A model and its feeds; None if the change gave no valid model."""
     text, opset, weights = _pick_case(random)
@@ -170,4 +183,5 @@ def near_miss(random):
     del model.graph.value_info[:]
     if not all(value.type.tensor_type.elem_type for value in model.graph.input):  # a sequence, which has no feed
         return None
-    return model, [oracle.random_feed(model, size, seed=size) for size in (3, 1, 2, 0)]
+    feeds = [oracle.random_feed(model, size, seed=size) for size in (3, 1, 2, 0)]
+    return model, [feed for feed in feeds if _parts_fit(model, feed)]

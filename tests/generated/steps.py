@@ -145,8 +145,11 @@ def reduce(g, x):
     axes, keeps = sorted({g.axis(x.rank)[0] for _ in range(2)}), g.between(0, 1)
     shape = [fixed(1) if axis in axes else size for axis, size in enumerate(x.shape) if keeps or axis not in axes]
     op_type = g.pick(["ReduceSum", "ReduceMean", "ReduceMax"])
-    if op_type == "ReduceMean" and 0 in product(x.shape)[:-1]:
-        return None  # the mean of nothing is undefined: ONNX Runtime gives 0, and NumPy NaN
+    # The mean of nothing is undefined. Its maximum is -inf, and then the order of a sum decides between inf and NaN.
+    empty = {i for axis in axes for i, size in enumerate(x.shape[axis]) if size == 0 and op_type != "ReduceSum"}
+    if 0 in empty:
+        return None
+    g.bindings -= empty
     return g.add_with(op_type, x, shape, 13 if op_type == "ReduceSum" else 18, {"axes": axes}, keepdims=keeps)
 
 
