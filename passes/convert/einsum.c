@@ -81,12 +81,16 @@ static char own_label(const Term *t, const Term *other) {
     return '~';
 }
 
+static bool may_be_one(Dim size) { return dim_is_unknown(size) || (dim_lowest(size) <= 1 && !dim_is(size, 0)); }
+
 /* The axis for a MatMul to sum over, or 0. One of size 1 may broadcast, which MatMul's does not. */
 static char contracted_label(const Term *x, const Term *y, const Term readers[], int count) {
     for (int axis = (int)strlen(x->labels) - 1; axis >= 0; axis--) {
         char label = x->labels[axis];
         if (!has(y->labels, label) || count_label(readers, count, label)) continue;
-        if (!dim_is(x->value->type.dims[axis], 1) && !dim_is(y->value->type.dims[axis_of(y, label)], 1)) return label;
+        Dim one = x->value->type.dims[axis], other = y->value->type.dims[axis_of(y, label)];
+        bool are_equal = dim_same(one, other) && !dim_is_unknown(one);
+        if (are_equal ? !dim_is(one, 1) : !may_be_one(one) && !may_be_one(other)) return label;
     }
     return 0;
 }
