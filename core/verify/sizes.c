@@ -300,7 +300,7 @@ Sizes size_search_next(SizeSearch *search) {
     if ((sizes = fit_picture(search, 3)) || (sizes = fit_picture(search, 1))) return sizes;
     sizes = sizes_on_rung(search, FIRST_RUNG, SCHEME_ODD);
     if (repair_within(search, sizes, -1, WIDEST_SCAN) && is_new(search, sizes)) return sizes;
-    /* A batch of 1 may pass inference by broadcasting, and then fail in the run. */
-    sizes = sizes_on_rung(search, FIRST_RUNG, SCHEME_NO_BATCH);
-    return repair_within(search, sizes, -1, WIDEST_SCAN) && is_new(search, sizes) ? sizes : NULL;
+    /* From a batch of 1, which fits much by broadcasting, a change of one size at a time may lead nowhere. */
+    sizes = sizes_on_rung(search, 2, SCHEME_NO_BATCH_EVEN);
+    return sizes_repair(search, sizes, -1) && is_new(search, sizes) ? sizes : NULL;
 }
