@@ -98,7 +98,9 @@ def _change_attribute(random, node, opset):
     given = {attribute.name: attribute for attribute in node.attribute}
     name = sorted(known)[random.integers(len(known))]
     attribute = given.get(name) or node.attribute.add(name=name, type=int(known[name].type))
-    if attribute.type == AttributeProto.INT:
+    if name == "stash_type":  # ONNX Runtime ignores it, even if it names no type
+        attribute.i = TensorProto.FLOAT
+    elif attribute.type == AttributeProto.INT:
         attribute.i = random.choice([-2, -1, 0, 1, 2] if name in ("axis", "group", "to") else [0, 1])
     elif attribute.type == AttributeProto.FLOAT:
         attribute.f = random.choice([0.25, 1, 2])
