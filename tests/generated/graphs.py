@@ -50,10 +50,15 @@ def cases_in(text):
         yield varied["text"], int(varied["opset"]), varied["weights"].split()
 
 
+def _suits_oracle(text):
+    """ONNX Runtime draws other random numbers, and its float sum of a large Tile drifts from the exact one."""
+    return "Random" not in text and not ("Tile" in text and "ReduceSum" in text)
+
+
 @cache
 def text_cases():
     files = sorted((ROOT / "tests/graphs").glob("*.cases"))
-    return [case for path in files for case in cases_in(path.read_text()) if "Random" not in case[0]]
+    return [case for path in files for case in cases_in(path.read_text()) if _suits_oracle(case[0])]
 
 
 @cache
