@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 enum {
+    HUGE_PAGE = 2 << 20,
+    BEFORE_ADVICE = 192 << 10,
     GROWTH = 8 << 20,
     LARGEST_KEPT_BLOCK = 32 << 20, /* the most that glibc permits */
     MOST_KEPT_IDLE = 128 << 20,
@@ -21,6 +23,9 @@ void heap_keep_freed_memory(void) {
     mallopt(M_MMAP_THRESHOLD, LARGEST_KEPT_BLOCK);
     mallopt(M_TRIM_THRESHOLD, MOST_KEPT_IDLE);
     mallopt(M_TOP_PAD, GROWTH);
+    mallopt(M_ARENA_MAX, 1); /* other threads' heaps would have small pages */
+    /* A page that malloc touches before the advice stays small, so the heap resumes a little short of a huge one. */
+    sbrk((intptr_t)(-((uintptr_t)sbrk(0) + BEFORE_ADVICE) % HUGE_PAGE));
     advised_end = (uintptr_t)sbrk(0);
 }
 
