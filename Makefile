@@ -29,7 +29,8 @@ PROTOS := $(sort $(shell find core -name '*.proto'))
 PROTO_SOURCES := $(PROTOS:%.proto=$(BUILD)/generated/%.pb-c.c)
 RULES := $(sort $(wildcard passes/rules/*.rules))
 
-LIBRARY_OBJECTS := $(call objects,$(call sources,core passes api) $(PROTO_SOURCES) generated/builtin_rule_files.c)
+ENGINE_OBJECTS := $(call objects,$(call sources,core passes) $(PROTO_SOURCES))
+LIBRARY_OBJECTS := $(ENGINE_OBJECTS) $(call objects,$(call sources,api) generated/builtin_rule_files.c)
 TOOL_OBJECTS := $(call objects,$(call sources,server/cli server/worker))
 DAEMON_OBJECTS := $(call objects,$(call sources,server/daemon server/http server/jobs server/store server/base))
 
@@ -44,7 +45,12 @@ $(BUILD)/graphlathe: $(TOOL_OBJECTS) $(BUILD)/libgraphlathe.a
 $(BUILD)/graphlathed: $(DAEMON_OBJECTS) $(BUILD)/libgraphlathe.a
 	@echo "link $@" && $(LINK) -o $@ $^ $(DAEMON_LIBS)
 
+$(BUILD)/sketch-rules: $(call objects,tools/sketch_rules.c) $(BUILD)/libengine.a
+	@echo "link $@" && $(LINK) -o $@ $^ $(TOOL_LIBS)
+
+$(BUILD)/libengine.a: $(ENGINE_OBJECTS)
 $(BUILD)/libgraphlathe.a: $(LIBRARY_OBJECTS)
+$(BUILD)/libengine.a $(BUILD)/libgraphlathe.a:
 	@rm -f $@ && $(AR) qcsT $@ $^
 
 $(BUILD)/objects/%.o: %.c | have-packages $(PROTO_SOURCES)
@@ -56,8 +62,8 @@ $(BUILD)/objects/generated/%.o: $(BUILD)/generated/%.c | have-packages $(PROTO_S
 $(BUILD)/generated/%.pb-c.c: %.proto | have-packages
 	@mkdir -p $(BUILD)/generated && protoc-c --c_out=$(BUILD)/generated $<
 
-$(BUILD)/generated/builtin_rule_files.c: $(RULES) $(wildcard passes/rules) tools/embed
-	@mkdir -p $(@D) && tools/embed builtin_rule_files $(RULES) > $@
+$(BUILD)/generated/builtin_rule_files.c: $(RULES) $(wildcard passes/rules) $(BUILD)/sketch-rules
+	@mkdir -p $(@D) && $(BUILD)/sketch-rules $(RULES) > $@
 
 clean: ## remove everything that was built
 	rm -rf build

@@ -13,7 +13,7 @@ static json_t *pass_json(const Step *step) {
 
 static bool list_passes(Ctx *cx, void *list) {
     Schedule schedule = {0};
-    if (!schedule_passes(cx, NULL, (Rules){0}, &schedule)) return false;
+    if (!schedule_passes(cx, (Rules){0}, &schedule)) return false;
     EACH(step, schedule) json_array_append_new(list, pass_json(step));
     return true;
 }

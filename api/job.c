@@ -11,7 +11,6 @@
 #include "core/ops/matrix.h"
 #include "core/ops/op.h"
 #include "passes/layout/layout.h"
-#include "passes/schedule.h"
 
 static bool compare_models(JobState *job) {
     Ctx *cx = job->cx;
@@ -92,6 +91,5 @@ void job_warm_up(void) {
     formats_warm_up();
     op_list(&(int){0});
     matrix_warm_up();
-    schedule_warm_up();
     parallel_set_threads(threads);
 }

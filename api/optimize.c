@@ -7,7 +7,7 @@
 #include "api/report.h"
 #include "core/base/file.h"
 #include "passes/layout/layout.h"
-#include "passes/schedule.h"
+#include "passes/pipeline.h"
 
 typedef struct {
     JobState *job;
@@ -98,7 +98,6 @@ bool job_optimize(JobState *job) {
     Ctx *outer = job->cx, *cx = NEW(outer, Ctx, 1);
     ctx_defer(outer, close_attempt, cx); /* in case the outer context runs out of memory meanwhile */
     Optimization o = {job, .model_path = job_output_path(job, JOB_MODEL_FILE)};
-    schedule_parse_meanwhile(outer);
     do {
         remove_result(&o);
         o.again = false;

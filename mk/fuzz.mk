@@ -16,9 +16,11 @@ KERNEL_FLAGS :=
 GUIDANCE := -fsanitize=fuzzer-no-link
 COMPILE = clang $(LANGUAGE) -D__SANITIZE_ADDRESS__ -w -O1 -gline-tables-only $(CHECKS) $(GUIDANCE) -MMD -MP
 $(call objects,core/ops/matrix.c core/ops/vec.c core/ops/strided.c core/ops/nn/stencil.c core/types/convert.c): GUIDANCE :=
+LINK = clang $(CHECKS) -fsanitize=fuzzer-no-link
+TOOL_LIBS += -l:libgomp.so.1
 
 $(BUILD)/fuzzer: $(call objects,tests/fuzz/main.c tests/fuzz/mutate.c) $(FUZZ_OBJECTS) $(BUILD)/libgraphlathe.a
-	@echo "link $@" && clang $(CHECKS) -fsanitize=fuzzer -o $@ $^ $(TOOL_LIBS) -l:libgomp.so.1
+	@echo "link $@" && $(LINK) -fsanitize=fuzzer -o $@ $^ $(TOOL_LIBS)
 endif
 
 $(BUILD)/unit-tests: $(FUZZ_OBJECTS)

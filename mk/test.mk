@@ -36,7 +36,7 @@ $(VENV)/ready: tests/requirements.txt
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
 
-C_FILES = $(sort $(shell find api core passes server tests -name '*.[ch]' -not -path '*/node_modules/*'))
+C_FILES = $(sort $(shell find api core passes server tests tools -name '*.[ch]' -not -path '*/node_modules/*'))
 TIDY_STAMPS = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 lint: $(TIDY_STAMPS) $(VENV)/ready ## formatters and linters; warnings are errors

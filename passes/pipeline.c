@@ -187,7 +187,7 @@ static bool plan(Pipeline *pipeline) {
     const Policy *policy = run->policy;
     Rules posted = {0};
     if (policy->rules && !rules_parse(cx, "rules", str_of(policy->rules), &posted)) return false;
-    if (!schedule_passes(cx, policy, posted, &pipeline->steps)) return false;
+    if (!schedule_passes(cx, posted, &pipeline->steps)) return false;
     pipeline->rewrites_when_run = NEW(cx, int, pipeline->steps.count);
     for (int i = 0; i < pipeline->steps.count; i++) pipeline->rewrites_when_run[i] = -1;
     ModelTotals original = model_totals(cx, run->model);

@@ -1,82 +1,16 @@
 #include "passes/schedule.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
-
-#include "core/base/parallel.h"
-
 static Names listed(Ctx *cx, const char *const names[MOST_ORDERINGS]) {
     Names list = {0};
     for (int i = 0; i < MOST_ORDERINGS && names[i]; i++) PUSH(cx, list, names[i]);
     return list;
 }
 
-/* The built-in rules that were parsed ahead of need. They stay for as long as the process lives. */
-typedef struct {
-    Ctx cx;
-    Map files; /* Rules by the file's name */
-} Parsed;
-
-/* A thread starts on the files while the model is read, and the job's own thread helps with those that are left. */
-static struct {
-    Parsed by_helper, by_job;
-    atomic_int next_pass;
-    bool with_optional, started, under_way;
-    pthread_t helper;
-} ahead;
-
-static bool parse_file(Ctx *cx, const char *file_name, Rules *rules) {
-    for (const EmbeddedFile *file = builtin_rule_files; file->name; file++)
-        if (same(file->name, file_name)) return rules_parse(cx, file_name, (Str){file->data, file->size}, rules);
-    return fail(cx, E_INTERNAL, "the pass table names %s, which was not built in", file_name);
-}
-
-static bool parse_unclaimed(Ctx *cx, void *files) {
-    int count = 0;
-    while (pass_table[count].name) count++;
-    for (int i; ok(cx) && (i = ahead.next_pass++) < count;) {
-        const Pass *pass = &pass_table[i];
-        if (!pass->rules || !(ahead.with_optional || !pass->wanted || pass->wanted(&(Policy){0}))) continue;
-        Rules *rules = NEW(cx, Rules, 1);
-        if (parse_file(cx, pass->rules, rules)) map_put(cx, files, pass->rules, rules);
-    }
-    return ok(cx);
-}
-
-/* A failure here only means that the job parses for itself. */
-static void *parse_ahead(void *into) {
-    Parsed *parsed = into;
-    ctx_guard(&parsed->cx, parse_unclaimed, &parsed->files);
-    return NULL;
-}
-
-void schedule_warm_up(void) {
-    if (ahead.started) return;
-    ahead.started = ahead.with_optional = true;
-    parse_ahead(&ahead.by_job);
-}
-
-static void await_parsing(void *unused) {
-    if (!ahead.under_way) return;
-    parse_ahead(&ahead.by_job);
-    pthread_join(ahead.helper, NULL);
-    ahead.under_way = false;
-}
-
-void schedule_parse_meanwhile(Ctx *cx) {
-    if (ahead.started || parallel_threads() == 1) return;
-    ctx_defer(cx, await_parsing, NULL);
-    ahead.started = true;
-    ahead.under_way = pthread_create(&ahead.helper, NULL, parse_ahead, &ahead.by_helper) == 0;
-}
-
-static bool parse_builtin(Ctx *cx, const char *file_name, Rules *rules) {
-    await_parsing(NULL);
-    const Rules *parsed = map_get(&ahead.by_helper.files, file_name);
-    if (!parsed) parsed = map_get(&ahead.by_job.files, file_name);
-    if (!parsed) return parse_file(cx, file_name, rules);
-    EACH(rule, *parsed) PUSH(cx, *rules, *rule);
-    return true;
+static bool find_builtin(Ctx *cx, const char *file_name, Rules *rules) {
+    const RuleFile *file = builtin_rule_files;
+    while (file->name && !same(file->name, file_name)) file++;
+    *rules = file->rules;
+    return file->name || fail(cx, E_INTERNAL, "the pass table names %s, which was not built in", file_name);
 }
 
 /* Posted rules come after the requested conversions and before simplification, unless they say otherwise. */
@@ -129,13 +63,11 @@ static bool place(Ctx *cx, Schedule steps, Mark marks[], int index, Schedule *so
     return true;
 }
 
-bool schedule_passes(Ctx *cx, const Policy *policy, Rules posted, Schedule *schedule) {
-    bool needs_all = !policy || posted.count || policy->passes.count || policy->skip.count;
+bool schedule_passes(Ctx *cx, Rules posted, Schedule *schedule) {
     Schedule steps = {0};
     for (const Pass *pass = pass_table; pass->name; pass++) {
         Step step = {*pass, .before = listed(cx, pass->before), .after = listed(cx, pass->after)};
-        bool needed = pass->rules && (needs_all || !pass->wanted || pass->wanted(policy));
-        if (needed && !parse_builtin(cx, pass->rules, &step.rules)) return false;
+        if (pass->rules && !find_builtin(cx, pass->rules, &step.rules)) return false;
         PUSH(cx, steps, step);
     }
     Names known = schedule_names(cx, steps);

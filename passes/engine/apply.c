@@ -3,6 +3,7 @@
 
 typedef struct {
     const Rule *rule;
+    const Rule *parsed; /* NULL until it is needed */
     RuleTally *tally;
     Miss miss;
     bool stopped;
@@ -32,6 +33,7 @@ typedef struct {
     PassRun *run;
     RuleMemory *memory;
     Tracked *tried;
+    bool fits_sketch; /* if not, the rule is matched only to learn how close it comes */
 } Attempt;
 
 static RuleMemory *memory_of(PassRun *run) {
@@ -50,6 +52,15 @@ static Tracked *tracked(PassRun *run, const Rule *rule) {
     return *slot;
 }
 
+/* NULL only if the job has failed meanwhile. */
+static const Rule *parsed(Ctx *cx, Tracked *each) {
+    Rules alone = {0};
+    if (each->rule->body) return each->rule;
+    if (!each->parsed && rules_parse(cx, each->rule->name, str_of(each->rule->excerpt), &alone))
+        each->parsed = alone.at[0];
+    return each->parsed;
+}
+
 static const Index *index_of(PassRun *run, Rules rules) {
     Ctx *cx = run->cx;
     Index *index = map_get_by_address(&memory_of(run)->indexes, rules.at);
@@ -58,9 +69,9 @@ static const Index *index_of(PassRun *run, Rules rules) {
     EACH(rule, rules) {
         Tracked *each = tracked(run, *rule);
         if (run->skips_misses) each->miss.progress = INT32_MAX;
-        index->looks_upstream |= !(*rule)->body->is_single_node;
-        EACH(root, (*rule)->body->results.at[0].roots) {
-            void **slot = map_slot(cx, &index->by_operator, root->type);
+        index->looks_upstream |= !(*rule)->is_single_node;
+        EACH(root, (*rule)->roots) {
+            void **slot = map_slot(cx, &index->by_operator, *root);
             if (!*slot) *slot = NEW(cx, Candidates, 1);
             PUSH(cx, *(Candidates *)*slot, each);
         }
@@ -101,7 +112,7 @@ static bool accept_match(Match *m) {
     Attempt *attempt = m->owner;
     RuleMemory *memory = attempt->memory;
     int first_new_id = attempt->run->model->node_count, first_touched = memory->pending.count;
-    if (!fire(attempt->run, m, &memory->pending)) return false;
+    if (!attempt->fits_sketch || !fire(attempt->run, m, &memory->pending)) return false;
     const Descent *parent = oldest_descent(memory, m);
     Descent *descent = NEW(m->cx, Descent, 1);
     *descent = (Descent){attempt->tried, parent, parent ? parent->generation + 1 : 1};
@@ -117,16 +128,16 @@ static bool accept_match(Match *m) {
 static bool try_rules(PassRun *run, const Index *index, Node *n) {
     const Candidates *candidates = n->erased || !n->out_count ? NULL : map_get(&index->by_operator, n->op_type);
     if (!candidates) return false;
-    double start = seconds_now();
     EACH(each, *candidates) {
         Tracked *tried = *each;
+        Attempt attempt = {run, run->rule_memory, tried, sketch_fits(tried->rule->sketch, n->out[0])};
+        if (!attempt.fits_sketch && run->skips_misses) continue;
         if (tried->stopped || !rule_may_fire(run, tried->rule->name, n)) continue;
         if (!tried->tally) tried->tally = rule_tally(run, tried->rule->name);
-        Attempt attempt = {run, run->rule_memory, tried};
-        bool fired = match_rule(&(Match){run->cx, tried->rule, n, &tried->miss, accept_match, &attempt});
-        double end = seconds_now();
-        tried->tally->seconds += end - start;
-        start = end;
+        double start = seconds_now();
+        const Rule *rule = parsed(run->cx, tried);
+        bool fired = rule && match_rule(&(Match){run->cx, rule, n, &tried->miss, accept_match, &attempt});
+        tried->tally->seconds += seconds_now() - start;
         if (fired || !in_time(run->cx)) return fired;
     }
     return false;
@@ -150,9 +161,7 @@ bool rules_apply(PassRun *run, Graph *g, Rules rules) {
 const char *rule_closest_miss(PassRun *run, const Rule *rule) {
     const Miss *miss = &tracked(run, rule)->miss;
     if (miss->text) return format(run->cx, "it came closest %s", miss->text);
-    Names roots = {0};
-    EACH(root, rule->body->results.at[0].roots) PUSH(run->cx, roots, root->name);
-    return format(run->cx, "it met no %s that it was allowed to change", names_join(run->cx, roots, " or "));
+    return format(run->cx, "it met no %s that it was allowed to change", names_join(run->cx, rule->roots, " or "));
 }
 
 int rule_progress(PassRun *run, const Rule *rule) { return tracked(run, rule)->miss.progress; }

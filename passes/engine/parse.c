@@ -364,18 +364,22 @@ static const Rule *parse_rule(Scanner *s, int begin, Definitions definitions) {
         complain(s, "',', a clause (for, match, when, let, emit, group, before, after) or the next rule");
     if (!ok(s->cx)) return rule;
     rule->text = str_copy(s->cx, (Str){s->source->text.data + begin, s->previous_end - begin});
-    rule->body = resolve_rule(s->cx, s->source, definitions, clauses, begin);
+    rule->body = resolve_rule(s->cx, s->source, definitions, clauses, (Span){begin, s->previous_end});
+    if (!rule->body) return rule;
+    rule->is_single_node = rule->body->is_single_node;
+    EACH(root, rule->body->results.at[0].roots) PUSH(s->cx, rule->roots, root->type);
     return rule;
 }
 
-static Definition parse_definition(Scanner *s) {
+static Definition parse_definition(Scanner *s, int begin) {
     const Expr *head = parse_primary(s);
     bool well_formed = head->kind == X_NAME || head->kind == X_CALL;
     EACH(parameter, head->args) well_formed &= (*parameter)->kind == X_NAME;
     if (!well_formed)
         source_fail(s->cx, s->source, head->begin, "a definition starts with lower-case names: define square(x) = ...");
     expect(s, "=");
-    return (Definition){head, parse_either(s)};
+    const Expr *body = parse_either(s);
+    return (Definition){{begin, s->previous_end}, head, body};
 }
 
 bool rules_parse(Ctx *cx, const char *file_name, Str text, Rules *rules) {
@@ -386,7 +390,7 @@ bool rules_parse(Ctx *cx, const char *file_name, Str text, Rules *rules) {
         if (count > MAX_RULES)
             return fail(cx, E_LIMIT, "%s: a file may have %d rules and definitions", file_name, MAX_RULES);
         if (accept(&s, "define")) {
-            PUSH(cx, definitions, parse_definition(&s));
+            PUSH(cx, definitions, parse_definition(&s, begin));
             continue;
         }
         if (!accept(&s, "rule")) complain(&s, "'rule' or 'define'");

@@ -121,6 +121,7 @@ static const Expr *expand(Resolver *r, const Definition *definition, const Expr 
     EACH(parameter, definition->head->args) PUSH(r->cx, parameters, (*parameter)->name);
     Exprs arguments = arrange_arguments(r, call, first, parameters, parameters.count);
     if (!ok(r->cx)) return call;
+    PUSH(r->cx, r->body->spans, definition->span);
     Scope outer = r->scope;
     r->scope = (Scope){.definitions = {outer.definitions.at, (int)(definition - outer.definitions.at)}};
     for (int i = 0; i < parameters.count; i++) add_binding(r, parameters.at[i], shared(r, arguments.at[i]));
@@ -463,13 +464,14 @@ static Resolver resolver_new(Ctx *cx, const Source *source) {
     return r;
 }
 
-const RuleBody *resolve_rule(Ctx *cx, const Source *source, Definitions definitions, Clauses clauses, int begin) {
+const RuleBody *resolve_rule(Ctx *cx, const Source *source, Definitions definitions, Clauses clauses, Span span) {
     Resolver r = resolver_new(cx, source);
+    PUSH(cx, r.body->spans, span);
     r.scope.definitions = definitions;
     EACH(clause, clauses)
         if (ok(cx)) resolve_clause(&r, clause);
     if (!r.body->emits.count && !r.body->group)
-        source_fail(cx, source, begin, "a rule needs a 'match', and then an 'emit' or a 'group'");
+        source_fail(cx, source, span.begin, "a rule needs a 'match', and then an 'emit' or a 'group'");
     return ok(cx) && plan_results(cx, r.body) ? r.body : NULL;
 }
 

@@ -1,7 +1,7 @@
 /* The rule language, which docs/rules.md describes. Built-in and posted rules share all of it. */
 #pragma once
 
-#include "core/base/embedded.h"
+#include "passes/engine/sketch.h"
 #include "passes/rewrite.h"
 
 typedef struct Rule {
@@ -9,13 +9,23 @@ typedef struct Rule {
     const char *summary; /* the comment on its first line, or "" */
     const char *text;    /* all of it, as written */
     Names before, after; /* passes that it is ordered against */
+    Names roots;         /* the operator types that its last node can have */
+    bool is_single_node;
     const struct RuleBody *body;
+    /* A built-in rule has these two in place of a body. The excerpt is parsed once a node fits the sketch. */
+    const Sketch *sketch;
+    const char *excerpt;
 } Rule;
 
 typedef VEC(const Rule *) Rules;
 
-/* passes/rules, as text. */
-extern const EmbeddedFile builtin_rule_files[];
+typedef struct {
+    const char *name;
+    Rules rules;
+} RuleFile;
+
+/* passes/rules, ended by {0}. */
+extern const RuleFile builtin_rule_files[];
 
 /* Appends the rules of one file. An error is E_USAGE, with line, column and a caret. */
 bool rules_parse(Ctx *cx, const char *file_name, Str text, Rules *rules);

@@ -84,6 +84,11 @@ typedef struct {
 typedef VEC(Clause) Clauses;
 
 typedef struct {
+    int begin, end;
+} Span;
+
+typedef struct {
+    Span span;
     const Expr *head; /* its name, with the parameters as `args` */
     const Expr *body;
 } Definition;
@@ -102,6 +107,7 @@ typedef struct {
 
 typedef struct RuleBody {
     const Source *source;
+    VEC(Span) spans; /* of the rule, and of each definition that it uses */
     VEC(Result) results;
     Exprs guards, emits;
     Exprs givens; /* X_PAIR of a name and what check-rules should try for it; with a `name`, a list of shapes */
@@ -145,7 +151,7 @@ Exprs parse_expressions(Scanner *s);
 
 /* resolve.c */
 
-const RuleBody *resolve_rule(Ctx *cx, const Source *source, Definitions definitions, Clauses clauses, int begin);
+const RuleBody *resolve_rule(Ctx *cx, const Source *source, Definitions definitions, Clauses clauses, Span span);
 /* For expressions outside a rule: `names` take the first slots. */
 const RuleBody *resolve_expressions(Ctx *cx, const Source *source, Exprs expressions, Names names);
 

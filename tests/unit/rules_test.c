@@ -94,28 +94,34 @@ static Str mutated(Ctx *own, Str text, Random *random) {
         format(own, "%.*s%.*s%s", (int)to, text.data, (int)taken, text.data + from, text.data + to + dropped));
 }
 
+START_TEST(each_built_in_rule_parses_from_its_excerpt) {
+    for (const RuleFile *file = builtin_rule_files; file->name; file++)
+        EACH(rule, file->rules) {
+            Rules alone = {0};
+            ASSERT_OK(rules_parse(cx, file->name, str_of((*rule)->excerpt), &alone));
+            ck_assert_int_eq(alone.count, 1);
+            ck_assert_str_eq(alone.at[0]->text, (*rule)->text);
+        }
+}
+
 START_TEST(a_damaged_rule_is_refused_or_runs) {
     enum { MUTATIONS_OF_A_FILE = 40 };
     Random random = {getenv("SEED") ? strtoull(getenv("SEED"), NULL, 10) : 1};
     int ran = 0;
-    for (const EmbeddedFile *file = builtin_rule_files; file->name; file++) {
-        Rules whole = {0};
-        ASSERT_OK(rules_parse(cx, file->name, (Str){file->data, file->size}, &whole));
+    for (const RuleFile *file = builtin_rule_files; file->name; file++)
         for (int i = 0; i < MUTATIONS_OF_A_FILE; i++) {
+            const Rule *whole = file->rules.at[i % file->rules.count];
             Ctx own = {0};
             Rules rules = {0};
             RuleFinding finding;
-            if (!rules_parse(&own, file->name, mutated(&own, (Str){file->data, file->size}, &random), &rules))
+            if (!rules_parse(&own, file->name, mutated(&own, str_of(whole->excerpt), &random), &rules))
                 ck_assert_msg(own.error.code == E_USAGE && strchr(own.error.message, '^'), "%s", own.error.message);
-            for (int k = 0; ok(&own) && k < rules.count && k < whole.count; k++) {
-                if (same(rules.at[k]->text, whole.at[k]->text)) continue;
-                ck_assert_msg(rule_check(&own, rules.at[k], i, false, &finding), "%s", own.error.message);
+            if (ok(&own) && rules.count && !same(rules.at[0]->text, whole->text)) {
+                ck_assert_msg(rule_check(&own, rules.at[0], i, false, &finding), "%s", own.error.message);
                 ran++;
-                break;
             }
             ctx_close(&own);
         }
-    }
     ck_assert_int_gt(ran, 0);
 }
 
@@ -138,4 +144,5 @@ START_TEST(a_formula_broadcasts_across_its_chunks) {
 }
 
 SUITE(rules, an_error_has_line_column_and_caret, each_mistake_is_named, a_file_from_another_editor_reads_the_same,
-      size_and_nesting_are_limited, a_damaged_rule_is_refused_or_runs, a_formula_broadcasts_across_its_chunks)
+      size_and_nesting_are_limited, each_built_in_rule_parses_from_its_excerpt, a_damaged_rule_is_refused_or_runs,
+      a_formula_broadcasts_across_its_chunks)
