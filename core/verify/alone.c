@@ -11,6 +11,7 @@ enum { MOST_DEPTH = 5, DRAWS = 4, MOST_LOOKED_BACK = 64, SEQUENCE_ITEMS = 3, MOS
 typedef struct {
     int size, rank;
     bool zero_indices; /* every integer is 0, which indexes even an axis of size 1 */
+    bool unrelated;    /* an open dimension has the size itself, and not what its expression makes of it */
 } Guess;
 
 typedef struct {
@@ -70,7 +71,9 @@ static bool make_up_tensor(Ctx *cx, Type type, Guess guess, double scale, Random
     int64_t dims[MAX_RANK];
     double elements = 1;
     for (int axis = 0; axis < type.rank; axis++) {
-        double size = dim_is_unknown(type.dims[axis]) ? guess.size : dim_estimate(type.dims[axis], guess.size);
+        Dim dim = type.dims[axis];
+        bool is_free = dim_is_unknown(dim) || (guess.unrelated && !dim_is_number(dim));
+        double size = is_free ? guess.size : dim_estimate(dim, guess.size);
         if (!(size >= 0 && size <= MOST_ELEMENTS && (elements *= size) <= MOST_ELEMENTS)) return false;
         dims[axis] = (int64_t)size;
     }
@@ -147,18 +150,35 @@ static Truth run_once(Solo *solo, const Region *original, Guess guess, double sc
     return agrees;
 }
 
-static bool agrees_at_some_size(Solo *solo, const Region *original) {
-    static const Guess guesses[] = {{5, 2}, {3, 1}, {16, 3}, {33, 4}, {5, 2, true}};
-    for (int i = 0; i < COUNT_OF(guesses) && in_time(solo->verifier->cx); i++) {
-        solo->verifier->trial_number++;
-        Truth agrees = run_once(solo, original, guesses[i], 1);
-        /* A handful of elements may agree by chance, as Abs and Relu do where all are positive. */
-        for (int draw = 1; draw < DRAWS && agrees == YES; draw++)
-            if (run_once(solo, original, guesses[i], draw % 2 ? 30 : 1) == NO) agrees = NO;
-        credit_steps(solo->verifier, solo->result.steps, agrees == YES);
-        if (agrees != UNSURE) return agrees == YES;
-    }
+static Truth try_guess(Solo *solo, const Region *original, Guess guess) {
+    solo->verifier->trial_number++;
+    Truth agrees = run_once(solo, original, guess, 1);
+    /* A handful of elements may agree by chance, as Abs and Relu do where all are positive. */
+    for (int draw = 1; draw < DRAWS && agrees == YES; draw++)
+        if (run_once(solo, original, guess, draw % 2 ? 30 : 1) == NO) agrees = NO;
+    credit_steps(solo->verifier, solo->result.steps, agrees == YES);
+    if (agrees == YES) count_evidence(solo->verifier, solo->result.steps);
+    return agrees;
+}
+
+static bool has_starved_step(const Solo *solo) {
+    EACH(step, solo->result.steps)
+        if (solo->verifier->evidence[(*step)->id].was_empty && step_is_unchecked(solo->verifier, *step)) return true;
     return false;
+}
+
+/* A step that no sizes of the model's give an element may get some from sizes that the model never has. */
+static bool agrees_at_some_size(Solo *solo, const Region *original) {
+    static const Guess guesses[] = {
+        {5, 2}, {3, 1}, {16, 3}, {33, 4}, {5, 2, true}, {5, 2, .unrelated = true}, {2, 2, .unrelated = true},
+    };
+    bool agreed = false;
+    for (int i = 0; i < COUNT_OF(guesses) && in_time(solo->verifier->cx); i++) {
+        Truth agrees = try_guess(solo, original, guesses[i]);
+        agreed |= agrees == YES;
+        if (agrees == NO || (agreed && !has_starved_step(solo))) break;
+    }
+    return agreed;
 }
 
 static bool may_be_computed(const Solo *solo, const Slot *slot) {
@@ -192,8 +212,6 @@ static void run_cut(Solo *solo) {
     Region original;
     for (int depth = 0; depth < MOST_DEPTH && ok(verifier->cx) && plan(solo, &original); depth++) {
         bool agrees = agrees_at_some_size(solo, &original);
-        if (agrees) count_evidence(verifier, solo->result.steps);
-
         verifier->verdict->regions_run_alone += agrees;
         if (agrees) return;
         if (depth == 0 && join_relatives(solo)) continue;

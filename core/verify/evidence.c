@@ -12,7 +12,20 @@ bool slot_is_informative(const Slot *slot) {
 }
 
 void note_work(Verifier *verifier, const Step *step) {
-    EACH(slot, step->writes) verifier->evidence[step->id].worked |= slot_is_informative(*slot);
+    Evidence *evidence = &verifier->evidence[step->id];
+    EACH(slot, step->writes) {
+        evidence->worked |= slot_is_informative(*slot);
+        evidence->was_empty |= (*slot)->ready && (*slot)->tensor.kind == KIND_TENSOR && !tensor_count(&(*slot)->tensor);
+    }
+}
+
+int count_starved_steps(const Verifier *verifier, const Slot *arm) {
+    int count = 0;
+    EACH(block, verifier->pairing.result.blocks)
+        EACH(step, (*block)->steps)
+            count += (!arm || (*step)->guard == arm) && verifier->evidence[(*step)->id].was_empty &&
+                     step_is_unchecked(verifier, *step);
+    return count;
 }
 
 static void watch(Machine *machine, const Step *step) { note_work(((Witness *)machine)->verifier, step); }

@@ -10,6 +10,11 @@ static void force(Slot *token, bool on) {
     for (; token; token = token->producer->guard) token->producer->forced = on ? token : NULL;
 }
 
+static Slot *other_arm(const Slot *token) {
+    Slots tokens = token->producer->writes;
+    return tokens.at[tokens.at[0] == token];
+}
+
 /* By the Slot.id of the result's tokens: that of the original's arm in which one of its values has a partner. Equal
  * work may be found in any arm, so the first value that is paired by name has the last word. */
 static Slot **arm_partners(const Verifier *verifier) {
@@ -23,16 +28,28 @@ static Slot **arm_partners(const Verifier *verifier) {
             if (!partners[step->guard->id] || same(slot_label(partner), slot_label(own)))
                 partners[step->guard->id] = partner->producer->guard;
         }
+    /* An arm that only passes a value on has none of its own to pair, so it goes by the other arm. */
+    EACH(token, result->slots)
+        if (slot_is_token(*token) && !partners[(*token)->id] && partners[other_arm(*token)->id])
+            partners[(*token)->id] = other_arm(partners[other_arm(*token)->id]);
     return partners;
+}
+
+static void run_twice(Verifier *verifier, Recipe recipe) {
+    trial_of_recipe(verifier, &recipe, (Trial){.is_forced = true});
+    recipe.style = STYLE_LARGE;
+    if (ok(verifier->cx)) trial_of_recipe(verifier, &recipe, (Trial){.is_forced = true});
 }
 
 static void run_arm(Verifier *verifier, const Step *step) {
     EACH(accepted, verifier->accepted) {
         Recipe recipe = *accepted;
-        if (!step_is_unchecked(verifier, step) || !ok(verifier->cx)) return;
-        trial_of_recipe(verifier, &recipe, (Trial){.is_forced = true});
-        recipe.style = STYLE_LARGE;
-        if (!step_is_unchecked(verifier, step)) trial_of_recipe(verifier, &recipe, (Trial){.is_forced = true});
+        if (step_is_unchecked(verifier, step) && ok(verifier->cx)) run_twice(verifier, recipe);
+        for (int nth = 0; ok(verifier->cx) && count_starved_steps(verifier, step->guard); nth++) {
+            recipe.sizes = spare_sizes(verifier->cx, accepted, nth);
+            if (!recipe.sizes) break;
+            run_twice(verifier, recipe);
+        }
     }
 }
 

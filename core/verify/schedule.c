@@ -185,19 +185,29 @@ static bool find_sizes(Schedule *schedule) {
     return false;
 }
 
-/* Slices may leave nothing of the first sizes that the original accepts, and something of others. */
+Sizes spare_sizes(Ctx *cx, const Recipe *recipe, int nth) {
+    static const int64_t spares[] = {2, 3, 4, 8, 17};
+    const OpenShapes *shapes = recipe->shapes;
+    if (nth >= COUNT_OF(spares)) return NULL;
+    Sizes sizes = COPY(cx, recipe->sizes, shapes->symbols.count);
+    bool any_open = false;
+    for (int i = 0; i < shapes->symbols.count; i++)
+        if (shapes->symbols.at[i].pinned < 0) sizes[i] = spares[nth], any_open = true;
+    return any_open ? sizes : NULL;
+}
+
+/* Sizes at which the outputs have elements, and so do the changes. */
 static void seek_informative_sizes(Schedule *schedule) {
-    static const int64_t others[] = {2, 3, 4, 8, 17};
-    const Verifier *verifier = schedule->verifier;
-    const OpenShapes *shapes = schedule->base.shapes;
-    for (int i = 0; i < COUNT_OF(others) && !verifier->informed; i++) {
-        Sizes sizes = copy_of_sizes(schedule);
-        for (int j = 0; j < shapes->symbols.count; j++)
-            if (shapes->symbols.at[j].pinned < 0) sizes[j] = others[i];
+    Verifier *verifier = schedule->verifier;
+    Sizes sizes;
+    for (int nth = 0; (sizes = spare_sizes(verifier->cx, &schedule->base, nth)); nth++) {
+        bool was_informed = verifier->informed;
+        int starved = count_starved_steps(verifier, NULL);
+        if (was_informed && !starved) return;
         try_sizes(schedule, sizes, (Trial){.runs_freely = true});
-        if (!verifier->informed) continue;
-        schedule->base.sizes = sizes;
-        try_styles(schedule, sizes);
+        if (verifier->informed && !was_informed) schedule->base.sizes = sizes;
+        if (verifier->informed != was_informed || count_starved_steps(verifier, NULL) < starved)
+            try_styles(schedule, sizes);
     }
 }
 

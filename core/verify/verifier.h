@@ -21,6 +21,7 @@ typedef struct {
 /* What has been seen of a step of the result. */
 typedef struct {
     bool worked;     /* the last time that it came up, it ran and gave more than NaN */
+    bool was_empty;  /* in some trial, it gave a tensor without elements */
     bool ran_alone;  /* a loop, without its twin beside it */
     int credited_in; /* the last trial in which that went on to a comparison which agreed */
     bool exercised;  /* such a trial counted */
@@ -108,6 +109,8 @@ bool slot_is_informative(const Slot *slot);
 void note_work(Verifier *verifier, const Step *step);
 /* If `earned`, credits all of them that worked, and those in their bodies. Either way, their work is forgotten. */
 void credit_steps(Verifier *verifier, Steps steps, bool earned);
+/* How many steps in this arm, or in any place for NULL, are unchecked and have given empty tensors. */
+int count_starved_steps(const Verifier *verifier, const Slot *arm);
 /* The credits of the present trial count. */
 void count_evidence(Verifier *verifier, Steps steps);
 
@@ -118,6 +121,9 @@ bool trials_of_samples(Verifier *verifier);
 
 /* schedule.c */
 bool run_generated_trials(Verifier *verifier);
+/* Slices may leave nothing of the first sizes that the original accepts, and something of others. These are the `nth`
+ * to try then, or NULL after the last. */
+Sizes spare_sizes(Ctx *cx, const Recipe *recipe, int nth);
 
 /* forced.c */
 bool run_forced_arms(Verifier *verifier);

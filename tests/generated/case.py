@@ -18,6 +18,7 @@ REFUSALS = {
     "--opset": "cannot be converted to opset",
     "--target": "cannot be replaced by allowed operators",
     "--layout": "fits no convolution",
+    "--precision": "has no bfloat16",
 }
 
 
@@ -143,6 +144,8 @@ def _judge(graphlathe, case):
     assert not report["verification"]["rolled_back"], report["verification"]["rolled_back"]
     assert not any("undo each other" in note for note in report["notes"]), report["notes"]
     onnx.checker.check_model(result, full_check=True)
+    if "--precision" in case.flags:  # ONNX Runtime lacks the kernels, or computes them in float32
+        return
     session = _runner_of(result, case)
     for feed, expected in case.answers:
         found = session.run(None, feed)

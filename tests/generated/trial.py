@@ -1,8 +1,7 @@
-"""Sends generated graphs through the pipeline: python -m generated.trial FIRST_SEED COUNT, from tests/.
+"""Sends generated graphs through the pipeline: python -m generated.trial FIRST_SEED COUNT, from tests/."""
 
-With a count of 1 and a file name after it, the seed's model is saved there.
-"""
-
+import argparse
+import shlex
 import sys
 import tempfile
 from pathlib import Path
@@ -14,21 +13,35 @@ from generated import case
 from generated.worker import Worker
 
 
-def main(first, count, keep_as=None):
-    failures = 0
-    with tempfile.TemporaryDirectory() as folder, Worker(Program(Path(folder))) as worker:
-        for seed in range(int(first), int(first) + int(count)):
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("first", type=int)
+    parser.add_argument("count", type=int)
+    parser.add_argument("keep_as", nargs="?", help="save the last seed's model here")
+    parser.add_argument("--flags", type=shlex.split, help="in place of each seed's own, as in --flags='--opset 13'")
+    parser.add_argument("--failures", type=Path, help="save each model that fails in this folder")
+    return parser.parse_args()
+
+
+def main():
+    arguments, failures = parse_arguments(), 0
+    with tempfile.TemporaryDirectory() as folder, Worker(Program(Path(folder)), arguments.flags) as worker:
+        for seed in range(arguments.first, arguments.first + arguments.count):
             attempt, fault = worker.try_seed(seed)
-            if fault:
-                failures += 1
-                print(f"seed {seed}: {fault}", flush=True)
-    if keep_as:
+            if not fault:
+                continue
+            failures += 1
+            print(f"seed {seed}: {fault}", flush=True)
+            if arguments.failures:
+                arguments.failures.mkdir(parents=True, exist_ok=True)
+                onnx.save(case.draw(seed, attempt).model, arguments.failures / f"{seed}.onnx")
+    if arguments.keep_as:
         drawn = case.draw(seed, attempt)
-        onnx.save(drawn.model, keep_as)
+        onnx.save(drawn.model, arguments.keep_as)
         print("flags:", *drawn.flags)
-    print(f"{int(count) - failures} passed, {failures} failed")
+    print(f"{arguments.count - failures} passed, {failures} failed")
     return failures
 
 
 if __name__ == "__main__":
-    sys.exit(bool(main(*sys.argv[1:])))
+    sys.exit(bool(main()))

@@ -9,7 +9,7 @@ from generated import case, graphs
 SECONDS_TO_DRAW, SECONDS_TO_JUDGE = 10, 120
 
 
-def _serve(pipe, parents_end, graphlathe):
+def _serve(pipe, parents_end, graphlathe, flags):
     """Answers each draw with whether it gave a graph, and then with what was wrong, if anything."""
     parents_end.close()  # so that this process ends with its parent
     faulthandler.disable()
@@ -20,13 +20,14 @@ def _serve(pipe, parents_end, graphlathe):
         pipe.send(drawn is not None)
         signal.alarm(SECONDS_TO_JUDGE)
         if drawn:
+            drawn.flags = drawn.flags if flags is None else flags
             pipe.send(case.fault_of(graphlathe, drawn))
         signal.alarm(0)
 
 
 class Worker:
-    def __init__(self, graphlathe):
-        self.graphlathe, self.process = graphlathe, None
+    def __init__(self, graphlathe, flags=None):
+        self.graphlathe, self.flags, self.process = graphlathe, flags, None
         graphs.text_cases()  # read once, and not again after each death
 
     def __enter__(self):
@@ -39,7 +40,7 @@ class Worker:
 
     def _start(self):
         self.pipe, theirs = multiprocessing.Pipe()
-        arguments = theirs, self.pipe, self.graphlathe
+        arguments = theirs, self.pipe, self.graphlathe, self.flags
         self.process = multiprocessing.get_context("fork").Process(target=_serve, args=arguments)
         self.process.start()
         theirs.close()
