@@ -251,7 +251,7 @@ bool infer_call(Inference *inference, const Node *n, Type out[]) {
     Inference inner = *inference;
     inner.keeps = false;
     inner.in_instance = true;
-    bool done = infer_subgraph(&inner, instance);
+    bool done = infer_instance(&inner, instance);
     inference->inner_nodes = inner.inner_nodes + 1;
     for (int i = 0; i < n->out_count; i++) out[i] = result_of(instance, i);
     /* A graph that came in as an attribute reads the caller's values, and must not stay among their users. */

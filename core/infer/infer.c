@@ -179,12 +179,15 @@ static bool infer_graph(Inference *inference, Graph *g, bool must_run) {
     return true;
 }
 
-bool infer_subgraph(Inference *inference, Graph *g) {
+static bool infer_inside(Inference *inference, Graph *g, bool must_run) {
     inference->depth++;
-    bool done = infer_graph(inference, g, false);
+    bool done = infer_graph(inference, g, must_run);
     inference->depth--;
     return done;
 }
+
+bool infer_subgraph(Inference *inference, Graph *g) { return infer_inside(inference, g, false); }
+bool infer_instance(Inference *inference, Graph *g) { return infer_inside(inference, g, true); }
 
 static bool infer_function_bodies(Inference *inference, Model *model) {
     EACH(function, model->functions) {

@@ -19,10 +19,17 @@ static inline Type type_unknown(void) { return type_tensor(DT_UNDEFINED, RANK_UN
 
 /* For a graph that may never run: a node that cannot gets unknown types. False only after a fatal error. */
 bool infer_subgraph(Inference *inference, Graph *g);
+/* For a function's body, which runs whenever its call does: a node that cannot run fails it. */
+bool infer_instance(Inference *inference, Graph *g);
 /* Gives each unknown size a fresh symbol. */
 void infer_set_type(Inference *inference, Value *v, Type type);
 /* With every size that is not a number unknown. */
 Type type_declared(const Value *v);
+
+/* calls.c */
+
+/* For a call of a validated function. `known` starts empty, and keeps what each function needs. */
+bool call_meets_needs(Ctx *cx, Map *known, const Node *call);
 
 /* control.c */
 

@@ -9,7 +9,7 @@ typedef struct {
 
 typedef struct {
     Ctx *cx;
-    Map extents; /* by Function */
+    Map extents, needs; /* by Function */
 } Validation;
 
 static bool validate_graph(Validation *validation, Graph *g, int depth, Extent *extent);
@@ -78,6 +78,7 @@ static bool validate_graph(Validation *validation, Graph *g, int depth, Extent *
         if (n->function) {
             const Extent *called = validate_function(validation, n->function, depth + 1);
             if (!called || !include(cx, extent, called, depth)) return false;
+            if (!call_meets_needs(cx, &validation->needs, n)) return error_prefix(&cx->error, "%s", node_label(cx, n));
         }
         if (++extent->nodes > MAX_NODES)
             return fail(cx, E_LIMIT, "with its function calls written out, the model is past the limit of %d nodes",

@@ -137,6 +137,17 @@ static bool give_scalar(Trips *trips, int input, DType dtype, int64_t value) {
     return true;
 }
 
+/* Whether the body's condition is true in every trip, so that only the trip count ends the loop. */
+static bool never_breaks(const Block *body) {
+    const Slot *slot = body->outputs.at[0];
+    while (slot && slot->block == body && slot->producer &&
+           (slot->producer->kind == STEP_COPY || node_is(slot->producer->node, "Identity")))
+        slot = slot->producer->reads.at[0];
+    if (!slot || slot == body->inputs.at[1]) return slot != NULL;
+    const Tensor *t = slot->block != body && slot->ready ? &slot->tensor : slot->value ? slot->value->type.data : NULL;
+    return t && t->kind == KIND_TENSOR && t->dtype == DT_BOOL && tensor_count(t) == 1 && tensor_int(t, 0);
+}
+
 /* The condition is the first carried value. As in the runtimes, the body can end the loop even if none was given. */
 static bool run_loop(Trips *trips, const Node *n, const Tensor in[], Tensor out[]) {
     Ctx *cx = trips->machine->cx;
@@ -147,6 +158,7 @@ static bool run_loop(Trips *trips, const Node *n, const Tensor in[], Tensor out[
     if (!trips_begin(trips, states + 2, n->out_count + 1)) return false;
     if (node_input(n, 0) && !scalar_of(cx, &in[0], "trip count", &most)) return false;
     if (node_input(n, 1) && !scalar_of(cx, &in[1], "condition", &going)) return false;
+    if (going && most > MAX_LOOP_TRIPS && never_breaks(trips->body)) return within_trip_limit(cx, most);
     for (int i = 2; i < n->in_count; i++) trips->in[i] = tensor_share(&in[i]);
     for (int64_t trip = 0; trip < most && going; trip++)
         if (!within_trip_limit(cx, trip + 1) || !give_scalar(trips, 0, DT_INT64, trip) ||

@@ -90,6 +90,18 @@ def test_nodes_in_the_file(graphlathe):
     assert f"limit of {stated('nodes')} nodes" in refused_model(graphlathe, b"\x08\x09" + field(7, nodes))
 
 
+def test_nodes_in_a_text(graphlathe):
+    text = "g (float x) => (float y) {" + "y=Sin(x)" * (int(stated("nodes")) + 1) + "}"
+    assert f"limit of {stated('nodes')} nodes" in refused_model(graphlathe, text)
+
+
+def test_brackets_in_comments_and_strings_are_not_nodes(graphlathe):
+    many = "()" * (int(stated("nodes")) + 1)
+    text = f'g (float x) => (float y) {{ # {many}\n ["\\"{many}"] y = Sin(x) }}'
+    (graphlathe.folder / "model").write_text(text)
+    graphlathe("inspect", "model", preexec_fn=apply_caps)
+
+
 def test_subgraphs_inside_one_another(graphlathe):
     def nested(depth):
         other = "else_branch = e () => (float[2] z) { z = Neg(x) }"
@@ -141,15 +153,34 @@ def test_the_size_of_sparse_weights(graphlathe):
 
 
 HUGE = "g () => (float[] y) <int64[2] s = {1048576, 1048576}> { t = ConstantOfShape(s) y = ReduceSum(t) }"
-ENDLESS = """g () => (float y) <int64 trips = {1000000000000}, bool yes = {1}, float start = {1}> {
-  y = Loop(trips, yes, start) <body = step (int64 i, bool go, float a) => (bool go, float b) { b = Neg(a) }>
+# Ten million of its trips would take hours.
+ENDLESS = """g () => (float[] y) <int64 trips = {1000000000000}, bool yes = {1}, int64[1] size = {1000000}> {
+  start = ConstantOfShape(size)
+  y = Loop(trips, yes, start) <body = step (int64 i, bool go, float[] a) => (bool more, float[] b) {
+    more = Identity(go)
+    b = Cos(a)
+  }>
 }"""
 
 
-@pytest.mark.parametrize(("text", "what"), [(HUGE, "size |"), (ENDLESS, "trips")], ids=["tensor size", "loop trips"])
+@pytest.mark.parametrize(
+    ("text", "what"),
+    [
+        pytest.param(HUGE, "size |", id="tensor size"),
+        pytest.param(ENDLESS, "trips", id="condition passed on"),
+        pytest.param(ENDLESS.replace("Identity(go)", "Identity(yes)"), "trips", id="condition from outside"),
+        pytest.param(ENDLESS.replace("Identity(go)", "Constant<value = bool {1}>()"), "trips", id="constant condition"),
+        pytest.param(ENDLESS.replace("Loop(trips,", "Loop(,"), "trips", id="no trip count"),
+    ],
+)
 def test_what_only_a_run_meets(graphlathe, text, what):
     words = f"limit of {stated(what)}"
     assert words in refusal(graphlathe, text, "--threads", 1, command="run")
+
+
+def test_a_loop_that_breaks_may_have_any_trip_count(graphlathe):
+    (graphlathe.folder / "model").write_text(ENDLESS.replace("Identity(go)", "Not(go)"))
+    graphlathe("run", "model", "--threads", 1, preexec_fn=apply_caps)
 
 
 @pytest.mark.parametrize(

@@ -303,6 +303,7 @@ static bool import_domain(ProtobufCMessage *message, void *argument) {
 
 Onnx__Model *onnx_parse(Ctx *cx, Str text, int default_opset) {
     Scanner scanner = scanner_of(cx, text), *s = &scanner;
+    if (!within_node_limit(scanner)) return NULL;
     Onnx__Model *model = PROTO_NEW(cx, onnx__model);
     model->has_ir_version = true;
     model->ir_version = DEFAULT_IR_VERSION;

@@ -21,3 +21,6 @@ Onnx__Type *parse_type(Scanner *s, int depth);
 Onnx__Entry *parse_entry(Scanner *s);
 Onnx__Tensor *parse_elements(Scanner *s, const Onnx__Type *type, char *name);
 Onnx__ValueInfo *parse_value(Scanner *s);
+
+/* count_nodes.c: looks through the rest of the text, and fails with E_LIMIT. */
+bool within_node_limit(Scanner s);
