@@ -8,7 +8,8 @@
 
 #include "core/base/text.h"
 
-enum { BUFFER_BYTES = 64 << 10 };
+/* Writes start and end at multiples of this, which lets the kernel cache the file in large pages. */
+enum { BUFFER_BYTES = 128 << 10 };
 
 struct Output {
     Ctx *cx;
@@ -60,12 +61,18 @@ static void flush(Output *output) {
 
 void output_write(Output *output, const void *data, size_t size) {
     output->size += (int64_t)size;
-    if (size > BUFFER_BYTES - output->buffered) flush(output);
-    if (size > BUFFER_BYTES) {
-        write_all(output, data, size);
-    } else if (size) {
-        memcpy(output->buffer + output->buffered, data, size);
-        output->buffered += size;
+    for (const char *rest = data; size;) {
+        size_t room = BUFFER_BYTES - output->buffered, taken = size < room ? size : room;
+        if (taken == BUFFER_BYTES) {
+            taken = size - size % BUFFER_BYTES;
+            write_all(output, rest, taken);
+        } else {
+            memcpy(output->buffer + output->buffered, rest, taken);
+            output->buffered += taken;
+            if (taken == room) flush(output);
+        }
+        rest += taken;
+        size -= taken;
     }
 }
 
