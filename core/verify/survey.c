@@ -18,6 +18,7 @@ typedef struct {
 bool input_follows_precision(const Node *n, int position, DType dtype) {
     if (node_is(n, "OneHot") && position < 2) return false; /* indices and a depth, whatever their type */
     if (node_is(n, "Pow") && position == 1 && dtype == DT_BFLOAT16 && n->opset < 15) return false;
+    if (node_is(n, "Dropout") && position == 1 && dtype == DT_BFLOAT16 && n->opset < 22) return false;
     for (int operand = 0, count = operand_count(n); operand < count; operand++) {
         if (operand_position(n, operand) != position) continue;
         DTypeSet own = operand_def(n->op, operand)->types;

@@ -79,7 +79,8 @@ static const char *obstacle(const PrecisionPlan *plan, const Node *n) {
             return "it works on a sequence, an optional or a value of unknown type";
     if (n->function) return is_generic(plan, n->function->body) ? NULL : "its function is kept, and fixes the type";
     if (depends_on_type(n)) return "what it computes depends on the type";
-    if (node_is(n, "Cast") || node_is(n, "ConstantOfShape")) return NULL;
+    if (node_is(n, "Cast")) return NULL;
+    if (node_is(n, "ConstantOfShape") && (plan->to != DT_BFLOAT16 || n->opset >= 20)) return NULL;
     bool follows = false;
     for (int i = 0; i < n->in_count; i++)
         follows |= holds_floats_of(n->in[i], plan->from) && input_converts(plan, n, i);

@@ -104,3 +104,16 @@ def test_kept_values_and_weights_keep_their_type(graphlathe, tmp_path):
     assert [(weight.name, weight.data_type) for weight in result.graph.initializer] == [("w", FLOAT)]
     assert {value.name: value.type.tensor_type.elem_type for value in result.graph.value_info}["p"] == FLOAT
     assert_near(model, result, oracle.random_feed(model))
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "ratio = Constant<value_float = 0.5>() on = Constant<value = bool {1}>() y = Dropout(x, ratio, on)",
+        "rows = Shape<end = 1>(x) twos = ConstantOfShape<value = float[1] {2}>(rows) y = Pow(x, twos)",
+    ],
+    ids=["a ratio", "a filling"],
+)
+def test_bfloat16_stays_out_of_what_has_it_only_in_later_opsets(graphlathe, tmp_path, nodes):
+    model = models.parse(f"g (float[n,m] x) => (float[n,?] y) {{ {nodes} }}", 18)
+    convert(graphlathe, tmp_path, model, "--precision", "bf16")

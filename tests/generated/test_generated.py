@@ -16,6 +16,13 @@ def test_generated_graphs_come_back_right_with_nothing_rolled_back(graphlathe, f
     assert faults == {}
 
 
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_generated_graphs_are_narrowed_to_valid_and_verified_models(graphlathe, precision):
+    with Worker(graphlathe, ["--precision", precision]) as worker:
+        faults = {seed: fault for seed in range(BATCH // 2) if (fault := worker.try_seed(seed)[1])}
+    assert faults == {}
+
+
 def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
 
