@@ -32,6 +32,45 @@ Region result_region(Verifier *verifier, Slot *target) {
     return region_behind(verifier->cx, &verifier->result_marks, (Slots){&target, 1}, has_partner, &verifier->pairing);
 }
 
+/* How a value of the original stands to those that a region of the result starts from. */
+typedef enum { APART, IS_START, FOLLOWS_START } Descent;
+
+typedef struct {
+    const Pairing *pairing;
+    unsigned char *descents; /* by the original's Slot.id */
+} Widening;
+
+static void trace_descents(Widening *widening, Slots starts, const Slot *target) {
+    EACH(slot, starts) {
+        const Slot *partner = partner_of(widening->pairing, *slot);
+        if (partner) widening->descents[partner->id] = IS_START;
+    }
+    for (int i = 0; i < target->producer->index; i++) {
+        const Step *step = target->block->steps.at[i];
+        bool follows = false;
+        EACH(slot, step->reads) follows |= *slot && widening->descents[(*slot)->id] != APART;
+        EACH(slot, step->writes)
+            if (follows && widening->descents[(*slot)->id] == APART) widening->descents[(*slot)->id] = FOLLOWS_START;
+    }
+}
+
+static bool is_not_bypassed(const void *context, const Slot *slot) {
+    const Widening *widening = context;
+    return is_shared_and_there(widening->pairing, slot) && widening->descents[slot->id] != FOLLOWS_START;
+}
+
+bool widen_region(Verifier *verifier, Slot *cut, Region *original) {
+    Ctx *cx = verifier->cx;
+    if (!original->steps.count) return false;
+    Arena mark = temp_mark(cx);
+    Widening widening = {&verifier->pairing, TEMP(cx, unsigned char, verifier->pairing.original.slots.count)};
+    trace_descents(&widening, result_region(verifier, cut).inputs, original->targets.at[0]);
+    int steps = original->steps.count;
+    *original = region_behind(cx, &verifier->original_marks, original->targets, is_not_bypassed, &widening);
+    temp_release(cx, mark);
+    return original->steps.count > steps;
+}
+
 static bool is_shared(const void *pairing, const Slot *slot) { return slot_is_shared(pairing, slot); }
 
 static void add_original_names(Verifier *verifier, const Slot *slot, Names *names) {

@@ -18,6 +18,7 @@ typedef struct {
     Step **next_alike;              /* by its Step.id: the next with that key */
     bool *claimed;                  /* by its Step.id: a unique step has found its twin */
     int *slot_wanted, *step_wanted; /* by its ids: one more than the index of the last cut whose region has it */
+    int *result_wanted;             /* likewise, by the result's Slot.id */
 } Matcher;
 
 static const char AMBIGUOUS;
@@ -221,6 +222,24 @@ static void hold_region_inputs(Matcher *matcher, const Block *of_result, const B
     EACH(slot, of_original->inputs) (*slot)->readers++;
 }
 
+/* So are the values that the result's region starts from, which may lie further back. */
+static void hold_result_inputs(Matcher *matcher, const Block *of_result, const Block *of_original) {
+    const Pairing *pairing = matcher->pairing;
+    for (int i = of_result->steps.count - 1; i >= 0; i--) {
+        const Step *step = of_result->steps.at[i];
+        int until = 0;
+        EACH(slot, step->writes) {
+            int own = step_is_changed(pairing, step) ? i + 1 : 0;
+            raise_to(&until, partner_of(pairing, *slot) ? own : matcher->result_wanted[(*slot)->id]);
+        }
+        EACH(slot, step->reads) {
+            if (!until || !*slot || (*slot)->block != of_result) continue;
+            raise_to(&matcher->result_wanted[(*slot)->id], until);
+            hold(matcher, of_original, pair_of(pairing, of_result->steps.at[until - 1]), partner_of(pairing, *slot));
+        }
+    }
+}
+
 /* An output gets its name and its old type from a Cast, while other nodes go on from the value before that. */
 static void pair_across_cast(Matcher *matcher, const Block *block, const Step *step) {
     if (step->kind != STEP_KERNEL || !node_is(step->node, "Cast")) return;
@@ -241,6 +260,7 @@ static void pair_block(Matcher *matcher, Block *of_result, Block *of_original) {
     EACH(step, of_result->steps)
         if (!(*step)->folded) hold_for_step(matcher, of_original, *step);
     hold_region_inputs(matcher, of_result, of_original);
+    hold_result_inputs(matcher, of_result, of_original);
 }
 
 bool pairing_finish(Ctx *cx, Pairing *pairing) {
@@ -253,6 +273,7 @@ bool pairing_finish(Ctx *cx, Pairing *pairing) {
         .claimed = NEW(cx, bool, original->step_count),
         .slot_wanted = NEW(cx, int, original->slots.count),
         .step_wanted = NEW(cx, int, original->step_count),
+        .result_wanted = NEW(cx, int, pairing->result.slots.count),
     };
     EACH(block, original->blocks)
         for (int i = (*block)->steps.count - 1; i >= 0; i--) index_step(&matcher, *block, (*block)->steps.at[i]);

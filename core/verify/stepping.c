@@ -122,11 +122,15 @@ static void suspect(Stepper *stepper, Doubt doubt) {
 }
 
 /* An unchanged step cannot clear a doubt, so there it is no use to measure the tolerance. */
-static bool compare(Stepper *stepper, const Step *step, Slot *partner, Doubt doubt, Comparison *comparison) {
+static bool compare(Stepper *stepper, const Step *step, Slot *slot, Doubt doubt, Comparison *comparison) {
+    Verifier *verifier = stepper->verifier;
+    Slot *partner = partner_of(&verifier->pairing, slot);
     if (compare_at_sight(&stepper->judge, comparison)) return true;
-    if (doubt.origin && !step_is_changed(&stepper->verifier->pairing, step)) return true;
-    Region region = original_region(stepper->verifier, (Slots){&partner, 1});
-    return compare_under_jitter(&stepper->judge, &region, comparison);
+    if (doubt.origin && !step_is_changed(&verifier->pairing, step)) return true;
+    Region region = original_region(verifier, (Slots){&partner, 1});
+    if (!compare_under_jitter(&stepper->judge, &region, comparison)) return false;
+    if (comparison->agrees != NO || doubt.origin || !widen_region(verifier, slot, &region)) return true;
+    return compare_at_sight(&stepper->judge, comparison) || compare_under_jitter(&stepper->judge, &region, comparison);
 }
 
 static bool was_dequantised(const Value *v) {
@@ -177,7 +181,7 @@ static bool cut(Stepper *stepper, const Step *step, Slot *slot, Doubt doubt) {
     DType own = slot->tensor.dtype;
     if (!convert_floats(verifier, slot, partner->tensor.dtype)) return false;
     Comparison comparison = {&partner->tensor, &slot->tensor, .agrees = UNSURE};
-    if (slot->ready && !compare(stepper, step, partner, doubt, &comparison)) return false;
+    if (slot->ready && !compare(stepper, step, slot, doubt, &comparison)) return false;
     if (comparison.agrees == NO) return disagree(stepper, slot, &comparison, doubt), true;
     bool made_up_for = makes_up_for(&verifier->pairing, step, &comparison, doubt);
     if (doubt.origin && !made_up_for && comparison_is_all_noise(&comparison)) return true;

@@ -89,6 +89,9 @@ Judge trial_judge(Verifier *verifier, const Trial *trial);
 Region original_region(Verifier *verifier, Slots targets);
 /* The result's steps behind a value, back to those that have partners. */
 Region result_region(Verifier *verifier, Slot *target);
+/* The result may go around a shared value, and so round as the steps before that value do. If it does on its way to
+ * `cut`, this takes those steps into the original's region, and returns true. */
+bool widen_region(Verifier *verifier, Slot *cut, Region *original);
 /* `problem` ends the sentence that starts with the value's name. */
 Difference *difference_at(Verifier *verifier, const Trial *trial, Slot *slot, const char *problem);
 /* The names that a rewrite which changed this step may have recorded. */

@@ -98,6 +98,29 @@ WORDS = "g (string[n] p, string[n] q) => (string[?] y) { y = Concat<axis = 0>(p,
 CALLS = """g (float[4] x) => (float[4] y) { t = custom.Twice(x) y = custom.Twice(t) }
 <domain: "custom", opset_import: ["" : 18]>
 Twice (v) => (r) { half = Abs(v) r = Add(half, v) }"""
+# `u` has lost digits, and is in both models.
+BYPASS = """g (float[64] x) => (float[64] u, float[64] y) <float far = {3000}> {
+    s = Sin(x)  t = Add(s, far)  u = Sub(t, far)  y = Neg(u)
+}"""
+# With the usual batches of 1 to 3, the tail is empty.
+TAIL = """g (float[batch,2] x) => (float[?,2] y) <int64[1] cut = {6}, int64[1] end = {1000}> {
+    tail = Slice(x, cut, end)  size = Abs(tail)  y = Concat<axis = 0>(x, size)
+}"""
+# No size leaves anything of the tail, and inference cannot tell.
+NO_TAIL = """g (float[n] x) => (float[?] y) <int64[1] zero = {0}, int64[1] one = {1}, int64[1] end = {9}> {
+    most = ReduceMax(x)  kinds = Unique(most)  tail = Slice(kinds, one, end, zero)
+    size = Abs(tail)  y = Concat<axis = 0>(x, size)
+}"""
+# Only empty tensors take the second arm, and its values have no names once the function is inlined.
+IDLE_ARM = """g (float[n] x) => (float[n] y) { copy = Identity(x)  y = custom.Choose(copy) }
+<domain: "custom", opset_import: ["" : 18]>
+Choose (v) => (r) {
+    size = Size(v)  zero = Constant<value_int = 0>()  any = Greater(size, zero)
+    chosen = If(any) <
+        then_branch = t () => (float[n] a) { a = Abs(v) },
+        else_branch = e () => (float[n] b) { less = Less(v, v)  b = Where(less, v, v) }>
+    r = Sin(chosen)
+}"""
 WEIGHTS = {"table": (1000, 2), "last": np.array([-1]), "w": (391, 3)}
 
 
@@ -119,6 +142,8 @@ WEIGHTS = {"table": (1000, 2), "last": np.array([-1]), "w": (391, 3)}
         (ITEMS, "Abs", "Relu", "y"),
         (MAYBE, "Abs", "Relu", "c"),
         (WORDS, "(p, q)", "(q, p)", "y"),
+        (BYPASS, "Neg(u)", "Abs(s)", "y"),
+        (TAIL, "Abs", "Relu", "size"),
         (CALLS, "Abs", "Relu", "half"),
         (DEFAULT, "Mul(x, gain)", "Identity(x)", "y"),
         (FLAGS_NAN, "z = Mul(x, zero)", "s = Shape(x) z = Expand(zero, s)", "z"),
@@ -144,6 +169,10 @@ def test_finds_the_first_value_that_differs(graphlathe, text, old, new, first):
         (SCAN, "Add(squashed, a)", "Sum(a, squashed)"),
         (CACHE, "Mul(all, mask)", "Mul(mask, all)"),
         (RARE_ARM, "n = Neg(x) a = Abs(n)", "a = Abs(x)"),
+        (BYPASS, "Neg(u)", "Neg(s)"),
+        (BYPASS, "t = Add(s, far)  u = Sub(t, far)  y = Neg(u)", "y = Neg(s)  t = Add(s, far)  u = Sub(t, far)"),
+        (TAIL, "size = Abs(tail)", "flipped = Neg(tail)  size = Abs(flipped)"),
+        (NO_TAIL, "size = Abs(tail)", "flipped = Neg(tail)  size = Abs(flipped)"),
     ],
 )
 def test_a_right_change_is_verified(graphlathe, text, old, new):
@@ -275,6 +304,15 @@ def test_require_and_verify_off(graphlathe):
     assert graphlathe.optimize(path)[1]["verification"]["status"] == "partial"
     assert graphlathe.optimize(path, "--verify", "off")[1]["verification"]["status"] == "unverified"
     assert "Mystery" in graphlathe("optimize", path, "out.onnx", "--require", "verified", code=3).stderr
+
+
+def test_a_fault_in_what_is_always_empty_is_not_called_checked(graphlathe):
+    assert compare(graphlathe, NO_TAIL, "Abs", "Relu")["status"] == "inconclusive"
+
+
+def test_an_arm_that_only_passes_a_value_on_is_forced(graphlathe):
+    verdict = graphlathe.optimize(save(graphlathe, "model.onnx", IDLE_ARM))[1]["verification"]
+    assert (verdict["status"], verdict["rolled_back"], verdict["arms_forced"]) == ("verified", [], 1)
 
 
 RULES = """
