@@ -21,6 +21,7 @@ coverage: all .venv/ready ## print the line coverage of core and passes; build/c
 .PHONY: coverage-report
 coverage-report: .venv/ready
 	@mkdir -p $(COVERED)/html
-	.venv/bin/gcovr --root . --filter 'core/' --filter 'passes/' --gcov-ignore-parse-errors all \
-	    --merge-mode-functions merge-use-line-min --txt --sort uncovered-number --html-details $(COVERED)/html/index.html \
-	    --print-summary --fail-under-line $(LEAST_COVERAGE) $(COVERED)/objects
+	.venv/bin/gcovr --root . --filter core/ --filter passes/ --gcov-ignore-parse-errors all \
+	    --merge-mode-functions merge-use-line-min --sort uncovered-number --sort-reverse --txt $(COVERED)/lines.txt \
+	    --json-summary $(COVERED)/summary.json --html-details $(COVERED)/html/index.html $(COVERED)/objects
+	@tools/check-coverage $(COVERED)/summary.json $(LEAST_COVERAGE) core passes

@@ -93,6 +93,7 @@ def test_a_refusal_keeps_the_earlier_output(graphlathe, split_model, tmp_path):
 
 
 @pytest.mark.skipif("sanitized" in BINARY.parts, reason="the sanitizer must be the first to load")
+@pytest.mark.skipif("coverage" in BINARY.parts, reason="gcov's own calls would fail too, and it does not check them")
 @pytest.mark.parametrize(("calls", "step"), [("files", 1), ("malloc", 13)])
 def test_each_call_may_fail(split_model, tmp_path, tmp_path_factory, calls, step):
     """tests/unit/shortage_test.c does this to the job. Here the command replaces both files of its own input."""

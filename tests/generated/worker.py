@@ -1,6 +1,7 @@
 """Tries seeds in a second process, since ONNX's shape inference and ONNX Runtime abort or hang on some odd models."""
 
 import faulthandler
+import importlib
 import multiprocessing
 import signal
 
@@ -28,7 +29,8 @@ def _serve(pipe, parents_end, graphlathe, flags):
 class Worker:
     def __init__(self, graphlathe, flags=None):
         self.graphlathe, self.flags, self.process = graphlathe, flags, None
-        graphs.text_cases()  # read once, and not again after each death
+        graphs.text_cases()  # these are loaded once, and not again after each death
+        importlib.import_module("onnx.reference.ops")
 
     def __enter__(self):
         return self

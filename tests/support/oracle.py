@@ -58,6 +58,8 @@ def assert_close(found, expected):
     if isinstance(expected, list):
         for one, other in zip(found, expected, strict=True):
             assert_close(one, other)
+    elif isinstance(found, np.ndarray) and found.dtype == expected.dtype and np.array_equal(found, expected):
+        return  # most are, and NumPy's assertions are slow
     elif expected.dtype.kind == "f":
         share = 1e-2 if expected.dtype == np.float16 else 1e-4
         largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
