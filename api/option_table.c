@@ -25,9 +25,12 @@ const Option option_table[] = {
      .use = COMMON},
     {"keep_fp32", OPTION_LIST, "Operator types or modules that a 16-bit precision leaves out",
      .example = "Softmax,lm_head"},
-    {"forbid", OPTION_LIST, "Operator types that the result must not contain", .example = "Einsum,ReduceL2"},
+    {"forbid", OPTION_LIST, "Operator types, or forms of them, that the result must not contain",
+     .example = "Einsum,Conv.dilations,broadcast"},
     {"allow", OPTION_LIST, "The only operator types that the result may contain; 'original' is those that it has now",
      .example = "original"},
+    {"gather_limit", OPTION_INTEGER, "The most indices that one Gather may have; larger ones are split",
+     .example = "65536"},
     {"functions", OPTION_CHOICE, "Keep or inline local functions; by default, whichever costs less",
      .choices = "keep|inline"},
 

@@ -6,6 +6,7 @@
 #include "api/options.h"
 #include "core/formats/tensors.h"
 #include "passes/convert/convert.h"
+#include "passes/convert/forms.h"
 #include "passes/convert/precision.h"
 
 static bool chosen(const json_t *options, const char *name, const char *choice) {
@@ -43,6 +44,8 @@ static Preparation preparation_of(Ctx *cx, const json_t *options) {
         .outputs = option_names(cx, options, "outputs"),
         .input_types = option_names(cx, options, "input_types"),
         .output_types = option_names(cx, options, "output_types"),
+        .forbid = option_names(cx, options, "forbid"),
+        .allow = option_names(cx, options, "allow"),
     };
 }
 
@@ -86,6 +89,7 @@ static Policy policy_of(Ctx *cx, const json_t *options) {
                      : chosen(options, "functions", "inline") ? FUNCTIONS_INLINE
                                                               : FUNCTIONS_BY_COST,
         .fold_limit = option_integer(options, "fold_limit"),
+        .gather_limit = option_integer(options, "gather_limit"),
         .strip = option_flag(options, "strip"),
     };
 }
@@ -143,7 +147,8 @@ bool settings_read(Ctx *cx, const JobRequest *request, Settings *settings) {
                     .outputs = preparation.outputs, .shapes = preparation.shapes},
         .preparation = preparation,
         .edits_model = preparation.shapes.count || preparation.inputs.count || preparation.outputs.count ||
-                       preparation.edits.count || preparation.input_types.count || preparation.output_types.count,
+                       preparation.edits.count || preparation.input_types.count || preparation.output_types.count ||
+                       names_have(preparation.forbid, FORM_SCALARS),
         .policy = policy_of(cx, options),
         .writing = writing_of(cx, request),
         .verifies = !chosen(options, "verify", "off"),

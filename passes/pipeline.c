@@ -4,6 +4,7 @@
 
 #include "core/infer/infer.h"
 #include "passes/convert/convert.h"
+#include "passes/convert/forms.h"
 #include "passes/convert/precision.h"
 #include "passes/cost.h"
 #include "passes/origin.h"
@@ -149,6 +150,13 @@ static bool convert_and_simplify(Pipeline *pipeline) {
            (!lowers || (convert(pipeline, opset) && simplify(pipeline)));
 }
 
+static bool lower_forms(Pipeline *pipeline) {
+    PassRun *run = pipeline->run;
+    if (!run->forms) return true;
+    run->forms = FORMS_MUST_GO;
+    return convert(pipeline, run->target_opset) && simplify(pipeline);
+}
+
 static bool was_rolled_back(const Policy *policy, const char *rule) {
     EACH(ban, policy->bans)
         if (same(ban->rule, rule)) return true;
@@ -195,7 +203,8 @@ static bool plan(Pipeline *pipeline) {
     list_allowed(run, &original);
     Names known = schedule_names(cx, pipeline->steps);
     return names_exist(cx, "passes", policy->passes, known) && names_exist(cx, "skip", policy->skip, known) &&
-           precision_is_in_reach(run) && mark_kept(run) && scope_apply(cx, run->model, policy->scope);
+           plan_forms(run) && precision_is_in_reach(run) && mark_kept(run) &&
+           scope_apply(cx, run->model, policy->scope);
 }
 
 static bool holds_only_allowed_operators(PassRun *run) {
@@ -213,9 +222,10 @@ static bool holds_only_allowed_operators(PassRun *run) {
 bool pipeline_run(PassRun *run) {
     Pipeline pipeline = {run};
     if (!plan(&pipeline) || !convert_and_simplify(&pipeline) || !run_phases(&pipeline, PHASE_FINISH, PHASE_FINISH) ||
-        !simplify(&pipeline) || !run_phases(&pipeline, PHASE_PRECISION, PHASE_LAYOUT) || !simplify(&pipeline))
+        !simplify(&pipeline) || !lower_forms(&pipeline) || !run_phases(&pipeline, PHASE_PRECISION, PHASE_LAYOUT) ||
+        !simplify(&pipeline))
         return false;
-    if (!holds_only_allowed_operators(run)) return false;
+    if (!holds_only_allowed_operators(run) || !holds_no_forbidden_form(run)) return false;
     note_idle_rules(&pipeline);
     if (run->policy->strip)
         strip_nodes(run->cx, run->model);

@@ -15,10 +15,11 @@ typedef struct {
 
 /* Zero-initialised, with a `fold_limit`, is the default. */
 typedef struct {
-    Names passes, skip;  /* of passes or rules; no `passes` is all of them, and "none" is none */
-    Names forbid, allow; /* operator types; no `allow` is any, and "original" stands for those that the model has */
-    Names keep;          /* globs over value names */
-    Names scope;         /* module paths; see passes/scope.h */
+    Names passes, skip; /* of passes or rules; no `passes` is all of them, and "none" is none */
+    Names forbid,
+        allow;   /* operator types, and forms; no `allow` is any, and "original" stands for those that the model has */
+    Names keep;  /* globs over value names */
+    Names scope; /* module paths; see passes/scope.h */
     Names layout, kernel_layout, input_layouts, output_layouts; /* as the options give them */
     const char *rules;                                          /* the user's, as text; or NULL */
     Target target;
@@ -28,6 +29,7 @@ typedef struct {
     const VerifyOptions *trials; /* on which `precision` tries each node */
     FunctionPolicy functions;
     int64_t fold_limit;
+    int64_t gather_limit; /* the most indices that one Gather may have, or 0 */
     bool strip;
 
     VEC(Ban) bans;

@@ -1,6 +1,8 @@
 #include "passes/rewrite.h"
 
+#include "core/ops/vision/plugin.h"
 #include "passes/convert/convert.h"
+#include "passes/convert/forms.h"
 #include "passes/cost.h"
 #include "passes/naming.h"
 #include "passes/origin.h"
@@ -28,6 +30,7 @@ bool operator_is_allowed(const PassRun *run, const char *domain, const char *op_
         !names_have(policy->allow, op_type))
         return false;
     if (!policy->forbid.count && !policy->allow.count) return true;
+    if (same(domain, PLUGIN_DOMAIN)) return false;
     const char *qualified = *domain ? format(run->cx, "%s.%s", domain, op_type) : op_type;
     if (names_have(policy->forbid, op_type) || names_have(policy->forbid, qualified)) return false;
     return !policy->allow.count || map_get(&run->allowed, op_type) || map_get(&run->allowed, qualified);
@@ -108,6 +111,10 @@ static bool changes_nothing(const Rewrite *rw) {
     return true;
 }
 
+static bool node_is_allowed(const PassRun *run, const Node *n, Nodes idle) {
+    return operator_is_allowed(run, n->domain, n->op_type) && !(run->forms && brings_forbidden_form(run, n, idle));
+}
+
 static bool is_permitted(const Rewrite *rw, const Fallout *fallout) {
     const PassRun *run = rw->run;
     if (changes_nothing(rw) || fallout->strands_kept || !rule_may_fire(run, rw->rule, rw->anchor)) return false;
@@ -117,8 +124,7 @@ static bool is_permitted(const Rewrite *rw, const Fallout *fallout) {
     EACH(each, rw->replacements)
         if (!can_replace(each)) return false;
     EACH(n, fallout->made)
-        if (!inputs_are_ready(*n) || !(run->requested || operator_is_allowed(run, (*n)->domain, (*n)->op_type)))
-            return false;
+        if (!inputs_are_ready(*n) || !(run->requested || node_is_allowed(run, *n, fallout->idle))) return false;
     return true;
 }
 

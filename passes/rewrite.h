@@ -26,6 +26,9 @@ typedef struct {
     double seconds;
 } RuleTally;
 
+/* Of the forms that the policy rules out (passes/convert/forms.h). */
+typedef enum { FORMS_FREE, FORMS_MAY_NOT_SPREAD, FORMS_MUST_GO } FormStage;
+
 typedef struct LayoutChanges LayoutChanges;
 typedef struct PrecisionAccount PrecisionAccount;
 
@@ -34,10 +37,11 @@ typedef struct {
     Ctx *cx;
     Model *model;
     const Policy *policy;
-    const char *pass;     /* the one that is running */
-    bool pass_selected;   /* as a whole; otherwise only its rules that `passes` names may fire */
-    bool requested;       /* it is a conversion that an option asks for, whose steps may use any operator */
-    int target_opset;     /* the one that the model is being converted to now, or 0 */
+    const char *pass;   /* the one that is running */
+    bool pass_selected; /* as a whole; otherwise only its rules that `passes` names may fire */
+    bool requested;     /* it is a conversion that an option asks for, whose steps may use any operator */
+    int target_opset;   /* the one that the model is being converted to now, or 0 */
+    FormStage forms;
     const char *on_trial; /* for check-rules: an operator that rules are to take as unwanted; or NULL */
     bool skips_misses;    /* nobody will ask why one of its rules never fired */
     VEC(RewriteRecord) log;

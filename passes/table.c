@@ -1,4 +1,5 @@
 #include "passes/convert/convert.h"
+#include "passes/convert/forms.h"
 #include "passes/convert/precision.h"
 #include "passes/layout/layout.h"
 #include "passes/pipeline.h"
@@ -21,8 +22,18 @@ const Pass pass_table[] = {
      .run = decompose_einsums, .wanted = restricts_operators},
     {"decompose", "Takes apart the composite operators that may not stay.", PHASE_REQUESTED,
      .rules = "decompositions.rules", .wanted = restricts_operators},
+    {"lower-plugins", "Says DeformConv and vendors' plugins, if they may not stay, with standard operators.",
+     PHASE_REQUESTED, .rules = "plugins.rules", .wanted = restricts_operators},
     {"lower-operators", "Says the simple operators that may not stay with others.", PHASE_REQUESTED,
      .rules = "lowerings.rules", .wanted = restricts_operators},
+    {"lower-attributes", "Says with other nodes what an attribute that may not stay says.", PHASE_REQUESTED,
+     .rules = "forms.rules", .wanted = restricts_forms},
+    {"split-gathers", "Shares a Gather's indices out among nodes that have at most gather_limit each.", PHASE_REQUESTED,
+     .run = split_gathers, .wanted = restricts_forms},
+    {"lift-scalars", "Gives scalars rank 1, where they may not stay.", PHASE_REQUESTED, .run = lift_scalars,
+     .wanted = restricts_forms},
+    {"expand-broadcasts", "Expands operands to their result's shape, where they may not broadcast.", PHASE_REQUESTED,
+     .run = expand_broadcasts, .wanted = restricts_forms},
     {"respell-forms", "Rewrites the forms of an operator that the requested opset cannot say.", PHASE_REQUESTED,
      .rules = "opsets.rules", .wanted = converts_opset},
     {"convert-opset", "Writes every node in the requested opset's form.", PHASE_OPSET, .run_model = convert_opset,

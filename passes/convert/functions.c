@@ -1,4 +1,5 @@
 #include "passes/convert/convert.h"
+#include "passes/convert/forms.h"
 #include "passes/simplify/inline.h"
 #include "passes/simplify/simplify.h"
 
@@ -21,8 +22,9 @@ static bool function_must_change(Survey *survey, const Function *function) {
 static bool node_must_change(Survey *survey, const Node *n) {
     const Policy *policy = survey->run->policy;
     int opset = policy->opset;
-    /* One that is kept changes precision as a whole, if it can. */
-    if (n->function && policy->precision && policy->functions != FUNCTIONS_KEEP && !function_is_marked(n->function))
+    /* Only types show most forms. A function that is kept changes precision as a whole, if it can. */
+    if (n->function && (policy->precision || restricts_forms(policy)) && policy->functions != FUNCTIONS_KEEP &&
+        !function_is_marked(n->function))
         return true;
     if (!operator_is_allowed(survey->run, n->domain, n->op_type) && !node_is(n, "Constant")) return true;
     return n->function ? function_must_change(survey, n->function) : opset && !node_suits_opset(n, opset);

@@ -55,5 +55,6 @@ bool opset_lacks(int opset, const char *domain, const char *op_type) {
 }
 
 bool restricts_operators(const Policy *policy) {
-    return policy->forbid.count || policy->allow.count || policy->target == TARGET_PRIMITIVE || policy->opset;
+    return policy->forbid.count || policy->allow.count || policy->target == TARGET_PRIMITIVE || policy->opset ||
+           policy->gather_limit;
 }

@@ -2,6 +2,8 @@
 
 #include "core/graph/module.h"
 #include "core/infer/infer.h"
+#include "passes/convert/forms.h"
+#include "passes/convert/plugins.h"
 #include "passes/edit/cut.h"
 #include "passes/edit/pin.h"
 #include "passes/edit/retype.h"
@@ -37,5 +39,7 @@ bool prepare_model(Ctx *cx, Model *model, const Preparation *preparation) {
         return false;
     if (preparation->shapes.count && !(pin_shapes(cx, model, preparation->shapes) && infer_model(cx, model)))
         return false;
-    return retype_interface(cx, model, preparation->input_types, preparation->output_types);
+    return adopt_plugins(cx, model, preparation->forbid, preparation->allow) &&
+           retype_interface(cx, model, preparation->input_types, preparation->output_types) &&
+           (!names_have(preparation->forbid, FORM_SCALARS) || lift_interface(cx, model));
 }

@@ -11,6 +11,7 @@ typedef struct {
     GivenShapes shapes;
     Names inputs, outputs;           /* where to cut */
     Names input_types, output_types; /* each "NAME:TYPE" */
+    Names forbid, allow;             /* as in the Policy; they may change how the model is read */
     Edits edits;
     NamedTensors weights; /* for the edits */
 } Preparation;

@@ -3,6 +3,7 @@
 #include "core/infer/build.h"
 #include "core/infer/infer.h"
 #include "core/types/convert.h"
+#include "passes/convert/forms.h"
 
 static DType dtype_called(Ctx *cx, const char *option, const char *name) {
     static const char *const aliases[][2] = {
@@ -31,41 +32,52 @@ static Value *tensor_called(Ctx *cx, const char *option, Values values, const ch
     return NULL;
 }
 
-static const Declared *declared_as(Ctx *cx, const Value *v, DType dtype) {
-    Declared *declared = COPY(cx, v->declared, 1);
-    declared->dtype = dtype;
+/* `to` differs from the value's type in its element type, or else has rank 1 for 0 or the reverse. */
+static Value *converted(Builder *b, Value *v, const Type *to) {
+    if (to->dtype != v->type.dtype) return build_cast(b, v, to->dtype);
+    return build_reshape(b, v, to->rank ? INTS(1) : NO_INTS);
+}
+
+static const Declared *declared_as(Ctx *cx, const Value *v, const Type *to) {
+    Declared *declared = v->declared ? COPY(cx, v->declared, 1) : NEW(cx, Declared, 1);
+    if (to->rank != v->type.rank) *declared = (Declared){KIND_TENSOR, .rank = 1, .dims = {{1}}};
+    declared->dtype = to->dtype;
     declared->source = NULL;
     return declared;
 }
 
-static bool retype_input(Ctx *cx, Value *input, DType dtype) {
+static void name_inner_value(Ctx *cx, Value *inner, const char *name, const Type *outer) {
+    const char *kind = inner->type.dtype == outer->dtype ? "scalar" : dtype_name(inner->type.dtype);
+    value_set_name(cx, inner, fresh_value_name(cx, inner->graph->model, format(cx, "%s_as_%s", name, kind)));
+}
+
+static bool retype_input(Ctx *cx, const char *option, Value *input, const Type *to) {
     Graph *g = input->graph;
-    DType inside = input->type.dtype;
+    Type inside = input->type;
     if (input->weight || value_is_output(input))
-        return fail(cx, E_USAGE, "input_types: '%s' has a default or is an output too, and so keeps its type",
+        return fail(cx, E_USAGE, "%s: '%s' has a default or is an output too, and so keeps its type", option,
                     input->name);
-    input->declared = declared_as(cx, input, dtype);
-    input->type.dtype = dtype;
-    Value *cast = build_cast(&(Builder){cx, g, g->first}, input, inside);
-    if (!cast) return false;
-    value_set_name(cx, cast, fresh_value_name(cx, g->model, format(cx, "%s_as_%s", input->name, dtype_name(inside))));
-    graph_redirect(cx, input, cast, cast->producer);
+    input->declared = declared_as(cx, input, to);
+    input->type = *to;
+    Value *inner = converted(&(Builder){cx, g, g->first}, input, &inside);
+    if (!inner) return false;
+    name_inner_value(cx, inner, input->name, to);
+    graph_redirect(cx, input, inner, inner->producer);
     return true;
 }
 
-static bool retype_output(Ctx *cx, Value *output, DType dtype) {
+static bool retype_output(Ctx *cx, const char *option, Value *output, const Type *to) {
     Graph *g = output->graph;
     const char *name = output->name;
-    if (output->is_input) return fail(cx, E_USAGE, "output_types: '%s' is an input too, and so keeps its type", name);
-    Value *cast = build_cast(&(Builder){cx, g}, output, dtype);
-    if (!cast) return false;
-    cast->declared = declared_as(cx, output, dtype);
+    if (output->is_input) return fail(cx, E_USAGE, "%s: '%s' is an input too, and so keeps its type", option, name);
+    Value *outer = converted(&(Builder){cx, g}, output, to);
+    if (!outer) return false;
+    outer->declared = declared_as(cx, output, to);
     output->declared = NULL;
-    value_set_name(cx, output,
-                   fresh_value_name(cx, g->model, format(cx, "%s_as_%s", name, dtype_name(output->type.dtype))));
-    cast->name = name;
+    name_inner_value(cx, output, name, to);
+    outer->name = name;
     for (int i = 0; i < g->exit->in_count; i++)
-        if (g->exit->in[i] == output) node_set_input(cx, g->exit, i, cast);
+        if (g->exit->in[i] == output) node_set_input(cx, g->exit, i, outer);
     return true;
 }
 
@@ -76,7 +88,10 @@ static bool retype_each(Ctx *cx, Graph *g, Names pairs, bool inputs) {
         Value *v =
             tensor_called(cx, option, inputs ? g->inputs : graph_outputs(g), str_copy(cx, (Str){*pair, colon - *pair}));
         DType dtype = dtype_called(cx, option, colon + 1);
-        if (!ok(cx) || (dtype != v->type.dtype && !(inputs ? retype_input : retype_output)(cx, v, dtype))) return false;
+        if (!ok(cx)) return false;
+        Type to = v->type;
+        to.dtype = dtype;
+        if (dtype != v->type.dtype && !(inputs ? retype_input : retype_output)(cx, option, v, &to)) return false;
     }
     return true;
 }
@@ -84,5 +99,20 @@ static bool retype_each(Ctx *cx, Graph *g, Names pairs, bool inputs) {
 bool retype_interface(Ctx *cx, Model *model, Names input_types, Names output_types) {
     if (!input_types.count && !output_types.count) return true;
     return retype_each(cx, model->graph, input_types, true) && retype_each(cx, model->graph, output_types, false) &&
+           infer_model(cx, model);
+}
+
+static bool lift_each(Ctx *cx, Values values, bool inputs) {
+    EACH(v, values) {
+        Type to = type_tensor((*v)->type.dtype, 1);
+        to.dims[0] = dim_of(1);
+        if (is_scalar(*v) && !(inputs ? retype_input : retype_output)(cx, "forbid=" FORM_SCALARS, *v, &to))
+            return false;
+    }
+    return true;
+}
+
+bool lift_interface(Ctx *cx, Model *model) {
+    return lift_each(cx, model->graph->inputs, true) && lift_each(cx, graph_outputs(model->graph), false) &&
            infer_model(cx, model);
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "passes/convert/forms.h"
 #include "passes/engine/evaluate.h"
 
 enum { FURTHEST_ORIGIN = 8 };
@@ -180,13 +181,19 @@ static Datum call_index(Evaluation *ev, const Datum args[]) {
     return datum_none();
 }
 
-static Datum reduce(Evaluation *ev, const char *op_type, Datum start, Datum items) {
+static Datum combined(Evaluation *ev, const char *op_type, Datum a, Datum b) {
+    Datum number = arithmetic(ev, op_type, (Datums){(Datum[]){a, b}, 2});
+    if (number.kind != D_UNBOUND) return number;
+    DType dtype = natural_dtype(a) ? natural_dtype(a) : natural_dtype(b);
+    Value *left = value_from(ev, a, dtype), *right = value_from(ev, b, dtype);
+    return left && right ? datum_value(BUILD(ev->b, op_type, left, right)) : refuse(ev, "expected numbers or tensors");
+}
+
+static Datum reduce(Evaluation *ev, const char *op_type, Datum result, Datum items) {
     Datums list = list_from(ev, items);
-    EACH(item, list) {
-        start = arithmetic(ev, op_type, (Datums){(Datum[]){start, *item}, 2});
-        if (start.kind == D_UNBOUND || !ok(ev->cx)) return refuse(ev, "expected a list of numbers");
-    }
-    return start;
+    for (int i = 0; i < list.count && ok(ev->cx); i++)
+        result = i == 0 && list.at[0].kind == D_VALUE ? list.at[0] : combined(ev, op_type, result, list.at[i]);
+    return result;
 }
 
 static Datum call_sum(Evaluation *ev, const Datum args[]) { return reduce(ev, "Add", datum_int(0), args[0]); }
@@ -276,6 +283,7 @@ static Datum call_unwanted(Evaluation *ev, const Datum args[]) {
     const char *name = args[0].text, *dot = strrchr(name, '.'), *op_type = dot ? dot + 1 : name;
     const char *domain = dot ? str_copy(ev->cx, (Str){name, dot - name}) : "";
     if (ev->run && ev->run->on_trial) return datum_bool(same(ev->run->on_trial, op_type));
+    if (args[1].kind == D_TEXT) return datum_bool(ev->run && form_is_forbidden(ev->run, op_type, args[1].text));
     return datum_bool(ev->run && !operator_is_allowed(ev->run, domain, op_type));
 }
 
@@ -317,7 +325,7 @@ const RuleFunction rule_functions[] = {
     {"readers", call_readers, {"x"}},
     {"opset", call_opset},
     {"target_opset", call_target_opset},
-    {"unwanted", call_unwanted, {"operator"}},
+    {"unwanted", call_unwanted, {"operator", "form"}, .optional = 1},
     {"allowed", call_allowed, {"operator"}},
     {0},
 };

@@ -11,6 +11,7 @@ from conformance.cases import our_schemas
 PAGE = ROOT / "docs/operators.md"
 MARKER = "<!-- `make operator-docs` writes the rest of this page. -->\n"
 OLDEST_OPSET = 7
+PLUGIN_DOMAIN = "graphlathe.plugin"  # no model has it; docs/targets.md lists the plugins
 
 # A name, or a name at one opset.
 LEFT_OUT = {
@@ -66,7 +67,7 @@ def updated_page():
     domains = defaultdict(lambda: defaultdict(dict))
     ranges = {domain: opsets(domain) for domain in {key[0] for key in our_schemas()}}
     for (domain, name, opset), entry in our_schemas().items():
-        if opset in ranges[domain]:
+        if opset in ranges[domain] and domain != PLUGIN_DOMAIN:
             domains[domain][name][opset] = entry
     introduction = PAGE.read_text().partition(MARKER)[0]
     return introduction + MARKER + "".join(domain_section(*item) for item in sorted(domains.items()))

@@ -1,5 +1,6 @@
 """Writes a fuzz target's first inputs, made from the tests' own cases: python -m fuzz.seeds TARGET FOLDER"""
 
+import contextlib
 import hashlib
 import io
 import json
@@ -32,6 +33,12 @@ OPTIONS = [
     {"shapes": "x:?x3,n=1", "keep": "w*", "scope": "!a.b", "edits": '[{"erase": "t"}]'},
     {"outputs": ["y"], "inputs": "x", "input_types": {"x": "float16"}, "output_types": "y:double"},
     {"layout": "NHWC", "kernel_layout": ["OHWI"], "forbid": "Gemm"},
+    {"precision": "fp16", "keep_fp32": "Softmax"},
+    {"precision": "bf16", "opset": 22},
+    {"target": "onnxruntime"},
+    {"target": "primitive"},
+    {"forbid": "pads,dilations,select_last_index,Gemm.transA,Where.bool", "gather_limit": 2},
+    {"forbid": "scalars,broadcast,auto_pad"},
 ]
 EDITS = [
     {"erase": "t"},
@@ -152,10 +159,23 @@ def layouts():
         yield joined(model.SerializeToString(), *sides, options.get("layout", ""), options.get("kernel_layout", ""))
 
 
+def jobs_of_cases():
+    """The text cases that set options, such as a precision, a target or a lowering, with those options."""
+    for path in sorted(ROOT.glob("tests/graphs/*.cases")):
+        text, base = path.read_text(), {}
+        for case, model in zip(re.split(r"(?m)^=== .*\n", text)[1:], graphs.cases_in(text), strict=True):
+            own = dict(re.findall(r"(?m)^--- option (\w+) (.*)", case))
+            base = base if "--- vary" in case else own
+            if options := base | own:
+                with contextlib.suppress(onnx.parser.ParseError):
+                    yield joined(onnx.printer.to_text(with_weights(*model)), json.dumps(options))
+
+
 def jobs():
     for number, model in enumerate(onnx_models()):
         options = OPTIONS[number // 2 % len(OPTIONS)] if number % 2 else {}
         yield joined(onnx.printer.to_text(model), json.dumps(options))
+    yield from jobs_of_cases()
 
 
 SEEDS = {

@@ -83,7 +83,7 @@ static void close_case(Reader *r, TextCases *cases) {
         c->model = text_string(&r->model);
         r->base = *c;
     }
-    if (!c->expected && !c->operators && !c->unchanged && !c->refusal)
+    if (!c->expected && !c->operators && !c->unchanged && !c->refusal && !c->status)
         fail(r->cx, E_USAGE, "the case before this line expects nothing");
     PUSH(r->cx, *cases, *c);
     r->model = r->expected = r->rules = (Text){0};

@@ -1,9 +1,9 @@
 /* A convolution whose every tap is moved by a learnt offset. */
-#include <math.h>
-
 #include "core/ops/expect.h"
 #include "core/ops/matrix.h"
 #include "core/ops/nn/conv.h"
+#include "core/ops/vision/interpolate.h"
+#include "core/ops/vision/plugin.h"
 
 enum { X, W, OFFSET, B, MASK };
 
@@ -24,20 +24,6 @@ static Dim deform_flops(Ctx *cx, const Node *n, const Type in[], const Type out[
     return conv_flop_count(cx, &in[W], &out[0]);
 }
 
-/* Linear along each axis, with zeros all around. */
-static double interpolate(const double *pixels, int64_t place, const double *position, const WindowAxis *axis,
-                          int axes) {
-    if (axes == 0) return pixels[place];
-    double sum = 0;
-    for (int side = 0; side < 2; side++) {
-        double pixel = floor(*position) + side;
-        if (pixel >= 0 && pixel < (double)axis->input)
-            sum += (1 - fabs(pixel - *position)) *
-                   interpolate(pixels, place * axis->input + (int64_t)pixel, position + 1, axis + 1, axes - 1);
-    }
-    return sum;
-}
-
 /* What one tap reads from one plane for each output. `field` counts the taps of every image and offset group. */
 static void sample_tap(const Tensor in[], const Window *w, int64_t plane, int64_t field, double *samples) {
     const double *offsets = tensor_at(&in[OFFSET], field * w->rank * w->output_size), *mask = in[MASK].data;
@@ -52,8 +38,8 @@ static void sample_tap(const Tensor in[], const Window *w, int64_t plane, int64_
             output /= axis->output;
             tap /= axis->kernel;
         }
-        samples[i] =
-            interpolate(in[X].data, plane, position, w->axes, w->rank) * (mask ? mask[field * w->output_size + i] : 1);
+        samples[i] = interpolate(in[X].data, 1, plane, position, w->axes, w->rank) *
+                     (mask ? mask[field * w->output_size + i] : 1);
     }
 }
 
@@ -79,18 +65,16 @@ static bool deform_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
     return ok(cx);
 }
 
+#define DEFORM_CONV                                                                                                  \
+    .types = IEEE_FLOATS, .operands = OPERANDS({"X"}, {"W"}, {"offset"}, {"B", 0, OPTIONAL}, {"mask", 0, OPTIONAL}), \
+    .attrs =                                                                                                         \
+        ATTR_DEFS(OPTIONAL_ATTR("kernel_shape", INTS), OPTIONAL_ATTR("strides", INTS), OPTIONAL_ATTR("pads", INTS),  \
+                  OPTIONAL_ATTR("dilations", INTS), INT_ATTR("group", 1), INT_ATTR("offset_group", 1)),              \
+    .flags = OP_FLOATS_AS_DOUBLE, .shape = deform_shape, .eval = deform_eval, .flops = deform_flops
+
 const OpDef deform_conv_ops[] = {
-    {.name = "DeformConv",
-     .since = 19,
-     .types = IEEE_FLOATS,
-     BFLOAT16_SINCE(22),
-     .operands = OPERANDS({"X"}, {"W"}, {"offset"}, {"B", 0, OPTIONAL}, {"mask", 0, OPTIONAL}),
-     .attrs =
-         ATTR_DEFS(OPTIONAL_ATTR("kernel_shape", INTS), OPTIONAL_ATTR("strides", INTS), OPTIONAL_ATTR("pads", INTS),
-                   OPTIONAL_ATTR("dilations", INTS), INT_ATTR("group", 1), INT_ATTR("offset_group", 1)),
-     .flags = OP_FLOATS_AS_DOUBLE,
-     .shape = deform_shape,
-     .eval = deform_eval,
-     .flops = deform_flops},
+    {.name = "DeformConv", .since = 19, BFLOAT16_SINCE(22), DEFORM_CONV},
+    {.name = "MMCVDeformConv2d", .domain = PLUGIN_DOMAIN, DEFORM_CONV},
+    {.name = "MMCVModulatedDeformConv2d", .domain = PLUGIN_DOMAIN, DEFORM_CONV},
     {0},
 };

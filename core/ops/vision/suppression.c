@@ -3,12 +3,9 @@
 
 #include "core/ops/expect.h"
 #include "core/ops/order/keys.h"
+#include "core/ops/vision/box.h"
 
 enum { BOXES, SCORES, MOST_PER_CLASS, IOU_THRESHOLD, SCORE_THRESHOLD };
-
-typedef struct {
-    float low[2], high[2];
-} Box;
 
 typedef struct {
     int64_t box_count, most;
@@ -26,29 +23,6 @@ static bool suppression_shape(Ctx *cx, const Node *n, const Type in[], Type out[
            expect_shape(cx, &in[SCORES], SHAPE(size_at(&in[BOXES], 0), ANY_SIZE, size_at(&in[BOXES], 1)), "scores");
 }
 
-static Box read_box(const float numbers[4], bool centred) {
-    Box box;
-    for (int axis = 0; axis < 2; axis++) {
-        float a = numbers[axis], b = numbers[axis + 2];
-        box.low[axis] = centred ? a - b / 2 : fminf(a, b);
-        box.high[axis] = centred ? a + b / 2 : fmaxf(a, b);
-    }
-    return box;
-}
-
-static float box_area(const Box *box) { return (box->high[0] - box->low[0]) * (box->high[1] - box->low[1]); }
-
-static bool overlap_exceeds(const Box *a, const Box *b, float threshold) {
-    float shared = 1;
-    for (int axis = 0; axis < 2; axis++) {
-        float low = a->low[axis] > b->low[axis] ? a->low[axis] : b->low[axis];
-        float high = a->high[axis] < b->high[axis] ? a->high[axis] : b->high[axis];
-        if (high <= low) return false;
-        shared *= high - low;
-    }
-    return shared / (box_area(a) + box_area(b) - shared) > threshold;
-}
-
 /* Leaves the chosen boxes at the front of `candidates`, and returns how many there are. */
 static int64_t choose_boxes(const Suppression *s, const float *boxes, const float *scores) {
     int64_t count = 0, chosen = 0;
@@ -59,7 +33,7 @@ static int64_t choose_boxes(const Suppression *s, const float *boxes, const floa
     for (int64_t i = 0; i < count && chosen < s->most; i++) {
         Box box = read_box(boxes + 4 * s->candidates[i].index, s->centred);
         int64_t rival = 0;
-        while (rival < chosen && !overlap_exceeds(&box, &s->kept[rival], s->iou_threshold)) rival++;
+        while (rival < chosen && !(box_overlap(&box, &s->kept[rival]) > s->iou_threshold)) rival++;
         if (rival < chosen) continue;
         s->kept[chosen] = box;
         s->candidates[chosen++] = s->candidates[i];
@@ -72,7 +46,7 @@ static float number_or_zero(const Tensor *t) { return tensor_present(t) ? (float
 static bool suppression_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
     Suppression s = {.box_count = in[BOXES].dims[1],
                      .most = tensor_present(&in[MOST_PER_CLASS]) ? tensor_int(&in[MOST_PER_CLASS], 0) : 0,
-                     .iou_threshold = number_or_zero(&in[IOU_THRESHOLD]),
+                     .iou_threshold = fmaxf(number_or_zero(&in[IOU_THRESHOLD]), 0),
                      .score_threshold = number_or_zero(&in[SCORE_THRESHOLD]),
                      .has_score_threshold = tensor_present(&in[SCORE_THRESHOLD]),
                      .centred = attr_int(n, "center_point_box") != 0};
