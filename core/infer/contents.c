@@ -124,7 +124,7 @@ static const Arithmetic arithmetic[] = {
 
 /* The item of an operand that faces one of the result's, after broadcasting. */
 static Dim facing_item(const Type *operand, const Type *result, int index) {
-    if (!type_is_static(operand) || !dtype_in(operand->dtype, ITEM_TYPES)) return dim_unknown();
+    if (type_length(operand) <= 0 || !dtype_in(operand->dtype, ITEM_TYPES)) return dim_unknown();
     int64_t place = 0, stride = 1;
     for (int back = 1; back <= operand->rank && back <= result->rank; back++) {
         int64_t size = operand->dims[operand->rank - back].number, full = result->dims[result->rank - back].number;
