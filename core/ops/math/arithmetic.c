@@ -109,6 +109,17 @@ static bool prelu_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     return aligned_shape(cx, n, in, &joint) && require_broadcast_into(cx, &joint, &in[0]);
 }
 
+static bool many_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
+    for (int i = 1; i < n->in_count && n->opset < 8 && type_has_rank(in); i++) {
+        bool fits = !type_has_rank(&in[i]) || in[i].rank == in->rank;
+        for (int axis = 0; fits && axis < in[i].rank; axis++) fits = dim_equal(in[i].dims[axis], in->dims[axis]) != NO;
+        if (!fits)
+            return fail(cx, E_UNSUPPORTED, "before opset 8 it does not broadcast, but its inputs are %s and %s",
+                        type_text(cx, in), type_text(cx, &in[i]));
+    }
+    return shape_of_broadcast(cx, n, in, out);
+}
+
 #define ARITHMETIC(name, loops, kernel, more_flags)                                                                   \
     {name,           BEFORE_BROADCASTING, .types = IEEE_FLOATS | WIDE_INTEGERS, .shape = aligned_shape,               \
      .eval = kernel, .detail = &loops},                                                                               \
@@ -119,7 +130,7 @@ static bool prelu_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     }
 #define OF_MANY(loops, more_flags)                                                                             \
     .operands = OPERANDS({"data", 0, VARIADIC}), .flags = OP_ELEMENTWISE | OP_COMMUTES | WIDENED | more_flags, \
-    .shape = shape_of_broadcast, .detail = &loops
+    .shape = many_shape, .detail = &loops
 #define ORDERED_TYPES .types = IEEE_FLOATS, .more_types = {{12, INTEGERS}, {13, ONLY(BFLOAT16)}}
 
 const OpDef arithmetic_ops[] = {
