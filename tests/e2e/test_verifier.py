@@ -121,6 +121,11 @@ Choose (v) => (r) {
         else_branch = e () => (float[n] b) { less = Less(v, v)  b = Where(less, v, v) }>
     r = Sin(chosen)
 }"""
+UNKNOWN_BODY = """g (float[4] x) => (float[4] y) <float[4] u> {
+    u = custom.Map<body = each (float a) => (float b) <float k = {2}> { t = Mul(a, k)  b = Sin(t) }>(x)
+    y = Abs(u)
+}"""
+LIST = "g (float[n] x) => (seq(float[n]) y) { t = Abs(x)  y = SequenceConstruct(x, t) }"
 WEIGHTS = {"table": (1000, 2), "last": np.array([-1]), "w": (391, 3)}
 
 
@@ -144,6 +149,8 @@ WEIGHTS = {"table": (1000, 2), "last": np.array([-1]), "w": (391, 3)}
         (WORDS, "(p, q)", "(q, p)", "y"),
         (BYPASS, "Neg(u)", "Abs(s)", "y"),
         (TAIL, "Abs", "Relu", "size"),
+        (BYPASS.replace("float", "double"), "{3000}", "{1e9}", "t"),
+        (LIST, "(x, t)", "(t, x)", "y"),
         (CALLS, "Abs", "Relu", "half"),
         (DEFAULT, "Mul(x, gain)", "Identity(x)", "y"),
         (FLAGS_NAN, "z = Mul(x, zero)", "s = Shape(x) z = Expand(zero, s)", "z"),
@@ -171,6 +178,7 @@ def test_finds_the_first_value_that_differs(graphlathe, text, old, new, first):
         (RARE_ARM, "n = Neg(x) a = Abs(n)", "a = Abs(x)"),
         (BYPASS, "Neg(u)", "Neg(s)"),
         (BYPASS, "t = Add(s, far)  u = Sub(t, far)  y = Neg(u)", "y = Neg(s)  t = Add(s, far)  u = Sub(t, far)"),
+        (BYPASS.replace("float", "double"), "Neg(u)", "Neg(s)"),
         (TAIL, "size = Abs(tail)", "flipped = Neg(tail)  size = Abs(flipped)"),
         (NO_TAIL, "size = Abs(tail)", "flipped = Neg(tail)  size = Abs(flipped)"),
     ],
@@ -200,6 +208,19 @@ def test_an_unknown_operator_makes_it_partial(graphlathe):
 )
 def test_a_change_that_an_unknown_operator_hides_is_not_passed(graphlathe, old, new):
     assert compare(graphlathe, UNKNOWN, old, new)["status"] == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [
+        ("y = Abs(u)", "n = Neg(u)  y = Abs(n)", "partial"),
+        ("Sin", "Cos", "inconclusive"),
+        ("{2}", "{3}", "inconclusive"),
+        ("Mul(a, k)", "Mul(a, a)", "inconclusive"),
+    ],
+)
+def test_the_subgraph_of_an_unknown_operator_must_stay_as_it_is(graphlathe, old, new, status):
+    assert compare(graphlathe, UNKNOWN_BODY, old, new)["status"] == status
 
 
 @pytest.mark.parametrize("text", [RARE_ARM, RARE_ELEMENTS], ids=["arm", "empty"])
