@@ -12,9 +12,6 @@ RULE_FILES = sorted((ROOT / "passes/rules").glob("*.rules"))
 EXAMPLES = re.findall(r"```onnx\n(.*?)```.*?```rules\n(.*?)```", (ROOT / "docs/rules.md").read_text(), re.DOTALL)
 WRONG = "rule scale-rows\n  match MatMul(x, const w) * const k\n  when rank(k) == 2\n  emit MatMul(x, w * k)\n"
 
-# Their guards look at nodes outside the pattern. The text cases cover them.
-NEED_SURROUNDINGS = {"lift-scale-to-split"}
-
 
 def check(graphlathe, rules, code):
     (graphlathe.folder / "my.rules").write_text(rules)
@@ -27,7 +24,7 @@ def test_every_built_in_rule_holds(graphlathe, path):
     _, report = check(graphlathe, path.read_text(), None)
     assert len(report["rules"]) == len(re.findall("^rule ", path.read_text(), re.MULTILINE))
     for finding in report["rules"]:
-        assert finding["status"] == ("untested" if finding["name"] in NEED_SURROUNDINGS else "holds"), finding
+        assert finding["status"] == "holds", finding
 
 
 def test_the_manual_has_examples():
@@ -52,6 +49,12 @@ def test_a_wrong_rule_comes_with_the_graph_that_shows_it(graphlathe):
     for side in ("before", "after"):
         (graphlathe.folder / f"{side}.onnxtxt").write_text(report["rules"][0][side])
     graphlathe("verify", "before.onnxtxt", "after.onnxtxt", code=1)
+
+
+def test_a_guard_may_ask_what_lies_before_the_pattern(graphlathe):
+    rule = "rule idle-abs\n  match Abs(x)\n  when maker(x) == Neg and maker(inputs(x)[0]) == Exp\n  emit {}\n"
+    check(graphlathe, rule.format("inputs(x)[0]"), 0)
+    check(graphlathe, rule.format("x"), 1)
 
 
 def test_a_guard_that_is_never_met_is_named(graphlathe):

@@ -59,6 +59,37 @@ static void make_outputs(Example *x, const Expr *pattern) {
     }
 }
 
+/* Guards may ask what lies before the pattern. */
+static void list_makers(Example *x, const Expr *e) {
+    bool asks = (e->kind == X_COMPARE || e->kind == X_IN) && e->args.at[0]->kind == X_CALL &&
+                same(e->args.at[0]->function->name, "maker");
+    for (int i = 0; i < e->args.count && e->kind != X_LET; i++) list_makers(x, e->args.at[i]);
+    if (!asks) return;
+    const Expr *answer = e->args.at[1];
+    Exprs answers = answer->kind == X_LIST ? answer->args : (Exprs){&answer, 1};
+    EACH(each, answers) {
+        bool is_text = (*each)->kind == X_LITERAL && (*each)->literal.kind == D_TEXT;
+        const OpDef *op = is_text ? op_named("", (*each)->literal.text) : NULL;
+        if (op) PUSH(x->ev.cx, x->makers, (OperatorName){op->name, "", op->name, op});
+    }
+}
+
+/* A result of one of those operators, whose first input may be such a result in turn. */
+static Datum make_surroundings(Example *x) {
+    static const Expr anything = {X_ANY, .slot = NO_SLOT};
+    OperatorName *name = &x->makers.at[pick(x, x->makers.count)];
+    Expr pattern = {X_OPERATOR, .slot = NO_SLOT, .operators = {name, 1}};
+    for (const Operand *operand = op_operands(name->op); operand->name; operand++) PUSH(x->ev.cx, pattern.args, &anything);
+    Datums outputs = list_from(&x->ev, make_node(x, &pattern, NO_SLOT, name->op->outputs == ANY_OUTPUTS ? 2 : 1));
+    return outputs.count ? outputs.at[0] : datum_none();
+}
+
+static void surround_if_open(Example *x, Choice *choice) {
+    bool is_open = choice->made.kind == D_UNBOUND && (choice->core->kind == X_NAME || choice->core->kind == X_ANY);
+    if (!is_open || choice->constant || (choice->slot != NO_SLOT && x->shapes[choice->slot].kind)) return;
+    if (x->makers.count && ok(x->ev.cx) && one_in(x, 2)) choice->made = remember(x, choice, make_surroundings(x));
+}
+
 /* Makes it if it is a node, and otherwise leaves it open. */
 static Choice make_part(Example *x, const Expr *pattern) {
     Choice choice = choose(x, pattern);
@@ -192,6 +223,7 @@ static Datum make_node(Example *x, const Expr *pattern, int slot, int outputs) {
     const OperatorName *name = choose_operator(x, pattern);
     Choices choices = {0};
     EACH(arg, pattern->args) PUSH(cx, choices, make_part(x, (*arg)->kind == X_SPREAD ? (*arg)->args.at[0] : *arg));
+    if (choices.count && pattern->args.at[0]->kind != X_SPREAD) surround_if_open(x, &choices.at[0]);
     size_t slots_size = x->slot_count * sizeof(Datum);
     Datum *before = memcpy(TEMP(cx, Datum, x->slot_count), x->ev.slots, slots_size);
     for (int guess = 1; ok(cx); guess++) {
@@ -248,6 +280,8 @@ Model *example_for(Ctx *cx, const Rule *rule, uint64_t seed) {
     x.size = 2 + pick(&x, 2);
     x.has_open_batch = one_in(&x, 4);
     take_suggestions(&x, body->givens);
+    EACH(result, body->results) list_makers(&x, result->pattern);
+    EACH(guard, body->guards) list_makers(&x, *guard);
     x.ev.keeps_nodes = true;
     int reader = pick(&x, 4);
     Values outputs = {0};

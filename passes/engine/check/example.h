@@ -15,6 +15,7 @@ typedef struct {
     bool has_open_batch;
     int slot_count;
     Datum *shapes; /* by slot: the list of shapes that `given` suggests */
+    OperatorNames makers; /* those that guards compare `maker()` with */
 } Example;
 
 /* The node for which something is being guessed. */
