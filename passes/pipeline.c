@@ -225,6 +225,7 @@ bool pipeline_run(PassRun *run) {
         !simplify(&pipeline) || !lower_forms(&pipeline) || !run_phases(&pipeline, PHASE_PRECISION, PHASE_LAYOUT) ||
         !simplify(&pipeline))
         return false;
+    if (!run_phases(&pipeline, PHASE_LAST, PHASE_LAST)) return false;
     if (!holds_only_allowed_operators(run) || !holds_no_forbidden_form(run)) return false;
     note_idle_rules(&pipeline);
     if (run->policy->strip)

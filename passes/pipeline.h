@@ -13,6 +13,7 @@ typedef enum {
     PHASE_FINISH,    /* once at the end, for what would hide a pattern from the others; simplification then resumes */
     PHASE_PRECISION, /* requested too, but late, so that weights are folded in float32 and rounded once */
     PHASE_LAYOUT,    /* requested too, but after all that, since no rule sees into the functions that it makes */
+    PHASE_LAST,      /* whatever the options; it adds what simplification would take away */
 } Phase;
 
 static inline bool phase_is_requested(Phase phase) { return phase <= PHASE_OPSET || phase >= PHASE_PRECISION; }

@@ -111,5 +111,7 @@ const Pass pass_table[] = {
      .rules = "rotations.rules", .after = {"share-projections"}}, /* which looks for the usual spelling */
     {"movements-to-gather", "Turns nodes that only reorder the blocks of one tensor into a Gather.", PHASE_FINISH,
      .run = movements_to_gather},
+    {"guard-empty-batches", "Keeps an empty batch that the model refused from crashing MultiHeadAttention.", PHASE_LAST,
+     .run = guard_empty_batches},
     {0},
 };

@@ -17,6 +17,10 @@ bool decompose_einsums(PassRun *run, Graph *g);
 /* Only those that are one other node. */
 bool simplify_einsums(PassRun *run, Graph *g);
 
+/* empty_batch.c */
+
+bool guard_empty_batches(PassRun *run, Graph *g);
+
 /* functions.c: a body has no types to go by, so the calls of one that must change are inlined first. */
 
 bool inline_for_conversion(PassRun *run);

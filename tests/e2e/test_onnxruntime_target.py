@@ -57,6 +57,19 @@ def test_rows_that_hide_every_key_keep_their_values(graphlathe, tmp_path, maskin
     oracle.assert_equivalent(model, result, feeds)
 
 
+def test_an_empty_batch_that_was_refused_is_still_refused(graphlathe, tmp_path):
+    model = attention(LOWEST, "b", "s", "other")
+    next(weight for weight in model.graph.initializer if weight.name == "whole").int64_data[2] = -1
+    result, _ = graphlathe.optimize(models.save(model, tmp_path / "model.onnx"), "--target", "onnxruntime")
+    assert "MultiHeadAttention" in oracle.operators(result)
+    oracle.assert_equivalent(model, result)
+    again = tmp_path / "again.onnx"
+    graphlathe("optimize", result, again)
+    for each in (model, result, again):
+        with pytest.raises(Exception, match="cannot be reshaped"):
+            oracle.session(each).run(None, oracle.random_feed(model, sizes={"b": 0}))
+
+
 def test_rotation_at_any_size(graphlathe, tmp_path):
     model = models.parse("""g (float[b,3,s,4] x, float[1,s,2] angles) => (float[b,3,s,4] y) {
         both = Concat<axis=-1>(angles, angles)

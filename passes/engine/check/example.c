@@ -79,7 +79,8 @@ static Datum make_surroundings(Example *x) {
     static const Expr anything = {X_ANY, .slot = NO_SLOT};
     OperatorName *name = &x->makers.at[pick(x, x->makers.count)];
     Expr pattern = {X_OPERATOR, .slot = NO_SLOT, .operators = {name, 1}};
-    for (const Operand *operand = op_operands(name->op); operand->name; operand++) PUSH(x->ev.cx, pattern.args, &anything);
+    for (const Operand *operand = op_operands(name->op); operand->name; operand++)
+        PUSH(x->ev.cx, pattern.args, &anything);
     Datums outputs = list_from(&x->ev, make_node(x, &pattern, NO_SLOT, name->op->outputs == ANY_OUTPUTS ? 2 : 1));
     return outputs.count ? outputs.at[0] : datum_none();
 }

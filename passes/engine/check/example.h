@@ -14,7 +14,7 @@ typedef struct {
     int rank, size;
     bool has_open_batch;
     int slot_count;
-    Datum *shapes; /* by slot: the list of shapes that `given` suggests */
+    Datum *shapes;        /* by slot: the list of shapes that `given` suggests */
     OperatorNames makers; /* those that guards compare `maker()` with */
 } Example;
 
