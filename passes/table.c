@@ -9,6 +9,7 @@
 static bool inlines_by_cost(const Policy *policy) { return policy->functions == FUNCTIONS_BY_COST; }
 static bool inlines_all(const Policy *policy) { return policy->functions == FUNCTIONS_INLINE; }
 static bool converts_bodies(const Policy *policy) { return restricts_operators(policy) || changes_precision(policy); }
+static bool keeps_layouts(const Policy *policy) { return !wants_layouts(policy); }
 static bool targets_onnxruntime(const Policy *policy) { return policy->target == TARGET_ONNXRUNTIME; }
 
 const Pass pass_table[] = {
@@ -83,16 +84,23 @@ const Pass pass_table[] = {
      .after = {"merge-equal-nodes"}},
     {"fuse-attention-blocks", "Recognises attention and rotary embeddings that are spelt out.", PHASE_SIMPLIFY,
      .rules = "attention.rules", .after = {"merge-equal-nodes"}},
+    {"fuse-recurrent-cells", "Recognises a step of LSTM or GRU that is spelt out.", PHASE_SIMPLIFY,
+     .rules = "cells.rules", .after = {"fuse-activations"}},
     {"lift-scales", "Moves constant factors, such as attention's, up to the weights that can take them.",
      PHASE_SIMPLIFY, .rules = "scales.rules", .after = {"fuse-attention-blocks"}},
     {"fold-into-convolutions", "Moves BatchNormalization, factors, terms and padding into convolutions and pools.",
      PHASE_SIMPLIFY, .rules = "convolutions.rules", .after = {"fuse-activations"}}, /* whose constants it would take */
     {"fold-into-products", "Moves factors, terms and Transposes into MatMul and Gemm.", PHASE_SIMPLIFY,
      .rules = "products.rules", .after = {"fuse-activations", "fuse-normalizations"}},
+    {"fold-split-terms", "Moves a term that is added to one part of a Split into the bias of the layer before it.",
+     PHASE_SIMPLIFY, .run = fold_split_terms},
     {"merge-arithmetic", "Shortens chains of casts, bounds, constant arithmetic and reductions.", PHASE_SIMPLIFY,
      .rules = "arithmetic.rules", .after = {"fuse-activations", "fuse-normalizations"}},
     {"merge-movements", "Shortens chains of Transpose, Slice, Concat, Gather and Pad.", PHASE_SIMPLIFY,
      .rules = "movement.rules"},
+    {"merge-quantizations", "Drops what a QuantizeLinear undoes or does by itself.", PHASE_SIMPLIFY,
+     .rules = "quantization.rules"},
+    {"merge-label-encoders", "Makes one LabelEncoder of two in a row.", PHASE_SIMPLIFY, .run = merge_label_encoders},
     {"do-less-work", "Shrinks tensors before costly nodes, and enlarges them after.", PHASE_SIMPLIFY,
      .rules = "less_work.rules"},
     {"move-transposes", "Moves Transposes through the graph to where the fewest bytes need them.", PHASE_SIMPLIFY,
@@ -109,6 +117,8 @@ const Pass pass_table[] = {
     {"share-projections", "Computes queries, keys and values together.", PHASE_FINISH, .rules = "projections.rules"},
     {"shorten-rotations", "Saves a node in each rotary embedding that is spelt out.", PHASE_FINISH,
      .rules = "rotations.rules", .after = {"share-projections"}}, /* which looks for the usual spelling */
+    {"transposes-to-views", "Turns a Transpose that moves only axes of size 1, and met no other, into a Reshape.",
+     PHASE_FINISH, .run = transposes_to_views, .wanted = keeps_layouts, .after = {"share-projections"}},
     {"movements-to-gather", "Turns nodes that only reorder the blocks of one tensor into a Gather.", PHASE_FINISH,
      .run = movements_to_gather},
     {"guard-empty-batches", "Keeps an empty batch that the model refused from crashing MultiHeadAttention.", PHASE_LAST,

@@ -77,12 +77,32 @@ static bool gather_shapes(Ctx *cx, const Node *n, const Type *to, Type wanted[])
     return dim_same(type_count(cx, &wanted[1]), type_count(cx, &n->in[1]->type));
 }
 
+/* A product of two stacks of matrices is elementwise over the axes that count them. */
+static bool stack_shapes(Ctx *cx, const Node *n, const Type *to, Type wanted[]) {
+    const Type *result = &n->out[0]->type;
+    if (result->rank < 3 || to->rank < 3) return false;
+    Type matrix = some_axes(result, result->rank - 2, result->rank), new_matrix = some_axes(to, to->rank - 2, to->rank);
+    Type stack = some_axes(result, 0, result->rank - 2), new_stack = some_axes(to, 0, to->rank - 2);
+    if (!type_same_shape(&matrix, &new_matrix) ||
+        !dim_same(type_count(cx, &stack), type_count(cx, &new_stack))) /* the matrices may be empty */
+        return false;
+    for (int i = 0; i < 2; i++) {
+        const Type *operand = &n->in[i]->type;
+        if (operand->rank < 2) return false;
+        Type own = some_axes(operand, 0, operand->rank - 2);
+        if (!operand_shape(cx, &own, &stack, &new_stack, &wanted[i])) return false;
+        for (int axis = own.rank; axis < operand->rank; axis++) wanted[i].dims[wanted[i].rank++] = operand->dims[axis];
+    }
+    return true;
+}
+
 /* The shapes that the inputs of `n` need for its result to have the shape of `to`. */
 static bool input_shapes(Ctx *cx, const Node *n, const Type *to, Type wanted[MOST_INPUTS]) {
     const Type *result = &n->out[0]->type;
     if (!n->op || *n->domain || n->in_count > MOST_INPUTS || n->out_count != 1 || !type_has_rank(result)) return false;
     for (int i = 0; i < n->in_count; i++) wanted[i] = n->in[i] ? n->in[i]->type : (Type){0};
     if (node_is(n, "Gather")) return gather_shapes(cx, n, to, wanted);
+    if (node_is(n, "MatMul") && !multiplies_by_matrix(n)) return stack_shapes(cx, n, to, wanted);
     if (multiplies_by_matrix(n) || works_on_last_axis(n)) {
         const Type *first = &n->in[0]->type;
         if (!keeps_last_axis(result, to) || first->rank < 1 || dim_lowest(to->dims[to->rank - 1]) < 1) return false;

@@ -174,6 +174,20 @@ static Value *build_gather(Rewrite *rw, const Region *region, const Tensor *trac
     return build_view_like(rw, gathered, last, nonzero);
 }
 
+/* Whether the region's own Gathers copy as many blocks as one Gather for all of it would. */
+static bool gathers_as_much(const Region *region, const StandIn *result) {
+    int64_t copied = 0;
+    for (int i = 0; i < region->count; i++) {
+        const Node *n = region->nodes[i];
+        StandIn from, to;
+        if (!node_is(n, "Gather") || !stand_in_for(region, n->in[0], &from) || !stand_in_for(region, n->out[0], &to))
+            continue;
+        int after = node_axis_in(n, &n->in[0]->type) + 1;
+        copied += tensor_count(&to.shape) / tensor_span(&from.shape, after, from.shape.rank);
+    }
+    return copied >= tensor_count(&result->shape);
+}
+
 static bool is_worth_it(const PassRun *run, const Region *region) {
     StandIn result;
     const Value *last = region->nodes[0]->out[0];
@@ -181,7 +195,7 @@ static bool is_worth_it(const PassRun *run, const Region *region) {
     return nodes < region->count && stand_in_for(region, last, &result) &&
            (int64_t)tensor_bytes(&result.shape) <= run->policy->fold_limit &&
            (dim_highest(region->block) >= SHORTEST_BLOCK ||
-            typical_elements(region->cx, &last->type) <= MOST_SHORT_BLOCKS);
+            typical_elements(region->cx, &last->type) <= MOST_SHORT_BLOCKS || gathers_as_much(region, &result));
 }
 
 static bool replace_region(PassRun *run, Region *region) {

@@ -55,13 +55,57 @@ static void merge_across_concat(PassRun *run, Node *n) {
     replace_if_it_saves(&rw, n->out[0], build_view(&rw, build_concat(&rw.b, parts, own_axis), whole, dim_of(1)), 1);
 }
 
+/* So views of every part of a Split are one view before it. A Reshape to more axes cuts heads, which is for attention's
+ * rules to find. */
+static void merge_across_split(PassRun *run, Node *n) {
+    Ctx *cx = run->cx;
+    const Node *first = value_sole_user(n->out[0]);
+    int axis = node_axis_in(n, &n->in[0]->type);
+    if (!node_is_view(first) || axis < 0) return;
+    Type whole = first->out[0]->type;
+    if (whole.rank >= n->in[0]->type.rank && !node_is(first, "Unsqueeze")) return;
+    int own_axis = matching_axis(cx, &whole, &n->in[0]->type, axis);
+    while (own_axis >= 0 && own_axis + 1 < whole.rank && dim_is(whole.dims[own_axis], 1)) own_axis++;
+    VEC(int64_t) sizes = {0};
+    int64_t total = 0;
+    for (int i = 0; i < n->out_count; i++) {
+        const Node *view = value_sole_user(n->out[i]);
+        if (own_axis < 0 || !node_is_view(view) || view->in[0] != n->out[i] || view->graph != n->graph) return;
+        const Type *part = &view->out[0]->type;
+        if (!same_but_for_axis(part, &whole, own_axis) || !dim_is_number(part->dims[own_axis])) return;
+        PUSH(cx, sizes, part->dims[own_axis].number);
+        if (__builtin_add_overflow(total, part->dims[own_axis].number, &total)) return;
+    }
+    whole.dims[own_axis] = dim_of(total);
+    if (!dim_same(type_count(cx, &whole), type_count(cx, &n->in[0]->type))) return;
+    Rewrite rw = rewrite_at(run, run->pass, n);
+    Value *x = build_view(&rw, n->in[0], &whole, dim_of(1));
+    const Node *split = x ? build_node(&rw.b, "Split", VALUES(x, build_ints(&rw.b, (Ints){sizes.at, sizes.count})),
+                                       ATTRS(int_attr("axis", own_axis)), n->out_count)
+                          : NULL;
+    for (int i = 1; i < n->out_count && split; i++)
+        rewrite_replace(&rw, value_sole_user(n->out[i])->out[0], split->out[i]);
+    replace_if_it_saves(&rw, first->out[0], split ? split->out[0] : NULL, 1);
+}
+
 bool merge_views(PassRun *run, Graph *g) {
     EACH_NODE(n, g) {
         if (!ok(run->cx)) break;
         if (node_is(n, "Concat"))
             merge_across_concat(run, n);
+        else if (n->out_count > 1 && node_is(n, "Split"))
+            merge_across_split(run, n);
         else if (keeps_element_order(run->cx, n))
             merge_run(run, n);
+    }
+    return ok(run->cx);
+}
+
+bool transposes_to_views(PassRun *run, Graph *g) {
+    EACH_NODE(n, g) {
+        if (!node_is(n, "Transpose") || !ok(run->cx) || !keeps_element_order(run->cx, n)) continue;
+        Rewrite rw = rewrite_at(run, run->pass, n);
+        replace_if_it_saves(&rw, n->out[0], build_view(&rw, n->in[0], &n->out[0]->type, dim_of(1)), 0);
     }
     return ok(run->cx);
 }

@@ -8,6 +8,7 @@ bool rule_out_branches(PassRun *run, Graph *g);
 bool remove_shape_no_ops(PassRun *run, Graph *g);
 bool fix_shape_operands(PassRun *run, Graph *g);
 bool merge_views(PassRun *run, Graph *g);
+bool transposes_to_views(PassRun *run, Graph *g);
 bool absorb_views(PassRun *run, Graph *g);
 bool merge_layouts(PassRun *run, Graph *g);
 bool remove_expands(PassRun *run, Graph *g);

@@ -13,6 +13,8 @@ bool inline_functions(PassRun *run);
 bool resolve_sequences(PassRun *run, Graph *g);
 bool move_transposes(PassRun *run, Graph *g);
 bool slices_to_split(PassRun *run, Graph *g);
+bool fold_split_terms(PassRun *run, Graph *g);
+bool merge_label_encoders(PassRun *run, Graph *g);
 
 /* Drops the functions that nothing calls, and the imports that no node uses. */
 void remove_unused_definitions(Ctx *cx, Model *model);
