@@ -16,6 +16,14 @@ const Node *delegate_node(Ctx *cx, const Node *n, const char *op_type, Attrs att
     return step;
 }
 
+Attrs delegate_attrs(Ctx *cx, const Node *n, const char *op_type) {
+    Attr *kept = TEMP(cx, Attr, n->attrs.count);
+    int count = 0;
+    EACH(attr, n->attrs)
+        if (op_attr(op_named("", op_type), attr->name, NEWEST_OPSET)) kept[count++] = *attr;
+    return (Attrs){kept, count};
+}
+
 bool delegate_run(Ctx *cx, const Node *n, const char *op_type, Attrs attrs, const Tensor inputs[], int count,
                   Tensor *result) {
     const Node *step = delegate_node(cx, n, op_type, attrs, count);

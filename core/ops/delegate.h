@@ -5,6 +5,8 @@
 
 /* A node outside any graph, with `inputs` inputs and one output, that stands for a step of `n`; TEMP memory. */
 const Node *delegate_node(Ctx *cx, const Node *n, const char *op_type, Attrs attrs, int inputs);
+/* The node's attributes that `op_type` has too; TEMP memory. */
+Attrs delegate_attrs(Ctx *cx, const Node *n, const char *op_type);
 
 /* Replaces `*result` with the first output. An absent input is an omitted one, and `*result` may be among them. */
 bool delegate_run(Ctx *cx, const Node *n, const char *op_type, Attrs attrs, const Tensor inputs[], int count,

@@ -23,15 +23,6 @@ static bool quick_gelu_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor ou
     return DELEGATE(cx, n, "Swish", ATTRS(float_attr("alpha", attr_float(n, "alpha"))), &out[0], in[0]);
 }
 
-/* The node's attributes that `op_type` has too; TEMP memory. */
-static Attrs attrs_for(Ctx *cx, const Node *n, const char *op_type) {
-    Attr *kept = TEMP(cx, Attr, n->attrs.count);
-    int count = 0;
-    EACH(attr, n->attrs)
-        if (op_attr(op_named("", op_type), attr->name, NEWEST_OPSET)) kept[count++] = *attr;
-    return (Attrs){kept, count};
-}
-
 static Floats activation_parameters(Ctx *cx, const Node *n) {
     if (same(n->op->detail, "Conv")) return attr_floats(n, "activation_params");
     static const char *const names[] = {"activation_alpha", "activation_beta"};
@@ -77,19 +68,19 @@ enum { PRODUCT_OPERANDS = 3, RESIDUAL = 3 }; /* FusedGemm has no residual, which
 static bool activated_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     const char *product = n->op->detail;
     if (!activation_fits(cx, n) ||
-        !delegate_shape(cx, n, product, attrs_for(cx, n, product), in, PRODUCT_OPERANDS, &out[0]))
+        !delegate_shape(cx, n, product, delegate_attrs(cx, n, product), in, PRODUCT_OPERANDS, &out[0]))
         return false;
     return !type_present(&in[RESIDUAL]) || !type_has_rank(&out[0]) ||
            expect_shape(cx, &in[RESIDUAL], (Shape){out[0].dims, out[0].rank}, "Z");
 }
 
 static Dim activated_flops(Ctx *cx, const Node *n, const Type in[], const Type out[]) {
-    return delegate_flops(cx, n, n->op->detail, attrs_for(cx, n, n->op->detail), in, PRODUCT_OPERANDS, out);
+    return delegate_flops(cx, n, n->op->detail, delegate_attrs(cx, n, n->op->detail), in, PRODUCT_OPERANDS, out);
 }
 
 static bool activated_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
     const char *product = n->op->detail;
-    return delegate_run(cx, n, product, attrs_for(cx, n, product), in, PRODUCT_OPERANDS, &out[0]) &&
+    return delegate_run(cx, n, product, delegate_attrs(cx, n, product), in, PRODUCT_OPERANDS, &out[0]) &&
            (!tensor_present(&in[RESIDUAL]) || DELEGATE(cx, n, "Add", NO_ATTRS, &out[0], out[0], in[RESIDUAL])) &&
            activate(cx, n, &out[0]);
 }

@@ -20,6 +20,7 @@ static const Roles conv_integer = {true, NONE, 2, 1, NONE, 3, NONE, NONE, NONE};
 static const Roles qlinear_matmul = {false, 1, 2, 3, 4, 5, 6, 7, NONE};
 static const Roles qlinear_conv = {true, 1, 2, 3, 4, 5, 6, 7, 8};
 static const Roles matmul_to_float = {false, 2, 4, 1, 3, 5, NONE, NONE, 6};
+static const Roles qgemm = {false, 1, 2, 3, 4, 5, 7, 8, 6};
 /* Its first factor is float, and is quantised first. */
 static const Roles dynamic_matmul = {false, NONE, NONE, 1, 2, 3, NONE, NONE, 4};
 
@@ -69,6 +70,12 @@ typedef struct {
 
 static Tensor in_role(const Tensor in[], int role) { return role == NONE ? (Tensor){0} : in[role]; }
 
+/* A bias of integers is added to the sums, and one of floats after they are scaled. */
+static Tensor bias_of(const Tensor in[], const Roles *roles, bool integers) {
+    Tensor bias = in_role(in, roles->bias);
+    return (bias.dtype == DT_INT32) == integers ? bias : (Tensor){0};
+}
+
 static bool sum_products(Ctx *cx, const Node *n, const Tensor in[], const Tensor *y, Steps *s) {
     const Roles *roles = n->op->detail;
     int rank = s->given.rank;
@@ -77,11 +84,11 @@ static bool sum_products(Ctx *cx, const Node *n, const Tensor in[], const Tensor
         !combine(cx, n, "Sub", &s->b, in[roles->b_zero], roles->convolves ? rank - 1 : 0) ||
         !tensor_alloc(cx, &s->sums, DT_DOUBLE, tensor_dims(y)))
         return false;
-    if (roles->convolves)
-        return convolve(cx, n, &s->a, &s->b, &(Tensor){0}, &s->sums) &&
-               combine(cx, n, "Add", &s->sums, in_role(in, roles->bias), rank - 2);
-    matmul(&s->a, &s->b, &s->sums);
-    return true;
+    if (!roles->convolves)
+        matmul(&s->a, &s->b, &s->sums);
+    else if (!convolve(cx, n, &s->a, &s->b, &(Tensor){0}, &s->sums))
+        return false;
+    return combine(cx, n, "Add", &s->sums, bias_of(in, roles, true), roles->convolves ? rank - 2 : 0);
 }
 
 /* In float, with the scales multiplied together first, as runtimes do: the result is rounded to whole steps, so the
@@ -102,7 +109,8 @@ static bool finish_sums(Ctx *cx, const Node *n, const Tensor in[], Steps *s) {
     const Roles *roles = n->op->detail;
     if (roles->b_scale == NONE) return true;
     if (!scale_sums(cx, n, in, s)) return false;
-    if (roles->y_zero == NONE) return combine(cx, n, "Add", &s->sums, in[roles->bias], 0);
+    if (roles->y_zero == NONE || !tensor_present(&in[roles->y_zero]))
+        return combine(cx, n, "Add", &s->sums, bias_of(in, roles, false), 0);
     Tensor one = {KIND_TENSOR, DT_FLOAT, .data = &(float){1}};
     return DELEGATE(cx, n, "QuantizeLinear", NO_ATTRS, &s->sums, s->sums, one, in[roles->y_zero]);
 }
@@ -129,6 +137,39 @@ static bool dynamic_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
         op_run(cx, &quantizer, in, parts) && run_steps(cx, n, in, (Steps){parts[0], parts[1], parts[2]}, &out[0]);
     for (int i = 0; i < COUNT_OF(parts); i++) tensor_release(&parts[i]);
     return done;
+}
+
+static bool qgemm_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
+    const Type *y_scale = &in[qgemm.y_scale], *y_zero = &in[qgemm.y_zero];
+    if (type_present(y_scale) != type_present(y_zero))
+        return fail(cx, E_UNSUPPORTED, "it needs both y_scale and y_zero_point, or neither");
+    if (!expect_single(cx, &in[qgemm.a_scale], "a_scale") || !expect_single(cx, y_scale, "y_scale") ||
+        !expect_single(cx, y_zero, "y_zero_point") ||
+        !delegate_shape(cx, n, "Gemm", delegate_attrs(cx, n, "Gemm"), (Type[]){in[0], in[qgemm.b], in[qgemm.bias]}, 3, out))
+        return false;
+    out[0].dtype = type_present(y_zero) ? y_zero->dtype : DT_FLOAT;
+    return true;
+}
+
+static Dim qgemm_flops(Ctx *cx, const Node *n, const Type in[], const Type out[]) {
+    return delegate_flops(cx, n, "Gemm", delegate_attrs(cx, n, "Gemm"), (Type[]){in[0], in[qgemm.b]}, 2, out);
+}
+
+static bool qgemm_factor(Ctx *cx, const Node *n, const char *transposed, const Tensor *given, Tensor *factor) {
+    *factor = tensor_share(given);
+    return !attr_int(n, transposed) || DELEGATE(cx, n, "Transpose", NO_ATTRS, factor, *factor);
+}
+
+static bool qgemm_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
+    Tensor *operands = memcpy(TEMP(cx, Tensor, operand_count(n)), in, operand_count(n) * sizeof *in), a = {0}, b = {0};
+    float scale = attr_float(n, "alpha") * *(const float *)in[qgemm.a_scale].data;
+    if (qgemm_factor(cx, n, "transA", &in[0], &a) && qgemm_factor(cx, n, "transB", &in[qgemm.b], &b)) {
+        operands[qgemm.b] = b;
+        run_steps(cx, n, operands, (Steps){a, {KIND_TENSOR, DT_FLOAT, .data = &scale}, in[qgemm.a_zero]}, &out[0]);
+    }
+    tensor_release(&a);
+    tensor_release(&b);
+    return ok(cx);
 }
 
 #define PRODUCT(roles) .shape = integer_shape, .flops = integer_flops, .detail = &roles
@@ -187,5 +228,16 @@ const OpDef integer_ops[] = {
      .operands = OPERANDS({"A"}, {"B", BYTES}, {"b_scale"}, {"b_zero_point", BYTES, OPTIONAL}, {"bias", 0, OPTIONAL}),
      .eval = dynamic_eval,
      PRODUCT(dynamic_matmul)},
+    {.name = "QGemm",
+     .domain = MICROSOFT,
+     .types = ONLY(FLOAT),
+     .operands = OPERANDS({"A", BYTES}, {"a_scale"}, {"a_zero_point", BYTES}, {"B", BYTES}, {"b_scale"},
+                          {"b_zero_point", BYTES}, {"C", ONLY(INT32), OPTIONAL}, {"y_scale", 0, OPTIONAL},
+                          {"y_zero_point", BYTES, OPTIONAL}),
+     .attrs = ATTR_DEFS(FLOAT_ATTR("alpha", 1), INT_ATTR("transA", 0), INT_ATTR("transB", 0)),
+     .shape = qgemm_shape,
+     .eval = qgemm_eval,
+     .flops = qgemm_flops,
+     .detail = &qgemm},
     {0},
 };
