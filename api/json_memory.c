@@ -4,9 +4,11 @@
 #include <stdlib.h>
 
 static _Thread_local JsonMark failures;
+static _Thread_local Ctx *guarded;
 
 void *json_allocate(size_t size) {
     void *memory = malloc(size);
+    if (!memory && guarded) ctx_out_of_memory(guarded);
     failures += !memory;
     return memory;
 }
@@ -19,4 +21,12 @@ bool json_whole_since(JsonMark mark, Error *error) {
     if (failures == mark) return true;
     error->code = E_NONE;
     return error_set(error, E_MEMORY, "out of memory; give the job more, or send a smaller model");
+}
+
+bool json_guard(Ctx *cx, bool (*body)(Ctx *, void *), void *argument) {
+    Ctx *outer = guarded;
+    guarded = cx;
+    bool done = ctx_guard(cx, body, argument);
+    guarded = outer;
+    return done;
 }

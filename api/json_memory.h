@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "core/base/error.h"
+#include "core/base/ctx.h"
 
 /* Counts this thread's failures. */
 typedef unsigned JsonMark;
@@ -14,3 +14,7 @@ JsonMark json_mark(void);
 bool json_whole_since(JsonMark mark, Error *error);
 /* malloc, for memory without which a JSON value would be missing. */
 void *json_allocate(size_t size);
+
+/* `ctx_guard` for a process that must go on: jansson's allocations leave for it as the arena's do, since its parser
+ * does not survive a failed one. A value that was half built is lost. A guard inside that uses JSON must be one too. */
+bool json_guard(Ctx *cx, bool (*body)(Ctx *, void *), void *argument);

@@ -1,11 +1,13 @@
 """Fixtures for every Python test. GRAPHLATHE_BINARY chooses the build; helpers are in tests/support."""
 
+import subprocess
+
 import pytest
 
 pytest.register_assert_rewrite("support")
 
 from support.daemon import Daemon  # noqa: E402
-from support.program import Program  # noqa: E402
+from support.program import BINARY, ROOT, Program  # noqa: E402
 
 
 @pytest.fixture
@@ -24,3 +26,15 @@ def daemon(tmp_path_factory):
 @pytest.fixture(scope="session")
 def daemon_url(daemon):
     return daemon.url
+
+
+@pytest.fixture(scope="session")
+def failing_calls(tmp_path_factory):
+    """A value for LD_PRELOAD."""
+    if "sanitized" in BINARY.parts:
+        pytest.skip("the sanitizer must be the first to load")
+    if "coverage" in BINARY.parts:
+        pytest.skip("gcov's own calls would fail too, and it does not check them")
+    library, source = tmp_path_factory.mktemp("preload") / "failing_calls.so", ROOT / "tests/support/failing_calls.c"
+    subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", library, source], check=True)
+    return str(library)

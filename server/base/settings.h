@@ -19,7 +19,7 @@ typedef struct {
 
     int64_t queue_limit, max_upload, max_connections;
     int64_t job_memory, job_threads;
-    double job_timeout, client_timeout, retention, lease, drain; /* seconds */
+    double job_timeout, rule_timeout, client_timeout, retention, lease, drain; /* seconds */
     bool cache;
 
     bool check_health, help;

@@ -45,6 +45,7 @@ static const Flag flags[] = {
 
     {.help = "Limits"},
     {"job-timeout", "TIME", DURATION, AT(job_timeout), "1h", "the longest that a job may run; 0 for no limit"},
+    {"rule-timeout", "TIME", DURATION, AT(rule_timeout), "30s", "the same for a rule check, which others wait behind", 0.1},
     {"job-memory", "SIZE", SIZE, AT(job_memory), NULL, "a job's heap; 0 for no limit (80% of the machine or container)"},
     {"job-threads", "N", COUNT, AT(job_threads), NULL, "threads for each job (the cores, shared among running jobs)", 0, 1000},
     {"queue-limit", "N", COUNT, AT(queue_limit), "1000", "waiting jobs for each tenant", 1, 1e6},

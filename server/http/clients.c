@@ -1,12 +1,17 @@
 #include "server/http/clients.h"
 
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <poll.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
 static const double slowest_bytes_a_second = 1024;
 static const double patience_in_a_crowd = 1; /* seconds */
+/* A reader's system takes bytes in gulps, and says nothing until most of one is read. */
+static const double largest_gulp = 256 << 10;
 
 struct Client {
     Clients *all;
@@ -16,6 +21,8 @@ struct Client {
     ClientPhase phase;
     double paid_until; /* the moment up to which it has kept pace */
     double paused_at;
+    uint64_t delivered;   /* bytes that its system has acknowledged */
+    double reading_until; /* when the slowest reader would be through those */
 };
 
 struct Clients {
@@ -54,11 +61,24 @@ static void make_room(Clients *clients, int wanted) {
     }
 }
 
+/* What we hand to the socket shows little of a download's pace, since megabytes may wait there. */
+static void credit_delivery(Client *client, double now) {
+    struct tcp_info info = {0};
+    if (getsockopt(client->socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) != 0) return;
+    double bytes = (double)(info.tcpi_bytes_acked - client->delivered);
+    client->delivered = info.tcpi_bytes_acked;
+    double earned = fmax(client->reading_until, client->paid_until) + bytes / slowest_bytes_a_second;
+    client->reading_until = client->phase == MOVING_BODY ? fmin(earned, now + largest_gulp / slowest_bytes_a_second) : 0;
+}
+
 void clients_sweep(Clients *clients) {
     pthread_mutex_lock(&clients->lock);
     double now = seconds_now();
-    for (Client *client = clients->first; client; client = client->next)
-        if (is_waited_for(client) && now - client->paid_until > clients->timeout) cut(client);
+    for (Client *client = clients->first; client; client = client->next) {
+        if (!is_waited_for(client)) continue;
+        credit_delivery(client, now);
+        if (now - fmax(client->paid_until, client->reading_until) > clients->timeout) cut(client);
+    }
     make_room(clients, 0);
     pthread_mutex_unlock(&clients->lock);
 }

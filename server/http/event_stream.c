@@ -62,7 +62,7 @@ static ssize_t produce(void *source, uint64_t position, char *buffer, size_t roo
     client_enters(stream->request->client, BEING_SERVED);
     if (!stream->unsent.size) {
         ctx_close(&stream->event);
-        if (stream->ended || !ctx_guard(&stream->event, next_event, stream)) stream->unsent.size = 0;
+        if (stream->ended || !json_guard(&stream->event, next_event, stream)) stream->unsent.size = 0;
     }
     size_t size = stream->unsent.size < room ? stream->unsent.size : room;
     client_moved(stream->request->client, size);

@@ -124,8 +124,8 @@ bool read_json_body(Upload *upload, const char *path) {
     Ctx *cx = &upload->request->cx, brief = {0};
     Reading reading = {.upload = upload, .path = path};
     pthread_mutex_lock(&one_at_a_time);
-    if (ctx_guard(&brief, parse_body, &reading))
-        ctx_guard(cx, read_members, &reading);
+    if (json_guard(&brief, parse_body, &reading))
+        json_guard(cx, read_members, &reading);
     else
         cx->error = brief.error;
     ctx_close(&brief);

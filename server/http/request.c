@@ -5,6 +5,10 @@
 #include "server/base/json.h"
 #include "server/base/log.h"
 
+#define PROBLEM_TYPE "application/problem+json"
+#define RETRY_SECONDS "2"
+#define SHORT_OF_MEMORY "the server is short of memory; try again shortly"
+
 enum { STREAM_BLOCK_BYTES = 128 << 10, UNPROCESSABLE = 422 };
 
 const char *request_header(const Request *request, const char *name) {
@@ -92,6 +96,7 @@ static json_t *problem_of_request(Request *request) {
     if (request->problem_code) return problem(cx, request->status, request->problem_code, error->message);
     const char *detail = error->message;
     if (error_is_fatal(error->code)) log_failure("request failed", request->job ? request->job->id : NULL, error);
+    if (error->code == E_MEMORY) detail = SHORT_OF_MEMORY;
     if (error->code == E_IO) detail = "the server cannot reach its store just now; try again shortly";
     if (error->code == E_DISK_FULL)
         detail = "the server's disk is full, so nothing was changed; delete old jobs, or give it more room";
@@ -107,7 +112,8 @@ static bool reply(Request *request, unsigned status, const char *media_type, str
     if (request->response) MHD_destroy_response(request->response);
     request->response = response;
     request->status = status;
-    if (media_type) MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, media_type);
+    if (media_type && !MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, media_type))
+        ctx_out_of_memory(&request->cx);
     return true;
 }
 
@@ -141,6 +147,17 @@ bool reply_problem(Request *request) {
     if (job && request->job_failed && job->outcome.report)
         json_object_set(body, "report", json_restore(cx, job->outcome.report));
     if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE)
-        add_header(request, MHD_HTTP_HEADER_RETRY_AFTER, "2");
-    return reply_bytes(request, status, "application/problem+json", json_line(cx, body));
+        add_header(request, MHD_HTTP_HEADER_RETRY_AFTER, RETRY_SECONDS);
+    return reply_bytes(request, status, PROBLEM_TYPE, json_line(cx, body));
+}
+
+struct MHD_Response *shortage_response(void) {
+    static const char body[] = "{\"type\":\"about:blank\",\"title\":\"Service Unavailable\",\"status\":503,"
+                               "\"code\":\"out-of-memory\",\"detail\":\"" SHORT_OF_MEMORY "\"}\n";
+    struct MHD_Response *response = MHD_create_response_from_buffer(strlen(body), (void *)body, MHD_RESPMEM_PERSISTENT);
+    if (!response || (MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, PROBLEM_TYPE) &&
+                      MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, RETRY_SECONDS)))
+        return response;
+    MHD_destroy_response(response);
+    return NULL;
 }

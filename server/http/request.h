@@ -15,6 +15,7 @@ typedef struct HttpServer {
     Clients *clients;
     struct MHD_Daemon *daemon;
     const char *contract; /* openapi.yaml as JSON */
+    struct MHD_Response *shortage; /* for a request that has no memory for an answer of its own */
     atomic_int requests;
     pthread_mutex_t seating;
     struct Seat *seats; /* of the requests that wait for a job */
@@ -46,6 +47,7 @@ typedef struct Request {
     struct MHD_Response *response;
     const char *problem_code; /* with `status`, for a refusal that no ErrorCode describes */
     bool job_failed;          /* the error is `job`'s own */
+    bool abandoned;           /* the client left while it was waiting */
 } Request;
 
 const char *request_header(const Request *request, const char *name);
@@ -71,5 +73,7 @@ bool reply_stream(Request *request, unsigned status, const char *media_type, uin
                   MHD_ContentReaderCallback produce, void *source);
 /* Replaces any reply with the request's error. */
 bool reply_problem(Request *request);
+/* NULL if there is no memory even now. */
+struct MHD_Response *shortage_response(void);
 /* As replies print it. */
 const char *json_for_clients(Ctx *cx, const json_t *value);

@@ -17,6 +17,7 @@ enum {
     SPARE_CONNECTIONS = 64, /* for newcomers, while those that they displace are closing */
     /* Many clients read no answer until they have sent everything, so a refused body is read to its end: up to here. */
     DISCARDED_BYTES = 256 << 20,
+    CLIENT_LEFT = 499, /* nginx's status for it, in metrics and the log alone */
 };
 
 static void on_connection(void *argument, struct MHD_Connection *connection, void **client,
@@ -96,7 +97,7 @@ static bool read_chunk(Ctx *cx, void *argument) {
 static bool take_body(Request *request, Str bytes) {
     request->received += (int64_t)bytes.size;
     if (ok(&request->cx) && request->upload) {
-        ctx_guard(&request->cx, read_chunk, &(Chunk){request, bytes});
+        json_guard(&request->cx, read_chunk, &(Chunk){request, bytes});
     } else {
         request->discarded += (int64_t)bytes.size;
         client_is_unwanted(request->client);
@@ -107,30 +108,53 @@ static bool take_body(Request *request, Str bytes) {
 
 static bool handle(Ctx *cx, void *request) { return handle_request(request); }
 
-static bool explain(Ctx *cx, void *request) { return reply_problem(request); }
+/* A guard's answer is false after any error, so this says whether the reply was made. */
+typedef struct {
+    Request *request;
+    bool made;
+} Explanation;
 
-static void add_default_header(struct MHD_Response *response, const char *name, const char *value) {
-    if (!MHD_get_response_header(response, name)) MHD_add_response_header(response, name, value);
+static bool explain(Ctx *cx, void *argument) {
+    Explanation *explanation = argument;
+    return explanation->made = reply_problem(explanation->request);
+}
+
+static bool add_default_header(struct MHD_Response *response, const char *name, const char *value) {
+    return MHD_get_response_header(response, name) || MHD_add_response_header(response, name, value);
+}
+
+static bool complete_headers(const Request *request) {
+    struct MHD_Response *response = request->response;
+    EACH(header, request->headers)
+        if (!MHD_add_response_header(response, header->name, header->value)) return false;
+    return add_default_header(response, "X-Content-Type-Options", "nosniff") &&
+           add_default_header(response, "Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'") &&
+           add_default_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+}
+
+static enum MHD_Result answer_shortage(HttpServer *server, struct MHD_Connection *connection) {
+    metrics_record(server->service->metrics, METRIC_RESPONSES, "503", 1);
+    return MHD_queue_response(connection, MHD_HTTP_SERVICE_UNAVAILABLE, server->shortage);
 }
 
 static void tell_of(const Request *request) {
-    char status[8];
-    snprintf(status, sizeof status, "%u", request->status);
-    metrics_record(request->service->metrics, METRIC_RESPONSES, status, 1);
+    unsigned status = request->abandoned ? CLIENT_LEFT : request->status;
+    char label[8];
+    snprintf(label, sizeof label, "%u", status);
+    metrics_record(request->service->metrics, METRIC_RESPONSES, label, 1);
     if (request->upload) metrics_record(request->service->metrics, METRIC_UPLOADED, "", (double)request->received);
     if (ok(&request->cx) || request->job_failed || error_is_fatal(request->cx.error.code)) return;
     log_info("request refused", "{s:s?, s:i, s:s*, s:s*, s:o}", "route", request->route ? request->route->path : NULL,
-             "status", (int)request->status, "tenant", request->tenant, "job", request->job ? request->job->id : NULL,
+             "status", (int)status, "tenant", request->tenant, "job", request->job ? request->job->id : NULL,
              "detail", json_of_text(request->cx.error.message));
 }
 
 static enum MHD_Result answer(Request *request) {
-    if (!ok(&request->cx) || !ctx_guard(&request->cx, handle, request)) ctx_guard(&request->cx, explain, request);
-    if (!request->response) return MHD_NO;
-    EACH(header, request->headers) MHD_add_response_header(request->response, header->name, header->value);
-    add_default_header(request->response, "X-Content-Type-Options", "nosniff");
-    add_default_header(request->response, "Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'");
-    add_default_header(request->response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+    Explanation explanation = {request};
+    bool handled = ok(&request->cx) && json_guard(&request->cx, handle, request);
+    if (!handled) json_guard(&request->cx, explain, &explanation);
+    if (!(handled || explanation.made) || !complete_headers(request))
+        return answer_shortage(request->server, request->connection);
     tell_of(request);
     return MHD_queue_response(request->connection, request->status, request->response);
 }
@@ -146,7 +170,7 @@ static enum MHD_Result on_request(void *argument, struct MHD_Connection *connect
                                   const char *method, const char *version, const char *data, size_t *size,
                                   void **state) {
     Request *request = *state;
-    if (!request) return MHD_NO;
+    if (!request) return answer_shortage(argument, connection);
     enum MHD_Result result = MHD_YES;
     size_t moved = *size;
     client_enters(request->client, BEING_SERVED);
@@ -154,7 +178,7 @@ static enum MHD_Result on_request(void *argument, struct MHD_Connection *connect
         request->server->requests++;
         request->method = method;
         request->path = path;
-        ctx_guard(&request->cx, read_headers, request);
+        json_guard(&request->cx, read_headers, request);
         if (refuses_at_once(request)) result = answer(request);
     } else if (moved) {
         *size = 0;
@@ -176,6 +200,8 @@ static bool read_certificate(Ctx *cx, const ServeSettings *settings, struct MHD_
     return true;
 }
 
+static void destroy_response(void *response) { MHD_destroy_response(response); }
+
 HttpServer *http_start(Ctx *cx, Service *service, Tokens *tokens, int socket) {
     const ServeSettings *settings = service->settings;
     HttpServer *server = NEW(cx, HttpServer, 1);
@@ -183,6 +209,8 @@ HttpServer *http_start(Ctx *cx, Service *service, Tokens *tokens, int socket) {
     server->tokens = tokens;
     pthread_mutex_init(&server->seating, NULL);
     server->clients = clients_new(cx, (int)settings->max_connections, settings->client_timeout);
+    if (!(server->shortage = shortage_response())) ctx_out_of_memory(cx);
+    ctx_defer(cx, destroy_response, server->shortage);
     struct MHD_OptionItem tls[4] = {{MHD_OPTION_END}};
     if (!(server->contract = contract_as_json(cx)) || (settings->tls_cert && !read_certificate(cx, settings, tls)))
         return NULL;

@@ -73,7 +73,7 @@ static bool submit(Request *request, Submission *submission) {
         return refuse(request, 422, "key-reused",
                       "job %s has this Idempotency-Key and a different request; use a new key for each request",
                       holder->id);
-    if (!holder->parent) add_header(request, "Idempotent-Replayed", "true");
+    if (lane_of(holder->kind) == MAIN_LANE) add_header(request, "Idempotent-Replayed", "true");
     request->job = holder;
     return true;
 }
@@ -85,6 +85,7 @@ static bool header_has(const Request *request, const char *name, const char *wor
 
 /* Not 202, which `curl -f -o` would save as the model. */
 static bool refuse_as_unfinished(Request *request) {
+    request->abandoned = client_has_left(request->client);
     return refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "draining", "the wait ended before the job did%s",
                   lane_of(request->job->kind) == MAIN_LANE ? "; the job is kept, at the Location given" : "");
 }

@@ -1,5 +1,6 @@
 #include "server/http/upload.h"
 
+#include <errno.h>
 #include <strings.h>
 
 #include "api/options.h"
@@ -70,6 +71,8 @@ static bool end_text_part(Upload *upload) {
     Ctx *cx = &upload->request->cx;
     const char *name = upload->part.name;
     Str text = str_without_bom((Str){text_string(&upload->part.text), upload->part.text.size});
+    if (!text.size && *upload->part.file_name && !same(name, "rules"))
+        return fail(cx, E_USAGE, "the file sent as '%s' is empty; if nothing is meant, leave the part out", name);
     if (!text.size) return true; /* a form's field that was left blank */
     if (same(name, "options")) {
         json_t *options = parse_json_object(cx, text, "the 'options' part");
@@ -140,6 +143,7 @@ static enum MHD_Result on_part(void *argument, enum MHD_ValueKind kind, const ch
                                const char *media_type, const char *encoding, const char *data, uint64_t offset,
                                size_t size) {
     Upload *upload = argument;
+    if (errno == ENOMEM) ctx_out_of_memory(&upload->request->cx); /* or the part would go on without its names */
     if (!name) {
         fail(&upload->request->cx, E_USAGE, "a part has no name in quotes, as in name=\"model\"");
         return MHD_NO;
@@ -157,6 +161,12 @@ static void destroy_parser(void *resource) {
     if (upload->parser) MHD_destroy_post_processor(upload->parser);
 }
 
+/* The library tells a failed allocation from a bad form by errno alone, so clear that before the call. */
+static bool refuse_form(Ctx *cx, const char *fault) {
+    if (errno == ENOMEM) ctx_out_of_memory(cx);
+    return fail(cx, E_USAGE, "%s", fault);
+}
+
 static bool begin_body(Upload *upload) {
     Ctx *cx = &upload->request->cx;
     if (upload->form == JSON_BODY) return spool_begin(upload->spool, "body", "body.json");
@@ -165,9 +175,10 @@ static bool begin_body(Upload *upload) {
                       "send the two models as parts of a form: curl -F a=@FILE -F b=@FILE");
     if (upload->form == RAW_BODY) return begin_part(upload, upload->kind == JOB_OPTIMIZE ? "model" : "rules", "");
     ctx_defer(cx, destroy_parser, upload);
+    errno = 0;
     upload->parser = MHD_create_post_processor(upload->request->connection, PARSER_BYTES, on_part, upload);
     return upload->parser ||
-           fail(cx, E_USAGE, "the Content-Type multipart/form-data has no boundary; let your client set that header");
+           refuse_form(cx, "the Content-Type multipart/form-data has no boundary; let your client set that header");
 }
 
 static BodyForm form_of(const Request *request) {
@@ -216,14 +227,14 @@ Upload *upload_begin(Request *request, JobKind kind) {
 }
 
 static bool fail_as_malformed(Ctx *cx) {
-    return fail(cx, E_USAGE,
-                "the multipart body is truncated, or does not use the boundary that its Content-Type gives");
+    return refuse_form(cx, "the multipart body is truncated, or does not use the boundary that its Content-Type gives");
 }
 
 bool upload_take(Upload *upload, Str bytes) {
     if (!check_size(upload, upload->request->received)) return false;
     if (upload->form == JSON_BODY) return spool_write(upload->spool, bytes);
     if (upload->form == RAW_BODY) return continue_part(upload, bytes);
+    errno = 0;
     return MHD_post_process(upload->parser, bytes.data, bytes.size) == MHD_YES ||
            fail_as_malformed(&upload->request->cx);
 }
@@ -237,6 +248,7 @@ static bool end_body(Upload *upload) {
     }
     struct MHD_PostProcessor *parser = upload->parser;
     upload->parser = NULL;
+    errno = 0;
     if (parser && MHD_destroy_post_processor(parser) != MHD_YES) return fail_as_malformed(&upload->request->cx);
     return end_part(upload);
 }

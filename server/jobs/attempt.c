@@ -29,7 +29,7 @@ static bool claim(Ctx *cx, void *argument) {
     return ok(cx);
 }
 
-void attempt_claim(Attempt *attempt) { attempt->store_failed = !ctx_guard(&attempt->cx, claim, attempt); }
+void attempt_claim(Attempt *attempt) { attempt->store_failed = !json_guard(&attempt->cx, claim, attempt); }
 
 static bool prepare(Ctx *cx, void *argument) {
     Attempt *attempt = argument;
@@ -45,7 +45,19 @@ static bool prepare(Ctx *cx, void *argument) {
     return folder_lay_out(cx, attempt->service->blobs, job, attempt->folder, attempt->threads);
 }
 
-void attempt_prepare(Attempt *attempt) { ctx_guard(&attempt->cx, prepare, attempt); }
+void attempt_prepare(Attempt *attempt) { json_guard(&attempt->cx, prepare, attempt); }
+
+/* A rule check holds the one worker that serves every tenant's graph views. */
+static bool has_rule_timeout(const Attempt *attempt) {
+    const ServeSettings *settings = attempt->service->settings;
+    return attempt->job->kind == JOB_CHECK_RULES &&
+           (settings->job_timeout == 0 || settings->rule_timeout < settings->job_timeout);
+}
+
+double attempt_time_limit(const Attempt *attempt) {
+    const ServeSettings *settings = attempt->service->settings;
+    return has_rule_timeout(attempt) ? settings->rule_timeout : settings->job_timeout;
+}
 
 /* Did the attempt fail in a way that is worth another? If so, clears the error and waits a moment. */
 static bool worth_retrying(Ctx *cx, const Attempt *attempt, int tries) {
@@ -98,6 +110,14 @@ static bool store_outputs(Ctx *cx, const Attempt *attempt, JobFiles files) {
     return true;
 }
 
+static Outcome too_late(Ctx *cx, const Attempt *attempt) {
+    const char *remedy = has_rule_timeout(attempt)
+                             ? "--rule-timeout sets; send fewer rules at a time, or run `graphlathe check-rules`"
+                             : "--job-timeout sets";
+    return failure(cx, E_TIMEOUT,
+                   format(cx, "the job passed the server's time limit of %g s, which %s", attempt_time_limit(attempt), remedy));
+}
+
 static bool finish(Ctx *cx, const Attempt *attempt, Outcome outcome) {
     Database *database = attempt->service->database;
     JobFiles stored = outcome.files;
@@ -136,6 +156,7 @@ static bool after_exit(Ctx *cx, const Attempt *attempt) {
     Outcome outcome;
     if (status != 0 || !folder_collect(cx, attempt->job, attempt->folder, &outcome))
         return after_crash(cx, attempt, cause_of_death(cx, status));
+    if (outcome.code == E_TIMEOUT) outcome.message = too_late(cx, attempt).message;
     if (outcome.code == E_DISK_FULL || !require_room(cx, attempt->folder, 0)) {
         cx->error.code = E_NONE;
         path_remove_all(attempt->folder); /* makes room for the record */
@@ -149,7 +170,7 @@ static bool after_no_start(Ctx *cx, Attempt *attempt) {
     cx->error.code = E_NONE;
     log_failure("job could not start", attempt->job->id, &cause);
     if (cause.code == E_DISK_FULL) return finish(cx, attempt, no_room(cx));
-    if (cause.code != E_IO) return finish(cx, attempt, failure(cx, cause.code, cause.message));
+    if (cause.code != E_IO && cause.code != E_MEMORY) return finish(cx, attempt, failure(cx, cause.code, cause.message));
     /* While the store is away no job is to blame. Otherwise this one must not head its tenant's queue for ever. */
     Blobs *blobs = attempt->service->blobs;
     bool counts = blobs->is_reachable(cx, blobs);
@@ -169,16 +190,26 @@ static bool conclude(Ctx *cx, void *argument) {
     case ENDED_GIVEN_UP: cx->error.code = E_NONE; return put_back(cx, attempt, TRY_VOID);
     case ENDED_LATE: break;
     }
-    const char *message = format(cx, "the job passed the server's time limit of %g s, which --job-timeout sets",
-                                 attempt->service->settings->job_timeout);
-    return finish(cx, attempt, failure(cx, E_TIMEOUT, message));
+    return finish(cx, attempt, too_late(cx, attempt));
+}
+
+static bool try_again(Ctx *cx, void *attempt) { return put_back(cx, attempt, TRY_FAILED); }
+
+/* In a context of its own, whose closing ends any transaction that the step was thrown out of. */
+static bool run_step(Attempt *attempt, bool (*step)(Ctx *, void *), Error *error) {
+    Ctx cx = {.error = *error};
+    bool done = json_guard(&cx, step, attempt);
+    ctx_close(&cx);
+    *error = cx.error;
+    return done;
 }
 
 /* If nothing could be recorded, the lease runs out and the job is tried again. */
 void attempt_conclude(Attempt *attempt) {
-    if (!ctx_guard(&attempt->cx, conclude, attempt)) {
-        log_failure("job could not be recorded", attempt->job->id, &attempt->cx.error);
-        attempt->store_failed = true;
+    Error error = attempt->cx.error;
+    if (!run_step(attempt, conclude, &error)) {
+        log_failure("job could not be recorded", attempt->job->id, &error);
+        if (error.code != E_MEMORY || !run_step(attempt, try_again, &(Error){0})) attempt->store_failed = true;
     }
     if (attempt->folder) path_remove_all(attempt->folder);
 }

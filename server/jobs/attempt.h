@@ -28,5 +28,7 @@ typedef struct {
 void attempt_claim(Attempt *attempt);
 /* Lays out the job's folder. */
 void attempt_prepare(Attempt *attempt);
+/* In seconds; 0 for none. */
+double attempt_time_limit(const Attempt *attempt);
 /* Records whatever came of it, and removes the folder. */
 void attempt_conclude(Attempt *attempt);

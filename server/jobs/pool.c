@@ -129,7 +129,7 @@ static void after_prepare(uv_work_t *work, int status) {
         conclude(slot, ENDED_GIVEN_UP, 0);
     } else {
         enter(slot, RUNNING_JOB, NULL, NULL);
-        process_tell(slot->process, "run %g %" PRId64 " %s\n", settings->job_timeout, settings->job_memory,
+        process_tell(slot->process, "run %g %" PRId64 " %s\n", attempt_time_limit(&slot->attempt), settings->job_memory,
                      slot->attempt.job->lease);
     }
 }

@@ -74,8 +74,10 @@ static sqlite3_stmt *prepared(Connection *connection, const char *text) {
 static const char **read_row(Ctx *cx, sqlite3_stmt *statement) {
     const char **cells = NEW(cx, const char *, sqlite3_column_count(statement));
     for (int i = 0; i < sqlite3_column_count(statement); i++) {
+        if (sqlite3_column_type(statement, i) == SQLITE_NULL) continue;
         const char *text = (const char *)sqlite3_column_text(statement, i);
-        if (text) cells[i] = str_copy(cx, str_of(text));
+        if (!text) ctx_out_of_memory(cx);
+        cells[i] = str_copy(cx, str_of(text));
     }
     return cells;
 }

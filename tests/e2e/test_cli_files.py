@@ -15,7 +15,6 @@ import pytest
 from support import models, oracle
 from support.program import BINARY, ROOT, TIMEOUT
 
-SHIM_SOURCE = ROOT / "tests/support/failing_calls.c"
 
 
 def contents(folder):
@@ -92,20 +91,16 @@ def test_a_refusal_keeps_the_earlier_output(graphlathe, split_model, tmp_path):
     assert contents(tmp_path) == before
 
 
-@pytest.mark.skipif("sanitized" in BINARY.parts, reason="the sanitizer must be the first to load")
-@pytest.mark.skipif("coverage" in BINARY.parts, reason="gcov's own calls would fail too, and it does not check them")
 @pytest.mark.parametrize(("calls", "step"), [("files", 1), ("malloc", 13)])
-def test_each_call_may_fail(split_model, tmp_path, tmp_path_factory, calls, step):
+def test_each_call_may_fail(split_model, tmp_path, failing_calls, calls, step):
     """tests/unit/shortage_test.c does this to the job. Here the command replaces both files of its own input."""
-    shim = tmp_path_factory.mktemp("shim") / "failing_calls.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", shim, SHIM_SOURCE], check=True)
     command = [BINARY, "optimize", split_model, split_model, "--external-data", "--report", "report", "--threads", "1"]
     before = contents(tmp_path)
 
     def attempt(doomed):
         for name, data in before.items():
             (tmp_path / name).write_bytes(data)
-        environment = {"LD_PRELOAD": str(shim), f"FAIL_{calls.upper()}": str(doomed)}
+        environment = {"LD_PRELOAD": failing_calls, f"FAIL_{calls.upper()}": str(doomed)}
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=TIMEOUT)
         left = contents(tmp_path)
         if left.pop("report", None) is not None:

@@ -18,12 +18,18 @@ from support.program import BINARY
 
 from service.samples import endless, job_process, number_in, numbered, problem, tenants
 
+MANY_RULES = "".join(f"rule r{i}\n  match Neg(Neg(x))\n  emit x\n" for i in range(500)).encode()
+
 unless_sanitized = pytest.mark.skipif("sanitized" in BINARY.parts, reason="the sanitizer has its own use of memory")
 
 
-def connect(daemon, opening=b""):
+def connect(daemon, opening=b"", buffer=None):
     address = urlsplit(daemon.url)
-    connection = socket.create_connection((address.hostname, address.port), timeout=60)
+    connection = socket.socket()
+    if buffer:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, buffer)
+    connection.settimeout(60)
+    connection.connect((address.hostname, address.port))
     connection.sendall(opening)
     return connection
 
@@ -121,6 +127,20 @@ def test_a_trickle_does_not_keep_a_connection(local, opening):
         eventually(lambda: not any((daemon.data / "graphlathe-scratch").iterdir()), "the partial upload to go")
 
 
+def test_a_download_may_be_slow_but_not_stall(local):
+    model = models.parse("g (float[1,1500] x) => (float[1,1500] y) { y = MatMul(x, w) }", w=(1500, 1500))
+    with local.daemon("--client-timeout", "0.5s") as daemon:
+        job = daemon.finished(daemon.submit(model, verify="off"))
+        asking = f"GET /jobs/{job['id']}/model HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n".encode()
+        with connect(daemon, asking) as slow, connect(daemon, asking, buffer=1024) as stalled:
+            for _ in range(40):
+                slow.recv(100)
+                time.sleep(0.05)
+            assert len(slow.makefile("rb").read()) > job["result"]["bytes"] - 4000
+            eventually(lambda: daemon.metrics()["http_requests_open"] == 1, "the stalled one to be cut", seconds=30)
+            assert len(stalled.makefile("rb").read()) < job["result"]["bytes"]
+
+
 def test_a_wait_is_not_a_stall(local):
     with local.daemon("--client-timeout", "0.5s", "--workers", 0) as daemon:
         assert daemon.optimize(numbered(1), {"Prefer": "wait=2"}).status_code == 202
@@ -166,13 +186,19 @@ def test_one_tenant_cannot_take_every_place_for_waiting(local, token_file):
 
 
 def test_a_rule_check_ends_when_its_client_leaves(local):
-    rules = "".join(f"rule r{i}\n  match Neg(Neg(x))\n  emit x\n" for i in range(500)).encode()
-    head = upload_head(len(rules)).replace(b"/optimize", b"/rules/check?verify=thorough")
+    head = upload_head(len(MANY_RULES)).replace(b"/optimize", b"/rules/check?verify=thorough")
     with local.daemon("--workers", 0) as daemon:
-        with connect(daemon, head + rules):
+        with connect(daemon, head + MANY_RULES):
             (worker,) = daemon.workers()
             os.kill(job_process(daemon), signal.SIGSTOP)
         eventually(lambda: not children_of(worker), "the worker to be free for others", seconds=20)
+
+
+def test_a_rule_check_has_a_time_limit_of_its_own(local):
+    with local.daemon("--rule-timeout", "0.2s") as daemon:
+        assert "--rule-timeout" in problem(daemon.post("/rules/check?verify=thorough", MANY_RULES), 422)
+        job = daemon.submit(endless())
+        assert daemon.job(job, wait=1)["finished_at"] is None
 
 
 def test_waiting_clients_leave_room_for_others(local):
@@ -184,6 +210,7 @@ def test_waiting_clients_leave_room_for_others(local):
         daemon.submit(numbered(6))
         waiting.close()
         eventually(lambda: daemon.metrics()["http_requests_open"] == 1, "the seats to be given up")
+        assert [daemon.metrics()[f'http_responses_total{{status="{status}"}}'] for status in (499, 503)] == [6, 0]
 
 
 def test_sigterm_finishes_what_clients_are_waiting_for(local):
