@@ -7,6 +7,7 @@ const Option option_table[] = {
      .example = "image:?x3x224x224,batch=1", .use = COMMON | ALSO_VERIFY},
     {"inputs", OPTION_LIST, "Cut the model so that it starts at these tensors", .example = "features"},
     {"outputs", OPTION_LIST, "Cut the model so that it ends at these tensors", .example = "logits"},
+    {"drop_outputs", OPTION_LIST, "Remove these outputs, and all that only they need", .example = "attentions"},
     {"input_types", OPTION_PAIRS, "Element types of inputs, as NAME:TYPE", .example = "ids:int32"},
     {"output_types", OPTION_PAIRS, "Element types of outputs, as NAME:TYPE", .example = "logits:float16"},
     {"edits", OPTION_OBJECTS, "Erase, insert, replace, reconnect or rename nodes, or set their attributes",

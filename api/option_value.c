@@ -30,12 +30,9 @@ static json_t *trimmed_string(Str s) {
 
 static const char *text_or_empty(const json_t *value) { return json_is_string(value) ? json_string_value(value) : ""; }
 
-static bool is_one_of(const char *word, const char *words) {
-    return choice_index(&(Option){.choices = words}, word) >= 0;
-}
-
-int choice_index(const Option *option, const char *word) {
-    const char *at = option->choices;
+/* The position of `word` among choices such as "on|off", in any letter case; -1 if it is none of them. */
+static int choice_index(const char *choices, const char *word) {
+    const char *at = choices;
     for (int index = 0; at && *at; index++) {
         size_t length = strcspn(at, "|");
         if (length == strlen(word) && strncasecmp(at, word, length) == 0) return index;
@@ -43,6 +40,8 @@ int choice_index(const Option *option, const char *word) {
     }
     return -1;
 }
+
+static bool is_one_of(const char *word, const char *words) { return choice_index(words, word) >= 0; }
 
 json_t *choice_list(const Option *option) {
     json_t *list = json_array();
@@ -67,8 +66,8 @@ static json_t *as_flag(const Option *option, json_t *given, Error *error) {
 }
 
 static json_t *as_choice(const Option *option, json_t *given, Error *error) {
-    int index = choice_index(option, text_or_empty(given));
-    if (index < 0 && as_boolean(given)) index = choice_index(option, json_is_true(as_boolean(given)) ? "on" : "off");
+    int index = choice_index(option->choices, text_or_empty(given));
+    if (index < 0 && as_boolean(given)) index = choice_index(option->choices, json_is_true(as_boolean(given)) ? "on" : "off");
     if (index < 0) return refuse(option, given, option->choices, error);
     json_t *choices = choice_list(option), *choice = json_incref(json_array_get(choices, index));
     json_decref(choices);

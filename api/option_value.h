@@ -6,7 +6,5 @@
 /* NULL with E_USAGE says what the option takes. The caller owns the result. */
 json_t *option_value(const Option *option, json_t *given, Error *error);
 
-/* The position of `word` among the option's choices, in any letter case; -1 if it is none of them. */
-int choice_index(const Option *option, const char *word);
 /* The choices as an array, which the caller owns. */
 json_t *choice_list(const Option *option);

@@ -144,11 +144,6 @@ double option_number(const json_t *options, const char *name) {
     return option_text(options, name) ? strtod(option_text(options, name), NULL) : 0;
 }
 
-int option_choice(const json_t *options, const char *name) {
-    const char *word = option_text(options, name);
-    return word ? choice_index(known_option(name), word) : -1;
-}
-
 Names option_names(Ctx *cx, const json_t *options, const char *name) {
     const json_t *list = option_json(options, name);
     Names names = {0};

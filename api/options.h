@@ -1,7 +1,5 @@
 /* The options of a job. One name serves as query parameter, JSON key and flag, and `GET /options` lists the table.
- * This file needs jansson and core/base alone, so that the daemon can refuse a bad option before the upload.
- *
- * A new option is one line in option_table.c, and one accessor call where it is used. */
+ * This file needs jansson and core/base alone, so that the daemon can refuse a bad option before the upload. */
 #pragma once
 
 #include <jansson.h>
@@ -64,7 +62,5 @@ bool option_flag(const json_t *options, const char *name);
 int64_t option_integer(const json_t *options, const char *name);
 double option_number(const json_t *options, const char *name);
 const char *option_text(const json_t *options, const char *name);
-/* The index among the option's `choices`, or -1. */
-int option_choice(const json_t *options, const char *name);
 Names option_names(Ctx *cx, const json_t *options, const char *name);
 const json_t *option_json(const json_t *options, const char *name);

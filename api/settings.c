@@ -6,7 +6,6 @@
 #include "api/options.h"
 #include "core/formats/tensors.h"
 #include "passes/convert/convert.h"
-#include "passes/convert/forms.h"
 #include "passes/convert/precision.h"
 
 static bool chosen(const json_t *options, const char *name, const char *choice) {
@@ -42,6 +41,7 @@ static Preparation preparation_of(Ctx *cx, const json_t *options) {
         .shapes = option_shapes(cx, options, "shapes"),
         .inputs = option_names(cx, options, "inputs"),
         .outputs = option_names(cx, options, "outputs"),
+        .drop_outputs = option_names(cx, options, "drop_outputs"),
         .input_types = option_names(cx, options, "input_types"),
         .output_types = option_names(cx, options, "output_types"),
         .forbid = option_names(cx, options, "forbid"),
@@ -146,9 +146,7 @@ bool settings_read(Ctx *cx, const JobRequest *request, Settings *settings) {
         .reading = {request->uploaded, option_text(options, "signature"), .inputs = preparation.inputs,
                     .outputs = preparation.outputs, .shapes = preparation.shapes},
         .preparation = preparation,
-        .edits_model = preparation.shapes.count || preparation.inputs.count || preparation.outputs.count ||
-                       preparation.edits.count || preparation.input_types.count || preparation.output_types.count ||
-                       names_have(preparation.forbid, FORM_SCALARS),
+        .edits_model = changes_meaning(&preparation),
         .policy = policy_of(cx, options),
         .writing = writing_of(cx, request),
         .verifies = !chosen(options, "verify", "off"),

@@ -37,6 +37,22 @@ static bool cut_outputs(Ctx *cx, Model *model, Names names) {
     return true;
 }
 
+static bool drop_outputs(Ctx *cx, Graph *g, Names names) {
+    Values outputs = graph_outputs(g), kept = {0};
+    Names known = {0};
+    EACH(v, outputs) {
+        PUSH(cx, known, (*v)->name);
+        if (!names_have(names, (*v)->name)) PUSH(cx, kept, *v);
+    }
+    EACH(name, names)
+        if (!names_have(known, *name))
+            return fail(cx, E_USAGE, "drop_outputs: the model has no output '%s'%s", *name, did_you_mean(cx, *name, known));
+    if (!names.count) return true;
+    if (!kept.count) return fail(cx, E_USAGE, "drop_outputs: no output would be left; keep at least one");
+    graph_set_outputs(cx, g, kept);
+    return true;
+}
+
 static bool cut_input(Ctx *cx, Model *model, const char *name) {
     Value *v = find_tensor(cx, model, "inputs", name);
     if (!v || !declare(cx, v, "inputs")) return false;
@@ -48,9 +64,9 @@ static bool cut_input(Ctx *cx, Model *model, const char *name) {
     return true;
 }
 
-bool cut_model(Ctx *cx, Model *model, Names inputs, Names outputs) {
+bool cut_model(Ctx *cx, Model *model, Names inputs, Names outputs, Names dropped) {
     Graph *g = model->graph;
-    if (!cut_outputs(cx, model, outputs)) return false;
+    if (!cut_outputs(cx, model, outputs) || !drop_outputs(cx, g, dropped)) return false;
     EACH(name, inputs)
         if (!cut_input(cx, model, *name)) return false;
     for (Node *n = g->last; n; n = n->previous)

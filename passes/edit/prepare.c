@@ -30,12 +30,21 @@ static bool freeze_overridable(Ctx *cx, Model *model, Overridable choice) {
     return infer_model(cx, model);
 }
 
+static bool cuts(const Preparation *preparation) {
+    return preparation->inputs.count || preparation->outputs.count || preparation->drop_outputs.count;
+}
+
+bool changes_meaning(const Preparation *preparation) {
+    return cuts(preparation) || preparation->shapes.count || preparation->edits.count ||
+           preparation->input_types.count || preparation->output_types.count ||
+           names_have(preparation->forbid, FORM_SCALARS);
+}
+
 bool prepare_model(Ctx *cx, Model *model, const Preparation *preparation) {
     if (!freeze_overridable(cx, model, preparation->overridable)) return false;
     modules_assign(cx, model);
     if (preparation->edits.count && !edits_apply(cx, model, preparation->edits, preparation->weights)) return false;
-    bool cuts = preparation->inputs.count || preparation->outputs.count;
-    if (cuts && !(cut_model(cx, model, preparation->inputs, preparation->outputs) && infer_model(cx, model)))
+    if (cuts(preparation) && !(cut_model(cx, model, preparation->inputs, preparation->outputs, preparation->drop_outputs) && infer_model(cx, model)))
         return false;
     if (preparation->shapes.count && !(pin_shapes(cx, model, preparation->shapes) && infer_model(cx, model)))
         return false;

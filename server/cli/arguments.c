@@ -65,8 +65,10 @@ static bool add_option(Parser *parser, const Option *option, const char *value) 
     const char *flag = flag_spelling(cx, option->name);
     Str text = str_of(value);
     if (*value == '@' && !read_text_file(cx, value + 1, &text)) return error_prefix(&cx->error, "%s", flag);
-    if (*value == '@' && !text.size && option->kind == OPTION_OBJECTS)
-        return fail(cx, E_USAGE, "%s: %s is empty; if nothing is meant, write [] in it", flag, value + 1);
+    /* More likely the step that was to write it has failed, and the default would hide that. */
+    if (*value == '@' && option->kind != OPTION_TEXT && strspn(text.data, " \t\r\n") == text.size)
+        return fail(cx, E_USAGE, "%s: %s is empty; if nothing is meant, %s", flag, value + 1,
+                    option->kind >= OPTION_LIST ? "write [] in it" : "leave the flag out");
     bool is_document = option->kind == OPTION_TEXT || option->kind == OPTION_OBJECTS;
     if (is_document && *value != '@' && access(value, F_OK) == 0)
         return fail(cx, E_USAGE, "%s takes the text itself; to read the file, write %s @%s", flag, flag, value);

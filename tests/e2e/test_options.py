@@ -72,6 +72,15 @@ def test_a_list_has_many_spellings(graphlathe, model, tmp_path, flags):
     assert report["baseline"] == "edited"
 
 
+def test_a_dropped_output_takes_what_only_it_needs(graphlathe, saved):
+    model = saved("g (float[2] x, float[2] z) => (float[2] y, float[2] aux) { y = Sin(x) aux = Add(y, z) }")
+    result, report = graphlathe.optimize(model, "--drop-outputs", "aux")
+    assert oracle.operators(result) == {"Sin": 1} and report["baseline"] == "edited"
+    assert [value["name"] for side in ("inputs", "outputs") for value in report["after"][side]] == ["x", "y"]
+    assert "did you mean 'aux'" in graphlathe.refuses("optimize", model, result, "--drop-outputs", "auz")
+    assert "at least one" in graphlathe.refuses("optimize", model, result, "--drop-outputs", "y,aux")
+
+
 def test_inputs_cut_the_model(graphlathe, model):
     result, _ = graphlathe.optimize(model, "--inputs", "features")
     assert oracle.operators(result) == {"Sin": 1}

@@ -208,7 +208,11 @@ def test_a_proto_too_large_for_one_file_goes_as_two(optimize, monkeypatch):
     assert model == models.wasteful()
 
 
-def test_errors_name_the_cause_and_carry_the_report(optimize):
+def test_errors_name_the_cause_and_carry_the_report(optimize, tmp_path):
+    (tmp_path / "shapes").write_text("\n")
+    with pytest.raises(InputError, match="is empty"):
+        optimize(models.wasteful(), shapes=tmp_path / "shapes")
+    optimize(models.wasteful(), shapes="")
     with pytest.raises(InputError, match=r"did you mean '(--)?verify'"):
         optimize(models.wasteful(), verfy="off")
     with pytest.raises(InputError, match="HTML"):

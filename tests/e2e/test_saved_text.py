@@ -124,7 +124,13 @@ def test_utf16_is_named(graphlathe):
 
 @pytest.mark.parametrize(
     ("flag", "text", "words"),
-    [("--edits", "", "file is empty"), ("--shapes", '{\n  "x": [1, 2],\n}', "line 3, column 1")],
+    [
+        ("--edits", "", "file is empty"),
+        ("--shapes", "", "file is empty"),
+        ("--outputs", " \r\n", "file is empty"),
+        ("--opset", "\n", "file is empty"),
+        ("--shapes", '{\n  "x": [1, 2],\n}', "line 3, column 1"),
+    ],
 )
 def test_a_broken_file_of_options(graphlathe, flag, text, words):
     (graphlathe.folder / "model").write_text(MODELS["onnx"])

@@ -67,8 +67,8 @@ START_TEST(the_table_obeys_its_own_kinds) {
 START_TEST(accessors_fall_back_on_defaults) {
     const json_t *options = normalized("{\"skip\": \"a,b\", \"external_data\": \"w.bin\"}");
     ck_assert_int_eq(option_integer(options, "fold_limit"), 1 << 20);
-    ck_assert_int_eq(option_choice(options, "require"), 1);
-    ck_assert_int_eq(option_choice(options, "functions"), -1);
+    ck_assert_str_eq(option_text(options, "require"), "partial");
+    ck_assert_ptr_null(option_text(options, "functions"));
     ck_assert(option_flag(options, "external_data") && !option_flag(options, "strip"));
     ck_assert_str_eq(names_join(cx, option_names(cx, options, "skip"), "+"), "a+b");
 }

@@ -43,6 +43,8 @@ def _flags(scratch: Path, samples: Samples, weights: Arrays | None, options: Jso
     if weights is not None:
         flags.append(f"--weights={_on_disk(arrays_source(weights), scratch / 'weights.npz')}")
     for index, (name, value) in enumerate(json.loads(options_json(options)).items()):
+        if isinstance(value, str) and not value.strip():
+            continue
         file = scratch / f"option{index}"  # a value can be too long for an argument, or start with @
         file.write_text(value if isinstance(value, str) else json.dumps(value), encoding="utf-8")
         flags.append(f"--{name}=@{file}")

@@ -119,4 +119,10 @@ def _plain(value: Any) -> Any:
 
 def options_json(options: Mapping[str, Any]) -> str:
     """A Path stands for its file's text, as @FILE does on the command line."""
-    return json.dumps({name: value for name, value in options.items() if value is not None}, default=_plain)
+    given = {name: value for name, value in options.items() if value is not None}
+    for name, value in options.items():
+        if isinstance(value, os.PathLike):
+            given[name] = _plain(value)
+            if name != "rules" and not given[name].strip():
+                raise InputError(f"{name}: {value} is empty; if nothing is meant, leave the option out")
+    return json.dumps(given, default=_plain)
