@@ -67,7 +67,8 @@ static json_t *as_flag(const Option *option, json_t *given, Error *error) {
 
 static json_t *as_choice(const Option *option, json_t *given, Error *error) {
     int index = choice_index(option->choices, text_or_empty(given));
-    if (index < 0 && as_boolean(given)) index = choice_index(option->choices, json_is_true(as_boolean(given)) ? "on" : "off");
+    if (index < 0 && as_boolean(given))
+        index = choice_index(option->choices, json_is_true(as_boolean(given)) ? "on" : "off");
     if (index < 0) return refuse(option, given, option->choices, error);
     json_t *choices = choice_list(option), *choice = json_incref(json_array_get(choices, index));
     json_decref(choices);

@@ -4,7 +4,7 @@
 FRAMEWORKS := $(patsubst tests/importers/%.txt,%,$(wildcard tests/importers/*.txt))
 FRAMEWORK_VENVS ?= build/frameworks
 
-.PHONY: test-importers docs-formats
+.PHONY: test-importers mapping-docs
 test-importers: $(FRAMEWORKS:%=test-importer-%) ## compare the importers with the real frameworks; downloads them
 
 test-importer-%: all $(FRAMEWORK_VENVS)/%/ready
@@ -15,7 +15,7 @@ $(FRAMEWORK_VENVS)/%/ready: tests/importers/%.txt
 	$(@D)/bin/pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
 
-docs-formats: $(BUILD)/unit-tests ## rewrite the operator tables in docs/formats.md
+mapping-docs: $(BUILD)/unit-tests ## rewrite the tables in docs/mappings.md
 	REWRITE_DOCS=1 CK_RUN_SUITE=import $(BUILD)/unit-tests
 
 # Kaldi is no Python package.

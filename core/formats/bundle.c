@@ -177,11 +177,6 @@ const MappedFile *bundle_companion(Ctx *cx, Bundle *bundle, const char *location
     return NULL;
 }
 
-bool bundle_has_companion(Ctx *cx, Bundle *bundle, const char *location) {
-    const char *relative = path_inside(cx, location);
-    return relative && locate(cx, bundle, relative);
-}
-
 static size_t shared_prefix(const char *a, const char *b) {
     size_t size = 0;
     while (a[size] && a[size] == b[size]) size++;

@@ -42,7 +42,6 @@ void bundle_use(Ctx *cx, Bundle *bundle, const MappedFile *file);
 /* The part of the model at `location`, which is relative to the main file and may come from the model itself. If it is
  * missing, the error names it as `what`, such as "external data", and says how to send it. */
 const MappedFile *bundle_companion(Ctx *cx, Bundle *bundle, const char *location, const char *what);
-bool bundle_has_companion(Ctx *cx, Bundle *bundle, const char *location);
 /* The one other file whose contents are recognised; of several, the one whose name starts most like the main file's.
  * If there is none, the error gives `example`, such as "model.caffemodel"; if that is NULL, there is no error. */
 const MappedFile *bundle_find(Ctx *cx, Bundle *bundle, bool (*recognises)(Str), const char *what, const char *example);

@@ -13,7 +13,6 @@ bool npz_read(Ctx *cx, const char *path, NamedTensors *tensors);
 /* Types that NumPy lacks are widened to float, int8 or uint8. A sequence's items are named NAME.0, NAME.1 and so on,
  * and an absent tensor is left out. */
 bool npz_write(Ctx *cx, const char *path, NamedTensors tensors);
-bool npy_write(Ctx *cx, const char *path, const Tensor *t);
 
 /* The bytes do not say whether they are a TensorProto, a SequenceProto or an OptionalProto, so `kind` and `optional`
  * of the value's type do; NULL stands for a tensor. An empty optional is KIND_ABSENT. */

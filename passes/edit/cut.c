@@ -46,7 +46,8 @@ static bool drop_outputs(Ctx *cx, Graph *g, Names names) {
     }
     EACH(name, names)
         if (!names_have(known, *name))
-            return fail(cx, E_USAGE, "drop_outputs: the model has no output '%s'%s", *name, did_you_mean(cx, *name, known));
+            return fail(cx, E_USAGE, "drop_outputs: the model has no output '%s'%s", *name,
+                        did_you_mean(cx, *name, known));
     if (!names.count) return true;
     if (!kept.count) return fail(cx, E_USAGE, "drop_outputs: no output would be left; keep at least one");
     graph_set_outputs(cx, g, kept);

@@ -44,7 +44,9 @@ bool prepare_model(Ctx *cx, Model *model, const Preparation *preparation) {
     if (!freeze_overridable(cx, model, preparation->overridable)) return false;
     modules_assign(cx, model);
     if (preparation->edits.count && !edits_apply(cx, model, preparation->edits, preparation->weights)) return false;
-    if (cuts(preparation) && !(cut_model(cx, model, preparation->inputs, preparation->outputs, preparation->drop_outputs) && infer_model(cx, model)))
+    if (cuts(preparation) &&
+        !(cut_model(cx, model, preparation->inputs, preparation->outputs, preparation->drop_outputs) &&
+          infer_model(cx, model)))
         return false;
     if (preparation->shapes.count && !(pin_shapes(cx, model, preparation->shapes) && infer_model(cx, model)))
         return false;

@@ -9,7 +9,7 @@ typedef enum { OVERRIDABLE_BY_MODEL, OVERRIDABLE_KEEP, OVERRIDABLE_FREEZE } Over
 typedef struct {
     Overridable overridable;
     GivenShapes shapes;
-    Names inputs, outputs;           /* where to cut */
+    Names inputs, outputs; /* where to cut */
     Names drop_outputs;
     Names input_types, output_types; /* each "NAME:TYPE" */
     Names forbid, allow;             /* as in the Policy; they may change how the model is read */

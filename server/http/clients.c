@@ -1,9 +1,9 @@
 #include "server/http/clients.h"
 
 #include <linux/tcp.h>
+#include <math.h>
 #include <netinet/in.h>
 #include <poll.h>
-#include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -68,7 +68,8 @@ static void credit_delivery(Client *client, double now) {
     double bytes = (double)(info.tcpi_bytes_acked - client->delivered);
     client->delivered = info.tcpi_bytes_acked;
     double earned = fmax(client->reading_until, client->paid_until) + bytes / slowest_bytes_a_second;
-    client->reading_until = client->phase == MOVING_BODY ? fmin(earned, now + largest_gulp / slowest_bytes_a_second) : 0;
+    client->reading_until =
+        client->phase == MOVING_BODY ? fmin(earned, now + largest_gulp / slowest_bytes_a_second) : 0;
 }
 
 void clients_sweep(Clients *clients) {

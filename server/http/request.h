@@ -14,7 +14,7 @@ typedef struct HttpServer {
     Tokens *tokens; /* NULL if none are needed */
     Clients *clients;
     struct MHD_Daemon *daemon;
-    const char *contract; /* openapi.yaml as JSON */
+    const char *contract;          /* openapi.yaml as JSON */
     struct MHD_Response *shortage; /* for a request that has no memory for an answer of its own */
     atomic_int requests;
     pthread_mutex_t seating;

@@ -145,8 +145,8 @@ static void tell_of(const Request *request) {
     if (request->upload) metrics_record(request->service->metrics, METRIC_UPLOADED, "", (double)request->received);
     if (ok(&request->cx) || request->job_failed || error_is_fatal(request->cx.error.code)) return;
     log_info("request refused", "{s:s?, s:i, s:s*, s:s*, s:o}", "route", request->route ? request->route->path : NULL,
-             "status", (int)status, "tenant", request->tenant, "job", request->job ? request->job->id : NULL,
-             "detail", json_of_text(request->cx.error.message));
+             "status", (int)status, "tenant", request->tenant, "job", request->job ? request->job->id : NULL, "detail",
+             json_of_text(request->cx.error.message));
 }
 
 static enum MHD_Result answer(Request *request) {

@@ -114,8 +114,9 @@ static Outcome too_late(Ctx *cx, const Attempt *attempt) {
     const char *remedy = has_rule_timeout(attempt)
                              ? "--rule-timeout sets; send fewer rules at a time, or run `graphlathe check-rules`"
                              : "--job-timeout sets";
-    return failure(cx, E_TIMEOUT,
-                   format(cx, "the job passed the server's time limit of %g s, which %s", attempt_time_limit(attempt), remedy));
+    return failure(
+        cx, E_TIMEOUT,
+        format(cx, "the job passed the server's time limit of %g s, which %s", attempt_time_limit(attempt), remedy));
 }
 
 static bool finish(Ctx *cx, const Attempt *attempt, Outcome outcome) {
@@ -170,7 +171,8 @@ static bool after_no_start(Ctx *cx, Attempt *attempt) {
     cx->error.code = E_NONE;
     log_failure("job could not start", attempt->job->id, &cause);
     if (cause.code == E_DISK_FULL) return finish(cx, attempt, no_room(cx));
-    if (cause.code != E_IO && cause.code != E_MEMORY) return finish(cx, attempt, failure(cx, cause.code, cause.message));
+    if (cause.code != E_IO && cause.code != E_MEMORY)
+        return finish(cx, attempt, failure(cx, cause.code, cause.message));
     /* While the store is away no job is to blame. Otherwise this one must not head its tenant's queue for ever. */
     Blobs *blobs = attempt->service->blobs;
     bool counts = blobs->is_reachable(cx, blobs);

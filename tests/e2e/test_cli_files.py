@@ -13,8 +13,7 @@ import time
 import onnx
 import pytest
 from support import models, oracle
-from support.program import BINARY, ROOT, TIMEOUT
-
+from support.program import BINARY, TIMEOUT
 
 
 def contents(folder):

@@ -1,8 +1,11 @@
-"""`make install` and `make deb` give a program that works outside the checkout."""
+"""`make install` and `make deb` give a program that works outside the checkout, and pip a client."""
 
+import shutil
 import subprocess
+import sys
 
 import pytest
+from support import models
 from support.program import BINARY, ROOT
 
 
@@ -23,7 +26,7 @@ def unpacked(tmp_path_factory):
 
 
 def test_the_package_runs_the_main_job(unpacked):
-    example = next((unpacked / "usr/share/doc/graphlathe/examples").iterdir())
+    example = unpacked / "usr/share/doc/graphlathe/examples/encoder.onnxtxt"
     assert "verified" in shell(unpacked / "usr/bin/graphlathe", "optimize", example, "lean.onnx", cwd=unpacked).lower()
     assert "libmicrohttpd" in shell("dpkg-deb", "--field", unpacked / "graphlathe.deb", "Depends")
     assert "ExecStart=/usr/bin/graphlathe serve" in (unpacked / "usr/lib/systemd/system/graphlathe.service").read_text()
@@ -57,3 +60,25 @@ def test_uninstall_leaves_no_file(tmp_path):
     assert shell(tmp_path / "staged here/opt/tools/bin/graphlathe", "--version").startswith("graphlathe ")
     make("uninstall", *places)
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_client_installs_and_runs_a_job(tmp_path, daemon_url, source):
+    package, site = tmp_path / "repository/api/python", tmp_path / "site"
+    shutil.copytree(ROOT / "api/python", package, ignore=shutil.ignore_patterns("build", "*.egg-info", "__pycache__"))
+    pip = (sys.executable, "-m", "pip", "--disable-pip-version-check")
+    if source == "wheel":
+        shell(*pip, "wheel", "--no-deps", package, cwd=tmp_path)
+        (wanted,) = tmp_path.glob("*.whl")
+    else:
+        for words in (
+            ["init"],
+            ["add", "."],
+            ["-c", "user.name=t", "-c", "user.email=t@localhost", "commit", "-m", "t"],
+        ):
+            shell("git", *words, cwd=package.parents[1])
+        wanted = f"git+{package.parents[1].as_uri()}#subdirectory=api/python"
+    shell(*pip, "install", "--no-deps", "--target", site, wanted)
+    submit = (site / "bin/graphlathe-submit", models.EXAMPLE, "lean.onnx", "--server", daemon_url)
+    assert "verified" in shell(*submit, cwd=tmp_path, env={"PYTHONPATH": str(site)})
+    assert (site / f"graphlathe-{shell(BINARY, '--version').split()[1]}.dist-info").exists()

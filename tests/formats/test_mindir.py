@@ -1,7 +1,6 @@
 """The MindIR importer, on files that MindSpore exported with its own results, and on older forms written out here."""
 
 import random
-import tarfile
 
 import numpy as np
 import onnx
@@ -9,22 +8,15 @@ import pytest
 from support import oracle
 from support.mindir import PLAIN, assert_matches
 from support.program import ROOT
+from support.saved_cases import unpacked
 
 CASES = ROOT / "tests/cases/mindir"
 FLOAT, INT64, STRING = 1, 7, 8
 
 
-def unpacked(name, folder):
-    with tarfile.open(CASES / f"{name}.tar.xz") as archive:
-        for member in filter(tarfile.TarInfo.isfile, archive):
-            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / member.name).write_bytes(archive.extractfile(member).read())
-    return folder
-
-
 @pytest.mark.parametrize("name", sorted(path.name.removesuffix(".tar.xz") for path in CASES.iterdir()))
 def test_results_match_mindspores(graphlathe, tmp_path, name):
-    assert_matches(graphlathe, unpacked(name, tmp_path / "case"))
+    assert_matches(graphlathe, unpacked(CASES / f"{name}.tar.xz", tmp_path / "case"))
 
 
 def test_nodes_keep_their_scopes(graphlathe):
@@ -33,7 +25,7 @@ def test_nodes_keep_their_scopes(graphlathe):
 
 
 def test_a_second_file_that_is_short_or_missing_is_named(graphlathe, tmp_path):
-    model = unpacked("split", tmp_path / "case") / "model"
+    model = unpacked(CASES / "split.tar.xz", tmp_path / "case") / "model"
     data = model / "net_variables/data_0"
     data.write_bytes(data.read_bytes()[:100])
     assert "'net_variables/data_0' is truncated" in graphlathe.refuses("inspect", model)
@@ -43,7 +35,7 @@ def test_a_second_file_that_is_short_or_missing_is_named(graphlathe, tmp_path):
 
 @pytest.mark.parametrize("name", ["branches", "shapes", "volumes"])
 def test_damaged_files_are_refused_or_read(graphlathe, tmp_path, name):
-    path, chance = unpacked(name, tmp_path / "case") / "model/net.mindir", random.Random(0)
+    path, chance = unpacked(CASES / f"{name}.tar.xz", tmp_path / "case") / "model/net.mindir", random.Random(0)
     whole, codes = path.read_bytes(), set()
     for _ in range(25):
         damaged = bytearray(whole)

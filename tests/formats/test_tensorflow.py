@@ -1,30 +1,25 @@
 """The TensorFlow importer, on files that TensorFlow saved with its own results, and on graphs written out here."""
 
 import random
-import tarfile
 
 import numpy as np
 import onnx
 import pytest
 from support import oracle
 from support.program import ROOT
+from support.saved_cases import unpacked
 
 CASES = ROOT / "tests/cases/tensorflow"
 PLAIN = ("--passes", "none", "--verify", "off")
 FLOAT = "type: DT_FLOAT"
 
 
-def unpacked(name, folder):
-    with tarfile.open(CASES / f"{name}.tar.xz") as archive:
-        for member in filter(tarfile.TarInfo.isfile, archive):
-            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / member.name).write_bytes(archive.extractfile(member).read())
-    return folder
-
-
 @pytest.mark.parametrize("name", sorted(path.name.removesuffix(".tar.xz") for path in CASES.iterdir()))
 def test_results_match_tensorflows(graphlathe, tmp_path, name):
-    feed, expected = (dict(np.load(unpacked(name, tmp_path / "case") / f"{end}.npz")) for end in ("inputs", "outputs"))
+    feed, expected = (
+        dict(np.load(unpacked(CASES / f"{name}.tar.xz", tmp_path / "case") / f"{end}.npz"))
+        for end in ("inputs", "outputs")
+    )
     result, report = graphlathe.optimize(CASES / f"{name}.tar.xz", "--samples", "case/inputs.npz")
     assert report["baseline"] == "imported"
     onnx.checker.check_model(result, full_check=True)
@@ -34,7 +29,7 @@ def test_results_match_tensorflows(graphlathe, tmp_path, name):
 
 
 def test_expected_outputs_check_the_import(graphlathe, tmp_path):
-    case = unpacked("variables", tmp_path / "case")
+    case = unpacked(CASES / "variables.tar.xz", tmp_path / "case")
     feed, expected = dict(np.load(case / "inputs.npz")), np.load(case / "outputs.npz")["y0"]
     np.savez(tmp_path / "right.npz", **feed, y0=expected)
     np.savez(tmp_path / "wrong.npz", **feed, y0=expected + 1)
@@ -44,7 +39,7 @@ def test_expected_outputs_check_the_import(graphlathe, tmp_path):
 
 
 def test_a_saved_model_names_what_it_lacks(graphlathe, daemon, tmp_path):
-    model = unpacked("variables", tmp_path / "case") / "model"
+    model = unpacked(CASES / "variables.tar.xz", tmp_path / "case") / "model"
     files = [path for path in model.rglob("*") if path.is_file()]
     assert daemon.post("/optimize", files=[("model", (path.name, path.read_bytes())) for path in files]).ok
     assert "one of: serving_default" in graphlathe.refuses("optimize", model, "out.onnx", "--signature", "predict")
@@ -59,7 +54,7 @@ def test_a_saved_model_names_what_it_lacks(graphlathe, daemon, tmp_path):
 
 @pytest.mark.parametrize(("name", "file"), [("variables", "model/variables/variables.index"), ("loops", "graph.pb")])
 def test_damaged_files_are_refused_or_read(graphlathe, tmp_path, name, file):
-    case, chance = unpacked(name, tmp_path / "case"), random.Random(0)
+    case, chance = unpacked(CASES / f"{name}.tar.xz", tmp_path / "case"), random.Random(0)
     whole, codes = (case / file).read_bytes(), set()
     for _ in range(40):
         damaged = bytearray(whole)

@@ -9,6 +9,14 @@ import onnx
 from support import oracle
 
 
+def unpacked(case, folder):
+    with tarfile.open(case) as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / member.name).write_bytes(archive.extractfile(member).read())
+    return folder
+
+
 def assert_imports_rightly(graphlathe, case, *flags):
     with tarfile.open(case) as archive:
         samples = dict(np.load(io.BytesIO(archive.extractfile("./samples.npz").read())))

@@ -6,8 +6,8 @@
 #include "core/formats/output.h"
 #include "tests/unit/unit.h"
 
-#define DOCS_PATH "docs/formats.md"
-#define TABLES_MARK "<!-- `make docs-formats` writes the rest of this page. -->\n"
+#define DOCS_PATH "docs/mappings.md"
+#define TABLES_MARK "<!-- `make mapping-docs` writes the rest of this page. -->\n"
 
 static void scale(SourceOp *op) {
     Value *scaled = BUILD(op->b, "Mul", op->in.at[0], scalar_like(op, op->in.at[0], take_float(op, "by", 1)));
@@ -63,7 +63,7 @@ START_TEST(the_docs_list_the_mappings) {
     ck_assert_ptr_nonnull(mark);
     const char *written = mark + strlen(TABLES_MARK);
     if (!getenv("REWRITE_DOCS")) {
-        ck_assert_msg(same(written, tables), DOCS_PATH " is out of date; run `make docs-formats`");
+        ck_assert_msg(same(written, tables), DOCS_PATH " is out of date; run `make mapping-docs`");
         return;
     }
     Output *output = output_open(cx, DOCS_PATH);

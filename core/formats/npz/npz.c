@@ -56,15 +56,3 @@ bool npz_write(Ctx *cx, const char *path, NamedTensors tensors) {
     EACH(array, tensors) add_array(&zip, array->name, &array->tensor);
     return zip_finish(&zip);
 }
-
-bool npy_write(Ctx *cx, const char *path, const Tensor *t) {
-    Str head, body;
-    Tensor held = {0};
-    Output *output = npy_encode(cx, t, &head, &body, &held) ? output_open(cx, path) : NULL;
-    if (output) {
-        output_write(output, head.data, head.size);
-        output_write(output, body.data, body.size);
-    }
-    tensor_release(&held);
-    return output && output_close(output);
-}

@@ -95,7 +95,7 @@ static bool qlinear_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
     return ok(cx);
 }
 
-#define QLINEAR(op_type, ...)                                                                             \
+#define QLINEAR(op_type, ...)                                                                                      \
     .name = "QLinear" op_type, .domain = MICROSOFT, .types = BYTES, .flags = OP_ALLOCATES, .shape = qlinear_shape, \
     .eval = qlinear_eval, .detail = (&(const Meaning){op_type, __VA_ARGS__})
 // clang-format off
