@@ -22,7 +22,7 @@ def number_in(result):
 
 def endless():
     """Runs for minutes, so a test can be sure to catch it at work."""
-    return models.slow(trips=9_000_000).SerializeToString()
+    return models.slow().SerializeToString()
 
 
 def tenants(daemon):

@@ -45,7 +45,7 @@ def wasteful(width=32):
     )
 
 
-def slow(trips=10**9):
+def slow(trips=9_000_000):
     """Verifying it takes as long as `trips` says, for tests that must catch a job at work."""
     return parse(
         f"""g (float[64,64] x) => (float[64,64] y) <int64 trips = {{{trips}}}, bool yes = {{1}}> {{
