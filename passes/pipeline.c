@@ -207,18 +207,6 @@ static bool plan(Pipeline *pipeline) {
            scope_apply(cx, run->model, policy->scope);
 }
 
-static bool holds_only_allowed_operators(PassRun *run) {
-    if (!restricts_operators(run->policy)) return true;
-    Graphs graphs = model_graphs(run->cx, run->model);
-    EACH(g, graphs)
-        EACH_NODE(n, *g)
-            if (!node_is(n, "Constant") && !operator_is_allowed(run, n->domain, n->op_type))
-                return fail(run->cx, E_UNSUPPORTED,
-                            "%s cannot be replaced by allowed operators; change `forbid`, `allow` or `target`",
-                            node_label(run->cx, n));
-    return true;
-}
-
 bool pipeline_run(PassRun *run) {
     Pipeline pipeline = {run};
     if (!plan(&pipeline) || !convert_and_simplify(&pipeline) || !run_phases(&pipeline, PHASE_FINISH, PHASE_FINISH) ||

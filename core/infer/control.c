@@ -104,7 +104,7 @@ static bool infer_body(Inference *inference, Carried *carried) {
         bool last = !inference->keeps && (pass == MOST_GUESSES || !guesses);
         for (int i = 0; i < carried->count && last; i++) carried->types[i].rank = RANK_UNKNOWN;
         done = pass_over_body(inference, carried, &held);
-        held |= last || inference->keeps;
+        held |= last || inference->keeps || inference->first_trips;
     }
     inference->loop_depth--;
     return done;

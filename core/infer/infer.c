@@ -197,11 +197,14 @@ static bool infer_function_bodies(Inference *inference, Model *model) {
     return true;
 }
 
-bool infer_model(Ctx *cx, Model *model) {
-    Inference inference = {cx};
-    EACH(input, model->graph->inputs) infer_set_type(&inference, *input, type_of_input(cx, *input));
-    return infer_graph(&inference, model->graph, true) && infer_function_bodies(&inference, model);
+static bool infer_afresh(Inference *inference, Model *model, bool must_run) {
+    EACH(input, model->graph->inputs) infer_set_type(inference, *input, type_of_input(inference->cx, *input));
+    return infer_graph(inference, model->graph, must_run) && infer_function_bodies(inference, model);
 }
+
+bool infer_model(Ctx *cx, Model *model) { return infer_afresh(&(Inference){cx}, model, true); }
+
+bool infer_first_trips(Ctx *cx, Model *model) { return infer_afresh(&(Inference){cx, .first_trips = true}, model, false); }
 
 bool infer_stale(Ctx *cx, Model *model) {
     Inference inference = {cx, .keeps = true};

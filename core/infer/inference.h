@@ -8,6 +8,7 @@ typedef struct {
     Ctx *cx;
     bool keeps;       /* only stale nodes are visited, and what was known stays known */
     bool in_instance; /* of a function, whose nodes have their attributes only now */
+    bool first_trips; /* a loop's body gets the types of its first trip, which later ones need not have */
     int depth;        /* of subgraphs and calls */
     int loop_depth;
     int64_t inner_nodes; /* visited so far in instances and in repeated passes over loop bodies */

@@ -10,6 +10,8 @@ bool operator_is_composite(const char *domain, const char *op_type);
 /* Whether it is one of ONNX's own that this opset does not have. */
 bool opset_lacks(int opset, const char *domain, const char *op_type);
 bool restricts_operators(const Policy *policy);
+/* Fails otherwise, naming the first node and every operator that is left. */
+bool holds_only_allowed_operators(PassRun *run);
 
 /* einsum.c */
 

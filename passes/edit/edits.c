@@ -250,20 +250,31 @@ static Nodes untyped_nodes(Ctx *cx, const Model *model) {
     return untyped;
 }
 
-/* Fails at the first node that the edits have broken. */
-static bool infer_edited(Editor *editor) {
-    Ctx *cx = editor->cx;
-    if (!infer_model(cx, editor->model)) return false;
-    Nodes untyped = untyped_nodes(cx, editor->model);
-    EACH(n, untyped)
-        if (!map_get_by_address(&editor->untyped_before, *n) && !infer_node(cx, *n)) return false;
+static bool note_untyped(Editor *editor) {
+    Nodes untyped = untyped_nodes(editor->cx, editor->model);
+    EACH(n, untyped) *map_slot_by_address(editor->cx, &editor->untyped_before, *n) = *n;
     return true;
+}
+
+static bool refuse_newly_untyped(Editor *editor) {
+    Nodes untyped = untyped_nodes(editor->cx, editor->model);
+    EACH(n, untyped)
+        if (!map_get_by_address(&editor->untyped_before, *n) && !infer_node(editor->cx, *n)) return false;
+    return true;
+}
+
+/* A body that breaks makes its loop's shapes unknown, which would hide the break. So it is seen on its first trip too. */
+static bool infer_and_look(Editor *editor, bool (*look)(Editor *editor)) {
+    Ctx *cx = editor->cx;
+    Model *model = editor->model;
+    if (!infer_model(cx, model) || !look(editor)) return false;
+    if (model_graphs(cx, model).count == 1 + model->functions.count) return true;
+    return infer_first_trips(cx, model) && look(editor) && infer_model(cx, model);
 }
 
 bool edits_apply(Ctx *cx, Model *model, Edits edits, NamedTensors weights) {
     Editor editor = {cx, model};
-    Nodes untyped = untyped_nodes(cx, model);
-    EACH(n, untyped) *map_slot_by_address(cx, &editor.untyped_before, *n) = *n;
+    if (!infer_and_look(&editor, note_untyped)) return false;
     EACH(weight, weights) {
         Value *v = graph_add_weight(cx, model->graph, fresh_value_name(cx, model, weight->name), &weight->tensor);
         PUSH(cx, editor.weights.values, (NamedValue){format(cx, "$%s", weight->name), v});
@@ -277,7 +288,7 @@ bool edits_apply(Ctx *cx, Model *model, Edits edits, NamedTensors weights) {
         if (!in_time(cx) || !apply_edit(&editor)) return blame(cx, i + 1, editor.edit);
         model_name_values(cx, model);
         modules_assign(cx, model);
-        if (infer_edited(&editor)) {
+        if (infer_and_look(&editor, refuse_newly_untyped)) {
             broken.code = E_NONE;
             continue;
         }

@@ -73,7 +73,8 @@ bool place_find(Ctx *cx, Model *model, const char *spelling, Place *place) {
     if (place->nodes.count > 1) {
         find_module_boundary(cx, place);
     } else {
-        place->inputs = (Values){COPY(cx, first->in, first->in_count), first->in_count};
+        for (int i = 0; i < first->in_count; i++) PUSH(cx, place->inputs, first->in[i]);
+        add_inputs(cx, place, &(Map){0}, node_captures(cx, first));
         place->outputs = (Values){first->out, first->out_count};
     }
     return true;

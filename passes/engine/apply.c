@@ -106,6 +106,10 @@ static void stop_cycle(PassRun *run, const Descent *descent, const Node *at) {
          names.count > 1 ? "The rules '%s' undo each other at %s, and were stopped."
                          : "The rule '%s' keeps rewriting its own result at %s, and was stopped.",
          names_join(run->cx, names, "' and '"), node_label(run->cx, at));
+    EACH(culprit, culprits)
+        if (!(*culprit)->stopped)
+            note(run->cx, "The built-in rule '%s' goes on. To keep what your rule makes, name that one in `skip`.",
+                 (*culprit)->rule->name);
 }
 
 static bool accept_match(Match *m) {

@@ -29,6 +29,12 @@ BRANCHES = """g (bool c, float[3] x) => (float[3] y) {
     else_branch = e () => (float[3] q) { ["/gate/no/Cos"] q = Cos(x) }>
 }"""
 
+LOOP = """g (int64 n, float[4] x) => (float[4] y) {
+  y = Loop(n, "", x) <body = step (int64 i, bool go, float[4] v) => (bool on, float[4] next) {
+    on = Identity(go) ["/cell/Sin"] s = Sin(v) ["/cell/Add"] next = Add(s, v)
+  }>
+}"""
+
 CALLS = """<ir_version: 9, opset_import: ["" : 18, "local" : 1]>
 g (float[3] x) => (float[3] y) { ["first"] a = local.Block(x) ["second"] y = local.Block(a) }
 <domain: "local", opset_import: ["" : 18]>
@@ -97,6 +103,11 @@ def test_the_tutorials_list_works(graphlathe):
     assert {"adapter", "/layer2/layer2.0/act/Tanh"} <= {node.name for node in oracle.all_nodes(result)}
 
 
+def test_what_branches_read_from_outside_is_an_input_of_their_module(graphlathe):
+    result, _ = edit(graphlathe, BRANCHES, [{"replace": "gate", "with": "Where(x, Tanh(x1), x1)"}])
+    assert oracle.operators(result) == {"Tanh": 1, "Where": 1}
+
+
 def test_an_edit_reaches_into_a_branch(graphlathe):
     result, _ = edit(graphlathe, BRANCHES, [{"erase": "gate.yes.Neg"}, {"after": "gate.no", "insert": "x + 1"}])
     changes = {"Neg(s)": "Identity(s)", "q = Cos(x)": "u = Cos(x) one = Constant<value_float=1.0>() q = Add(u, one)"}
@@ -146,6 +157,7 @@ def test_a_later_edit_may_mend_what_an_earlier_one_broke(graphlathe):
         (NET, [{"remove": "layer1"}], ["erase, before"]),
         (NET, [{"replace": "layer1", "insert": "Neg(x)"}], ["'insert' does not go with 'replace'"]),
         (BRANCHES, [{"after": "gate.yes.Sin", "insert": "Greater(x, 0)"}], ["/gate/yes/Neg"]),
+        (LOOP, [{"after": "cell.Sin", "insert": "Slice(x, [0], [3])"}], ["/cell/Add", "broadcast"]),
         (BRANCHES, [{"connect": "gate.no", "to": "s"}], ["no tensor 's'"]),
     ],
 )

@@ -13,6 +13,7 @@ WINDOWS = {
     "conv-dilated": "Conv<pads=[2,0,1,3], dilations=[2,3], strides=[2,1], group=2>(x, grouped, b)",
     "transpose-same": 'ConvTranspose<auto_pad="SAME_UPPER", strides=[2,1]>(x, w, b)',
     "transpose-uneven": "ConvTranspose<pads=[1,0,0,1], strides=[2,2], output_padding=[1,0]>(x, w, b)",
+    "transpose-dilated": "ConvTranspose<pads=[2,0,1,1], strides=[2,1], dilations=[3,2]>(x, w, b)",
     "max-same": f'MaxPool<auto_pad="SAME_UPPER", {POOL}>(x)',
     "max-ceil": f"MaxPool<pads=[1,0,2,1], ceil_mode=1, {POOL}>(x)",
     "average-same": f'AveragePool<auto_pad="SAME_LOWER", {POOL}>(x)',

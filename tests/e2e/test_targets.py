@@ -61,4 +61,5 @@ def test_last_new_node_takes_the_name(graphlathe, lookup):
 def test_documented_composites_are_those_of_the_program():
     table = (ROOT / "docs/targets.md").read_text().split("| composite |")[1].split("\n\n")[0]
     documented = {name for row in table.splitlines()[2:] for name in re.findall(r"\b[A-Z]\w+", row.split("|")[1])}
-    assert documented == set(re.findall(r'"([A-Z]\w+)"', (ROOT / "passes/convert/vocabulary.c").read_text()))
+    lists = (ROOT / "passes/convert/vocabulary.c").read_text().partition("\nbool ")[0]
+    assert documented == set(re.findall(r'"([A-Z]\w+)"', lists))
