@@ -145,6 +145,12 @@ def test_large_gather(graphlathe):
             "(float[n,2,h,5] x, float[n,3,v,2] p) => (float[n,2,3,v] y) { y = GridSample(x, p) }",
             "GridSample,GatherElements",
         ),
+        ("(float[n,2,3] x, int64[n,m,1] i) => (float[n,m,3] y) { y = GatherND<batch_dims=1>(x, i) }", "GatherND"),
+        ("(float[n] x, float[n] u, float[1] v) => (float[n] y) { y = Max(x, u, v) }", "Max"),
+        (
+            '(float[n,2,h,5] x, float[n,3,v,2] p) => (float[n,2,3,v] y) { y = GridSample<mode="nearest">(x, p) }',
+            "GridSample",
+        ),
         ("(float[n,3,4] x) => (float[n,3,5] y) { y = MatMul(x, w) }", "MatMul"),
         ("(float[n,4] x) => (float[n,5] y) { y = Gemm(x, w, b) }", "Gemm,MatMul"),
     ],
