@@ -204,7 +204,9 @@ static bool infer_afresh(Inference *inference, Model *model, bool must_run) {
 
 bool infer_model(Ctx *cx, Model *model) { return infer_afresh(&(Inference){cx}, model, true); }
 
-bool infer_first_trips(Ctx *cx, Model *model) { return infer_afresh(&(Inference){cx, .first_trips = true}, model, false); }
+bool infer_first_trips(Ctx *cx, Model *model) {
+    return infer_afresh(&(Inference){cx, .first_trips = true}, model, false);
+}
 
 bool infer_stale(Ctx *cx, Model *model) {
     Inference inference = {cx, .keeps = true};

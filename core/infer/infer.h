@@ -13,8 +13,8 @@ bool model_validate(Ctx *cx, Model *model);
 /* Forgets every type and infers them afresh from the declared inputs. Fails if the main graph provably cannot run. */
 bool infer_model(Ctx *cx, Model *model);
 
-/* The same, but each loop's body gets the types of its first trip. That shows a node which cannot run there by leaving it
- * without a type. No rewrite may go by these types. */
+/* The same, but each loop's body gets the types of its first trip. That shows a node which cannot run there by leaving
+ * it without a type. No rewrite may go by these types. */
 bool infer_first_trips(Ctx *cx, Model *model);
 
 /* Infers the stale nodes again after rewrites that kept each value's contents, so it only ever adds to what is known.

@@ -81,7 +81,7 @@ bool form_is_forbidden(const PassRun *run, const char *op_type, const char *form
 
 int elementwise_inputs(const Node *n) {
     if (!node_has_flag(n, OP_ELEMENTWISE) || *n->domain) return 0;
-    return node_is(n, "Clip") ? 1 : n->in_count;
+    return node_is(n, "Clip") || node_is(n, "CastLike") ? 1 : n->in_count;
 }
 
 bool broadcasts_operands(const Node *n) {

@@ -75,7 +75,8 @@ bool holds_only_allowed_operators(PassRun *run) {
         }
     if (!first) return true;
     const Origin *origin = first->origin && first->origin->sources.count ? first->origin : NULL;
-    return fail(cx, E_UNSUPPORTED, "%s%s cannot be replaced by allowed operators%s%s; change `forbid`, `allow` or `target`",
-                node_label(cx, first), origin ? format(cx, ", which stands for part of '%s',", origin->sources.at[0]) : "",
-                others.count ? ", nor can " : "", names_join(cx, others, ", "));
+    return fail(
+        cx, E_UNSUPPORTED, "%s%s cannot be replaced by allowed operators%s%s; change `forbid`, `allow` or `target`",
+        node_label(cx, first), origin ? format(cx, ", which stands for part of '%s',", origin->sources.at[0]) : "",
+        others.count ? ", nor can " : "", names_join(cx, others, ", "));
 }

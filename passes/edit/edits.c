@@ -263,7 +263,8 @@ static bool refuse_newly_untyped(Editor *editor) {
     return true;
 }
 
-/* A body that breaks makes its loop's shapes unknown, which would hide the break. So it is seen on its first trip too. */
+/* A body that breaks makes its loop's shapes unknown, which would hide the break. So it is seen on its first trip too.
+ */
 static bool infer_and_look(Editor *editor, bool (*look)(Editor *editor)) {
     Ctx *cx = editor->cx;
     Model *model = editor->model;

@@ -47,7 +47,8 @@ static bool check_inputs(Ctx *cx, const Source *source, const Expr *e, const OpD
         spreads |= (*arg)->kind == X_SPREAD;
         bool is_text = (*arg)->kind == X_LITERAL && (*arg)->literal.kind == D_TEXT;
         if (is_text && !dtype_in(DT_STRING, op_types(op, NEWEST_OPSET)))
-            return source_fail(cx, source, (*arg)->begin, "%s takes tensors and numbers, and this is neither", op->name);
+            return source_fail(cx, source, (*arg)->begin, "%s takes tensors and numbers, and this is neither",
+                               op->name);
         given += (*arg)->kind != X_SPREAD;
     }
     for (const Operand *operand = op_operands(op); operand->name; operand++) {
