@@ -71,7 +71,7 @@ static bool window_reach(Ctx *cx, const WindowAxis *settings, const Type *weight
     return true;
 }
 
-static Dim window_count(Ctx *cx, const Node *n, const WindowAxis *settings, Dim input, Dim reach) {
+static Dim window_count(Ctx *cx, const Node *n, const WindowAxis *settings, Dim input, Dim reach, bool pools) {
     Dim stride = dim_of(settings->stride);
     if (pads_to_same(n)) return dim_ceil_div(cx, input, stride);
     int64_t pad_end = settings->pad_end;
@@ -82,7 +82,9 @@ static Dim window_count(Ctx *cx, const Node *n, const WindowAxis *settings, Dim 
         if (pad_end >= reach.number) pad_end = reach.number - 1;
     }
     Dim room = dim_sub(cx, dim_add(cx, input, dim_of(settings->pad_begin + pad_end + settings->stride)), reach);
-    return dim_floor_div(cx, room, stride);
+    if (!pools || settings->stride == 1 || dim_lowest(room) >= settings->stride) return dim_floor_div(cx, room, stride);
+    /* ONNX's inference and ONNX Runtime round towards zero, so a first window may overhang by less than a stride. */
+    return dim_add(cx, dim_div(cx, dim_sub(cx, room, stride), stride), dim_of(1));
 }
 
 bool window_shape(Ctx *cx, const Node *n, const Type *x, const Type *weights, Type *out) {
@@ -91,7 +93,7 @@ bool window_shape(Ctx *cx, const Node *n, const Type *x, const Type *weights, Ty
         WindowAxis settings = axis_settings(n, axis, x->rank - 2);
         Dim reach = {0}, input = x->dims[2 + axis];
         if (!window_reach(cx, &settings, weights, axis, &reach)) return false;
-        Dim count = out->dims[2 + axis] = window_count(cx, n, &settings, input, reach);
+        Dim count = out->dims[2 + axis] = window_count(cx, n, &settings, input, reach, !weights);
         if (dim_is_number(count) && count.number < (weights ? 1 : 0))
             return fail(cx, E_BAD_MODEL, "a window of %s does not fit in axis %d of %s", dim_text(cx, reach), 2 + axis,
                         type_text(cx, x));
