@@ -69,6 +69,10 @@ json_t *json_of_real(double number) {
     return json_string(isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity");
 }
 
+const char *json_string_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
 static void release(void *value) { json_decref(value); }
 
 json_t *json_kept(Ctx *cx, json_t *value) {

@@ -11,6 +11,8 @@ json_t *json_of_bytes(Str bytes);
 json_t *json_of_names(Names names);
 /* A number, or "NaN", "Infinity" or "-Infinity". */
 json_t *json_of_real(double number);
+/* The string under `key`, or NULL. */
+const char *json_string_at(const json_t *object, const char *key);
 
 /* Hands the reference to the context. NULL is taken for the end of memory. Any other reference leaks if it is held
  * while the arena runs out. */

@@ -34,7 +34,7 @@ typedef struct {
     bool skips_digests;     /* nobody will read the report's SHA-256 values, and they take a second a gigabyte */
     Progress progress;
     /* If set, it is told of each file that a model turns out to be made of. */
-    void (*file_read)(void *reader, const char *path);
+    void (*on_file)(void *reader, const char *path);
     void *reader;
 } JobRequest;
 

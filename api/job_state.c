@@ -36,8 +36,8 @@ bool job_read_side(Ctx *cx, JobState *job, const char *path, Side *side) {
     side->model = model_load(cx, path, job->settings.reading, &read);
     if (!side->model) return false;
     if (!request->skips_digests) side->digest = files_digest_start(cx, read.files.at, read.files.count);
-    if (request->file_read)
-        EACH(file, read.files) request->file_read(request->reader, file->path);
+    if (request->on_file)
+        EACH(file, read.files) request->on_file(request->reader, file->path);
     side->imported = read.imported;
     side->summary = json_kept(cx, model_summary(cx, side->model, read.format, read.bytes));
     return prepare_model(cx, side->model, &job->settings.preparation);

@@ -42,6 +42,29 @@ bool file_map(Ctx *cx, const char *path, Str *contents) {
     return true;
 }
 
+bool file_read(Ctx *cx, const char *path, size_t most, Str *contents) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return error_from_errno(&cx->error, "cannot open %s", path);
+    Text text = {0};
+    char block[16 << 10];
+    ssize_t size = 0;
+    while (text.size <= most && (size = read(fd, block, sizeof block)) > 0) text_append(cx, &text, (Str){block, size});
+    if (size < 0) error_from_errno(&cx->error, "cannot read %s", path);
+    if (text.size > most) fail(cx, E_LIMIT, "%s is over %zu MiB", path, most >> 20);
+    close(fd);
+    *contents = (Str){text_string(&text), text.size};
+    return ok(cx);
+}
+
+bool file_write(Ctx *cx, int fd, Str bytes, const char *what) {
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t written = write(fd, bytes.data + done, bytes.size - done);
+        if (written < 0 && errno != EINTR) return error_from_errno(&cx->error, "cannot write %s", what);
+        if (written > 0) done += written;
+    }
+    return true;
+}
+
 static const char *scratch_dir(const Ctx *cx) {
     const char *folder = cx->scratch_dir ? cx->scratch_dir : getenv("TMPDIR");
     return folder && *folder ? folder : "/tmp";
@@ -61,7 +84,10 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-bool path_remove_all(const char *path) { return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0; }
+static bool remove_tree(const char *path) { return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0; }
+
+/* The walk takes memory, and often follows a job that ran short of it. */
+bool path_remove_all(const char *path) { return remove_tree(path) || (errno == ENOMEM && remove_tree(path)); }
 
 static void remove_folder(void *path) { path_remove_all(path); }
 

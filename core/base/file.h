@@ -5,6 +5,10 @@
 
 /* Maps a regular file read-only until the context closes. A file that is missing is E_USAGE. */
 bool file_map(Ctx *cx, const char *path, Str *contents);
+/* Reads a file or a pipe of up to `most` bytes, a whole number of MiB. A NUL follows the contents. */
+bool file_read(Ctx *cx, const char *path, size_t most, Str *contents);
+/* Writes all the bytes. `what` ends the message "cannot write ...". */
+bool file_write(Ctx *cx, int fd, Str bytes, const char *what);
 /* A nameless file in the scratch folder, which the caller closes; -1 on failure. */
 int file_open_scratch(Ctx *cx);
 /* A new folder inside `parent` (NULL for the scratch folder), removed with its contents when the context closes. */

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/base/file.h"
 #include "core/base/text.h"
 
 /* Writes start and end at multiples of this, which lets the kernel cache the file in large pages. */
@@ -45,13 +46,7 @@ Output *output_open(Ctx *cx, const char *path) {
 }
 
 static void write_all(Output *output, const char *data, size_t size) {
-    while (size && ok(output->cx)) {
-        ssize_t written = write(output->fd, data, size);
-        if (written < 0 && errno != EINTR) error_from_errno(&output->cx->error, "cannot write %s", output->path);
-        if (written < 0) continue;
-        data += written;
-        size -= written;
-    }
+    if (ok(output->cx)) file_write(output->cx, output->fd, (Str){data, size}, output->path);
 }
 
 static void flush(Output *output) {

@@ -76,7 +76,6 @@ static inline bool dim_is_newer(Dim d, int clock) { return d.poly && d.poly->new
 bool dim_precedes(Dim a, Dim b);
 
 int64_t bound_add(int64_t a, int64_t b, int64_t unbounded);
-static inline Interval dim_range(Dim d) { return (Interval){dim_lowest(d), dim_highest(d)}; }
 static inline bool dim_may_be(Dim d, int64_t number) { return dim_lowest(d) <= number && number <= dim_highest(d); }
 
 /* dim_divide.c */

@@ -6,20 +6,11 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-enum { RESERVED_BYTES = 32 << 20, BALLAST_BYTES = 4 << 20, SMALL_FILE_BYTES = 64 << 20 };
+enum { RESERVED_BYTES = 32 << 20, BALLAST_BYTES = 4 << 20 };
 
 static void close_file(void *fd) { close((int)(intptr_t)fd); }
 
 void close_with_context(Ctx *cx, int fd) { ctx_defer(cx, close_file, (void *)(intptr_t)fd); }
-
-bool write_all(Ctx *cx, int fd, Str bytes) {
-    for (size_t done = 0; done < bytes.size;) {
-        ssize_t written = write(fd, bytes.data + done, bytes.size - done);
-        if (written < 0 && errno != EINTR) return error_from_errno(&cx->error, "cannot write to the data folder");
-        if (written > 0) done += written;
-    }
-    return true;
-}
 
 bool make_parents(Ctx *cx, const char *path) {
     char *parent = str_copy(cx, str_of(path));
@@ -62,25 +53,10 @@ void ballast_keep(Ctx *cx, const char *folder) {
 
 void ballast_drop(Ctx *cx, const char *folder) { unlink(ballast_in(cx, folder)); }
 
-bool read_small_file(Ctx *cx, const char *path, Str *contents) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return error_from_errno(&cx->error, "cannot open %s", path);
-    Text text = {0};
-    char block[16 << 10];
-    ssize_t size = 0;
-    while (text.size <= SMALL_FILE_BYTES && (size = read(fd, block, sizeof block)) > 0)
-        text_append(cx, &text, (Str){block, size});
-    if (size < 0) error_from_errno(&cx->error, "cannot read %s", path);
-    if (text.size > SMALL_FILE_BYTES) fail(cx, E_LIMIT, "%s is larger than %d MiB", path, SMALL_FILE_BYTES >> 20);
-    close(fd);
-    *contents = (Str){text_string(&text), text.size};
-    return ok(cx);
-}
-
 bool write_new_file(Ctx *cx, const char *path, Str contents) {
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0) return error_from_errno(&cx->error, "cannot make %s", path);
-    if (!write_all(cx, fd, contents)) unlink(path);
+    if (!file_write(cx, fd, contents, path)) unlink(path);
     close(fd);
     return ok(cx);
 }

@@ -3,10 +3,11 @@
 
 #include <sys/types.h>
 
-#include "core/base/text.h"
+#include "core/base/file.h"
+
+enum { SMALL_FILE_BYTES = 64 << 20 }; /* what the daemon reads whole: tokens and keys */
 
 void close_with_context(Ctx *cx, int fd);
-bool write_all(Ctx *cx, int fd, Str bytes);
 /* Makes the folder that will hold `path`, and any above it. */
 bool make_parents(Ctx *cx, const char *path);
 /* Flushes a file, or the names in a folder, to the disk. */
@@ -16,7 +17,5 @@ bool require_room(Ctx *cx, const char *folder, int64_t bytes);
 /* A file that does nothing but take up room. If something else fills the disk, giving it up lets a deletion through. */
 void ballast_keep(Ctx *cx, const char *folder);
 void ballast_drop(Ctx *cx, const char *folder);
-/* The whole of a small file, followed by a NUL. */
-bool read_small_file(Ctx *cx, const char *path, Str *contents);
 /* Makes a file that only its owner can read. It must not exist. */
 bool write_new_file(Ctx *cx, const char *path, Str contents);

@@ -17,10 +17,6 @@ const char *json_canonical(Ctx *cx, const json_t *value) {
     return json_print(cx, value, JSON_COMPACT | JSON_SORT_KEYS);
 }
 
-const char *json_string_at(const json_t *object, const char *key) {
-    return json_string_value(json_object_get(object, key));
-}
-
 bool is_utf8(const char *text) {
     json_t *value = json_string(text);
     bool valid = value != NULL;

@@ -11,7 +11,5 @@ json_t *json_restore(Ctx *cx, const char *text);
 /* Compact, with sorted keys, so that equal values give equal text. */
 const char *json_canonical(Ctx *cx, const json_t *value);
 const char *json_print(Ctx *cx, const json_t *value, size_t flags);
-/* The string under `key`, or NULL. */
-const char *json_string_at(const json_t *object, const char *key);
 
 bool is_utf8(const char *text);

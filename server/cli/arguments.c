@@ -1,9 +1,8 @@
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "api/escape.h"
+#include "core/base/file.h"
 #include "server/cli/command.h"
 
 enum { MOST_THREADS = 1024, MOST_FILE_BYTES = 16 << 20 };
@@ -15,8 +14,6 @@ typedef struct {
     json_t *given;
     Arguments *arguments;
 } Parser;
-
-static void close_file(void *file) { fclose(file); }
 
 static int operands_wanted(const Command *command) {
     int count = 0;
@@ -45,19 +42,10 @@ static bool refuse_flag(const Parser *parser, const char *spelling) {
                 did_you_mean(cx, spelling, known));
 }
 
-/* Read as a stream, so that a pipe will do. */
 static bool read_text_file(Ctx *cx, const char *path, Str *contents) {
-    FILE *file = fopen(path, "re");
-    if (!file) return fail(cx, E_USAGE, "cannot open %s: %s", path, strerror(errno));
-    ctx_defer(cx, close_file, file);
-    Text text = {0};
-    char block[4096];
-    for (size_t size; text.size <= MOST_FILE_BYTES && (size = fread(block, 1, sizeof block, file));)
-        text_append(cx, &text, (Str){block, size});
-    if (ferror(file)) return fail(cx, E_USAGE, "cannot read %s: %s", path, strerror(errno));
-    if (text.size > MOST_FILE_BYTES) return fail(cx, E_LIMIT, "%s is over %d MiB", path, MOST_FILE_BYTES >> 20);
-    *contents = str_without_bom((Str){text_string(&text), text.size});
-    return true;
+    if (file_read(cx, path, MOST_FILE_BYTES, contents)) *contents = str_without_bom(*contents);
+    if (cx->error.code == E_IO) cx->error.code = E_USAGE; /* the user named it */
+    return ok(cx);
 }
 
 static bool add_option(Parser *parser, const Option *option, const char *value) {

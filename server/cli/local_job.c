@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "api/json_memory.h"
+#include "server/cli/paths.h"
 #include "server/cli/terminal.h"
 
 static void remember_input(void *reader, const char *path) {
@@ -50,7 +51,7 @@ LocalJob *local_job_new(Ctx *cx, const Arguments *arguments, JobKind kind, const
                                 .sample_count = samples.count,
                                 .weights = flag_value(arguments, "weights"),
                                 .skips_digests = !job->report_path,
-                                .file_read = remember_input,
+                                .on_file = remember_input,
                                 .reader = job};
     ctx_defer(cx, release_report, job);
     remember_input(job, job->request.model);

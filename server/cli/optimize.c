@@ -2,6 +2,7 @@
 
 #include "api/escape.h"
 #include "server/cli/local_job.h"
+#include "server/cli/paths.h"
 #include "server/cli/report_text.h"
 #include "server/cli/terminal.h"
 

@@ -8,6 +8,7 @@
 #include "core/formats/tensors.h"
 #include "core/interp/interp.h"
 #include "server/cli/command.h"
+#include "server/cli/paths.h"
 #include "server/cli/terminal.h"
 #include "server/cli/workspace.h"
 

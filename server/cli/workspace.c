@@ -1,8 +1,6 @@
 #include "server/cli/workspace.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
@@ -10,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/base/file.h"
+#include "server/cli/paths.h"
 
 enum { WATCHER_STACK_BYTES = 256 << 10, REMOVAL_TRIES = 20 };
 
@@ -69,18 +67,13 @@ bool workspace_open(Ctx *cx, const char *output) {
     return ok(cx);
 }
 
-static bool copy_bytes(Str bytes, int fd) {
-    for (ssize_t written; bytes.size; bytes = (Str){bytes.data + written, bytes.size - written})
-        if ((written = write(fd, bytes.data, bytes.size)) < 0) return false;
-    return true;
-}
-
 static bool write_stream(Ctx *cx, Move move) {
     Str contents;
     if (!file_map(cx, move.from, &contents)) return false;
     int fd = open(move.to, O_WRONLY | O_APPEND | O_CLOEXEC);
-    if (fd < 0 || !copy_bytes(contents, fd)) error_from_errno(&cx->error, "cannot write %s", move.to);
-    if (fd >= 0) close(fd);
+    if (fd < 0) return error_from_errno(&cx->error, "cannot write %s", move.to);
+    file_write(cx, fd, contents, move.to);
+    close(fd);
     return ok(cx);
 }
 
@@ -95,8 +88,9 @@ static bool copy_beside(Ctx *cx, const char *from, const struct stat *source, St
     if (!file_map(cx, from, &contents)) return false;
     int fd = open(step->arrival, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, source->st_mode & ACCESSPERMS);
     step->arrived = fd >= 0;
-    if (fd < 0 || !copy_bytes(contents, fd)) error_from_errno(&cx->error, "cannot write %s", step->to);
-    if (fd >= 0 && close(fd) != 0) error_from_errno(&cx->error, "cannot write %s", step->to);
+    if (fd < 0) return error_from_errno(&cx->error, "cannot write %s", step->to);
+    file_write(cx, fd, contents, step->to);
+    if (close(fd) != 0) error_from_errno(&cx->error, "cannot write %s", step->to);
     return ok(cx);
 }
 
@@ -160,43 +154,3 @@ bool workspace_publish(Ctx *cx, const Move moves[], int count, bool durably) {
     pthread_mutex_unlock(&lock);
     return ok(cx);
 }
-
-bool output_check(Ctx *cx, const char *path, const char *what) {
-    if (!*path) return fail(cx, E_USAGE, "%s is empty; give a file's name", what);
-    if (path_is_stream(path)) return true;
-    if (path_is_folder(path) || !*path_last_part(path))
-        return fail(cx, E_USAGE, "%s is a folder: %s; give a file's name", what, path);
-    const char *parent = path_folder(cx, path);
-    return access(format(cx, "%s/.", parent), W_OK) == 0 ||
-           fail(cx, E_USAGE, "cannot write %s in the folder %s: %s", what, parent, strerror(errno));
-}
-
-bool path_is_stream(const char *path) {
-    /* These lead to whatever the shell has opened, which may be a plain file. */
-    if (starts_with(path, "/dev/std") || starts_with(path, "/dev/fd/") || starts_with(path, "/proc/")) return true;
-    struct stat status;
-    return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
-}
-
-bool path_is_folder(const char *path) {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
-bool path_is_link(const char *path) {
-    struct stat status;
-    return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
-}
-
-static bool same_inode(const char *a, const char *b) {
-    struct stat one, other;
-    return stat(a, &one) == 0 && stat(b, &other) == 0 && one.st_dev == other.st_dev && one.st_ino == other.st_ino;
-}
-
-bool same_file(Ctx *cx, const char *a, const char *b) {
-    if (!a || !b) return false;
-    return same_inode(a, b) ||
-           (same(path_last_part(a), path_last_part(b)) && same_inode(path_folder(cx, a), path_folder(cx, b)));
-}
-
-const char *path_folder(Ctx *cx, const char *path) { return dirname(str_copy(cx, str_of(path))); }

@@ -192,7 +192,8 @@ static enum MHD_Result on_request(void *argument, struct MHD_Connection *connect
 
 static bool read_certificate(Ctx *cx, const ServeSettings *settings, struct MHD_OptionItem *options) {
     Str certificate, key;
-    if (!read_small_file(cx, settings->tls_cert, &certificate) || !read_small_file(cx, settings->tls_key, &key))
+    if (!file_read(cx, settings->tls_cert, SMALL_FILE_BYTES, &certificate) ||
+        !file_read(cx, settings->tls_key, SMALL_FILE_BYTES, &key))
         return false;
     options[0] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)certificate.data};
     options[1] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)key.data};

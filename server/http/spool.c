@@ -111,7 +111,7 @@ bool spool_write(Spool *spool, Str bytes) {
         require_room(cx, spool->service->scratch, 0);
     }
     if (bytes.size) sha256_update(&spool->hash, bytes.size, (const uint8_t *)bytes.data);
-    return (ok(cx) && write_all(cx, spool->fd, bytes)) || give_up(spool);
+    return (ok(cx) && file_write(cx, spool->fd, bytes, "the upload")) || give_up(spool);
 }
 
 bool spool_end(Spool *spool) {

@@ -49,7 +49,7 @@ static bool add_line(Ctx *cx, Table *table, char *line) {
 static bool read_table(Ctx *cx, void *argument) {
     Table *table = argument;
     Str contents;
-    if (!read_small_file(cx, table->path, &contents)) return false;
+    if (!file_read(cx, table->path, SMALL_FILE_BYTES, &contents)) return false;
     if (contents.size && memchr(contents.data, 0, contents.size))
         return fail(cx, E_USAGE, "%s holds zero bytes, as UTF-16 does; save it as UTF-8", table->path);
     char *rest = str_copy(cx, str_without_bom(contents));

@@ -256,7 +256,8 @@ static bool end_body(Upload *upload) {
 /* Without the @, curl sends the name in place of the file. */
 static bool is_only_a_name(Ctx *cx, const JobFile *file) {
     Str text;
-    if (!file->path || file->size > LONGEST_MISTAKEN_PATH || !read_small_file(cx, file->path, &text)) return false;
+    if (!file->path || file->size > LONGEST_MISTAKEN_PATH || !file_read(cx, file->path, SMALL_FILE_BYTES, &text))
+        return false;
     const char *dot = strrchr(text.data, '.');
     return dot && strcasecmp(dot, ".onnx") == 0 && strlen(text.data) == text.size && !strchr(text.data, '\n');
 }

@@ -1,5 +1,6 @@
 #include "server/jobs/folder.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 
 #include "server/base/disk.h"
@@ -82,7 +83,9 @@ bool folder_collect(Ctx *cx, const Job *job, const char *folder, Outcome *outcom
         outcome->message = format(cx, "the report passes %d MiB; use the command line", MAX_OUTCOME_BYTES >> 20);
         return true;
     }
+    errno = 0;
     json_t *written = size > 0 ? json_load_file(path, JSON_ALLOW_NUL, NULL) : NULL;
+    if (!written && errno == ENOMEM) ctx_out_of_memory(cx);
     if (!written) return false;
     const json_t *report = json_object_get(json_kept(cx, written), "report");
     const char *code = json_string_at(written, "code"), *message = json_string_at(written, "message");

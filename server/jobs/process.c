@@ -45,6 +45,7 @@ static void make_room(uv_handle_t *handle, size_t suggested, uv_buf_t *room) {
 
 static void on_output(uv_stream_t *stream, ssize_t size, const uv_buf_t *room) {
     WorkerProcess *worker = stream->data;
+    if (size == UV_ENOBUFS) return; /* the loop asks for room again */
     if (size < 0) {
         uv_read_stop(stream);
         process_kill(worker);

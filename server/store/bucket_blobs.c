@@ -88,7 +88,7 @@ static bool fetch_blob(Ctx *cx, Blobs *blobs, const char *key, const char *path)
     if (fd < 0) return error_from_errno(&cx->error, "cannot make %s", path);
     char block[BLOCK_BYTES];
     ssize_t size;
-    while ((size = s3_read(answer, block, sizeof block)) > 0 && write_all(cx, fd, (Str){block, size})) continue;
+    while ((size = s3_read(answer, block, sizeof block)) > 0 && file_write(cx, fd, (Str){block, size}, path)) continue;
     if (size < 0) fail(cx, E_IO, "S3: the download of %s broke off", key);
     close(fd);
     s3_close(answer);

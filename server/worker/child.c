@@ -46,10 +46,6 @@ static bool limit_memory(int64_t bytes, Error *error) {
            error_from_errno(error, "cannot limit the job's memory");
 }
 
-static const char *text_at(const json_t *task, const char *key) {
-    return json_string_value(json_object_get(task, key));
-}
-
 /* Nothing is freed here: the process ends with the job. */
 static void run_task(const Order *order, Notes *notes, JobResult *result) {
     json_t *task = json_load_file(TASK_FILE, JSON_ALLOW_NUL, NULL), *samples = json_object_get(task, "samples");
@@ -60,15 +56,15 @@ static void run_task(const Order *order, Notes *notes, JobResult *result) {
     }
     for (size_t i = 0; i < json_array_size(samples); i++)
         sample_paths[i] = json_string_value(json_array_get(samples, i));
-    JobRequest request = {.kind = job_kind_named(text_at(task, "kind")),
-                          .model = text_at(task, "model"),
-                          .other = text_at(task, "other"),
+    JobRequest request = {.kind = job_kind_named(json_string_at(task, "kind")),
+                          .model = json_string_at(task, "model"),
+                          .other = json_string_at(task, "other"),
                           .options = json_object_get(task, "options"),
                           .samples = sample_paths,
                           .sample_count = (int)json_array_size(samples),
-                          .weights = text_at(task, "weights"),
+                          .weights = json_string_at(task, "weights"),
                           .output_dir = OUTPUT_FOLDER,
-                          .data_name = text_at(task, "data_name"),
+                          .data_name = json_string_at(task, "data_name"),
                           .uploaded = true,
                           .threads = (int)json_integer_value(json_object_get(task, "threads")),
                           .time_limit = order->seconds,

@@ -91,3 +91,28 @@ Value *filled_with(Builder *b, Value *shape, DType dtype, double value) {
     return build(b, "ConstantOfShape", VALUES(shape),
                  ATTRS(tensor_attr("value", tensor_small(b->cx, dtype, INTS(1), &value, DT_DOUBLE))));
 }
+
+Value *gather_batched(SourceOp *op, Value *x, Value *indices, int64_t axis, int64_t batch) {
+    Builder *b = op->b;
+    if (!batch) return pick_along(b, x, axis, indices);
+    if (axis_within(op, axis, known_rank(op, x)) != batch)
+        unsupported(op, "an axis that does not follow the batch_dims");
+    Value *places = with_axes(b, build_cast(b, indices, DT_INT64), INTS(-1));
+    return build(b, "GatherND", VALUES(x, places), ATTRS(int_attr("batch_dims", batch)));
+}
+
+void translate_cumulative_sum(SourceOp *op) {
+    Attrs attrs =
+        ATTRS(int_attr("exclusive", take_int(op, "exclusive", 0)), int_attr("reverse", take_int(op, "reverse", 0)));
+    give(op, build(op->b, "CumSum", op->in, attrs));
+}
+
+void translate_is_finite(SourceOp *op) {
+    Builder *b = op->b;
+    give(op, BUILD(b, "Not", BUILD(b, "Or", BUILD(b, "IsNaN", op->in.at[0]), BUILD(b, "IsInf", op->in.at[0]))));
+}
+
+void translate_squeeze(SourceOp *op) {
+    Ints axes = take_ints(op, "axis", NO_INTS);
+    give(op, BUILD(op->b, "Squeeze", op->in.at[0], axes.count ? build_ints(op->b, axes) : NULL));
+}

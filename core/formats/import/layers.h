@@ -35,6 +35,12 @@ Value *with_axes(Builder *b, Value *x, Ints axes);
 Value *pick_along(Builder *b, Value *x, int64_t axis, Value *index);
 /* A tensor of that shape, all `value`. */
 Value *filled_with(Builder *b, Value *shape, DType dtype, double value);
+/* `pick_along` for each item of the first `batch` axes, which `x` and `indices` share. */
+Value *gather_batched(SourceOp *op, Value *x, Value *indices, int64_t axis, int64_t batch);
+
+void translate_cumulative_sum(SourceOp *op); /* of x and an axis, with `exclusive` and `reverse` */
+void translate_is_finite(SourceOp *op);
+void translate_squeeze(SourceOp *op); /* along `axis`, or else every axis of size 1 */
 
 /* slices.c */
 

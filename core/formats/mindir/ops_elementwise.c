@@ -1,6 +1,7 @@
 /* Arithmetic, comparisons and activations. MindSpore promotes mixed operands to the type of the result. */
 #include <math.h>
 
+#include "core/formats/import/layers.h"
 #include "core/formats/mindir/mindir.h"
 
 static Value *promoted(SourceOp *op, int index) {
@@ -71,11 +72,6 @@ static Value *compared(SourceOp *op, const char *op_type) {
 static void compare(SourceOp *op) { give(op, compared(op, op->mapping->becomes)); }
 
 static void not_equal(SourceOp *op) { give(op, BUILD(op->b, "Not", compared(op, "Equal"))); }
-
-static void is_finite(SourceOp *op) {
-    Builder *b = op->b;
-    give(op, BUILD(b, "Not", BUILD(b, "Or", BUILD(b, "IsNaN", op->in.at[0]), BUILD(b, "IsInf", op->in.at[0]))));
-}
 
 static void select_where(SourceOp *op) {
     give(op, BUILD(op->b, "Where", op->in.at[0], promoted(op, 1), promoted(op, 2)));
@@ -229,7 +225,7 @@ const Mapping ms_elementwise_ops[] = {
     {"ScalarLt", compare, "Less", 2},
     {"ScalarLe", compare, "LessOrEqual", 2},
     {"NotEqual", not_equal, "Equal, Not", 2},
-    {"IsFinite", is_finite, "IsNaN, IsInf, Or, Not", 1},
+    {"IsFinite", translate_is_finite, "IsNaN, IsInf, Or, Not", 1},
     {"Select", select_where, "Where", 3},
     {"MaskedFill", masked_fill, "Where", 3},
     {"ClampScalar", clamp_by_scalars, "Clip", 1},

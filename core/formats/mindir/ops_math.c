@@ -1,4 +1,5 @@
 /* Products of matrices, reductions and sorting. */
+#include "core/formats/import/layers.h"
 #include "core/formats/mindir/mindir.h"
 
 static Value *last_two_swapped(SourceOp *op, Value *x) {
@@ -79,12 +80,6 @@ static void sort(SourceOp *op) {
              take_int(op, "descending", 0));
 }
 
-static void running_sum(SourceOp *op) {
-    Attrs attrs =
-        ATTRS(int_attr("exclusive", take_int(op, "exclusive", 0)), int_attr("reverse", take_int(op, "reverse", 0)));
-    give(op, build(op->b, "CumSum", op->in, attrs));
-}
-
 static void softmax(SourceOp *op) {
     Ints axes = take_ints(op, "axis", INTS(-1));
     if (axes.count != 1)
@@ -115,7 +110,7 @@ const Mapping ms_math_ops[] = {
     {"ArgMinWithValue", position_and_value, "ArgMin, ReduceMin", 1, "dimension", LEAST},
     {"TopK", top_k, "TopK", 2, "sorted"},
     {"Sort", sort, "TopK", 1},
-    {"CumSum", running_sum, "CumSum", 2},
+    {"CumSum", translate_cumulative_sum, "CumSum", 2},
     {"Softmax", softmax, "Softmax", 1},
     {"LogSoftmax", softmax, "LogSoftmax", 1},
     {0},

@@ -1,4 +1,5 @@
 /* Operators that move elements, or make them from a shape. */
+#include "core/formats/import/layers.h"
 #include "core/formats/mindir/mindir.h"
 
 static Value *index_list(SourceOp *op, Value *v) {
@@ -22,11 +23,6 @@ static void flatten_axes(SourceOp *op) {
 
 static void expand_dims(SourceOp *op) {
     give(op, with_axes(op->b, op->in.at[0], known_ints(op, op->in.at[1], "axis")));
-}
-
-static void squeeze(SourceOp *op) {
-    Ints axes = take_ints(op, "axis", NO_INTS);
-    give(op, BUILD(op->b, "Squeeze", op->in.at[0], axes.count ? build_ints(op->b, axes) : NULL));
 }
 
 static void transpose(SourceOp *op) {
@@ -120,17 +116,9 @@ static void reverse_sequence(SourceOp *op) {
 }
 
 static void gather(SourceOp *op) {
-    Builder *b = op->b;
     Value *x = op->in.at[0], *indices = op->in.at[1];
     int64_t axis = known_int(op, op->in.at[2], "axis"), batch = take_int(op, "batch_dims", 0);
-    if (!batch) {
-        give(op, pick_along(b, x, axis, indices));
-        return;
-    }
-    if (axis_within(op, axis, known_rank(op, x)) != batch)
-        unsupported(op, "an axis that does not follow the batch_dims");
-    give(op, build(b, "GatherND", VALUES(x, with_axes(b, ms_indices(op, indices), INTS(-1))),
-                   ATTRS(int_attr("batch_dims", batch))));
+    give(op, gather_batched(op, x, indices, axis, batch));
 }
 
 /* The table is one shard of a larger one, and a row that it lacks is zero. */
@@ -206,7 +194,7 @@ const Mapping ms_shape_ops[] = {
     {"FlattenExt", flatten_axes, "Reshape", 1},
     {"ExpandDims", expand_dims, "Unsqueeze", 2},
     {"ExpandDimsView", expand_dims, "Unsqueeze", 2},
-    {"Squeeze", squeeze, "Squeeze", 1},
+    {"Squeeze", translate_squeeze, "Squeeze", 1},
     {"Transpose", transpose, "Transpose", 2},
     {"TransposeView", transpose, "Transpose", 2},
     {"Concat", concat, "Concat", 1, "inputNums N"},

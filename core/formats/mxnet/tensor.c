@@ -1,4 +1,5 @@
 /* Operators that reshape, slice, join and reduce. */
+#include "core/formats/import/layers.h"
 #include "core/formats/mxnet/symbol.h"
 
 #define LEFT_OPEN INT64_MAX
@@ -71,11 +72,6 @@ static void expand_dims(SourceOp *op) {
     int axis = axis_within(op, take_int(op, "axis", 0), known_rank(op, op->in.at[0]) + 1);
     int added = axis_within(op, take_int(op, "num_newaxis", 1), MAX_RANK);
     give(op, BUILD(op->b, "Unsqueeze", op->in.at[0], build_ints(op->b, axis_range(op->cx, axis, axis + added))));
-}
-
-static void squeeze(SourceOp *op) {
-    Ints axes = take_ints(op, "axis", NO_INTS);
-    give(op, BUILD(op->b, "Squeeze", op->in.at[0], axes.count ? build_ints(op->b, axes) : NULL));
 }
 
 static void concat(SourceOp *op) {
@@ -281,7 +277,7 @@ const Mapping shared_tensor[] = {
     {"reshape_like", to_shape_of_second, "Reshape", 2},
     {"transpose", transpose, "Transpose", 1},
     {"expand_dims", expand_dims, "Unsqueeze", 1},
-    {"squeeze", squeeze, "Squeeze", 1},
+    {"squeeze", translate_squeeze, "Squeeze", 1},
     {"flip", reverse, "Slice", 1},
     {"broadcast_to", broadcast_to, "Expand", 1},
     {"pad", pad, "Pad", 1},

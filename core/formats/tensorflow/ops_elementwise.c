@@ -1,3 +1,4 @@
+#include "core/formats/import/layers.h"
 #include "core/formats/tensorflow/ops.h"
 
 static Value *first(const SourceOp *op) { return op->in.at[0]; }
@@ -16,11 +17,6 @@ static void erf_complement(SourceOp *op) {
 }
 static void relu6(SourceOp *op) { give(op, BUILD(op->b, "Clip", first(op), number(op, 0), number(op, 6))); }
 static void not_equal(SourceOp *op) { give(op, BUILD(op->b, "Not", BUILD(op->b, "Equal", first(op), second(op)))); }
-
-static void is_finite(SourceOp *op) {
-    Builder *b = op->b;
-    give(op, BUILD(b, "Not", BUILD(b, "Or", BUILD(b, "IsNaN", first(op)), BUILD(b, "IsInf", first(op)))));
-}
 
 static void leaky_relu(SourceOp *op) {
     give(op, build(op->b, "LeakyRelu", op->in, ATTRS(float_attr("alpha", take_float(op, "alpha", 0.2F)))));
@@ -180,7 +176,7 @@ const Mapping tf_elementwise_ops[] = {
     {"Cast", cast, "Cast", 1, "SrcT"},
     {"Erfc", erf_complement, "Erf, Sub", 1},
     {"Expm1", exp_less_one, "Exp, Sub", 1},
-    {"IsFinite", is_finite, "IsNaN, IsInf, Or, Not", 1},
+    {"IsFinite", translate_is_finite, "IsNaN, IsInf, Or, Not", 1},
     {"LeakyRelu", leaky_relu, "LeakyRelu", 1},
     {"Log1p", log_of_one_more, "Add, Log", 1},
     {"Relu6", relu6, "Clip", 1},

@@ -16,19 +16,11 @@ static void reverse_sequence(SourceOp *op) {
 }
 
 static void gather(SourceOp *op) {
-    Builder *b = op->b;
     Value *x = op->in.at[0], *indices = op->in.at[1];
     int64_t batch = take_int(op, "batch_dims", 0);
     if (batch < 0) batch += known_rank(op, indices);
     int64_t axis = op->in.count > 2 ? known_int(op, op->in.at[2], "axis") : batch;
-    if (!batch) {
-        give(op, pick_along(b, x, axis, indices));
-        return;
-    }
-    if ((axis < 0 ? axis + known_rank(op, x) : axis) != batch)
-        unsupported(op, "an axis that does not follow the batch_dims");
-    give(op, build(b, "GatherND", VALUES(x, with_axes(b, tf_indices(b, indices), INTS(-1))),
-                   ATTRS(int_attr("batch_dims", batch))));
+    give(op, gather_batched(op, x, indices, axis, batch));
 }
 
 static void take_index_policy(SourceOp *op) {

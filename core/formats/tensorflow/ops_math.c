@@ -1,4 +1,5 @@
 /* Reductions, products, normalisation and spectra. */
+#include "core/formats/import/layers.h"
 #include "core/formats/tensorflow/ops.h"
 
 /* In TensorFlow no axes means none, and not all. */
@@ -29,12 +30,6 @@ static void arg_extreme(SourceOp *op) {
     Attrs attrs = ATTRS(int_attr("axis", known_int(op, op->in.at[1], "dimension")), int_attr("keepdims", 0));
     Value *place = build(op->b, op->mapping->becomes, VALUES(op->in.at[0]), attrs);
     give(op, build_cast(op->b, place, take_dtype(op, "output_type", DT_INT64)));
-}
-
-static void cumulative_sum(SourceOp *op) {
-    Attrs attrs =
-        ATTRS(int_attr("exclusive", take_int(op, "exclusive", 0)), int_attr("reverse", take_int(op, "reverse", 0)));
-    give(op, build(op->b, "CumSum", op->in, attrs));
 }
 
 static void top_k(SourceOp *op) {
@@ -163,7 +158,7 @@ const Mapping tf_math_ops[] = {
     {"Any", any, "Cast, ReduceSum", 2},
     {"ArgMax", arg_extreme, "ArgMax", 2},
     {"ArgMin", arg_extreme, "ArgMin", 2},
-    {"Cumsum", cumulative_sum, "CumSum", 2},
+    {"Cumsum", translate_cumulative_sum, "CumSum", 2},
     {"TopK", top_k, "TopK", 1, "sorted"},
     {"TopKV2", top_k, "TopK", 2, "sorted"},
     {"Unique", unique, "Unique", 1},
