@@ -127,6 +127,5 @@ void buffer_release(Buffer *buffer) {
     destroy(buffer);
 }
 
-bool buffer_is_shared(const Buffer *buffer) { return !buffer || buffer->references > 1; }
 
 void buffer_on_release(Buffer *buffer, void (*finish)(void *data, size_t size)) { buffer->finish = finish; }

@@ -19,6 +19,5 @@ void *buffer_data(const Buffer *buffer);
 /* These two accept NULL, which stands for borrowed memory. */
 Buffer *buffer_retain(Buffer *buffer);
 void buffer_release(Buffer *buffer);
-bool buffer_is_shared(const Buffer *buffer);
 /* Calls `finish(data, size)` when the last reference goes: a sequence releases its items this way. */
 void buffer_on_release(Buffer *buffer, void (*finish)(void *data, size_t size));

@@ -2,9 +2,6 @@
 
 #include "passes/engine/evaluate.h"
 
-/* How far each stage is, for telling which miss came closest. A whole pattern counts for more than any part of one. */
-enum { GUARDS_REACHED = 1 << 24, EMIT_REACHED = 1 << 25 };
-
 typedef struct {
     Match *m;
     Rewrite rw;
@@ -116,7 +113,7 @@ static bool results_can_go(Firing *f) {
         if (!*result) continue;
         any_needed |= value_is_needed(*result);
         if (!is_going(f->m, (*result)->producer))
-            return give_up(f, EMIT_REACHED, pattern, "leaves out an output that is needed");
+            return give_up(f, RESULT_NEEDED, pattern, "leaves out an output that is needed");
     }
     return any_needed;
 }
@@ -173,16 +170,16 @@ static bool rewrite_match(Firing *f, Nodes *touched) {
     replace_results(f);
     if (!ok(f->ev.cx)) {
         note_newer_opset(f);
-        return give_up(f, EMIT_REACHED + 1, ending, NULL);
+        return give_up(f, EMIT_FAILED, ending, NULL);
     }
     if (!all_go && (body->group || rewrite_gain(&f->rw) <= 0))
-        return give_up(f, EMIT_REACHED + 2, ending, "would not pay, since other nodes read a value inside the match");
+        return give_up(f, EMIT_COSTLY, ending, "would not pay, since other nodes read a value inside the match");
     int before = touched->count;
     list_readers(f, touched);
     EACH(n, f->rw.b.made) PUSH(f->ev.cx, *touched, *n);
     if (rewrite_commit(&f->rw)) return true;
     touched->count = before;
-    return give_up(f, EMIT_REACHED + 3, ending, "changes nothing, reads a later value, or is ruled out by the options");
+    return give_up(f, COMMIT_REFUSED, ending, "changes nothing, reads a later value, or is ruled out by the options");
 }
 
 bool fire(PassRun *run, Match *m, Nodes *touched) {

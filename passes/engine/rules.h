@@ -34,7 +34,8 @@ bool rules_parse(Ctx *cx, const char *file_name, Str text, Rules *rules);
 bool rules_apply(PassRun *run, Graph *g, Rules rules);
 /* For a rule that has not fired in this run: where it came closest, and which part of it failed. */
 const char *rule_closest_miss(PassRun *run, const Rule *rule);
-/* Larger the further it came there. */
+/* Larger the further it came there. A whole pattern counts for more than any part of one. */
+enum { GUARDS_REACHED = 1 << 24, RESULT_NEEDED = 1 << 25, EMIT_FAILED, EMIT_COSTLY, COMMIT_REFUSED };
 int rule_progress(PassRun *run, const Rule *rule);
 
 typedef struct {

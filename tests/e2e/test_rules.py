@@ -62,6 +62,15 @@ def test_a_guard_that_is_never_met_is_named(graphlathe):
     assert "`dim(x, 0) == 77` (line 3)" in shown
 
 
+def test_a_rule_that_holds_tells_where_its_result_cannot_be_built(graphlathe):
+    rule = "rule twice\n  match x + x\n  {}\n  emit x / Sqrt(x * 0 + 0.25)\n"
+    shown, report = check(graphlathe, rule.format(""), 0)
+    assert "could not be built" in report["rules"][0]["message"]
+    assert "(line 4) fails" in shown
+    _, report = check(graphlathe, rule.format("when dtype(x) == float"), 0)
+    assert "message" not in report["rules"][0]
+
+
 def test_a_file_that_is_no_rules_is_refused(graphlathe):
     for contents, words in [(b"", "no rule"), ("rule a".encode("utf-16"), "UTF-8"), (b"rule a\n match Reul(x)", "^")]:
         (graphlathe.folder / "my.rules").write_bytes(contents)

@@ -13,7 +13,9 @@ typedef struct {
     const Rule *rule;
     uint64_t seed;
     RuleFinding *finding;
-    int nearest; /* how far the example came that the finding's message tells of */
+    int nearest;         /* how far the example came that the finding's message tells of */
+    int unbuilt;         /* examples that met the pattern and the guards, but for which `emit` failed */
+    const char *failure; /* on the first of them */
 } Trial;
 
 static const char *kept(const Trial *trial, const char *text) {
@@ -50,6 +52,8 @@ static bool try_example(Ctx *cx, void *argument) {
     run.on_trial = result->graph->last ? result->graph->last->op_type : NULL;
     run.target_opset = opset_version(result->opsets, "") > 11 ? 11 : NEWEST_OPSET;
     if (!rules_apply(&run, result->graph, (Rules){&trial->rule, 1})) return false;
+    if (!run.log.count && rule_progress(&run, trial->rule) == EMIT_FAILED && !trial->unbuilt++)
+        trial->failure = kept(trial, rule_closest_miss(&run, trial->rule));
     if (!run.log.count)
         return falls_short(trial, 2 + rule_progress(&run, trial->rule), rule_closest_miss(&run, trial->rule));
     EACH(sentence, cx->notes)
@@ -82,6 +86,9 @@ bool rule_check(Ctx *cx, const Rule *rule, uint64_t seed, bool thorough, RuleFin
         if (error_is_fatal(own.error.code)) cx->error = own.error;
         if (finding->status == RULE_WRONG) return ok(cx);
     }
-    if (finding->graphs) *finding = (RuleFinding){RULE_HOLDS, finding->graphs};
+    if (!finding->graphs) return ok(cx);
+    *finding = (RuleFinding){RULE_HOLDS, finding->graphs};
+    if (trial.unbuilt)
+        finding->message = format(cx, "on %d more its result could not be built. On the first, %s", trial.unbuilt, trial.failure);
     return ok(cx);
 }

@@ -8,7 +8,7 @@ typedef enum { RULE_HOLDS, RULE_WRONG, RULE_UNTESTED } RuleStatus;
 typedef struct {
     RuleStatus status;
     int graphs;                 /* on which it fired and the two sides could be compared */
-    const char *message;        /* what differed, or why it never fired */
+    const char *message;        /* what differed, or why it never fired or sometimes could not */
     const char *before, *after; /* the graph that shows it wrong, as text */
 } RuleFinding;
 
