@@ -127,5 +127,4 @@ void buffer_release(Buffer *buffer) {
     destroy(buffer);
 }
 
-
 void buffer_on_release(Buffer *buffer, void (*finish)(void *data, size_t size)) { buffer->finish = finish; }

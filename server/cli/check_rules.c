@@ -15,7 +15,8 @@ static void print_finding(Ctx *cx, FILE *to, const json_t *finding) {
     fprintf(to, "%s %s: %s\n", styled(cx, to, style, format(cx, "%-8s", status)), shown(cx, finding, "name"),
             style == GREEN ? format(cx, "on %d graph%s", graphs, graphs == 1 ? "" : "s")
                            : shown(cx, finding, "message"));
-    if (style == GREEN && json_object_get(finding, "message")) fprintf(to, "%9s%s\n", "", shown(cx, finding, "message"));
+    if (style == GREEN && json_object_get(finding, "message"))
+        fprintf(to, "%9s%s\n", "", shown(cx, finding, "message"));
     print_graph(cx, to, finding, "before");
     print_graph(cx, to, finding, "after");
 }

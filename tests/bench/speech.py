@@ -74,7 +74,7 @@ def taking(path, name):
     return oracle.session(model)
 
 
-def compare_kokoro(original, result, voice):
+def compare_kokoro(original, result, scoped, voice):
     style = np.fromfile(voice, np.float32).reshape(-1, 1, 256)[len(KOKORO_PHONEMES)]
     feed = {"input_ids": np.array([[0, *KOKORO_PHONEMES, 0]]), "style": style, "speed": np.float32([1])}
     reference = showing(original, KOKORO_DURATIONS, KOKORO_PITCH)
@@ -89,6 +89,7 @@ def compare_kokoro(original, result, voice):
     report("the result", our_wave)
     same = feed | {KOKORO_PITCH: pitch}
     report("the result, given the original's pitch", taking(result, KOKORO_PITCH).run(None, same)[0])
+    report("the result with its encoder exempt", oracle.session(scoped).run(None, feed)[0])
     for seed in range(8):
         towards = np.random.default_rng(seed).choice(np.float32([-np.inf, np.inf]), style.shape)
         moved_wave, _, moved_pitch = reference.run(None, feed | {"style": np.nextafter(style, towards)})
@@ -110,7 +111,9 @@ def main():
         if arguments.kind == "piper":
             compare_piper(arguments.model, result)
         else:
-            compare_kokoro(arguments.model, result, arguments.voice)
+            scoped = Path(folder, "scoped.onnx")
+            subprocess.run([BINARY, "optimize", arguments.model, scoped, "--scope", "!/encoder"], check=True)
+            compare_kokoro(arguments.model, result, scoped, arguments.voice)
 
 
 if __name__ == "__main__":

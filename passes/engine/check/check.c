@@ -89,6 +89,7 @@ bool rule_check(Ctx *cx, const Rule *rule, uint64_t seed, bool thorough, RuleFin
     if (!finding->graphs) return ok(cx);
     *finding = (RuleFinding){RULE_HOLDS, finding->graphs};
     if (trial.unbuilt)
-        finding->message = format(cx, "on %d more its result could not be built. On the first, %s", trial.unbuilt, trial.failure);
+        finding->message =
+            format(cx, "on %d more its result could not be built. On the first, %s", trial.unbuilt, trial.failure);
     return ok(cx);
 }
