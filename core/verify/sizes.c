@@ -46,6 +46,7 @@ struct SizeSearch {
     int64_t rung;
     Scheme scheme;
     bool repairs_help, scanned_widely;
+    bool needs_ones; /* a Reshape to a single element has refused some sizes */
     VEC(Candidate) candidates;
 };
 
@@ -86,6 +87,13 @@ bool size_search_has_windows(SizeSearch *search) {
     return search->windows.count > 0;
 }
 
+static bool reshapes_to_one_element(const Node *n) {
+    int length = node_is(n, "Reshape") && n->in_count > 1 ? type_length(&n->in[1]->type) : -1;
+    for (int i = 0; i < length; i++)
+        if (!dim_is(type_item(&n->in[1]->type, i), 1)) return false;
+    return length >= 0;
+}
+
 /* Counts the nodes that pass, and goes into each arm that is known to be taken. */
 static bool infer_until_fault(SizeSearch *search, Graph *g, int *passed) {
     Ctx *cx = search->cx;
@@ -97,6 +105,7 @@ static bool infer_until_fault(SizeSearch *search, Graph *g, int *passed) {
         search->nodes_left--;
         bool passes = infer_node(cx, n) || cx->error.code == E_UNSUPPORTED;
         if (!passes && !search->objection) search->objection = format(cx, "%s", cx->error.message);
+        search->needs_ones |= !passes && reshapes_to_one_element(n);
         if (!forgive(cx) || !passes) return false;
         ++*passed;
     }
@@ -288,6 +297,16 @@ static Sizes fit_picture(SizeSearch *search, int64_t channels) {
     return is_new(search, sizes) && is_affordable(search->shapes, sizes) ? sizes : NULL;
 }
 
+/* Sizes of 1 show too little to settle for, unless the model demands them. Each that can then be larger is. */
+static Sizes fit_ones(SizeSearch *search) {
+    const OpenShapes *shapes = search->shapes;
+    Sizes sizes = sizes_on_rung(search, 1, SCHEME_NO_BATCH_EVEN);
+    const int64_t *usual = sizes_on_rung(search, FIRST_RUNG, SCHEME_ODD);
+    if (!search->needs_ones || nodes_passed(search, sizes) != ALL_PASS) return NULL;
+    for (int i = 0; i < shapes->symbols.count; i++) gets_further(search, sizes, i, usual[i], &(int){ALL_PASS - 1});
+    return is_new(search, sizes) ? sizes : NULL;
+}
+
 Sizes size_search_next(SizeSearch *search) {
     Sizes sizes = NULL;
     while (!sizes && search->rung <= LAST_RUNG && in_time(search->cx)) {
@@ -302,5 +321,5 @@ Sizes size_search_next(SizeSearch *search) {
     if (repair_within(search, sizes, -1, WIDEST_SCAN) && is_new(search, sizes)) return sizes;
     /* From a batch of 1, which fits much by broadcasting, a change of one size at a time may lead nowhere. */
     sizes = sizes_on_rung(search, 2, SCHEME_NO_BATCH_EVEN);
-    return sizes_repair(search, sizes, -1) && is_new(search, sizes) ? sizes : NULL;
+    return sizes_repair(search, sizes, -1) && is_new(search, sizes) ? sizes : fit_ones(search);
 }
