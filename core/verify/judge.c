@@ -120,6 +120,7 @@ bool compare_under_jitter(const Judge *judge, const Region *region, Comparison c
     for (int run = 0; run < MOST_RUNS && jitter_once(judge, region, run, comparisons, noise) > 0;) run++;
     for (int i = 0; i < region->targets.count && ok(cx); i++) {
         if (comparisons[i].agrees != YES) comparisons[i].agrees = last_word(judge, region, &comparisons[i], &noise[i]);
+        comparisons[i].noise = noise[i].worst;
         comparisons[i].allowed += MARGIN * noise[i].worst;
     }
     temp_release(cx, mark);

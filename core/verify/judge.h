@@ -12,6 +12,7 @@ typedef struct {
     Truth agrees; /* UNSURE where the original is too unstable on these inputs to tell */
     Gap gap;
     double ceiling, allowed;
+    double noise;  /* the furthest that jitter moved the original, if that was measured */
     bool is_close; /* within rounding of the largest element, with no need to measure */
 } Comparison;
 

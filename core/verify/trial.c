@@ -72,6 +72,7 @@ static const Difference *run_freely(Verifier *verifier, const Trial *trial, cons
     }
     const Difference *found =
         judge_outputs(verifier, trial, comparisons) ? weigh_outputs(verifier, trial, comparisons, suspicion) : NULL;
+    if (!found && !suspicion && ok(cx)) note_amplification(verifier, trial, comparisons);
     for (int i = 0; i < main->outputs.count; i++) tensor_release(&outputs[i]);
     return found;
 }

@@ -1,10 +1,10 @@
 /* What the parts of the verifier share.
  *
- *     interface.c  pairs the inputs and outputs       stepping.c  runs both models in step, and compares the cuts
- *     schedule.c   chooses the trials                 trial.c     one trial, with its free run
- *     forced.c     arms that no trial took            alone.c     regions that even so nothing reached
- *     evidence.c   what has been exercised            verify.c    the order of all that, and the verdict
- *     survey.c     the same trials on one model, before its floats are narrowed */
+ *     interface.c  pairs the inputs and outputs     stepping.c       runs both models in step, and compares the cuts
+ *     schedule.c   chooses the trials               trial.c          one trial, with its free run
+ *     forced.c     arms that no trial took          alone.c          regions that even so nothing reached
+ *     evidence.c   what has been exercised          amplification.c  where the original makes much of its rounding
+ *     verify.c     their order, and the verdict     survey.c         the trials on one model, before it is narrowed */
 #pragma once
 
 #include "core/verify/inputs.h"
@@ -50,6 +50,7 @@ typedef struct {
     bool informed;               /* some trial gave the original an output other than NaN */
     const Difference *suspicion; /* between values of one name that need not be the same, while no output has moved */
     const Difference *out_of_reach; /* one that showed only under a forced branch */
+    bool amplifies; /* a note has said so */
     bool differs;
 } Verifier;
 
@@ -121,6 +122,9 @@ void count_evidence(Verifier *verifier, Steps steps);
 bool trial_run(Verifier *verifier, const Trial *trial);
 bool trial_of_recipe(Verifier *verifier, const Recipe *recipe, Trial trial);
 bool trials_of_samples(Verifier *verifier);
+
+/* amplification.c: there is a comparison from the free run for each output of the original. */
+void note_amplification(Verifier *verifier, const Trial *trial, const Comparison comparisons[]);
 
 /* schedule.c */
 bool run_generated_trials(Verifier *verifier);

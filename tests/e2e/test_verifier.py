@@ -126,6 +126,13 @@ UNKNOWN_BODY = """g (float[4] x) => (float[4] y) <float[4] u> {
     y = Abs(u)
 }"""
 LIST = "g (float[n] x) => (seq(float[n]) y) { t = Abs(x)  y = SequenceConstruct(x, t) }"
+SINGLE = """g (float[a,b,c] x, float[p,q] other) => (float[p,q] y) <int64[1] one = {1}> {
+    rows = Flatten<axis = 2>(x)  only = Reshape(rows, one)  y = Sub(other, only)
+}"""
+# The phase has lost the digits that its sine depends on.
+PHASE = """g (float[64] x) => (float[64] y) <float three = {3}, float third = {0.33333334}, float turns = {1e6}> {
+    slow = Div(x, three)  phase = Mul(slow, turns)  ["wave"] s = Sin(phase)  y = Neg(s)
+}"""
 WEIGHTS = {"table": (1000, 2), "last": np.array([-1]), "w": (391, 3)}
 
 
@@ -151,6 +158,7 @@ WEIGHTS = {"table": (1000, 2), "last": np.array([-1]), "w": (391, 3)}
         (TAIL, "Abs", "Relu", "size"),
         (BYPASS.replace("float", "double"), "{3000}", "{1e9}", "t"),
         (LIST, "(x, t)", "(t, x)", "y"),
+        (SINGLE, "(other, only)", "(only, other)", "y"),
         (CALLS, "Abs", "Relu", "half"),
         (DEFAULT, "Mul(x, gain)", "Identity(x)", "y"),
         (FLAGS_NAN, "z = Mul(x, zero)", "s = Shape(x) z = Expand(zero, s)", "z"),
@@ -288,6 +296,15 @@ def test_the_tolerance_can_be_widened(graphlathe, option):
     text = "g (float[4] x) => (float[4] y) <float k = {1}> { s = Sin(x) y = Mul(s, k) }"
     assert compare(graphlathe, text, "{1}", "{1.001}", option, 1e-4)["status"] == "mismatch"
     assert compare(graphlathe, text, "{1}", "{1.001}", option, 2e-3)["status"] == "verified"
+
+
+@pytest.mark.parametrize(("turns", "is_noted"), [("1e6", True), ("2", False)])
+def test_an_original_that_amplifies_rounding_gets_a_note(graphlathe, turns, is_noted):
+    text = PHASE.replace("1e6", turns)
+    other = text.replace("Div(x, three)", "Mul(x, third)")
+    done = graphlathe("verify", save(graphlathe, "a.onnx", text), save(graphlathe, "b.onnx", other))
+    words = "amplifies rounding, most at node 'wave' (Sin). So 'y' differs by up to"
+    assert (done.stdout + done.stderr).count(words) == is_noted
 
 
 def test_the_seed_decides_the_inputs(graphlathe):
