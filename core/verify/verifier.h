@@ -50,7 +50,7 @@ typedef struct {
     bool informed;               /* some trial gave the original an output other than NaN */
     const Difference *suspicion; /* between values of one name that need not be the same, while no output has moved */
     const Difference *out_of_reach; /* one that showed only under a forced branch */
-    bool amplifies; /* a note has said so */
+    bool amplifies;                 /* a note has said so */
     bool differs;
 } Verifier;
 

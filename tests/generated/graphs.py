@@ -169,6 +169,15 @@ def _parts_fit(model, feed):
     return True
 
 
+def _slopes_fit(graph):
+    """A PRelu's slope may not enlarge its input, which neither ONNX's checker nor ONNX Runtime enforces."""
+    values = [*graph.input, *graph.value_info, *graph.output]
+    shapes = {value.name: [dim.dim_value for dim in value.type.tensor_type.shape.dim] for value in values}
+    shapes |= {weight.name: list(weight.dims) for weight in graph.initializer}
+    pairs = [[shapes.get(name, []) for name in node.input] for node in graph.node if node.op_type == "PRelu"]
+    return not any(size == 1 < own for x, slope in pairs for size, own in zip(x[::-1], slope[::-1], strict=False))
+
+
 def near_miss(random):
     """A model and its feeds; None if the change gave no valid model."""
     text, opset, weights = _pick_case(random)
@@ -187,6 +196,8 @@ def near_miss(random):
     for output in model.graph.output:
         if output.name in inferred:
             output.type.CopyFrom(inferred[output.name].type)
+    if not _slopes_fit(model.graph):
+        return None
     del model.graph.value_info[:]
     if not all(value.type.tensor_type.elem_type for value in model.graph.input):  # a sequence, which has no feed
         return None
