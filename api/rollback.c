@@ -33,12 +33,6 @@ void rollback_apply(const Rollback *rollback, Policy *policy) {
     policy->most_rewrites = rollback->bisection ? rollback->bisection->probe : 0;
 }
 
-static bool has_failed_before(const Rollback *rollback, const char *rule) {
-    EACH(ban, rollback->bans)
-        if (same(ban->rule, rule)) return true;
-    return false;
-}
-
 static void undo(Ctx *cx, Rollback *rollback, RolledBack fault, int lineage) {
     PUSH(cx, rollback->undone, fault);
     PUSH(cx, rollback->bans, {fault.rule, fault.everywhere ? EVERYWHERE : lineage});
@@ -60,7 +54,7 @@ static bool blame(Ctx *cx, Rollback *rollback, const Bisection *bisection) {
                     "the result still differs after %d rewrites were undone; leave out their rules with "
                     "`skip`. %s",
                     rollback->undone.count, fault.message);
-    fault.everywhere = has_failed_before(rollback, fault.rule);
+    fault.everywhere = bans_have(rollback->bans, fault.rule);
     undo(cx, rollback, fault, bisection->lineage);
     return true;
 }

@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     VEC(RolledBack) undone;
-    VEC(Ban) bans;
+    Bans bans;
     int reruns;
     struct Bisection *bisection; /* while the faulty rewrite is being searched for */
 } Rollback;

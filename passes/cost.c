@@ -65,7 +65,7 @@ static void count_weight(ModelTotals *totals, const Tensor *t) {
 }
 
 static void count_node(Ctx *cx, ModelTotals *totals, Map *positions, const Node *n) {
-    const char *op_type = *n->domain ? format(cx, "%s.%s", n->domain, n->op_type) : n->op_type;
+    const char *op_type = qualified_op_type(cx, n->domain, n->op_type);
     void **position = map_slot(cx, positions, op_type);
     if (!*position) {
         PUSH(cx, totals->operators, (OperatorCount){op_type});

@@ -1,7 +1,5 @@
 #include "passes/fallout.h"
 
-#include <stdlib.h>
-
 typedef struct {
     Ctx *cx;
     Map readers; /* by value: how many it would have, where that differs from now */
@@ -48,12 +46,6 @@ static void retire_if_idle(Forecast *f, Node *n) {
     }
 }
 
-static int by_order(const void *a, const void *b) {
-    const Node *one = *(Node *const *)a, *other = *(Node *const *)b;
-    if (one->order != other->order) return one->order < other->order ? -1 : 1;
-    return one->id - other->id;
-}
-
 Fallout rewrite_fallout(const Rewrite *rw) {
     Forecast f = {.cx = rw->b.cx};
     EACH(n, rw->b.made) {
@@ -61,13 +53,13 @@ Fallout rewrite_fallout(const Rewrite *rw) {
         PUSH(f.cx, f.pending, *n);
     }
     EACH(each, rw->replacements) {
-        f.fallout.identities += replacing_needs_identity(each->old, each->new);
-        set_readers(&f, each->new, readers_of(&f, each->new) + readers_of(&f, each->old) + 1);
+        f.fallout.identities += replacing_needs_identity(each->old, each->heir);
+        set_readers(&f, each->heir, readers_of(&f, each->heir) + readers_of(&f, each->old) + 1);
         set_readers(&f, each->old, 0);
     }
     while (f.pending.count) retire_if_idle(&f, f.pending.at[--f.pending.count]);
     EACH(n, rw->b.made)
         if (!(fate_of(&f, *n) & IDLE)) PUSH(f.cx, f.fallout.made, *n);
-    if (f.fallout.idle.count) qsort(f.fallout.idle.at, f.fallout.idle.count, sizeof(Node *), by_order);
+    nodes_sort(f.fallout.idle);
     return f.fallout;
 }

@@ -68,7 +68,7 @@ void name_new_nodes(const Rewrite *rw, const Fallout *fallout) {
     EACH(each, nameless) {
         Node *n = *each;
         take_over(n, anchor);
-        if (anchor_is_free && n == rw->replacements.at[0].new->producer) continue;
+        if (anchor_is_free && n == rw->replacements.at[0].heir->producer) continue;
         n->doc = NULL;
         if (*anchor->name)
             n->name = fresh_node_name(cx, rw->run->model, format(cx, "%s_%s", stem_of(origin), n->op_type));
@@ -87,5 +87,5 @@ void name_new_values(const Rewrite *rw, const Fallout *fallout) {
         for (int i = 0; i < n->in_count; i++) name_if_nameless(cx, n->in[i], stem, "constant");
         for (int i = 0; i < n->out_count; i++) name_if_nameless(cx, n->out[i], stem, *n->name ? "output" : n->op_type);
     }
-    EACH(each, rw->replacements) name_if_nameless(cx, each->new, node_handle(rw->anchor), "constant");
+    EACH(each, rw->replacements) name_if_nameless(cx, each->heir, node_handle(rw->anchor), "constant");
 }

@@ -157,12 +157,6 @@ static bool lower_forms(Pipeline *pipeline) {
     return convert(pipeline, run->target_opset) && simplify(pipeline);
 }
 
-static bool was_rolled_back(const Policy *policy, const char *rule) {
-    EACH(ban, policy->bans)
-        if (same(ban->rule, rule)) return true;
-    return false;
-}
-
 /* A user who writes a rule, or picks one out by name, expects it to fire. */
 static void note_idle_rules(const Pipeline *pipeline) {
     PassRun *run = pipeline->run;
@@ -173,7 +167,7 @@ static void note_idle_rules(const Pipeline *pipeline) {
             const Rule *rule = *each;
             const RuleTally *tally = map_get(&run->tallies_by_rule, rule->name);
             bool expected = same(rule->name, step->pass.name) || names_have(policy->passes, rule->name);
-            bool fired = (tally && tally->rewrites) || was_rolled_back(policy, rule->name);
+            bool fired = (tally && tally->rewrites) || bans_have(policy->bans, rule->name);
             if (expected && pipeline->rewrites_when_run[i] >= 0 && !fired)
                 note(run->cx, "The rule '%s' never fired: %s.", rule->name, rule_closest_miss(run, rule));
         }

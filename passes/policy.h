@@ -12,6 +12,14 @@ typedef struct {
     const char *rule;
     int lineage; /* of the node at which the rule may not fire, or EVERYWHERE */
 } Ban;
+typedef VEC(Ban) Bans;
+
+/* At any node. */
+static inline bool bans_have(Bans bans, const char *rule) {
+    EACH(ban, bans)
+        if (same(ban->rule, rule)) return true;
+    return false;
+}
 
 /* Zero-initialised, with a `fold_limit`, is the default. */
 typedef struct {
@@ -32,7 +40,7 @@ typedef struct {
     int64_t gather_limit; /* the most indices that one Gather may have, or 0 */
     bool strip;
 
-    VEC(Ban) bans;
+    Bans bans;
     bool stops_early; /* after `most_rewrites`, so that a faulty rewrite can be found by bisection */
     int most_rewrites;
 } Policy;

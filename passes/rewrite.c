@@ -31,7 +31,7 @@ bool operator_is_allowed(const PassRun *run, const char *domain, const char *op_
         return false;
     if (!policy->forbid.count && !policy->allow.count) return true;
     if (same(domain, PLUGIN_DOMAIN)) return false;
-    const char *qualified = *domain ? format(run->cx, "%s.%s", domain, op_type) : op_type;
+    const char *qualified = qualified_op_type(run->cx, domain, op_type);
     if (names_have(policy->forbid, op_type) || names_have(policy->forbid, qualified)) return false;
     return !policy->allow.count || map_get(&run->allowed, op_type) || map_get(&run->allowed, qualified);
 }
@@ -68,11 +68,11 @@ Rewrite rewrite_at(PassRun *run, const char *rule, Node *anchor) {
     return (Rewrite){{run->cx, anchor->graph, anchor, .folds = true}, run, rule, anchor};
 }
 
-void rewrite_replace(Rewrite *rw, Value *old, Value *new) {
-    if (!new)
+void rewrite_replace(Rewrite *rw, Value *old, Value *heir) {
+    if (!heir)
         fail(rw->b.cx, E_UNSUPPORTED, "%s has nothing to put in the place of '%s'", rw->rule, old->name);
-    else if (old != new)
-        PUSH(rw->b.cx, rw->replacements, (Replacement){old, new});
+    else if (old != heir)
+        PUSH(rw->b.cx, rw->replacements, (Replacement){old, heir});
 }
 
 void rewrite_abandon(Rewrite *rw) {
@@ -90,9 +90,9 @@ bool types_conflict(const Type *a, const Type *b) {
 }
 
 static bool can_replace(const Replacement *each) {
-    if (types_conflict(&each->old->type, &each->new->type)) return false;
+    if (types_conflict(&each->old->type, &each->heir->type)) return false;
     EACH_USE(use, each->old)
-        if (!value_is_ready_at(each->new, use->node)) return false;
+        if (!value_is_ready_at(each->heir, use->node)) return false;
     return true;
 }
 
@@ -106,7 +106,8 @@ static bool inputs_are_ready(const Node *n) {
 static bool changes_nothing(const Rewrite *rw) {
     EACH(each, rw->replacements) {
         const Node *identity = made_by(each->old, "Identity");
-        if (!identity || identity->in[0] != each->new || !replacing_needs_identity(each->old, each->new)) return false;
+        if (!identity || identity->in[0] != each->heir || !replacing_needs_identity(each->old, each->heir))
+            return false;
     }
     return true;
 }
@@ -129,13 +130,13 @@ static bool is_permitted(const Rewrite *rw, const Fallout *fallout) {
 }
 
 /* Readers were inferred in terms of the old value's symbols, which hold for the new one too. */
-static void inherit_shape(Value *new, const Value *old) {
-    Type *t = &new->type;
-    if (new->name || !new->producer || t->kind != old->type.kind || !type_has_rank(&old->type)) return;
+static void inherit_shape(Value *heir, const Value *old) {
+    Type *t = &heir->type;
+    if (heir->name || !heir->producer || t->kind != old->type.kind || !type_has_rank(&old->type)) return;
     for (int axis = 0; axis < old->type.rank; axis++)
         if (!type_has_rank(t) || !dim_is_number(t->dims[axis])) t->dims[axis] = old->type.dims[axis];
     t->rank = old->type.rank;
-    new->producer->stale = true;
+    heir->producer->stale = true;
 }
 
 static void apply(Rewrite *rw, const Fallout *fallout) {
@@ -144,8 +145,8 @@ static void apply(Rewrite *rw, const Fallout *fallout) {
     name_new_nodes(rw, fallout);
     EACH(each, rw->replacements) {
         record_values(cx, record, VALUES(each->old));
-        inherit_shape(each->new, each->old);
-        Node *identity = graph_replace(cx, each->old, each->new);
+        inherit_shape(each->heir, each->old);
+        Node *identity = graph_replace(cx, each->old, each->heir);
         if (identity) identity->lineage = rw->anchor->lineage;
     }
     name_new_values(rw, fallout);
@@ -184,8 +185,8 @@ bool rewrite_commit(Rewrite *rw) { return commit(rw, false); }
 
 bool rewrite_commit_if_cheaper(Rewrite *rw) { return commit(rw, true); }
 
-bool rewrite_value(PassRun *run, const char *rule, Value *old, Value *new) {
+bool rewrite_value(PassRun *run, const char *rule, Value *old, Value *heir) {
     Rewrite rw = rewrite_at(run, rule, old->producer ? old->producer : old->uses->node);
-    rewrite_replace(&rw, old, new);
+    rewrite_replace(&rw, old, heir);
     return rewrite_commit(&rw);
 }

@@ -55,7 +55,7 @@ typedef struct {
 } PassRun;
 
 typedef struct {
-    Value *old, *new;
+    Value *old, *heir;
 } Replacement;
 
 typedef struct {
@@ -74,8 +74,8 @@ RuleTally *rule_tally(PassRun *run, const char *rule);
 
 /* `rule` must outlive the run. */
 Rewrite rewrite_at(PassRun *run, const char *rule, Node *anchor);
-/* `new` must hold what `old` holds, and be ready before each of its readers. It is NULL after a failed build. */
-void rewrite_replace(Rewrite *rw, Value *old, Value *new);
+/* `heir` must hold what `old` holds, and be ready before each of its readers. It is NULL after a failed build. */
+void rewrite_replace(Rewrite *rw, Value *old, Value *heir);
 /* How much the cost (passes/cost.h) would fall: that of the nodes left idle, less that of the nodes made. */
 int64_t rewrite_gain(Rewrite *rw);
 /* Whether it was applied. If not, it was undone, and `ok` is false only after a fatal error. */
@@ -87,6 +87,6 @@ void rewrite_abandon(Rewrite *rw);
 bool types_conflict(const Type *a, const Type *b);
 
 /* The whole of a rewrite that replaces a value, which something reads, by one that exists already. */
-bool rewrite_value(PassRun *run, const char *rule, Value *old, Value *new);
+bool rewrite_value(PassRun *run, const char *rule, Value *old, Value *heir);
 /* Records a change that a pass makes with graph calls, where no replacement can say it. Ask `rule_may_fire` first. */
 void rewrite_record(PassRun *run, const char *rule, const Node *anchor, Values changed);

@@ -11,7 +11,7 @@
 
 #include "core/base/poison.h"
 
-/* It reads as zeros, which would hide an overrun from the sanitizer. */
+/* What follows a mapped file in its last page reads as zeros, which would hide an overrun from the sanitizer. */
 #define REST_OF_PAGE(size) (-(size) % (size_t)getpagesize())
 
 static void unmap(void *resource) {

@@ -15,6 +15,7 @@
 #define MAX_ROI_SAMPLES 4096     /* of RoiAlign, across one bin */
 #define MAX_REGEX_STEPS 10000000 /* of RegexFullMatch, for one string */
 #define MAX_EDITS 1000
+#define MAX_GATHER_PARTS 4096 /* how many times `gather_limit` the indices of one Gather may be */
 
 /* Requests to the daemon. */
 #define MAX_UPLOAD_FILES 4096

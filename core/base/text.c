@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "core/base/bounds.h"
+
 bool str_equal(Str a, Str b) { return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0); }
 
 Str str_without_bom(Str s) {
@@ -80,8 +82,6 @@ static Str tail_of(const char *name) {
     return s.size > COMPARED_LENGTH ? (Str){name + s.size - COMPARED_LENGTH, COMPARED_LENGTH} : s;
 }
 
-static int smaller(int a, int b) { return a < b ? a : b; }
-
 /* Levenshtein's distance, blind to letter case. */
 static int edit_distance(Str a, Str b) {
     int row[COMPARED_LENGTH + 1];
@@ -91,7 +91,7 @@ static int edit_distance(Str a, Str b) {
         for (size_t j = 0; j < b.size; j++) {
             int replaced = diagonal + (tolower((unsigned char)a.data[i]) != tolower((unsigned char)b.data[j]));
             diagonal = row[j + 1];
-            row[j + 1] = smaller(replaced, smaller(row[j], row[j + 1]) + 1);
+            row[j + 1] = (int)smaller(replaced, smaller(row[j], row[j + 1]) + 1);
         }
     }
     return row[b.size];

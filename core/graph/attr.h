@@ -49,6 +49,9 @@ typedef struct {
     int count;
 } Attrs;
 
+/* One under construction. */
+typedef VEC(Attr) AttrList;
+
 #define ATTRS(...) ((Attrs){(const Attr[]){__VA_ARGS__}, COUNT_OF(((const Attr[]){__VA_ARGS__}))})
 #define NO_ATTRS ((Attrs){0})
 

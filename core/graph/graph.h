@@ -154,7 +154,8 @@ Model *model_new(Ctx *cx, OpFinder *find_op);
 /* With an empty body. NULL if the model has one of that name already. */
 Function *model_add_function(Ctx *cx, Model *model, const char *domain, const char *name, const char *overload);
 Function *model_function(const Model *model, const char *domain, const char *name, const char *overload);
-void model_remove_function(Ctx *cx, Model *model, Function *function);
+/* Removes the functions whose addresses `wanted` lacks. */
+void model_keep_functions(Ctx *cx, Model *model, const Map *wanted);
 /* The main graph, function bodies and all subgraphs, each before those inside it. */
 Graphs model_graphs(Ctx *cx, const Model *model);
 /* Every named value in those graphs. */
@@ -183,6 +184,11 @@ bool value_name_is_shared(const Value *v);
 bool node_name_is_shared(const Node *n);
 /* Names every value that has no name yet. */
 void model_name_values(Ctx *cx, Model *model);
+/* NULL if none has the name. */
+Value *values_find(Values values, const char *name);
+Names values_names(Ctx *cx, Values values);
+/* "com.microsoft.Gelu", or "Relu" in ONNX's own domain. */
+const char *qualified_op_type(Ctx *cx, const char *domain, const char *op_type);
 /* "node 'conv1' (Conv)", or by its first output if it has no name; for messages. */
 const char *node_label(Ctx *cx, const Node *n);
 
@@ -229,13 +235,13 @@ void graph_erase_if_idle(Ctx *cx, Node *n);
 
 /* replace.c */
 
-/* Makes every reader of `old` but `spared` read `new`. It asks nothing about names or contents, so it serves edits. */
-void graph_redirect(Ctx *cx, Value *old, Value *new, const Node *spared);
-/* Puts `new` in the place of `old`, which holds the same contents. A nameless `new` takes over the name. An output or
+/* Makes every reader of `old` but `spared` read `heir`. It asks nothing about names or contents, so it serves edits. */
+void graph_redirect(Ctx *cx, Value *old, Value *heir, const Node *spared);
+/* Puts `heir` in the place of `old`, which holds the same contents. A nameless `heir` takes over the name. An output or
  * a kept value always keeps its name, if need be through an Identity, which is returned. */
-Node *graph_replace(Ctx *cx, Value *old, Value *new);
+Node *graph_replace(Ctx *cx, Value *old, Value *heir);
 /* Whether `graph_replace` would need that Identity. */
-bool replacing_needs_identity(const Value *old, const Value *new);
+bool replacing_needs_identity(const Value *old, const Value *heir);
 
 /* query.c */
 
@@ -267,6 +273,8 @@ static inline Graph *attr_subgraph(const Attr *attr) {
     return attr->kind == ATTR_GRAPH && !attr->reference ? attr->graph : NULL;
 }
 bool node_has_subgraphs(const Node *n);
+/* Whether it is in a function's body, and takes an attribute from the call. */
+bool node_refers_to_caller(const Node *n);
 /* The outer values that its subgraphs read, each once. */
 Values node_captures(Ctx *cx, const Node *n);
 
@@ -274,6 +282,8 @@ Values node_captures(Ctx *cx, const Node *n);
 
 /* Puts the nodes in an order that can run, moving as few as it can. Fails on a cycle, and names a node in it. */
 bool graph_sort(Ctx *cx, Graph *g);
+/* Puts a list of nodes in the order in which their graph has them. */
+void nodes_sort(Nodes nodes);
 
 /* clone.c: `copies` maps each Value to the one that stands for it, by address. Values that it lacks are read as they
  * are, and the values that are made get added to it. Copies keep their names. */

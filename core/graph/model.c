@@ -37,11 +37,14 @@ Function *model_function(const Model *model, const char *domain, const char *nam
     return map_get_hashed(&model->functions_by_key, &key, function_hash(&key), same_function);
 }
 
-void model_remove_function(Ctx *cx, Model *model, Function *function) {
-    *function_slot(cx, model, function) = NULL;
+void model_keep_functions(Ctx *cx, Model *model, const Map *wanted) {
     int kept = 0;
-    EACH(each, model->functions)
-        if (*each != function) model->functions.at[kept++] = *each;
+    EACH(function, model->functions) {
+        if (map_get_by_address(wanted, *function))
+            model->functions.at[kept++] = *function;
+        else
+            *function_slot(cx, model, *function) = NULL;
+    }
     model->functions.count = kept;
 }
 

@@ -64,6 +64,22 @@ void model_name_values(Ctx *cx, Model *model) {
     }
 }
 
+Value *values_find(Values values, const char *name) {
+    EACH(v, values)
+        if (same((*v)->name, name)) return *v;
+    return NULL;
+}
+
+Names values_names(Ctx *cx, Values values) {
+    Names names = {0};
+    EACH(v, values) PUSH(cx, names, (*v)->name);
+    return names;
+}
+
+const char *qualified_op_type(Ctx *cx, const char *domain, const char *op_type) {
+    return *domain ? format(cx, "%s.%s", domain, op_type) : op_type;
+}
+
 const char *node_label(Ctx *cx, const Node *n) {
     if (*n->name) return format(cx, "node '%s' (%s)", n->name, n->op_type);
     if (n->out_count && n->out[0]->name) return format(cx, "the %s node that makes '%s'", n->op_type, n->out[0]->name);

@@ -37,6 +37,12 @@ bool node_has_subgraphs(const Node *n) {
     return false;
 }
 
+bool node_refers_to_caller(const Node *n) {
+    EACH(attr, n->attrs)
+        if (attr->reference) return true;
+    return false;
+}
+
 typedef struct {
     const Node *holder;
     Values found;

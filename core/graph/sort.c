@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "core/graph/graph.h"
 
 /* A node on the path of the depth-first search, with the values that it still waits for. */
@@ -67,4 +69,14 @@ bool graph_sort(Ctx *cx, Graph *g) {
         if (!place_with_producers(cx, &sorter, n)) return false;
     EACH(n, sorter.placed) graph_move(cx, g, *n, NULL);
     return true;
+}
+
+static int by_order(const void *a, const void *b) {
+    const Node *one = *(Node *const *)a, *other = *(Node *const *)b;
+    if (one->order != other->order) return one->order < other->order ? -1 : 1;
+    return one->id - other->id;
+}
+
+void nodes_sort(Nodes nodes) {
+    if (nodes.count) qsort(nodes.at, nodes.count, sizeof(Node *), by_order);
 }

@@ -4,8 +4,6 @@
 #include "core/infer/infer.h"
 #include "core/types/convert.h"
 
-typedef VEC(Attr) AttrList;
-
 /* Attributes that moved to the inputs, and the reverse, are the only difference between the forms. */
 static bool operand_to_attr(Ctx *cx, const Node *n, const Operand *def, const Value *v, AttrList *attrs) {
     const AttrDef *attr = def->was ? op_attr(n->op, def->was, n->opset) : NULL;
@@ -98,7 +96,7 @@ Node *build_node(Builder *b, const char *op_type, Values operands, Attrs attrs, 
     return finish(b, n);
 }
 
-Node *build_like(Builder *b, const Node *n, Values inputs) {
+Node *build_node_like(Builder *b, const Node *n, Values inputs) {
     if (!ok(b->cx)) return NULL;
     Node *like = graph_add_node(b->cx, b->graph, b->before, n->domain, n->op_type, 0, n->out_count);
     like->overload = n->overload;
@@ -112,6 +110,11 @@ Node *build_like(Builder *b, const Node *n, Values inputs) {
     else
         node_set_attrs(b->cx, like, n->attrs);
     return finish(b, like);
+}
+
+Value *build_like(Builder *b, const Node *n, Values inputs) {
+    const Node *like = build_node_like(b, n, inputs);
+    return like ? like->out[0] : NULL;
 }
 
 bool node_inputs_are_constant(const Node *n) {

@@ -21,7 +21,8 @@ Node *build_node(Builder *b, const char *op_type, Values operands, Attrs attrs, 
 Value *build(Builder *b, const char *op_type, Values operands, Attrs attrs);
 #define BUILD(b, op_type, ...) build(b, op_type, VALUES(__VA_ARGS__), NO_ATTRS)
 /* The operator and attributes of `n`, on other inputs in the node's own form. It takes over no subgraph. */
-Node *build_like(Builder *b, const Node *n, Values inputs);
+Node *build_node_like(Builder *b, const Node *n, Values inputs);
+Value *build_like(Builder *b, const Node *n, Values inputs);
 /* Gives a node that exists its operands and attributes as `build_node` would, and checks them against its opset. */
 bool node_write_own_form(Ctx *cx, Node *n, Values operands, Attrs attrs);
 /* Erases the nodes that were made. */

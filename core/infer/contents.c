@@ -9,11 +9,7 @@ enum { LARGEST_OPERAND = 4096 }; /* elements that a kernel may read for a small 
 
 static bool is_small(const Type *t, int most) { return !t->optional && type_length(t) >= 0 && type_length(t) <= most; }
 
-static Ints static_dims(Ctx *cx, const Type *t) {
-    int64_t *dims = TEMP(cx, int64_t, t->rank);
-    for (int axis = 0; axis < t->rank; axis++) dims[axis] = t->dims[axis].number;
-    return (Ints){dims, t->rank};
-}
+static Ints static_dims(Ctx *cx, const Type *t) { return type_sizes(t, TEMP(cx, int64_t, MAX_RANK)); }
 
 static void set_items(Ctx *cx, Type *t, Dim items[]) {
     int64_t numbers[MAX_ITEMS];

@@ -66,11 +66,11 @@ static bool infer_if(Inference *inference, const Node *n, Type out[]) {
     return true;
 }
 
-/* The values that one pass over a body hands to the next. */
+/* The values that one trip of a loop hands to the next. */
 typedef struct {
     Graph *body;
     int count, first_input, first_output;
-    Type *types; /* at first those of the initial values; in the end what holds for every pass */
+    Type *types; /* at first those of the initial values; in the end what holds for every trip */
 } Carried;
 
 /* Makes `type` hold for `next` too, and says whether it did already. */
@@ -83,8 +83,8 @@ static bool widen(Type *type, const Type *next) {
     return held;
 }
 
-static bool pass_over_body(Inference *inference, Carried *carried, bool *held) {
-    for (int i = 0; i < carried->count && !inference->keeps; i++)
+static bool infer_trip(Inference *inference, Carried *carried, bool *held) {
+    for (int i = 0; i < carried->count && !inference->incremental; i++)
         infer_set_type(inference, carried->body->inputs.at[carried->first_input + i], carried->types[i]);
     if (!infer_subgraph(inference, carried->body)) return false;
     *held = true;
@@ -100,21 +100,21 @@ static bool infer_body(Inference *inference, Carried *carried) {
     bool held = false, done = true;
     inference->loop_depth++;
     bool guesses = inference->loop_depth <= DEEPEST_GUESS && inference->inner_nodes < MOST_INNER_NODES;
-    for (int pass = 0; done && !held; pass++) {
-        bool last = !inference->keeps && (pass == MOST_GUESSES || !guesses);
+    for (int guess = 0; done && !held; guess++) {
+        bool last = !inference->incremental && (guess == MOST_GUESSES || !guesses);
         for (int i = 0; i < carried->count && last; i++) carried->types[i].rank = RANK_UNKNOWN;
-        done = pass_over_body(inference, carried, &held);
-        held |= last || inference->keeps || inference->first_trips;
+        done = infer_trip(inference, carried, &held);
+        held |= last || inference->incremental || inference->first_trips;
     }
     inference->loop_depth--;
     return done;
 }
 
 static void set_body_input(Inference *inference, Graph *body, int index, Type type) {
-    if (!inference->keeps) infer_set_type(inference, body->inputs.at[index], without_contents(type));
+    if (!inference->incremental) infer_set_type(inference, body->inputs.at[index], without_contents(type));
 }
 
-/* A symbol that the body made may stand for another size on each pass, so only those from outside may leave it. */
+/* A symbol that the body made may stand for another size on each trip, so only those from outside may leave it. */
 static Type seen_from_outside(const Node *n, Type type) {
     for (int axis = 0; axis < type.rank; axis++) {
         bool outer = dim_is_number(type.dims[axis]);
@@ -126,21 +126,20 @@ static Type seen_from_outside(const Node *n, Type type) {
     return without_contents(type);
 }
 
-/* The results of `passes` passes, stacked. With none, runtimes have no result to take sizes from, and make them up. */
-static bool stack(Ctx *cx, const Node *n, Type item, int64_t given_axis, Dim passes, Type *stacked) {
+/* The results of `trips` trips, stacked. With none, runtimes have no result to take sizes from, and make them up. */
+static bool stack(Ctx *cx, const Node *n, Type item, int64_t given_axis, Dim trips, Type *stacked) {
     int axis;
     *stacked = type_tensor(item.dtype, RANK_UNKNOWN);
     if (!type_has_rank(&item)) return true;
     if (!set_rank(cx, stacked, item.rank + 1) || !wrap_axis(cx, given_axis, stacked->rank, &axis)) return false;
     item = seen_from_outside(n, item);
     for (int own = 0; own < item.rank; own++)
-        if (dim_lowest(passes) > 0 || dim_is_number(item.dims[own]))
-            stacked->dims[own + (own >= axis)] = item.dims[own];
-    stacked->dims[axis] = passes;
+        if (dim_lowest(trips) > 0 || dim_is_number(item.dims[own])) stacked->dims[own + (own >= axis)] = item.dims[own];
+    stacked->dims[axis] = trips;
     return true;
 }
 
-static Dim loop_passes(Ctx *cx, const Node *n, const Graph *body) {
+static Dim loop_trips(Ctx *cx, const Node *n, const Graph *body) {
     const Value *limit = node_input(n, 0), *start = node_input(n, 1), *next = body->exit->in[0];
     while (made_by(next, "Identity")) next = next->producer->in[0];
     bool starts = !start || dim_is(type_item(&start->type, 0), 1);
@@ -148,7 +147,7 @@ static Dim loop_passes(Ctx *cx, const Node *n, const Graph *body) {
     return limit && starts && goes_on ? dim_max(cx, type_item(&limit->type, 0), dim_of(0)) : dim_unknown();
 }
 
-/* Some exporters declare the pass number and the condition as lists of one, and runtimes follow them. */
+/* Some exporters declare the trip number and the condition as lists of one, and runtimes follow them. */
 static Type loop_scalar(const Value *input, DType dtype) {
     return type_tensor(dtype, type_declared(input).rank > 0 ? RANK_UNKNOWN : 0);
 }
@@ -166,9 +165,9 @@ static bool infer_loop(Inference *inference, const Node *n, Type out[]) {
     }
     if (!infer_body(inference, &carried)) return false;
     for (int i = 0; i < carried.count; i++) out[i].optional = result_of(body, 1 + i).optional;
-    Dim passes = loop_passes(inference->cx, n, body);
+    Dim trips = loop_trips(inference->cx, n, body);
     for (int i = carried.count; i < n->out_count; i++)
-        if (!stack(inference->cx, n, result_of(body, 1 + i), 0, passes, &out[i])) return false;
+        if (!stack(inference->cx, n, result_of(body, 1 + i), 0, trips, &out[i])) return false;
     return true;
 }
 
@@ -191,19 +190,19 @@ static bool infer_scan(Inference *inference, const Node *n, Type out[]) {
     Graph *body = attr_graph(n, "body");
     bool batched = scan_first_operand(n);
     Carried carried = {body, body->inputs.count - (int)attr_int(n, "num_scan_inputs"), 0, 0, out};
-    Dim passes = dim_unknown(), batch = dim_unknown();
+    Dim trips = dim_unknown(), batch = dim_unknown();
     for (int i = 0; i < body->inputs.count; i++) {
         Type type = without_contents(n->in[batched + i]->type);
         if (batched && !without_axis(cx, &type, 0, &batch)) return false;
         if (i < carried.count)
             out[i] = type;
-        else if (without_axis(cx, &type, scan_axis(n, "scan_input_axes", i - carried.count), &passes))
+        else if (without_axis(cx, &type, scan_axis(n, "scan_input_axes", i - carried.count), &trips))
             set_body_input(inference, body, i, type);
     }
     if (!ok(cx) || !infer_body(inference, &carried)) return false;
     for (int i = 0; i < n->out_count && ok(cx); i++) {
         if (i >= carried.count)
-            stack(cx, n, result_of(body, i), scan_axis(n, "scan_output_axes", i - carried.count), passes, &out[i]);
+            stack(cx, n, result_of(body, i), scan_axis(n, "scan_output_axes", i - carried.count), trips, &out[i]);
         if (batched) stack(cx, n, out[i], 0, batch, &out[i]);
     }
     return ok(cx);
@@ -234,12 +233,12 @@ static bool has_types(const Graph *body) {
 bool infer_control(Inference *inference, Node *n, Type out[]) {
     if (!subgraphs_fit(inference->cx, n)) return false;
     if (node_is(n, "If")) return infer_if(inference, n, out);
-    bool keeps = inference->keeps;
-    inference->keeps &= has_types(attr_graph(n, "body"));
+    bool incremental = inference->incremental;
+    inference->incremental &= has_types(attr_graph(n, "body"));
     bool done = (node_is(n, "Loop")   ? infer_loop
                  : node_is(n, "Scan") ? infer_scan
                                       : infer_sequence_map)(inference, n, out);
-    inference->keeps = keeps;
+    inference->incremental = incremental;
     return done;
 }
 
@@ -249,7 +248,7 @@ bool infer_call(Inference *inference, const Node *n, Type out[]) {
     for (int i = 0; i < instance->inputs.count; i++)
         if (node_input(n, i)) instance->inputs.at[i]->type = n->in[i]->type;
     Inference inner = *inference;
-    inner.keeps = false;
+    inner.incremental = false;
     inner.in_instance = true;
     bool done = infer_instance(&inner, instance);
     inference->inner_nodes = inner.inner_nodes + 1;

@@ -102,18 +102,12 @@ void infer_set_type(Inference *inference, Value *v, Type type) {
         for (Node *user = use->node; user; user = user->graph->parent) user->stale = true;
 }
 
-static bool refers_to_caller(const Node *n) {
-    EACH(attr, n->attrs)
-        if (attr->reference) return true;
-    return false;
-}
-
 /* Nothing is known of what such a node passes to its subgraphs, or of how often. */
 static bool infer_opaque_subgraphs(Inference *inference, const Node *n) {
     EACH(attr, n->attrs) {
         if (!attr_subgraph(attr)) continue;
         EACH(input, attr->graph->inputs)
-            if (!inference->keeps) infer_set_type(inference, *input, type_unknown());
+            if (!inference->incremental) infer_set_type(inference, *input, type_unknown());
         if (!infer_subgraph(inference, attr->graph)) return false;
     }
     return true;
@@ -124,13 +118,13 @@ static Type *infer_operator(Inference *inference, const Node *n) {
     const Type *in = operand_types(cx, n);
     Type *out = operands_fit_schema(cx, n, in, NEWEST_OPSET) ? op_shape(cx, n, in) : NULL;
     if (!out) return NULL;
-    bool settled = inference->keeps && n->out_count == 1 && n->out[0]->type.data;
+    bool settled = inference->incremental && n->out_count == 1 && n->out[0]->type.data;
     return settled || infer_contents(cx, n, in, out) ? out : NULL;
 }
 
 /* The types of the outputs, as TEMP memory; NULL on failure. */
 static Type *result_types(Inference *inference, Node *n) {
-    bool opaque = refers_to_caller(n) || (!n->op && !n->function);
+    bool opaque = node_refers_to_caller(n) || (!n->op && !n->function);
     if (!opaque && n->op && inference->in_instance && !node_fits_schema(inference->cx, n)) return NULL;
     if (!opaque && n->op && !node_has_flag(n, OP_CONTROL)) return infer_operator(inference, n);
     Type *out = TEMP(inference->cx, Type, n->out_count);
@@ -147,7 +141,7 @@ static bool infer_one(Inference *inference, Node *n) {
     Type *out = result_types(inference, n);
     for (int i = 0; i < n->out_count; i++) {
         Type type = out ? out[i] : type_unknown();
-        if (inference->keeps) keep_earlier(&type, &n->out[i]->type, clock);
+        if (inference->incremental) keep_earlier(&type, &n->out[i]->type, clock);
         infer_set_type(inference, n->out[i], type);
     }
     n->stale = false;
@@ -166,10 +160,10 @@ static void forget_weights(Graph *g) {
 
 static bool infer_graph(Inference *inference, Graph *g, bool must_run) {
     Ctx *cx = inference->cx;
-    if (!inference->keeps) forget_weights(g);
+    if (!inference->incremental) forget_weights(g);
     int visited = 0;
     EACH_NODE(n, g) {
-        if (inference->keeps && !n->stale) continue;
+        if (inference->incremental && !n->stale) continue;
         if (++visited % 4096 == 0 && !in_time(cx)) return false;
         if (infer_one(inference, n)) continue;
         if (must_run && cx->error.code != E_UNSUPPORTED) return error_prefix(&cx->error, "%s", node_label(cx, n));
@@ -209,7 +203,7 @@ bool infer_first_trips(Ctx *cx, Model *model) {
 }
 
 bool infer_stale(Ctx *cx, Model *model) {
-    Inference inference = {cx, .keeps = true};
+    Inference inference = {cx, .incremental = true};
     return infer_graph(&inference, model->graph, false) && infer_function_bodies(&inference, model);
 }
 

@@ -6,7 +6,7 @@
 
 typedef struct {
     Ctx *cx;
-    bool keeps;       /* only stale nodes are visited, and what was known stays known */
+    bool incremental; /* only stale nodes are visited, and what was known stays known */
     bool in_instance; /* of a function, whose nodes have their attributes only now */
     bool first_trips; /* a loop's body gets the types of its first trip, which later ones need not have */
     int depth;        /* of subgraphs and calls */

@@ -225,7 +225,10 @@ static bool scan_batches(Trips *trips, const Node *n, const Tensor *lengths, con
     for (int64_t item = 0; item < batch && ok(cx); item++) {
         for (int i = 0; i < count && ok(cx); i++) take(cx, &in[i], 0, item, &row[i]);
         if (ok(cx)) scan_once(trips, n, row, tensor_present(lengths) ? tensor_int(lengths, item) : -1, out);
-        for (int i = 0; i < n->out_count; i++) pile_add(cx, &rows[i], out[i]), out[i] = (Tensor){0};
+        for (int i = 0; i < n->out_count; i++) {
+            pile_add(cx, &rows[i], out[i]);
+            out[i] = (Tensor){0};
+        }
     }
     for (int i = 0; i < n->out_count && ok(cx); i++)
         stack(cx, rows[i], trips->body->outputs.at[i]->value, 0, batch, false, &out[i]);

@@ -137,13 +137,19 @@ static void drop_idle_steps(Block *block) {
         if (is_read(step)) continue;
         block->steps.at[i] = NULL;
         if (step->body) step->body->steps.count = 0;
-        EACH(slot, step->writes) (*slot)->producer = NULL, (*slot)->name = (*slot)->path = NULL;
+        EACH(slot, step->writes) {
+            (*slot)->producer = NULL;
+            (*slot)->name = (*slot)->path = NULL;
+        }
         EACH(slot, step->reads)
             if (*slot && ((*slot)->block == block || (*slot)->constant)) (*slot)->readers--;
     }
     int kept = 0;
-    EACH(step, block->steps)
-        if (*step) (block->steps.at[kept] = *step)->index = kept, kept++;
+    EACH(step, block->steps) {
+        if (!*step) continue;
+        (*step)->index = kept;
+        block->steps.at[kept++] = *step;
+    }
     block->steps.count = kept;
 }
 

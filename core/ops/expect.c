@@ -24,6 +24,31 @@ bool expect_shape(Ctx *cx, const Type *t, Shape shape, const char *what) {
     return fail(cx, E_BAD_MODEL, "%s is %s, and must be %s", what, type_text(cx, t), type_text(cx, &wanted));
 }
 
+bool expect_rank(Ctx *cx, const Type *t, int rank, const char *what) {
+    if (!type_has_rank(t) || t->rank == rank) return true;
+    return fail(cx, E_BAD_MODEL, "%s must have rank %d, but is %s", what, rank, type_text(cx, t));
+}
+
+bool expect_size(Ctx *cx, Dim size, Dim wanted, const char *what) {
+    if (dim_equal(size, wanted) != NO) return true;
+    return fail(cx, E_BAD_MODEL, "%s is %s, and must be %s", what, dim_text(cx, size), dim_text(cx, wanted));
+}
+
+bool expect_length(Ctx *cx, const Type *list, int length, const char *what) {
+    if (!type_is_static(list) || type_length(list) == length) return true;
+    return fail(cx, E_BAD_MODEL, "'%s' must have %d elements, but is %s", what, length, type_text(cx, list));
+}
+
+bool expect_broadcast_into(Ctx *cx, const Type *part, const Type *whole) {
+    if (!type_has_rank(whole)) return true;
+    bool fits = part->rank <= whole->rank;
+    for (int back = 1; back <= part->rank && fits; back++) {
+        Dim size = size_at(part, -back);
+        fits = dim_equal(size, dim_of(1)) != NO || dim_equal(size, size_at(whole, -back)) != NO;
+    }
+    return fits || fail(cx, E_BAD_MODEL, "%s does not broadcast to %s", type_text(cx, part), type_text(cx, whole));
+}
+
 bool expect_single(Ctx *cx, const Type *t, const char *what) {
     for (int axis = 0; axis < t->rank; axis++)
         if (dim_equal(t->dims[axis], dim_of(1)) == NO)

@@ -1,5 +1,6 @@
-/* For shape rules whose operands have fixed ranks: state the shape that each must have, and read attributes that name
- * a choice. An operand that is absent, or whose rank is unknown, meets every expectation. */
+/* For shape rules: state what each operand must be, and read attributes that name a choice. An expectation fails only
+ * if it provably does not hold, so an operand that is absent, or whose rank is unknown, meets every one. `what` names
+ * the operand in the message. */
 #pragma once
 
 #include "core/ops/tensor/common.h"
@@ -7,9 +8,6 @@
 #define SINGLE_AND_HALVES (ONLY(FLOAT) | ONLY(FLOAT16) | ONLY(BFLOAT16))
 #define BYTES (ONLY(INT8) | ONLY(UINT8))
 #define BFLOAT16_SINCE(opset) .more_types = {{opset, ONLY(BFLOAT16)}}
-
-#define MICROSOFT "com.microsoft"
-#define CLASSICAL_ML "ai.onnx.ml"
 
 typedef struct {
     const Dim *at;
@@ -25,6 +23,11 @@ Dim size_at(const Type *t, int axis);
 Dim size_either(Dim a, Dim b);
 Type type_shaped(DType dtype, Shape shape);
 bool expect_shape(Ctx *cx, const Type *t, Shape shape, const char *what);
+bool expect_rank(Ctx *cx, const Type *t, int rank, const char *what);
+bool expect_size(Ctx *cx, Dim size, Dim wanted, const char *what);
+/* So many elements, at any rank. */
+bool expect_length(Ctx *cx, const Type *list, int length, const char *what);
+bool expect_broadcast_into(Ctx *cx, const Type *part, const Type *whole);
 /* One element, at any rank. */
 bool expect_single(Ctx *cx, const Type *t, const char *what);
 bool expect_least_rank(Ctx *cx, const Type *t, int rank, const char *what);

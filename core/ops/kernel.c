@@ -58,8 +58,7 @@ static bool describe_output(Ctx *cx, const Type *type, DType dtype, Tensor *t) {
     if (!type_is_static(type) || dtype == DT_UNDEFINED)
         return fail(cx, E_BAD_DATA, "these inputs give its result no valid shape, but %s", type_text(cx, type));
     int64_t dims[MAX_RANK];
-    for (int axis = 0; axis < type->rank; axis++) dims[axis] = type->dims[axis].number;
-    return tensor_describe(cx, t, dtype, (Ints){dims, type->rank});
+    return tensor_describe(cx, t, dtype, type_sizes(type, dims));
 }
 
 static bool run_view(Ctx *cx, Launch *launch) {

@@ -3,8 +3,7 @@
 const LayoutRule *node_layout_rule(const Node *n) {
     static const LayoutRule follows_any = {LAYOUT_ANY};
     if (!n->op || n->opset < (*n->domain ? 1 : OLDEST_OPSET) || node_has_flag(n, OP_RANDOM)) return NULL;
-    EACH(attr, n->attrs)
-        if (attr->reference) return NULL;
+    if (node_refers_to_caller(n)) return NULL;
     return n->op->layout ? n->op->layout : node_has_flag(n, OP_ELEMENTWISE) ? &follows_any : NULL;
 }
 

@@ -14,6 +14,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "core/base/bounds.h"
 #include "core/base/parallel.h"
 #include "core/base/simd.h"
 
@@ -97,7 +98,6 @@ typedef struct {
     int64_t begin, end;
 } Range;
 
-static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 static int64_t parts_of(int64_t count, int64_t part) { return (count + part - 1) / part; }
 
 ALWAYS_INLINE void copy_transposed(const Factor *b, const Panel *panel, int64_t size) {
@@ -121,11 +121,11 @@ VECTORISED static void copy_rows(const Plan *plan, Range depth, Range columns, c
             if (row + ROWS_AHEAD < depth.end)
                 UNROLLED for (int line = 0; line < 4; line++)
                     __builtin_prefetch(from + ROWS_AHEAD * b->stride * plan->size + done + 64 * line);
-            if (least(panel_bytes, bytes - done) == WIDEST_BYTES) /* a fixed size needs no call */
+            if (smaller(panel_bytes, bytes - done) == WIDEST_BYTES) /* a fixed size needs no call */
                 UNROLLED for (int line = 0; line < WIDEST_BYTES; line += 64)
                     memcpy(to + done * BLOCK_DEPTH + line, from + done + line, 64);
             else
-                memcpy(to + done * BLOCK_DEPTH, from + done, least(panel_bytes, bytes - done));
+                memcpy(to + done * BLOCK_DEPTH, from + done, smaller(panel_bytes, bytes - done));
         }
     }
 }
@@ -135,7 +135,7 @@ static void pack_block(const Plan *plan, Range depth, Range columns, char *block
     int64_t width = plan->tiler.columns, panel_bytes = width * plan->size, vector_bytes = plan->tiler.vector_bytes;
     for (int64_t first = columns.begin; first < columns.end; first += width) {
         char *to = block + (first - columns.begin) * plan->size * BLOCK_DEPTH;
-        Panel panel = {depth.begin, depth.end - depth.begin, first, least(width, columns.end - first), to, width};
+        Panel panel = {depth.begin, depth.end - depth.begin, first, smaller(width, columns.end - first), to, width};
         /* Stray bits in the lanes past the last column could be subnormal numbers, which are slow. */
         int64_t used = panel.columns * plan->size;
         for (int64_t row = 0; row < panel.rows && used % vector_bytes; row++)
@@ -165,11 +165,11 @@ static void multiply_block(const Plan *plan, Range rows, Range depth, Range colu
         .accumulate = p->accumulate || depth.begin > 0,
     };
     for (int64_t row = rows.begin; row < rows.end; row += TILE_ROWS) {
-        tile.rows = (int)least(TILE_ROWS, rows.end - row);
+        tile.rows = (int)smaller(TILE_ROWS, rows.end - row);
         tile.a = (const char *)p->a.at + row * tile.a_row_bytes + depth.begin * tile.a_column_bytes;
         tile.row_bias = p->row_bias && !tile.accumulate ? (const char *)p->row_bias + row * size : NULL;
         for (int64_t column = columns.begin; column < columns.end; column += width) {
-            tile.columns = (int)least(width, columns.end - column);
+            tile.columns = (int)smaller(width, columns.end - column);
             tile.b = in_place ? (const char *)p->b.at + depth.begin * tile.b_row_bytes + column * size
                               : block + (column - columns.begin) * size * BLOCK_DEPTH;
             tile.c = (char *)p->c + (row * tile.c_row_step + column * tile.c_column_step) * size;
@@ -183,20 +183,20 @@ static void multiply_part(const Plan *plan, Range rows, Range columns) {
     int64_t block_depth = parts_of(depth, parts_of(depth, BLOCK_DEPTH));
     for (int64_t column = columns.begin; column < columns.end; column += block_columns)
         for (int64_t done = 0; done < depth; done += block_depth)
-            multiply_block(plan, rows, (Range){done, least(done + block_depth, depth)},
-                           (Range){column, least(column + block_columns, columns.end)});
+            multiply_block(plan, rows, (Range){done, smaller(done + block_depth, depth)},
+                           (Range){column, smaller(column + block_columns, columns.end)});
 }
 
 static void multiply_panels(const void *job, int64_t begin, int64_t end) {
     const Plan *plan = job;
     int64_t width = plan->tiler.columns;
     multiply_part(plan, (Range){0, plan->product.rows},
-                  (Range){begin * width, least(end * width, plan->product.columns)});
+                  (Range){begin * width, smaller(end * width, plan->product.columns)});
 }
 
 static void multiply_strips(const void *job, int64_t begin, int64_t end) {
     const Plan *plan = job;
-    multiply_part(plan, (Range){begin * TILE_ROWS, least(end * TILE_ROWS, plan->product.rows)},
+    multiply_part(plan, (Range){begin * TILE_ROWS, smaller(end * TILE_ROWS, plan->product.rows)},
                   (Range){0, plan->product.columns});
 }
 

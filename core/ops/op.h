@@ -12,6 +12,9 @@
 
 enum { OLDEST_OPSET = 7, NEWEST_OPSET = 27 };
 
+#define MICROSOFT "com.microsoft"
+#define CLASSICAL_ML "ai.onnx.ml"
+
 typedef enum { REQUIRED, OPTIONAL, VARIADIC } Arity;
 
 typedef struct {
@@ -112,6 +115,10 @@ const Operand *op_operands(const OpDef *op);
 DTypeSet op_types(const OpDef *op, int opset);
 /* NULL if the operator has no such attribute at that opset. */
 const AttrDef *op_attr(const OpDef *op, const char *name, int opset);
+/* The attribute in the newest opset that has it, or NULL. */
+const AttrDef *attr_in_any_opset(const OpDef *op, const char *name);
+/* The operand that an attribute of this name gave in older opsets, or NULL. */
+const Operand *operand_once_called(const OpDef *op, const char *name);
 /* Checks the counts of inputs and outputs, and the attributes' names and kinds. The accessors below rely on it. */
 bool node_fits_schema(Ctx *cx, const Node *n);
 /* Checks the operands' kinds and element types, where they are known, against what `opset` allows. */
@@ -164,14 +171,8 @@ bool op_run(Ctx *cx, const Node *n, const Tensor inputs[], Tensor outputs[]);
 bool wrap_axis(Ctx *cx, int64_t axis, int rank, int *out);
 /* Gives `t` this rank with unknown sizes, and fails past MAX_RANK. */
 bool set_rank(Ctx *cx, Type *t, int64_t rank);
-/* Fails if the rank is known and is another. `what` names the operand. */
-bool require_rank(Ctx *cx, const Type *t, int rank, const char *what);
-/* Fails if the sizes are provably different. */
-bool require_size(Ctx *cx, Dim size, Dim wanted, const char *what);
 /* Broadcasts the shape of `other` into that of `t`, by NumPy's rule. */
 bool broadcast_with(Ctx *cx, Type *t, const Type *other);
-/* Fails if `part` provably does not broadcast to the shape of `whole`. */
-bool require_broadcast_into(Ctx *cx, const Type *part, const Type *whole);
 /* The shape and element type of operand 0. */
 bool shape_of_first(Ctx *cx, const Node *n, const Type in[], Type out[]);
 /* All operands broadcast together, with the element type of operand 0. */

@@ -22,6 +22,21 @@ const AttrDef *op_attr(const OpDef *op, const char *name, int opset) {
     return NULL;
 }
 
+const AttrDef *attr_in_any_opset(const OpDef *op, const char *name) {
+    const AttrDef *def = op_attr(op, name, NEWEST_OPSET);
+    for (int opset = NEWEST_OPSET - 1; opset > 0 && !def; opset--) {
+        const OpDef *then = op_find(op->domain ? op->domain : "", op->name, opset);
+        if (then) def = op_attr(then, name, opset);
+    }
+    return def;
+}
+
+const Operand *operand_once_called(const OpDef *op, const char *name) {
+    for (const Operand *operand = op_operands(op); operand->name; operand++)
+        if (operand->was && same(operand->was, name)) return operand;
+    return NULL;
+}
+
 static bool inputs_fit(Ctx *cx, const Node *n) {
     int position = 0;
     for (const Operand *operand = op_operands(n->op); operand->name; operand++) {

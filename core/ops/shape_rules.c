@@ -16,16 +16,6 @@ bool set_rank(Ctx *cx, Type *t, int64_t rank) {
     return true;
 }
 
-bool require_rank(Ctx *cx, const Type *t, int rank, const char *what) {
-    if (!type_has_rank(t) || t->rank == rank) return true;
-    return fail(cx, E_BAD_MODEL, "%s must have rank %d, but is %s", what, rank, type_text(cx, t));
-}
-
-bool require_size(Ctx *cx, Dim size, Dim wanted, const char *what) {
-    if (dim_equal(size, wanted) != NO) return true;
-    return fail(cx, E_BAD_MODEL, "%s is %s, and must be %s", what, dim_text(cx, size), dim_text(cx, wanted));
-}
-
 static Dim dim_from_end(const Type *t, int back) { return back <= t->rank ? t->dims[t->rank - back] : dim_of(1); }
 
 bool broadcast_with(Ctx *cx, Type *t, const Type *other) {
@@ -39,16 +29,6 @@ bool broadcast_with(Ctx *cx, Type *t, const Type *other) {
     }
     *t = joint;
     return true;
-}
-
-bool require_broadcast_into(Ctx *cx, const Type *part, const Type *whole) {
-    if (!type_has_rank(whole)) return true;
-    bool fits = part->rank <= whole->rank;
-    for (int back = 1; back <= part->rank && fits; back++) {
-        Dim size = dim_from_end(part, back);
-        fits = dim_equal(size, dim_of(1)) != NO || dim_equal(size, dim_from_end(whole, back)) != NO;
-    }
-    return fits || fail(cx, E_BAD_MODEL, "%s does not broadcast to %s", type_text(cx, part), type_text(cx, whole));
 }
 
 bool shape_of_first(Ctx *cx, const Node *n, const Type in[], Type out[]) {

@@ -25,7 +25,6 @@
 VECTORISED double vec_sum(Vec x) { RETURN_SUM(x, AT(x)); }
 VECTORISED double vec_sum_of_magnitudes(Vec x) { RETURN_SUM(x, fabs((double)AT(x))); }
 VECTORISED double vec_sum_of_squares(Vec x, double centre) { RETURN_SUM(x, (AT(x) - centre) * (AT(x) - centre)); }
-VECTORISED double vec_dot(Vec x, Vec y) { RETURN_SUM(x, (double)AT(x) * AT(y)); }
 
 /* A float's bits as an integer that sorts as the float does, and back. Integers have a vector maximum that keeps NaN.
  */

@@ -30,7 +30,6 @@ double vec_sum(Vec x);
 double vec_sum_of_magnitudes(Vec x);
 /* The sum of (x - centre)^2. */
 double vec_sum_of_squares(Vec x, double centre);
-double vec_dot(Vec x, Vec y);
 /* Minus infinity for an empty run. */
 double vec_max(Vec x);
 

@@ -36,7 +36,7 @@ Dim dim_mul(Ctx *cx, Dim a, Dim b) {
     return dim_of_sum(cx, &product);
 }
 
-Dim dim_apply(Ctx *cx, AtomKind kind, Dim a, Dim b) {
+static Dim dim_apply(Ctx *cx, AtomKind kind, Dim a, Dim b) {
     static Dim (*const operations[])(Ctx *, Dim, Dim) = {
         [ATOM_DIV] = dim_div,
         [ATOM_FLOOR_DIV] = dim_floor_div,

@@ -1,13 +1,11 @@
 /* Comparing sizes, and choosing between them. */
+#include "core/base/bounds.h"
 #include "core/types/poly.h"
 
 enum {
     PROOF_DEPTH = 3,   /* atoms that one comparison may look inside */
     MAX_BROADCAST = 8, /* different sizes in one broadcast */
 };
-
-static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
-static int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 
 Truth dim_equal(Dim a, Dim b) {
     if (dim_is_unknown(a) || dim_is_unknown(b)) return UNSURE;

@@ -40,6 +40,8 @@ DType dtype_named(const char *name) {
     return DT_UNDEFINED;
 }
 
+double smallest_normal(DType dtype) { return dtype == DT_FLOAT16 ? 0x1p-14 : dtype == DT_DOUBLE ? DBL_MIN : FLT_MIN; }
+
 bool dtype_holds(DType wide, DType narrow) {
     if (wide == narrow) return wide != DT_UNDEFINED;
     if (!dtype_in(wide, NUMBERS) || !dtype_in(narrow, NUMBERS | TINY_FLOATS | TINY_INTEGERS | ONLY(BOOL))) return false;

@@ -71,5 +71,7 @@ static inline size_t dtype_size(DType dtype) { return dtypes[dtype].size; }
 static inline const char *dtype_name(DType dtype) { return dtypes[dtype].name; }
 /* DT_UNDEFINED if there is none. */
 DType dtype_named(const char *name);
+/* Of a float of 16 bits or more. Below this, its steps no longer shrink with the value. */
+double smallest_normal(DType dtype);
 /* Whether `wide` holds every value of `narrow` exactly. */
 bool dtype_holds(DType wide, DType narrow);

@@ -101,4 +101,3 @@ typedef struct {
 void dim_list_symbols(Dim d, Symbols *symbols);
 /* `d` with `value` in the place of `symbol`, simplified. */
 Dim dim_substitute(Ctx *cx, Dim d, const Atom *symbol, Dim value);
-Dim dim_apply(Ctx *cx, AtomKind kind, Dim a, Dim b);

@@ -20,6 +20,11 @@ bool type_is_static(const Type *t) {
     return t->kind == KIND_TENSOR && type_has_rank(t);
 }
 
+Ints type_sizes(const Type *t, int64_t room[MAX_RANK]) {
+    for (int axis = 0; axis < t->rank; axis++) room[axis] = t->dims[axis].number;
+    return (Ints){room, t->rank};
+}
+
 bool type_same_shape(const Type *a, const Type *b) {
     if (a->kind != KIND_TENSOR || b->kind != KIND_TENSOR || !type_has_rank(a) || a->rank != b->rank) return false;
     for (int axis = 0; axis < a->rank; axis++)

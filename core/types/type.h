@@ -29,6 +29,8 @@ static inline bool type_present(const Type *t) { return t->kind != KIND_ABSENT; 
 static inline bool type_has_rank(const Type *t) { return t->rank != RANK_UNKNOWN; }
 /* Whether every size is a number. */
 bool type_is_static(const Type *t);
+/* The sizes of a static type, written to `room`. */
+Ints type_sizes(const Type *t, int64_t room[MAX_RANK]);
 /* Whether the shapes are provably equal. */
 bool type_same_shape(const Type *a, const Type *b);
 /* Whether broadcasting `part` against `whole` provably leaves the shape of `whole`. */

@@ -24,8 +24,6 @@ double rounding_share(DType dtype) {
     return steps * dtypes[dtype].epsilon;
 }
 
-double smallest_normal(DType dtype) { return dtype == DT_FLOAT16 ? 0x1p-14 : dtype == DT_DOUBLE ? DBL_MIN : FLT_MIN; }
-
 VECTORISED static void shake_floats(float *values, int count, uint32_t stream, const Shake *shake) {
     float share = (float)shake->share, least = (float)shake->least, most_whole = (float)shake->most_whole,
           highest = (float)shake->highest;

@@ -17,9 +17,6 @@ static inline DType rounds_as(DType dtype, DType precision) {
 
 /* The share of a value that counts as rounding; 0 unless it is a float of 16 bits or more. */
 double rounding_share(DType dtype);
-/* Below this, the type's steps no longer shrink with the value. */
-double smallest_normal(DType dtype);
-
 /* Replaces `t` by a copy whose floats are off by up to `rounding_share`. Small whole numbers stay as they are: they are
  * masks, sizes and indices. */
 bool jitter_input(Ctx *cx, Jitter *jitter, Tensor *t);

@@ -6,8 +6,6 @@
 
 /* forms.c */
 
-enum { MAX_GATHER_PARTS = 4096 }; /* how many times `gather_limit` the indices of one Gather may be */
-
 #define FORM_BROADCAST "broadcast"
 #define FORM_SCALARS "scalars"
 

@@ -23,8 +23,7 @@ static void hold_named(PrecisionPlan *plan) {
     const char *why = "keep_fp32 names it";
     Names names = plan->run->policy->keep_fp32;
     EACH(n, plan->nodes)
-        if (names_have(names, (*n)->op_type) ||
-            (*(*n)->domain && names_have(names, format(cx, "%s.%s", (*n)->domain, (*n)->op_type))))
+        if (names_have(names, (*n)->op_type) || names_have(names, qualified_op_type(cx, (*n)->domain, (*n)->op_type)))
             hold(plan, *n, why);
     EACH(name, names) {
         Nodes nodes = module_nodes(cx, plan->run->model, *name);
@@ -42,7 +41,7 @@ static bool is_quantised(const Node *n) {
     return node_is(reader, "QuantizeLinear") && node_is(maker, "DequantizeLinear");
 }
 
-/* The sum's root is then divided by, and has to stay above 0 all the way. */
+/* A tiny constant keeps a divisor above 0, so each node from there to the division needs float32 too. */
 static void hold_divisor(PrecisionPlan *plan, const Node *n, bool seen[]) {
     if (seen[n->id]) return;
     seen[n->id] = true;

@@ -6,10 +6,8 @@
 #include "core/ops/op.h"
 #include "core/ops/vision/plugin.h"
 
-typedef VEC(Attr) AttrList;
-
 static bool is_ruled_out(Ctx *cx, const Node *n, Names forbid, Names allow) {
-    const char *qualified = format(cx, "%s.%s", n->domain, n->op_type);
+    const char *qualified = qualified_op_type(cx, n->domain, n->op_type);
     if (names_have(forbid, n->op_type) || names_have(forbid, qualified)) return true;
     return allow.count && !names_have(allow, "original") && !names_have(allow, n->op_type) &&
            !names_have(allow, qualified);

@@ -173,7 +173,7 @@ bool narrow_floats(PassRun *run) {
 }
 
 static bool names_operator(Ctx *cx, const Model *model, const char *name) {
-    if (op_named("", name) || op_named("com.microsoft", name)) return true;
+    if (op_named("", name) || op_named(MICROSOFT, name)) return true;
     const char *dot = strrchr(name, '.');
     if (dot && op_named(str_copy(cx, (Str){name, dot - name}), dot + 1)) return true;
     EACH(function, model->functions)

@@ -36,7 +36,7 @@ static void list_nodes(PrecisionPlan *plan, const Graph *g) {
     }
 }
 
-/* Their floats are bit patterns, or steps that were calibrated in that type. */
+/* Their floats are bit patterns, or steps that were calibrated in that type. "uantize" finds Dequantize too. */
 static bool depends_on_type(const Node *n) {
     return strstr(n->op_type, "uantize") || strstr(n->op_type, "QLinear") || node_is(n, "BitCast") ||
            node_has_flag(n, OP_RANDOM);

@@ -3,11 +3,6 @@
 
 static Values copy_of_inputs(Ctx *cx, const Node *n) { return (Values){COPY(cx, n->in, n->in_count), n->in_count}; }
 
-static Value *result_like(Builder *b, const Node *n, Values inputs) {
-    Node *like = build_like(b, n, inputs);
-    return like ? like->out[0] : NULL;
-}
-
 /* Even of a constant it makes a node, so that `fold_limit` decides. */
 static Value *expanded(Builder *b, Value *x, Value *shape) {
     Node *expand = build_node(b, "Expand", VALUES(x, shape), NO_ATTRS, 1);
@@ -19,8 +14,7 @@ static Value *result_shape(Builder *b, const Node *n, Values operands) {
     const Type *result = &n->out[0]->type;
     if (type_is_static(result)) {
         int64_t sizes[MAX_RANK];
-        for (int axis = 0; axis < result->rank; axis++) sizes[axis] = result->dims[axis].number;
-        return build_ints(b, (Ints){sizes, result->rank});
+        return build_ints(b, type_sizes(result, sizes));
     }
     EACH(operand, operands)
         if (type_same_shape(&(*operand)->type, result)) return BUILD(b, "Shape", *operand);
@@ -36,7 +30,7 @@ static void expand_operands(PassRun *run, Node *n) {
     for (int i = 0; i < operands.count; i++)
         if (operands.at[i] == n->in[i] && !type_same_shape(&n->in[i]->type, &n->out[0]->type))
             operands.at[i] = expanded(&rw.b, n->in[i], shape);
-    Value *result = result_like(&rw.b, n, operands);
+    Value *result = build_like(&rw.b, n, operands);
     rewrite_replace(&rw, n->out[0], result && !broadcasts_operands(result->producer) ? result : NULL);
     rewrite_commit(&rw);
 }
@@ -68,7 +62,7 @@ static Value *at_rank(Builder *b, Value *v, int rank) {
 
 static Value *lifted_reduction(Builder *b, const Node *n, Values inputs) {
     Values operands = {0};
-    VEC(Attr) attrs = {0};
+    AttrList attrs = {0};
     for (int i = 0; i < operand_count(n); i++) PUSH(b->cx, operands, i ? node_operand(b->cx, n, i) : inputs.at[0]);
     EACH(attr, n->attrs)
         if (!same(attr->name, "keepdims")) PUSH(b->cx, attrs, *attr);
@@ -76,7 +70,7 @@ static Value *lifted_reduction(Builder *b, const Node *n, Values inputs) {
 }
 
 static Value *lifted_gather(Builder *b, const Node *n) {
-    Value *rows = result_like(b, n, VALUES(n->in[0], lifted(b, n->in[1])));
+    Value *rows = build_like(b, n, VALUES(n->in[0], lifted(b, n->in[1])));
     return is_scalar(n->out[0]) ? rows : BUILD(b, "Squeeze", rows, build_ints(b, INTS(attr_int(n, "axis"))));
 }
 
@@ -85,7 +79,7 @@ static Value *lifted_result(Builder *b, const Node *n) {
     Values inputs = copy_of_inputs(b->cx, n);
     int rank = n->out[0]->type.rank, count = elementwise_inputs(n);
     for (int i = 0; i < (count ? count : 1); i++) inputs.at[i] = lifted(b, inputs.at[i]);
-    if (count || (node_is(n, "Expand") && rank > 0)) return result_like(b, n, inputs);
+    if (count || (node_is(n, "Expand") && rank > 0)) return build_like(b, n, inputs);
     if (node_has_flag(n, OP_VIEW) || node_is(n, "Transpose") || node_is(n, "Expand"))
         return rank == RANK_UNKNOWN ? NULL : at_rank(b, inputs.at[0], rank ? rank : 1);
     if (op_attr(n->op, "keepdims", n->opset)) return lifted_reduction(b, n, inputs);
@@ -121,7 +115,7 @@ bool lift_scalars(PassRun *run, Graph *g) {
 static Value *gathered_in_parts(Builder *b, const Node *n, Value *indices, int axis, int64_t limit) {
     if (!indices || !ok(b->cx)) return NULL;
     int64_t count = type_count(b->cx, &indices->type).number;
-    if (count <= limit) return result_like(b, n, VALUES(n->in[0], indices));
+    if (count <= limit) return build_like(b, n, VALUES(n->in[0], indices));
     int64_t size = indices->type.dims[axis].number, per_row = count / size,
             rows = per_row < limit ? limit / per_row : 1;
     Values parts = {0};

@@ -10,7 +10,7 @@ typedef struct {
     int from, to;
     const char *op_type;
     Values operands;
-    VEC(Attr) attrs;
+    AttrList attrs;
 } Spelling;
 
 static bool crosses(int from, int to, int opset) { return (from < opset) != (to < opset); }
@@ -250,12 +250,6 @@ bool meaning_changes(const char *op_type, int from, int to) {
     return false;
 }
 
-static bool is_operand(const Node *n, const char *attr_name) {
-    for (const Operand *def = op_operands(n->op); def->name; def++)
-        if (def->was && same(def->was, attr_name)) return true;
-    return false;
-}
-
 static bool says_nothing(const Node *n, const Attr *attr) {
     const AttrDef *def = op_attr(n->op, attr->name, n->opset);
     if (!same(attr->name, "dilations")) return def->presence == HAS_DEFAULT && attr_equal(attr, &def->attr);
@@ -270,7 +264,7 @@ static Spelling spelling_of(Ctx *cx, const Node *n) {
     for (int i = 0; i < operand_count(n); i++) PUSH(cx, s.operands, node_operand(cx, n, i));
     EACH(attr, n->attrs) {
         bool goes = then && !op_attr(then, attr->name, s.to) && says_nothing(n, attr);
-        if (!goes && !is_operand(n, attr->name)) PUSH(cx, s.attrs, *attr);
+        if (!goes && !operand_once_called(n->op, attr->name)) PUSH(cx, s.attrs, *attr);
     }
     return s;
 }

@@ -48,7 +48,7 @@ static const char *fusions[] = {
 
 bool operator_is_composite(const char *domain, const char *op_type) {
     if (!*domain) return names_have((Names){composites, COUNT_OF(composites)}, op_type);
-    return same(domain, "com.microsoft") && names_have((Names){fusions, COUNT_OF(fusions)}, op_type);
+    return same(domain, MICROSOFT) && names_have((Names){fusions, COUNT_OF(fusions)}, op_type);
 }
 
 bool opset_lacks(int opset, const char *domain, const char *op_type) {

@@ -68,14 +68,14 @@ static bool replace_outputs(Editor *editor, Values results) {
     Ctx *cx = editor->cx;
     const Place *place = &editor->place;
     for (int i = 0; i < place->outputs.count; i++) {
-        Value *old = place->outputs.at[i], *new = i < results.count ? results.at[i] : NULL;
+        Value *old = place->outputs.at[i], *heir = i < results.count ? results.at[i] : NULL;
         if (!value_is_needed(old)) continue;
-        if (!new)
+        if (!heir)
             return fail(cx, E_USAGE,
                         "its result '%s' is read too, and nothing would take its place; use `replace` with one "
                         "expression for each result",
                         old->name);
-        graph_replace(cx, old, new);
+        graph_replace(cx, old, heir);
     }
     for (int i = place->nodes.count - 1; i >= 0; i--) graph_erase_if_idle(cx, place->nodes.at[i]);
     return true;
@@ -183,7 +183,7 @@ static bool set_attribute(Editor *editor) {
         return fail(cx, E_USAGE, "%s has no attribute '%s' at opset %d%s", n->op_type, given->name, n->opset,
                     did_you_mean(cx, given->name, known));
     }
-    VEC(Attr) attrs = {0};
+    AttrList attrs = {0};
     EACH(attr, n->attrs)
         if (attr != old) PUSH(cx, attrs, *attr);
     if (given->kind != ATTR_OTHER)

@@ -64,13 +64,11 @@ static bool pin_input(Ctx *cx, Value *input, Ints sizes) {
 }
 
 static Value *find_input(Ctx *cx, const Graph *g, const char *name) {
-    Names known = {0};
-    EACH(input, g->inputs) {
-        if (same((*input)->name, name)) return *input;
-        PUSH(cx, known, (*input)->name);
-    }
-    fail(cx, E_USAGE, "shapes: the model has no input '%s'%s", name, did_you_mean(cx, name, known));
-    return NULL;
+    Value *input = values_find(g->inputs, name);
+    if (!input)
+        fail(cx, E_USAGE, "shapes: the model has no input '%s'%s", name,
+             did_you_mean(cx, name, values_names(cx, g->inputs)));
+    return input;
 }
 
 bool pin_shapes(Ctx *cx, Model *model, GivenShapes shapes) {

@@ -19,17 +19,13 @@ static DType dtype_called(Ctx *cx, const char *option, const char *name) {
 }
 
 static Value *tensor_called(Ctx *cx, const char *option, Values values, const char *name) {
-    Names known = {0};
-    EACH(v, values) {
-        PUSH(cx, known, (*v)->name);
-        if (!same((*v)->name, name)) continue;
-        if ((*v)->type.kind == KIND_TENSOR && !(*v)->type.optional && (*v)->declared &&
-            dtype_converts((*v)->type.dtype))
-            return *v;
+    Value *v = values_find(values, name);
+    if (!v)
+        fail(cx, E_USAGE, "%s: the model has no '%s' there%s", option, name,
+             did_you_mean(cx, name, values_names(cx, values)));
+    else if (v->type.kind != KIND_TENSOR || v->type.optional || !v->declared || !dtype_converts(v->type.dtype))
         fail(cx, E_USAGE, "%s: '%s' is not a tensor of numbers", option, name);
-    }
-    fail(cx, E_USAGE, "%s: the model has no '%s' there%s", option, name, did_you_mean(cx, name, known));
-    return NULL;
+    return ok(cx) ? v : NULL;
 }
 
 /* `to` differs from the value's type in its element type, or else has rank 1 for 0 or the reverse. */

@@ -1,4 +1,5 @@
-/* The worklist. It starts at a graph's end, so that a pattern is met whole before any rule can change a part of it. */
+/* The worklist. Rules of several nodes start at a graph's end, so that a pattern is met whole before any rule can
+ * change a part of it. */
 #include "passes/engine/fire.h"
 
 typedef struct {

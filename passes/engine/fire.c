@@ -137,12 +137,12 @@ static void replace_results(Firing *f) {
     for (int i = 0; i < given.count && ok(f->ev.cx); i++) {
         Value *old = f->results.at[i];
         if (!old || !value_is_needed(old)) continue;
-        Value *new = value_from(&f->ev, given.at[i], old->type.dtype);
-        if (!new) refuse(&f->ev, "it gives none for '%s', which is needed", old->name);
-        if (new &&types_conflict(&old->type, &new->type))
-            refuse(&f->ev, "it gives %s in the place of %s", type_text(f->ev.cx, &new->type),
+        Value *heir = value_from(&f->ev, given.at[i], old->type.dtype);
+        if (!heir) refuse(&f->ev, "it gives none for '%s', which is needed", old->name);
+        if (heir && types_conflict(&old->type, &heir->type))
+            refuse(&f->ev, "it gives %s in the place of %s", type_text(f->ev.cx, &heir->type),
                    type_text(f->ev.cx, &old->type));
-        if (ok(f->ev.cx)) rewrite_replace(&f->rw, old, new);
+        if (ok(f->ev.cx)) rewrite_replace(&f->rw, old, heir);
     }
 }
 

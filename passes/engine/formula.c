@@ -15,12 +15,6 @@ const Formula *formula_leaf(Ctx *cx, const Tensor *t, DType dtype) {
     return leaf;
 }
 
-const Formula *formula_number(Ctx *cx, double number) {
-    double *data = TEMP(cx, double, 1);
-    *data = number;
-    return formula_leaf(cx, &(Tensor){KIND_TENSOR, DT_DOUBLE, .data = data}, DT_UNDEFINED);
-}
-
 static int64_t size_from_end(const Tensor *t, int distance) {
     return distance < t->rank ? t->dims[t->rank - 1 - distance] : 1;
 }
@@ -192,10 +186,6 @@ FormulaSummary formula_summary(Ctx *cx, const Formula *f) { return sweep_all(cx,
 static bool leaves_are_finite(const Formula *f) {
     if (!f) return true;
     return f->step == F_LEAF ? tensor_is_finite(&f->tensor) : leaves_are_finite(f->left) && leaves_are_finite(f->right);
-}
-
-static double smallest_normal(DType dtype) {
-    return dtype == DT_FLOAT16 ? 0x1p-14 : dtype == DT_DOUBLE ? DBL_MIN : FLT_MIN;
 }
 
 static bool summary_fits(Ctx *cx, const Formula *f, FormulaSummary summary, DType dtype) {

@@ -41,7 +41,6 @@ typedef struct {
 } FormulaSummary;
 
 const Formula *formula_leaf(Ctx *cx, const Tensor *t, DType dtype);
-const Formula *formula_number(Ctx *cx, double number);
 /* `right` is NULL for a step with one operand. Fails if the shapes do not broadcast. */
 const Formula *formula_step(Ctx *cx, FormulaStep step, const Formula *left, const Formula *right);
 FormulaSummary formula_summary(Ctx *cx, const Formula *f);

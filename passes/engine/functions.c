@@ -233,9 +233,7 @@ static Datum dtypes_list(Evaluation *ev, DTypeSet set) {
 static Datum call_floats(Evaluation *ev, const Datum args[]) { return dtypes_list(ev, FLOATS); }
 static Datum call_integers(Evaluation *ev, const Datum args[]) { return dtypes_list(ev, INTEGERS); }
 
-static Datum operator_text(Ctx *cx, const Node *n) {
-    return datum_text(*n->domain ? format(cx, "%s.%s", n->domain, n->op_type) : n->op_type);
-}
+static Datum operator_text(Ctx *cx, const Node *n) { return datum_text(qualified_op_type(cx, n->domain, n->op_type)); }
 
 static Datum call_maker(Evaluation *ev, const Datum args[]) {
     const Node *n = args[0].kind == D_VALUE ? args[0].value->producer : NULL;

@@ -1,11 +1,8 @@
 /* `group`: the matched nodes become the body of a local function, and one call takes their place.
  *
  * The body takes its attributes from the call, so one function serves every match of the same structure. */
-#include <stdlib.h>
 
 #include "passes/engine/fire.h"
-
-typedef VEC(Attr) AttrList;
 
 typedef struct {
     Ctx *cx;
@@ -15,11 +12,6 @@ typedef struct {
     Names parameters;
     AttrList given;
 } Group;
-
-static int by_order(const void *a, const void *b) {
-    int64_t one = (*(Node *const *)a)->order, other = (*(Node *const *)b)->order;
-    return (one > other) - (one < other);
-}
 
 static int node_position(Nodes nodes, const Node *n) {
     for (int i = 0; i < nodes.count; i++)
@@ -64,7 +56,7 @@ static Group group_of(Ctx *cx, const Match *m, Values results) {
     Group group = {cx};
     for (const Found *found = m->nodes; found; found = found->earlier)
         if (node_position(group.nodes, found->node) < 0) PUSH(cx, group.nodes, found->node);
-    qsort(group.nodes.at, group.nodes.count, sizeof(Node *), by_order);
+    nodes_sort(group.nodes);
     group.references = NEW(cx, Attrs, group.nodes.count);
     for (int i = 0; i < group.nodes.count; i++) {
         const Node *n = group.nodes.at[i];

@@ -61,7 +61,7 @@ static Attr attr_from(Evaluation *ev, const char *name, AttrKind kind, Datum d) 
     return (Attr){name};
 }
 
-/* A later one takes the place of an earlier one of its name; with no kind it only removes that. */
+/* A later one takes the place of an earlier one of its name; with `removes`, that one only goes. */
 static void set_attr(Call *call, Attr attr, bool removes) {
     int kept = 0;
     for (int i = 0; i < call->attr_count; i++)

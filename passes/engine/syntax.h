@@ -167,7 +167,3 @@ bool operator_is_among(OperatorNames operators, const Node *n);
 OperatorName operator_named(Ctx *cx, const Source *source, const Expr *e);
 /* Checks the inputs and attributes of a resolved X_OPERATOR against the schema. */
 bool check_operator(Ctx *cx, const Source *source, const Expr *e);
-/* The attribute in the newest opset that has it, or NULL. */
-const AttrDef *attr_in_any_opset(const OpDef *op, const char *name);
-/* The operand that an attribute of this name gave in older opsets, or NULL. */
-const Operand *operand_once_called(const OpDef *op, const char *name);

@@ -47,12 +47,6 @@ static void bring_back(Ctx *cx, Value *v, const LayoutChange *change) {
     graph_redirect(cx, v, again->out[0], old);
 }
 
-static Value *named_in(Values values, const char *name) {
-    EACH(v, values)
-        if (same((*v)->name, name)) return *v;
-    return NULL;
-}
-
 /* Whoever feeds a model must put zeros in the padding, and generated inputs do not. */
 static void clear_padding(Ctx *cx, Value *input, const Layout *layout) {
     Node *n = placeholder_add(cx, input->graph, input->graph->first, input, &(Conversion){*layout, *layout});
@@ -71,7 +65,7 @@ static bool clear_all_padding(Ctx *cx, Model *original, Model *result, const Lay
                 layout = change->conversion.from;
                 known = true;
             }
-        Value *twin = known && layout_is_padded(&layout) ? named_in(result->graph->inputs, (*v)->name) : NULL;
+        Value *twin = known && layout_is_padded(&layout) ? values_find(result->graph->inputs, (*v)->name) : NULL;
         if (!twin || twin->type.rank != layout.rank || value_is_output(*v) || value_is_output(twin)) continue;
         clear_padding(cx, *v, &layout);
         clear_padding(cx, twin, &layout);
@@ -98,7 +92,7 @@ static bool convert_back(Ctx *cx, const Model *original, Model *result, const La
     }
     for (int side = 0; side < 2; side++)
         EACH(change, *(side ? &changes->outputs : &changes->inputs)) {
-            Value *v = named_in(side ? graph_outputs(result->graph) : result->graph->inputs, change->name);
+            Value *v = values_find(side ? graph_outputs(result->graph) : result->graph->inputs, change->name);
             Conversion back = conversion_back(&change->conversion);
             if (!v || v->type.rank != back.from.rank)
                 return fail(cx, E_DIFFERS, "'%s' is not in the layout %s", change->name, layout_text(cx, &back.from));
@@ -115,7 +109,7 @@ bool layouts_adapt(Ctx *cx, Model *original, Model *result, const LayoutChanges 
 static bool change_of(Ctx *cx, const Layouts *known, Values originals, const Value *v, LayoutChange *change) {
     *change = (LayoutChange){v->name, v->name};
     Conversion *conversion = &change->conversion;
-    const Value *original = named_in(originals, v->name);
+    const Value *original = values_find(originals, v->name);
     if (!original || !layout_of(known, original) || !layout_declared(cx, v, &conversion->to)) return false;
     conversion->from = *layout_of(known, original);
     Layout sized = conversion->to;

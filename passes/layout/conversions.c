@@ -61,9 +61,8 @@ static const char *form_name(Converter *converter, const Form *source, const Lay
 static Value *repacked(Ctx *cx, const Value *constant, const Conversion *conversion) {
     Type type = converted_type(conversion, &constant->type);
     int64_t dims[MAX_RANK];
-    for (int axis = 0; axis < type.rank; axis++) dims[axis] = type.dims[axis].number;
     Tensor t;
-    if (!tensor_alloc_lasting(cx, &t, type.dtype, (Ints){dims, type.rank})) return NULL;
+    if (!tensor_alloc_lasting(cx, &t, type.dtype, type_sizes(&type, dims))) return NULL;
     tensor_repack(conversion, constant->type.data, &t);
     Value *made = graph_add_weight(cx, constant->graph, NULL, &t);
     tensor_release(&t);

@@ -184,7 +184,7 @@ Node *build_wrapped(Converter *converter, Builder *b, const Node *n, Values inpu
         function = function_new(converter, wrapper_name(cx, n, conversions), key.data, n->domain);
         fill_wrapper(converter, function, n, inputs, conversions);
     }
-    VEC(Attr) attrs = {0};
+    AttrList attrs = {0};
     EACH(attr, n->attrs) PUSH(cx, attrs, *attr);
     PUSH(cx, attrs, (Attr){LAYOUTS_ATTR, ATTR_STRINGS, .strings = {records.at, records.count}});
     return build_call(b, function, given, (Attrs){attrs.at, attrs.count});

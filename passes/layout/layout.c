@@ -48,13 +48,9 @@ static bool read_option(Ctx *cx, Model *model, const char *option, Names given, 
 }
 
 static Value *interface_value(Ctx *cx, Values values, const char *name) {
-    Names names = {0};
-    EACH(v, values) {
-        if (same((*v)->name, name)) return *v;
-        PUSH(cx, names, (*v)->name);
-    }
-    fail(cx, E_USAGE, "the model has no '%s' there%s", name, did_you_mean(cx, name, names));
-    return NULL;
+    Value *v = values_find(values, name);
+    if (!v) fail(cx, E_USAGE, "the model has no '%s' there%s", name, did_you_mean(cx, name, values_names(cx, values)));
+    return v;
 }
 
 /* A layout that is stated again keeps the unpadded sizes that were recorded with it. */

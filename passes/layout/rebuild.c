@@ -1,3 +1,4 @@
+#include "core/ops/tensor/common.h"
 #include "passes/edit/interface.h"
 #include "passes/layout/functions.h"
 #include "passes/layout/plan.h"
@@ -22,7 +23,7 @@ static Node *build_elementwise(Builder *b, const Site *site, Values inputs) {
             inputs.at[end->port.index] = with_missing_axes(b, inputs.at[end->port.index], &end->chosen, whole);
     EACH(input, inputs)
         if (*input && (*input)->type.rank > whole->rank) *input = build_reshape(b, *input, INTS(1));
-    return build_like(b, site->node, inputs);
+    return build_node_like(b, site->node, inputs);
 }
 
 static Type chosen_type(const End *end) {
@@ -43,7 +44,7 @@ static Node *build_along_axes(Builder *b, const Site *site, Values inputs) {
     AxisList axes;
     int64_t places[MAX_RANK];
     node_axes(b->cx, site->node, &axes);
-    if (axes.count == 0) return build_like(b, site->node, inputs);
+    if (axes.count == 0) return build_node_like(b, site->node, inputs);
     for (int axis = 0; axis < data->written.rank; axis++)
         places[axis] = data->written.axes[axis].block ? -1 : place_in(&data->chosen, data->written.axes[axis]);
     char letter = data->written.axes[axes.at[0]].letter;
@@ -59,20 +60,14 @@ static Node *build_regrouped(Builder *b, const Site *site, Value *x) {
     return build_node(b, "Reshape", VALUES(x, build_ints(b, (Ints){target, to.rank})), NO_ATTRS, 1);
 }
 
-static int clamped_axis(const Node *n, const char *name, int otherwise, int rank) {
-    int64_t axis = attr_of(n, name) ? attr_int(n, name) : otherwise;
-    if (axis < 0) axis += rank;
-    return axis < 0 ? 0 : axis > rank ? rank : (int)axis;
-}
-
 /* Fixed sizes, which all blocked ones are, follow the new shape as constants; a Gather then picks the old one. */
 static Node *build_measure(Builder *b, const Site *site, Value *x) {
     const End *data = &site->ends.at[0];
     const Type *t = &data->port.value->type;
     int64_t fixed[MAX_RANK], picks[MAX_RANK];
-    int fixed_count = 0, count = 0;
-    for (int axis = clamped_axis(site->node, "start", 0, t->rank);
-         axis < clamped_axis(site->node, "end", t->rank, t->rank); axis++) {
+    int fixed_count = 0, count = 0, begin, end;
+    shape_node_axes(site->node, t->rank, &begin, &end);
+    for (int axis = begin; axis < end; axis++) {
         bool is_fixed = dim_is_number(t->dims[axis]);
         picks[count++] = is_fixed ? data->chosen.rank + fixed_count : place_in(&data->chosen, data->written.axes[axis]);
         if (is_fixed) fixed[fixed_count++] = t->dims[axis].number;

@@ -160,8 +160,7 @@ static Value *in_shape(Rewrite *rw, Value *v, const Type *to, Dim nonzero) {
         attrs[count++] = int_attr("axis", to->rank - 1);
         return build(&rw->b, n->op_type, operands, (Attrs){attrs, count});
     }
-    const Node *copy = build_like(&rw->b, n, operands);
-    return copy ? copy->out[0] : NULL;
+    return build_like(&rw->b, n, operands);
 }
 
 bool absorb_views(PassRun *run, Graph *g) {
@@ -173,8 +172,8 @@ bool absorb_views(PassRun *run, Graph *g) {
         if (x->type.data || !type_has_rank(to) || keeps_element_order(cx, x->producer) || !takes_shape(cx, x, to, 0))
             continue;
         Rewrite rw = rewrite_at(run, run->pass, n);
-        Value *new = in_shape(&rw, x, to, view_nonzero(cx, n, dim_of(1)));
-        replace_if_it_saves(&rw, n->out[0], new &&type_same_shape(&new->type, to) ? new : NULL, 1);
+        Value *heir = in_shape(&rw, x, to, view_nonzero(cx, n, dim_of(1)));
+        replace_if_it_saves(&rw, n->out[0], heir && type_same_shape(&heir->type, to) ? heir : NULL, 1);
     }
     return ok(cx);
 }

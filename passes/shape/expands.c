@@ -1,6 +1,6 @@
 /* Elementwise nodes broadcast by themselves, so those after an Expand can work on its smaller input. The Expand then
  * goes, or moves to the one place that needs the full shape. A ConstantOfShape is an Expand of one number, and a view
- * that adds leading axes is one by nothing. */
+ * that adds leading axes of size 1 is an Expand that repeats nothing. */
 #include "passes/shape/order.h"
 #include "passes/shape/shape.h"
 #include "passes/shape/view.h"
@@ -56,7 +56,7 @@ static void rebuild(Region *region, Node *n) {
         if (smaller) inputs[i] = smaller;
     }
     b->before = n;
-    const Node *copy = build_like(b, n, (Values){inputs, n->in_count});
+    const Node *copy = build_node_like(b, n, (Values){inputs, n->in_count});
     if (copy && type_same_shape(&copy->out[0]->type, &n->out[0]->type))
         rewrite_replace(&region->rw, n->out[0], copy->out[0]);
     else if (copy)

@@ -8,8 +8,7 @@ static bool is_computed(const Value *v) { return v && !v->type.data; }
 /* Numbers in the type and shape of `like`. */
 static Value *constant_like(Builder *b, const Value *like, const int64_t numbers[]) {
     int64_t dims[MAX_RANK];
-    for (int axis = 0; axis < like->type.rank; axis++) dims[axis] = like->type.dims[axis].number;
-    const Tensor *t = tensor_small(b->cx, like->type.dtype, (Ints){dims, like->type.rank}, numbers, DT_INT64);
+    const Tensor *t = tensor_small(b->cx, like->type.dtype, type_sizes(&like->type, dims), numbers, DT_INT64);
     return constant_new(b->cx, b->graph->model, t);
 }
 
@@ -100,8 +99,7 @@ static Value *fix_resize(Rewrite *rw, const Node *n) {
     }
     Value *constant =
         constant_new(b->cx, b->graph->model, tensor_small(b->cx, DT_FLOAT, INTS(from->rank), scales, DT_INT64));
-    Node *resize = build_like(b, n, VALUES(n->in[0], n->in[1], constant));
-    return resize ? resize->out[0] : NULL;
+    return build_like(b, n, VALUES(n->in[0], n->in[1], constant));
 }
 
 static const struct {

@@ -275,8 +275,7 @@ Value *sizes_build(Sizes *sizes, Builder *b, const Type *contents) {
     v = make(&m, items_of(contents), contents->rank > 0);
     if (v && contents->rank > 1) {
         int64_t dims[MAX_RANK];
-        for (int axis = 0; axis < contents->rank; axis++) dims[axis] = contents->dims[axis].number;
-        v = build_reshape(b, v, (Ints){dims, contents->rank});
+        v = build_reshape(b, v, type_sizes(contents, dims));
     }
     if (v) v = offered(&m, build_cast(b, v, contents->dtype));
     return forgive(b->cx) ? v : NULL;

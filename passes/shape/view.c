@@ -93,8 +93,7 @@ static bool target_carries_over(const Node *reshape, const Type *x) {
 Value *build_view_like(Rewrite *rw, Value *x, const Node *like, Dim nonzero) {
     Value *view = build_view(rw, x, &like->out[0]->type, nonzero);
     if (view || !x || !node_is(like, "Reshape") || !target_carries_over(like, &x->type)) return view;
-    Node *reshape = build_like(&rw->b, like, VALUES(x, like->in[1]));
-    return reshape ? reshape->out[0] : NULL;
+    return build_like(&rw->b, like, VALUES(x, like->in[1]));
 }
 
 int node_axis_in(const Node *n, const Type *t) {
@@ -106,8 +105,7 @@ int node_axis_in(const Node *n, const Type *t) {
 Value *build_with_input(Builder *b, const Node *n, int index, Value *input) {
     Value **inputs = COPY(b->cx, n->in, n->in_count);
     inputs[index] = input;
-    const Node *copy = input ? build_like(b, n, (Values){inputs, n->in_count}) : NULL;
-    return copy ? copy->out[0] : NULL;
+    return input ? build_like(b, n, (Values){inputs, n->in_count}) : NULL;
 }
 
 int nodes_saved(const Rewrite *rw) {
@@ -116,9 +114,9 @@ int nodes_saved(const Rewrite *rw) {
     return fallout.idle.count - fallout.made.count - fallout.identities;
 }
 
-bool replace_if_it_saves(Rewrite *rw, Value *old, Value *new, int nodes) {
-    if (new) rewrite_replace(rw, old, new);
-    if (new &&nodes_saved(rw) >= nodes) return rewrite_commit(rw);
+bool replace_if_it_saves(Rewrite *rw, Value *old, Value *heir, int nodes) {
+    if (heir) rewrite_replace(rw, old, heir);
+    if (heir && nodes_saved(rw) >= nodes) return rewrite_commit(rw);
     rewrite_abandon(rw);
     return false;
 }

@@ -22,5 +22,5 @@ int node_axis_in(const Node *n, const Type *t);
 Value *build_with_input(Builder *b, const Node *n, int index, Value *input);
 /* How many fewer nodes the rewrite would leave; negative if its build has failed. */
 int nodes_saved(const Rewrite *rw);
-/* Replaces `old` if `new` is there and that saves at least so many nodes; otherwise undoes the rewrite. */
-bool replace_if_it_saves(Rewrite *rw, Value *old, Value *new, int nodes);
+/* Replaces `old` if `heir` is there and that saves at least so many nodes; otherwise undoes the rewrite. */
+bool replace_if_it_saves(Rewrite *rw, Value *old, Value *heir, int nodes);

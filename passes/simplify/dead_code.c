@@ -27,8 +27,7 @@ static void drop_subgraph_outputs(Ctx *cx, Node *n, int index) {
 }
 
 static void drop_idle_outputs(PassRun *run, Node *n) {
-    EACH(attr, n->attrs)
-        if (attr->reference) return;
+    if (node_refers_to_caller(n)) return;
     bool optional = n->out_count > 1 && has_optional_outputs(n);
     int first = optional ? 1 : first_separable_output(n);
     for (int i = n->out_count - 1; i >= first && i >= 0; i--) {
@@ -74,10 +73,7 @@ static void reach_graph(Ctx *cx, Reach *reach, const Graph *g) {
 void remove_unused_definitions(Ctx *cx, Model *model) {
     Reach reach = {0};
     reach_graph(cx, &reach, model->graph);
-    for (int i = model->functions.count - 1; i >= 0; i--) {
-        Function *function = model->functions.at[i];
-        if (!map_get_by_address(&reach.functions, function)) model_remove_function(cx, model, function);
-    }
+    model_keep_functions(cx, model, &reach.functions);
     Opsets used = {0};
     EACH(opset, model->opsets)
         if (!*opset->domain || same(opset->domain, "ai.onnx") || map_get(&reach.domains, opset->domain))

@@ -39,8 +39,7 @@ static bool is_closed_loop(Ctx *cx, const Node *n) {
 
 static bool can_run_now(Ctx *cx, const Node *n) {
     if (!n->op || !node_is_pure(n) || keeps_quantisation(n)) return false;
-    EACH(attr, n->attrs)
-        if (attr->reference) return false;
+    if (node_refers_to_caller(n)) return false;
     return !node_has_flag(n, OP_CONTROL) || is_closed_loop(cx, n);
 }
 

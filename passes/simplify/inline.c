@@ -26,8 +26,7 @@ void record_inlining(PassRun *run, const Node *host) {
 
 bool may_inline(const PassRun *run, const Node *host) {
     if (!rule_may_fire(run, run->pass, host)) return false;
-    EACH(attr, host->attrs)
-        if (attr->reference && !host->function) return false;
+    if (!host->function && node_refers_to_caller(host)) return false;
     for (int i = 0; i < host->out_count; i++)
         if (value_is_output(host->out[i]) && !run->requested && !operator_is_allowed(run, "", "Identity")) return false;
     return true;

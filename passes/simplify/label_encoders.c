@@ -2,8 +2,6 @@
 #include "core/ops/order/lexicon.h"
 #include "passes/simplify/simplify.h"
 
-#define CLASSICAL_DOMAIN "ai.onnx.ml"
-
 /* The attributes that hold a node's labels, by their type. */
 typedef struct {
     const char *keys, *values, *otherwise;
@@ -25,7 +23,7 @@ static const Spelling *spelling_for(const Value *v) {
 
 /* Runtimes have a kernel for any two of the three types above, but not for every two that a tensor can hold. */
 static bool is_plain_encoder(const Node *n) {
-    if (!n || !n->op || !same(n->domain, CLASSICAL_DOMAIN) || !same(n->op_type, "LabelEncoder")) return false;
+    if (!n || !n->op || !same(n->domain, CLASSICAL_ML) || !same(n->op_type, "LabelEncoder")) return false;
     EACH(attr, n->attrs)
         if (attr->reference || attr->kind == ATTR_TENSOR) return false;
     return spelling_for(n->in[0]) && spelling_for(n->out[0]);
@@ -75,14 +73,13 @@ static void merge_pair(PassRun *run, const Node *first, Node *second) {
     Rewrite rw = rewrite_at(run, run->pass, second);
     Attr values = encoded_attr(cx, second, last->values, attr_of(first, middle->values));
     Attr otherwise = encoded_attr(cx, second, last->otherwise, attr_of(first, middle->otherwise));
-    rewrite_replace(
-        &rw, second->out[0],
-        build(&rw.b, CLASSICAL_DOMAIN ".LabelEncoder", VALUES(first->in[0]), ATTRS(*keys, values, otherwise)));
+    rewrite_replace(&rw, second->out[0],
+                    build(&rw.b, CLASSICAL_ML ".LabelEncoder", VALUES(first->in[0]), ATTRS(*keys, values, otherwise)));
     rewrite_commit(&rw);
 }
 
 bool merge_label_encoders(PassRun *run, Graph *g) {
-    if (!opset_version(*graph_opsets(g), CLASSICAL_DOMAIN)) return true;
+    if (!opset_version(*graph_opsets(g), CLASSICAL_ML)) return true;
     EACH_NODE(n, g)
         if (ok(run->cx) && is_plain_encoder(n) && is_plain_encoder(n->in[0]->producer) && value_sole_user(n->in[0]))
             merge_pair(run, n->in[0]->producer, n);

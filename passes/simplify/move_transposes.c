@@ -5,7 +5,6 @@
  * Each node either stays, or *moves* to before the Transpose. A value needs a Transpose if its producer and its
  * readers do not all choose the same, so the cheapest choice for the whole region is a minimum cut. The source's side
  * moves. Trying each Transpose in turn with its own permutation and with the inverse covers both directions. */
-#include <stdlib.h>
 
 #include "core/base/mincut.h"
 #include "passes/cost.h"
@@ -180,13 +179,9 @@ static void move_node(Region *region, Rewrite *rw, Node *n) {
     }
 }
 
-static int by_order(const void *a, const void *b) {
-    return (*(Node *const *)a)->order < (*(Node *const *)b)->order ? -1 : 1;
-}
-
 static void apply_cut(PassRun *run, Region *region, Node *transpose) {
     Rewrite rw = rewrite_at(run, run->pass, transpose);
-    qsort(region->movable.at, region->movable.count, sizeof(Node *), by_order);
+    nodes_sort(region->movable);
     EACH(n, region->movable)
         if (ok(run->cx) && moves(region, *n)) move_node(region, &rw, *n);
     Fallout fallout = ok(run->cx) ? rewrite_fallout(&rw) : (Fallout){0};

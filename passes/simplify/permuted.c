@@ -78,8 +78,7 @@ static bool flattens_for_dense_layer(Ctx *cx, const Node *n, const Perm *perm) {
 Permutability node_permutability(Ctx *cx, const Node *n, const Perm *perm) {
     if (!n->op || *n->domain || n->opset < OLDEST_OPSET || !node_is_pure(n) || !ranks_fit(n, perm->rank))
         return PERMUTES_NOT;
-    EACH(attr, n->attrs)
-        if (attr->reference) return PERMUTES_NOT;
+    if (node_refers_to_caller(n)) return PERMUTES_NOT;
     if (is_elementwise(n)) return n->out[0]->type.rank == perm->rank ? PERMUTES_THROUGH : PERMUTES_NOT;
     if (flattens_for_dense_layer(cx, n, perm)) return PERMUTES_WEIGHTS;
     const LayoutRule *rule = n->op->layout;
@@ -111,7 +110,7 @@ Node *build_on_other_axes(Builder *b, const Node *n, const int64_t places[], int
         PUSH(b->cx, operands,
              position >= 0 && position < inputs.count ? inputs.at[position] : node_operand(b->cx, n, i));
     }
-    VEC(Attr) attrs = {0};
+    AttrList attrs = {0};
     EACH(attr, n->attrs)
         if (!same(attr->name, "axis")) PUSH(b->cx, attrs, *attr);
     if (!rule->axes_operand) {
@@ -126,7 +125,7 @@ Node *build_on_other_axes(Builder *b, const Node *n, const int64_t places[], int
 }
 
 Node *build_permuted(Builder *b, const Node *n, const Perm *perm, Values inputs) {
-    return is_elementwise(n) ? build_like(b, n, inputs) : build_on_other_axes(b, n, perm->at, perm->rank, inputs);
+    return is_elementwise(n) ? build_node_like(b, n, inputs) : build_on_other_axes(b, n, perm->at, perm->rank, inputs);
 }
 
 /* The weights are unflattened like the data, with the layer's outputs in the place of the batch. */
@@ -142,6 +141,5 @@ Value *build_dense_permuted(Builder *b, const Node *flatten, const Perm *perm, V
     Values inputs = {COPY(b->cx, dense->in, dense->in_count), dense->in_count};
     inputs.at[1] = turned ? weights : build_transpose(b, weights, INTS(1, 0));
     inputs.at[0] = BUILD(b, "Flatten", x);
-    const Node *rebuilt = build_like(b, dense, inputs);
-    return rebuilt ? rebuilt->out[0] : NULL;
+    return build_like(b, dense, inputs);
 }

@@ -70,7 +70,7 @@ static void fold_terms_of(PassRun *run, Node *split) {
     Value *whole = build_with_input(&rw.b, rows->producer, position, bias);
     Values inputs = {COPY(run->cx, split->in, split->in_count), split->in_count};
     inputs.at[0] = view ? build_with_input(&rw.b, view, 0, whole) : whole;
-    const Node *new = build_like(&rw.b, split, inputs);
+    const Node *new = build_node_like(&rw.b, split, inputs);
     for (int i = 0; i < split->out_count && new; i++) {
         Value *part = split->out[i];
         rewrite_replace(&rw, term_added(part) != 0 ? value_sole_user(part)->out[0] : part, new->out[i]);

@@ -139,7 +139,8 @@ START_TEST(a_formula_broadcasts_across_its_chunks) {
         for (int b = 0; b < B; b++)
             for (int c = 0; c < C; c++) wrong += tensor_real(&result, i++) != (float)((double)(a * C + c) / (b + 1));
     ck_assert_int_eq(wrong, 0);
-    const Formula *large = formula_step(cx, F_MUL, f, formula_number(cx, 100));
+    const Formula *large =
+        formula_step(cx, F_MUL, f, formula_leaf(cx, tensor_of_scalar(cx, DT_DOUBLE, 100), DT_UNDEFINED));
     ASSERT_FAILS(formula_compute(cx, large, DT_FLOAT16, false, &result), E_USAGE, "overflows float16");
 }
 

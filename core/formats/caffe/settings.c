@@ -1,7 +1,5 @@
 #include "core/formats/caffe/caffe.h"
 
-typedef VEC(Attr) AttrList;
-
 static bool add_fields(Ctx *cx, const ProtobufCMessage *message, bool is_layer, AttrList *attrs);
 
 static int64_t integer_at(const ProtobufCFieldDescriptor *field, const void *values, size_t index) {

@@ -57,7 +57,7 @@ Ints axis_range(Ctx *cx, int begin, int end) {
 Value *aligned_at(SourceOp *op, Value *v, const Value *x, int64_t axis) {
     int own = known_rank(op, v), rank = known_rank(op, x);
     Ints added = axis_range(op->cx, own, own ? rank - axis_within(op, axis, rank) : 0);
-    return added.count ? BUILD(op->b, "Unsqueeze", v, build_ints(op->b, added)) : v;
+    return with_axes(op->b, v, added);
 }
 
 Value *slice_axis(Builder *b, Value *x, int64_t axis, int64_t begin, int64_t end) {

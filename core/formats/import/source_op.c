@@ -98,8 +98,7 @@ static const Tensor *tensor_from_items(Ctx *cx, const Type *type) {
         if (!dim_is_number(type->items[i])) return NULL;
         items[i] = type->items[i].number;
     }
-    for (int axis = 0; axis < type->rank; axis++) dims[axis] = type->dims[axis].number;
-    return tensor_small(cx, type->dtype, (Ints){dims, type->rank}, items, DT_INT64);
+    return tensor_small(cx, type->dtype, type_sizes(type, dims), items, DT_INT64);
 }
 
 const Tensor *known_tensor(SourceOp *op, Value *v, const char *what) {

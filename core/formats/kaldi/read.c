@@ -185,7 +185,7 @@ static Component *take_component(Stream *s, const Import *import) {
         skip_past(s, format(s->cx, "</%s>", component->type));
         return component;
     }
-    VEC(Attr) attrs = {0};
+    AttrList attrs = {0};
     for (const char *token; ok(s->cx) && !(*(token = take_token(s)) == '/' && same(token + 1, component->type));) {
         if (!token_follows(s))
             PUSH(s->cx, attrs, take_value(s, token, component->type));

@@ -54,7 +54,7 @@ DType ms_dtype(Ctx *cx, int32_t number) {
 }
 
 static Str external_bytes(Reader *r, const Ms__Tensor__External *at) {
-    const MappedFile *file = bundle_companion(r->cx, r->bundle, at->location, "the file of weights");
+    const MappedFile *file = bundle_companion(r->cx, r->bundle, at->location, "weights");
     if (!file) return (Str){0};
     size_t size = file->contents.size;
     if ((uint64_t)at->offset <= size && (uint64_t)at->length <= size - at->offset)

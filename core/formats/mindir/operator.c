@@ -1,8 +1,6 @@
 /* Puts a node of any version into the one form that mappings read, and holds their results to the file's own types. */
 #include "core/formats/mindir/mindir.h"
 
-typedef VEC(Attr) AttrList;
-
 static const Ms__Primitive *primitive_of(const Reader *r, const Ms__Node *node) {
     return starts_with(node->op_type, "REF::") ? map_get(&r->primitives, node->op_type + strlen("REF::")) : NULL;
 }

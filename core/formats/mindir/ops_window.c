@@ -76,7 +76,7 @@ static void resolve_same(SourceOp *op, Window *w) {
 }
 
 static Value *windowed(SourceOp *op, const Window *w, const char *op_type, Attrs more) {
-    VEC(Attr) attrs = {0};
+    AttrList attrs = {0};
     PUSH(op->cx, attrs, ints_attr("kernel_shape", (Ints){w->kernel, w->count}));
     PUSH(op->cx, attrs, ints_attr("strides", (Ints){w->strides, w->count}));
     PUSH(op->cx, attrs,

@@ -4,7 +4,7 @@
 
 #define UNDEFINED "__undef__"
 
-/* The position of each axis of `to` in `from`; both have the same letters and blocks. */
+/* Transposes `x` from one layout to another, which has the same letters and blocks. */
 static Value *permute(SourceOp *op, Value *x, const Layout *from, const Layout *to) {
     int64_t perm[MAX_RANK];
     for (int axis = 0; axis < to->rank; axis++)

@@ -45,7 +45,7 @@ static Attrs read_attrs(Ctx *cx, const json_t *node) {
     const json_t *given = json_object_get(node, "param"), *value;
     if (!given) given = json_object_get(node, "attrs");
     if (!given) given = json_object_get(node, "attr");
-    VEC(Attr) attrs = {0};
+    AttrList attrs = {0};
     const char *name;
     json_object_foreach((json_t *)given, name, value) {
         const char *text = json_string_value(value);

@@ -175,8 +175,7 @@ static void tile(SourceOp *op) {
     VEC(int64_t) repeats = {0};
     for (int i = given.count - rank < 0 ? given.count - rank : 0; i < given.count; i++)
         PUSH(op->cx, repeats, i < 0 ? 1 : given.at[i]);
-    Ints added = axis_range(op->cx, 0, given.count - rank);
-    Value *x = added.count ? BUILD(op->b, "Unsqueeze", op->in.at[0], build_ints(op->b, added)) : op->in.at[0];
+    Value *x = with_axes(op->b, op->in.at[0], axis_range(op->cx, 0, given.count - rank));
     give(op, BUILD(op->b, "Tile", x, build_ints(op->b, (Ints){repeats.at, repeats.count})));
 }
 

@@ -1,9 +1,12 @@
 /* ONNX's text syntax, to its messages.
  *
- *     model     = header? graph function*              node      = ('[' name ']')? names '=' operator attrs? '(' names
- * ')' graph     = name '(' values ')' '=>' '(' values ')' ('<' values '>')? '{' node* '}' value     = type? name ('='
- * elements)?           attribute = word (':' word)? '=' (item | '[' items ']') function  = header? name ('<' attributes
- * '>')? '(' values ')' '=>' '(' values ')' ('<' values '>')? '{' node* '}'
+ *     model     = header? graph function*
+ *     graph     = name body
+ *     function  = header? name ('<' attributes '>')? body
+ *     body      = '(' values ')' '=>' '(' values ')' ('<' values '>')? '{' node* '}'
+ *     value     = type? name ('=' elements)?
+ *     node      = ('[' name ']')? names '=' operator ('<' attributes '>')? '(' names ')' ('<' attributes '>')?
+ *     attribute = word (':' word)? '=' (item | '[' items ']')
  */
 
 #include "core/formats/onnx/parse_values.h"

@@ -49,7 +49,7 @@ bool open_list(Scanner *s, char open, char close) { return scan_require(s, open)
 
 bool continue_list(Scanner *s, char close) {
     if (scan_accept(s, ',')) return true;
-    if (!scan_accept(s, close)) scan_expected(s, (char[]){'\'', ',', '\'', ' ', 'o', 'r', ' ', '\'', close, '\'', 0});
+    if (!scan_accept(s, close)) scan_expected(s, format(s->cx, "',' or '%c'", close));
     return false;
 }
 

@@ -1,6 +1,6 @@
 /* While, as a node with two functions or as a frame.
  *
- * TensorFlow tests before each pass and ONNX after, so the test is translated twice: before the loop, and at the end of
+ * TensorFlow tests before each trip and ONNX after, so the test is translated twice: before the loop, and at the end of
  * its body. A test that only counts becomes the Loop's limit instead. */
 #include "core/formats/tensorflow/ops.h"
 
@@ -8,13 +8,13 @@ typedef enum {
     CARRIED,
     INVARIANT, /* the body reads it from outside */
     COUNTER,   /* 0, 1, 2, ...; it is carried too unless the loop has a limit */
-    COLLECTOR, /* a list that gets one item on each pass, which makes it a scan output */
+    COLLECTOR, /* a list that gets one item on each trip, which makes it a scan output */
 } Role;
 
 typedef struct {
     Port initial, next;
     TfNode *in_body, *in_test;
-    const Tf__Shape *shape; /* that holds on every pass, or NULL */
+    const Tf__Shape *shape; /* that holds on every trip, or NULL */
     Role role;
     Value *start;
 } Variable;
@@ -155,7 +155,7 @@ static void open_body(Translator *t, const Slot *slot, Loop *loop) {
     EACH(variable, loop->variables)
         if (variable->role == CARRIED) variable->start = tf_as_sequence(t, variable->start);
     Builder *b = tf_builder(t, body);
-    Value *pass = import_input(t->import, NULL, DT_INT64, NO_INTS, NULL);
+    Value *trip = import_input(t->import, NULL, DT_INT64, NO_INTS, NULL);
     loop->going = import_input(t->import, NULL, DT_BOOL, NO_INTS, NULL);
     loop->inside = loop_scope(t, slot, body);
     loop->after = loop_scope(t, slot, body);
@@ -163,7 +163,7 @@ static void open_body(Translator *t, const Slot *slot, Loop *loop) {
         const Variable *variable = &loop->variables.at[i];
         Result current = {.alias = {slot->scope, variable->initial}};
         if (variable->role == CARRIED) current.value = carried_input(t, variable);
-        if (variable->role == COUNTER) current.value = build_cast(b, pass, variable->start->type.dtype);
+        if (variable->role == COUNTER) current.value = build_cast(b, trip, variable->start->type.dtype);
         tf_bind(t, loop->inside, (Port){variable->in_body}, current);
         tf_bind(t, loop->after, (Port){variable->in_test}, (Result){.alias = {loop->inside, variable->next}});
     }

@@ -22,13 +22,6 @@ Value *tf_pads(Builder *b, Value *pairs) {
     return build_reshape(b, build_transpose(b, tf_indices(b, pairs), INTS(1, 0)), INTS(-1));
 }
 
-Ints tf_range(Ctx *cx, int64_t first, int64_t count) {
-    if (count < 0) count = 0;
-    int64_t *numbers = TEMP(cx, int64_t, count);
-    for (int i = 0; i < count; i++) numbers[i] = first + i;
-    return (Ints){numbers, (int)count};
-}
-
 DType take_dtype(SourceOp *op, const char *name, DType fallback) {
     return attrs_find(op->attrs, name) ? tf_dtype(op->cx, take_int(op, name, 0)) : fallback;
 }

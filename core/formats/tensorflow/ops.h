@@ -30,8 +30,6 @@ Value *tf_size(Builder *b, Value *x, int64_t axis);
 Value *tf_slice(Builder *b, Value *x, int64_t axis, int64_t start, int64_t end, int64_t step);
 /* From TensorFlow's pairs of before and after, to ONNX's list. */
 Value *tf_pads(Builder *b, Value *pairs);
-/* `count` numbers from `first` up; TEMP memory. */
-Ints tf_range(Ctx *cx, int64_t first, int64_t count);
 
 DType take_dtype(SourceOp *op, const char *name, DType fallback);
 /* A number of outputs, which fails past MAX_TF_PARTS. */

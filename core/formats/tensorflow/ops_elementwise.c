@@ -82,7 +82,7 @@ static void add_n(SourceOp *op) {
 
 static void bias_add(SourceOp *op) {
     Value *bias = second(op);
-    if (!take_channels_last(op)) bias = with_axes(op->b, bias, tf_range(op->cx, 1, known_rank(op, first(op)) - 2));
+    if (!take_channels_last(op)) bias = with_axes(op->b, bias, axis_range(op->cx, 1, known_rank(op, first(op)) - 1));
     give(op, BUILD(op->b, "Add", first(op), bias));
 }
 
@@ -105,8 +105,8 @@ static void select_broadcast(SourceOp *op) { choose(op, first(op)); }
 
 /* A vector chooses whole rows. */
 static void select_rows(SourceOp *op) {
-    int added = known_rank(op, first(op)) == 1 ? known_rank(op, second(op)) - 1 : 0;
-    choose(op, with_axes(op->b, first(op), tf_range(op->cx, 1, added)));
+    Ints added = known_rank(op, first(op)) == 1 ? axis_range(op->cx, 1, known_rank(op, second(op))) : NO_INTS;
+    choose(op, with_axes(op->b, first(op), added));
 }
 
 /* Rounds to the levels of an integer type, whose range is moved a little so that zero is one of them. */

@@ -4,9 +4,9 @@
 enum { NEAREST, BILINEAR, BICUBIC, LARGEST_SCALE = 16 };
 
 /* 0 unless the new size is provably a small multiple of the old. */
-static float whole_scale(Ctx *cx, Dim old, Dim new) {
+static float whole_scale(Ctx *cx, Dim before, Dim after) {
     for (int scale = 1; scale <= LARGEST_SCALE; scale++)
-        if (dim_same(dim_mul(cx, old, dim_of(scale)), new)) return (float)scale;
+        if (dim_same(dim_mul(cx, before, dim_of(scale)), after)) return (float)scale;
     return 0;
 }
 
@@ -22,7 +22,7 @@ static void resize(SourceOp *op) {
         fail(cx, E_BAD_MODEL, "its size must be two numbers");
         return;
     }
-    VEC(Attr) attrs = {0};
+    AttrList attrs = {0};
     PUSH(cx, attrs, string_attr("mode", modes[kind]));
     PUSH(cx, attrs,
          string_attr("coordinate_transformation_mode", corners   ? "align_corners"
@@ -63,7 +63,7 @@ static Ints block_of(SourceOp *op) {
 }
 
 static Value *pad_axes(Builder *b, Value *x, Value *pairs, int first, int count) {
-    return BUILD(b, "Pad", x, tf_pads(b, pairs), NULL, build_ints(b, tf_range(b->cx, first, count)));
+    return BUILD(b, "Pad", x, tf_pads(b, pairs), NULL, build_ints(b, axis_range(b->cx, first, first + count)));
 }
 
 /* To `sizes`, followed by the sizes of `like` beyond its spatial axes. */

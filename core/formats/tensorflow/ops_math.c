@@ -54,7 +54,7 @@ static Value *last_two_swapped(SourceOp *op, Value *x, bool batched) {
     int rank = batched ? known_rank(op, x) : 2;
     if (rank < 2) fail(op->cx, E_BAD_MODEL, "an operand is not a matrix");
     if (!ok(op->cx)) return NULL;
-    Ints order = tf_range(op->cx, 0, rank);
+    Ints order = axis_range(op->cx, 0, rank);
     ((int64_t *)order.at)[rank - 2] = rank - 1;
     ((int64_t *)order.at)[rank - 1] = rank - 2;
     return build_transpose(op->b, x, order);
@@ -83,7 +83,7 @@ static Value *normalize_by_batch(SourceOp *op, Value *x, int rank, float epsilon
     Value *mean = BUILD(b, "ReduceMean", x, axes), *centred = BUILD(b, "Sub", x, mean);
     Value *variance = BUILD(b, "ReduceMean", BUILD(b, "Mul", centred, centred), axes);
     Value *y = BUILD(b, "Div", centred, BUILD(b, "Sqrt", BUILD(b, "Add", variance, scalar_like(op, x, epsilon))));
-    Ints spatial = tf_range(op->cx, 1, rank - 2);
+    Ints spatial = axis_range(op->cx, 1, rank - 1);
 
     Value *count = build_cast(b, BUILD(b, "Div", BUILD(b, "Size", x), BUILD(b, "Size", mean)), DT_FLOAT),
           *one = scalar_like(op, x, 1);

@@ -129,7 +129,10 @@ static void one_hot(SourceOp *op) {
     Value **in = op->in.at;
     int64_t axis = take_int(op, "axis", -1);
     Value *classes = BUILD(b, "Range", build_int(b, 0), tf_indices(b, in[1]), build_int(b, 1));
-    if (axis >= 0) classes = with_axes(b, classes, tf_range(op->cx, 1, known_rank(op, in[0]) - axis));
+    if (axis >= 0) {
+        int rank = known_rank(op, in[0]) + 1;
+        classes = with_axes(b, classes, axis_range(op->cx, 1, rank - axis_within(op, axis, rank)));
+    }
     give(op,
          BUILD(b, "Where", BUILD(b, "Equal", with_axes(b, tf_indices(b, in[0]), INTS(axis)), classes), in[2], in[3]));
 }

@@ -10,7 +10,7 @@ typedef struct {
     bool channels_last;
     Padding padding;
     int64_t kernel[MOST_AXES], strides[MOST_AXES], dilations[MOST_AXES], pads[2 * MOST_AXES];
-    VEC(Attr) attrs;
+    AttrList attrs;
 } Window;
 
 /* From a list for every axis, which has `width` numbers for each and must be `neutral` for batch and channels. */
@@ -146,7 +146,7 @@ static Value *cut_to_size(SourceOp *op, const Window *w, Value *longest, Value *
         starts = BUILD(b, "Div", BUILD(b, "Max", excess, build_int(b, 0)), build_int(b, 2));
     }
     return BUILD(b, "Slice", longest, starts, BUILD(b, "Add", starts, wanted),
-                 build_ints(b, tf_range(op->cx, first, w->count)));
+                 build_ints(b, axis_range(op->cx, first, first + w->count)));
 }
 
 /* The operands are the result's shape, the filter and the input. */

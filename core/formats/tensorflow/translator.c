@@ -1,6 +1,6 @@
 #include "core/formats/tensorflow/ops.h"
 
-Slot *tf_slot(Translator *t, Scope *scope, TfNode *node) {
+static Slot *slot_of(Translator *t, Scope *scope, TfNode *node) {
     void **slot = map_slot_by_address(t->cx, &scope->slots, node);
     if (*slot) return *slot;
     if (++t->slot_count > MAX_NODES)
@@ -9,7 +9,7 @@ Slot *tf_slot(Translator *t, Scope *scope, TfNode *node) {
 }
 
 void tf_bind(Translator *t, Scope *scope, Port port, Result result) {
-    Slot *slot = tf_slot(t, scope, port.node);
+    Slot *slot = slot_of(t, scope, port.node);
     while (slot->results.count <= port.index) PUSH(t->cx, slot->results, (Result){0});
     slot->results.at[port.index] = result;
     slot->done = true;
@@ -33,7 +33,7 @@ static Scope *home_of(Translator *t, Scope *scope, const TfNode *node) {
 Value *tf_need(Translator *t, Ref ref) {
     Ctx *cx = t->cx;
     for (Scope *scope; ok(cx) && (scope = home_of(t, ref.scope, ref.port.node));) {
-        Slot *slot = tf_slot(t, scope, ref.port.node);
+        Slot *slot = slot_of(t, scope, ref.port.node);
         if (!slot->done) {
             if (slot->started)
                 fail(cx, E_BAD_MODEL, "the graph has a cycle: node '%s' needs its own result", slot->node->name);

@@ -80,7 +80,6 @@ extern const Framework tensorflow;
 Value *tf_need(Translator *t, Ref ref);
 /* Makes the value; NULL on failure. */
 Value *tf_evaluate(Translator *t, Port port);
-Slot *tf_slot(Translator *t, Scope *scope, TfNode *node);
 /* Gives a node's output from outside, so that the node is not translated. */
 void tf_bind(Translator *t, Scope *scope, Port port, Result result);
 /* With a key, for a region inside `parent`; without, for a function that is called there. */

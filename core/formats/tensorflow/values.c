@@ -24,7 +24,7 @@ static Attr attr_from(const char *name, const Tf__AttrValue *value) {
 }
 
 Attrs tf_attrs(Ctx *cx, const TfNode *node) {
-    VEC(Attr) attrs = {0};
+    AttrList attrs = {0};
     PROTO_EACH(entry, node->def, attr)
         if ((*entry)->value) PUSH(cx, attrs, attr_from(or_empty((*entry)->key), (*entry)->value));
     return (Attrs){attrs.at, attrs.count};

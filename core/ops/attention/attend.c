@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/base/bounds.h"
 #include "core/base/parallel.h"
 #include "core/ops/delegate.h"
 #include "core/ops/expect.h"
@@ -23,17 +24,13 @@ typedef struct {
     int64_t batch, head, query;
 } Place;
 
-static int64_t within(int64_t value, int64_t low, int64_t high) {
-    return value < low ? low : value > high ? high : value;
-}
-
 static Span visible_keys(const Attention *a, Place at) {
     Span keys = {0, a->k.dims[2]};
-    if (a->key_counts) keys.end = within(a->key_counts[at.batch], 0, keys.end);
+    if (a->key_counts) keys.end = clamped(a->key_counts[at.batch], 0, keys.end);
     if (!a->first_query_places) return keys;
     int64_t after = a->first_query_places[at.batch] + at.query + 1;
-    keys.end = within(after, 0, keys.end);
-    if (a->window > 0) keys.begin = within(after - a->window, 0, keys.end);
+    keys.end = clamped(after, 0, keys.end);
+    if (a->window > 0) keys.begin = clamped(after - a->window, 0, keys.end);
     return keys;
 }
 
@@ -80,7 +77,7 @@ static void attend_band(const Work *work, Place first, Vec scores) {
     const Attention *a = work->a;
     int64_t heads = a->q.dims[1], queries = a->q.dims[2], keys = a->k.dims[2], size = a->q.dims[3],
             value_size = a->v.dims[3];
-    int64_t rows = within(queries - first.query, 0, BAND);
+    int64_t rows = clamped(queries - first.query, 0, BAND);
     int64_t kv_head = first.batch * a->k.dims[1] + first.head / (heads / a->k.dims[1]);
     matrix_multiply(&(Product){a->q.dtype, rows, keys, size, .a = {row_at(&a->q, first).at, size},
                                .b = {tensor_at(&a->k, kv_head * keys * size), size, true}, .c = scores.at,
@@ -112,7 +109,7 @@ bool attend(Ctx *cx, const Attention *a, const Tensor *y) {
     if (keys == 0) vec_fill(vec_whole(y), 0);
     if (keys == 0 || tensor_span(&a->q, 0, 3) == 0) return true;
     Work work = {a, y, .bands = (queries + BAND - 1) / BAND};
-    if (!tensor_alloc(cx, &work.room, a->q.dtype, INTS(workers, within(queries, 0, BAND), keys))) return false;
+    if (!tensor_alloc(cx, &work.room, a->q.dtype, INTS(workers, clamped(queries, 0, BAND), keys))) return false;
     double cost = 4.0 * (double)tensor_count(&a->q) * (double)keys / (double)workers;
     parallel_for(workers, (int64_t)fmin(cost, INT32_MAX), run_workers, &work);
     tensor_release(&work.room);

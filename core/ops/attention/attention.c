@@ -29,7 +29,7 @@ static bool read_sizes(Ctx *cx, const Node *n, const Type in[], AttentionSizes *
     *s = (AttentionSizes){size_at(&in[Q], 0),  size_at(&in[Q], 1), size_at(&in[K], 1), size_at(&in[Q], -2),
                           size_at(&in[K], -2), size_at(&in[Q], 3), size_at(&in[V], 3)};
     if (known_rank(in) == 3) return read_packed_sizes(cx, n, in, s);
-    return require_rank(cx, &in[Q], 4, "Q") &&
+    return expect_rank(cx, &in[Q], 4, "Q") &&
            expect_shape(cx, &in[K], SHAPE(s->batch, s->kv_heads, s->keys, s->head_size), "K") &&
            expect_shape(cx, &in[V], SHAPE(s->batch, s->kv_heads, s->keys, s->value_size), "V");
 }
@@ -111,7 +111,7 @@ static bool attention_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out
 static bool flex_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     AttentionSizes s;
     Type no_mask = type_of_tensor(&(Tensor){0});
-    if (!require_rank(cx, &in[Q], 4, "Q") || !read_sizes(cx, n, in, &s)) return false;
+    if (!expect_rank(cx, &in[Q], 4, "Q") || !read_sizes(cx, n, in, &s)) return false;
     out[Y] = type_shaped(in[Q].dtype, SHAPE(s.batch, s.heads, s.queries, s.value_size));
     return attention_sizes_fit(cx, &s, &no_mask);
 }

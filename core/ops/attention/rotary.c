@@ -41,7 +41,7 @@ static const Order onnx_order = {.cos = 1, .sin = 2, .positions = 3},
 static bool read_head_size(Ctx *cx, const Node *n, const Type *x, Dim pairs, Dim *size) {
     Dim heads = dim_of(attr_int(n, "num_heads"));
     *size = size_at(x, 3);
-    if (x->rank != 3) return require_rank(cx, x, 4, "the input");
+    if (x->rank != 3) return expect_rank(cx, x, 4, "the input");
     if (n->op->detail == &onnx_order || !dim_is(heads, 0))
         return expect_multiple(cx, x->dims[2], heads, size, "the width");
     *size = dim_add(cx, pairs, pairs);

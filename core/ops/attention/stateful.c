@@ -8,7 +8,7 @@ enum { QUERY, KEY, VALUE, PAST_STATE, DECAY, BETA };
 enum { GATED = 1, DELTA = 2 }; /* the bits of an update rule */
 
 static bool is_either(Ctx *cx, Dim size, Dim one, Dim other, const char *what) {
-    return dim_equal(size, one) != NO || require_size(cx, size, other, what);
+    return dim_equal(size, one) != NO || expect_size(cx, size, other, what);
 }
 
 static bool linear_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
@@ -31,7 +31,7 @@ static bool linear_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
                           operand_def(n->op, i)->name))
             return false;
     return expect_at_least(cx, key_size, 1, "the head size") &&
-           require_size(cx, size_at(&in[KEY], 2), key_width, "the width of key") &&
+           expect_size(cx, size_at(&in[KEY], 2), key_width, "the width of key") &&
            is_either(cx, size_at(&in[DECAY], 2), kv_heads, key_width, "the width of decay") &&
            is_either(cx, size_at(&in[BETA], 2), dim_of(1), kv_heads, "the width of beta");
 }
@@ -102,7 +102,7 @@ static bool causal_conv_shape(Ctx *cx, const Node *n, const Type in[], Type out[
     attr_choice(cx, n, "activation", CHOICES("none", "silu", "swish"));
     out[0] = in[SIGNAL];
     out[1] = type_shaped(in[SIGNAL].dtype, state);
-    return ok(cx) && require_rank(cx, &in[SIGNAL], 3, "the input") && expect_at_least(cx, taps, 1, "the kernel size") &&
+    return ok(cx) && expect_rank(cx, &in[SIGNAL], 3, "the input") && expect_at_least(cx, taps, 1, "the kernel size") &&
            expect_shape(cx, &in[TAPS], SHAPE(channels, dim_of(1), taps), "weight") &&
            expect_shape(cx, &in[BIAS], SHAPE(channels), "bias") &&
            expect_shape(cx, &in[PAST_SIGNAL], state, "past_state");

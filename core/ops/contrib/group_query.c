@@ -46,12 +46,12 @@ static bool read_sizes(Ctx *cx, const Node *n, const Type in[], AttentionSizes *
     s->value_size = s->head_size;
     Shape fresh = SHAPE(s->batch, s->queries, dim_mul(cx, s->kv_heads, s->head_size));
     Shape cache = SHAPE(s->batch, s->kv_heads, past, s->head_size);
-    return require_rank(cx, &in[QUERY], 3, "query") && expect_shape(cx, &in[KEY], fresh, "key") &&
+    return expect_rank(cx, &in[QUERY], 3, "query") && expect_shape(cx, &in[KEY], fresh, "key") &&
            expect_shape(cx, &in[VALUE], fresh, "value") && expect_shape(cx, &in[PAST_KEY], cache, "past_key") &&
            expect_shape(cx, &in[PAST_VALUE], cache, "past_value") &&
            expect_single(cx, &in[TOTAL_LENGTH], "total_sequence_length") &&
            expect_at_least(cx, total, 1, "total_sequence_length") &&
-           require_size(cx, type_count(cx, &in[LAST_PLACES]), s->batch, "the length of seqlens_k");
+           expect_size(cx, type_count(cx, &in[LAST_PLACES]), s->batch, "the length of seqlens_k");
 }
 
 static bool rotation_fits(Ctx *cx, const Type in[], const AttentionSizes *s) {
@@ -59,7 +59,7 @@ static bool rotation_fits(Ctx *cx, const Type in[], const AttentionSizes *s) {
     if (!type_present(&in[COS]) || !type_present(&in[SIN]) ||
         dim_at_most(cx, dim_add(cx, pairs, pairs), s->head_size) == NO)
         return fail(cx, E_BAD_MODEL, "do_rotary needs cos_cache and sin_cache, at most half a head wide");
-    return require_rank(cx, &in[COS], 2, "cos_cache") &&
+    return expect_rank(cx, &in[COS], 2, "cos_cache") &&
            expect_shape(cx, &in[SIN], SHAPE(size_at(&in[COS], 0), pairs), "sin_cache") &&
            expect_shape(cx, &in[POSITIONS], SHAPE(s->batch, s->queries), "position_ids");
 }

@@ -22,13 +22,13 @@ static bool read_packing(Ctx *cx, const Node *n, Packed *p) {
         !expect_at_least(cx, dim_of(block_size), 16, "block_size"))
         return false;
     *p = (Packed){.bits = (int)bits, block_size, (attr_int(n, "K") + block_size - 1) / block_size};
-    return block_size % 8 == 0 || fail(cx, E_BAD_MODEL, "block_size must be a power of two");
+    return block_size % 8 == 0 || fail(cx, E_BAD_MODEL, "block_size must be a multiple of 8");
 }
 
 static bool holds_for_each_column(Ctx *cx, const Node *n, const Type in[], int operand, int64_t count) {
     Dim wanted = dim_mul(cx, dim_of(attr_int(n, "N")), dim_of(count));
     if (dim_is_unknown(wanted)) return fail(cx, E_LIMIT, "its weights are too many to count");
-    return require_size(cx, type_count(cx, &in[operand]), wanted, operand_def(n->op, operand)->name);
+    return expect_size(cx, type_count(cx, &in[operand]), wanted, operand_def(n->op, operand)->name);
 }
 
 static bool nbits_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
@@ -37,7 +37,7 @@ static bool nbits_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
         return false;
     out[0] = in[A];
     if (type_has_rank(&in[A])) out[0].dims[in[A].rank - 1] = dim_of(attr_int(n, "N"));
-    return require_size(cx, size_at(&in[A], -1), dim_of(attr_int(n, "K")), "the width of A") &&
+    return expect_size(cx, size_at(&in[A], -1), dim_of(attr_int(n, "K")), "the width of A") &&
            holds_for_each_column(cx, n, in, B, bytes_for(p.blocks * p.block_size, p.bits)) &&
            holds_for_each_column(cx, n, in, SCALES, p.blocks) && holds_for_each_column(cx, n, in, BIAS, 1) &&
            holds_for_each_column(cx, n, in, ZERO_POINTS,

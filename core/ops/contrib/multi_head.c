@@ -58,7 +58,7 @@ static bool read_split_sizes(Ctx *cx, const Node *n, const Type in[], AttentionS
     if (type_present(&in[PAST_KEY]) != type_present(&in[PAST_VALUE]))
         return fail(cx, E_BAD_MODEL, "it needs both past_key and past_value, or neither");
     bool has_heads = in[VALUE].rank == 4;
-    if (!require_rank(cx, &in[QUERY], 3, "query") ||
+    if (!expect_rank(cx, &in[QUERY], 3, "query") ||
         !expect_multiple(cx, width, heads, &s->head_size, "the width of query") ||
         (!has_heads && !expect_multiple(cx, size_at(&in[VALUE], 2), heads, &s->value_size, "the width of value")))
         return false;
@@ -120,8 +120,8 @@ static bool read_projected_sizes(Ctx *cx, const Node *n, const Type in[], Attent
     int64_t given[3];
     if (attr_ints(n, "qkv_hidden_sizes").count) {
         if (!attr_ints_each(cx, n, "qkv_hidden_sizes", 3, 1, given) ||
-            !require_size(cx, dim_of(given[1]), dim_of(given[0]), "the width of the keys") ||
-            !require_size(cx, columns, dim_of(given[0] + given[1] + given[2]), "the width of weights"))
+            !expect_size(cx, dim_of(given[1]), dim_of(given[0]), "the width of the keys") ||
+            !expect_size(cx, columns, dim_of(given[0] + given[1] + given[2]), "the width of weights"))
             return false;
         width = dim_of(given[0]);
         value_width = dim_of(given[2]);
@@ -131,7 +131,7 @@ static bool read_projected_sizes(Ctx *cx, const Node *n, const Type in[], Attent
     }
     return expect_multiple(cx, width, heads, &s->head_size, "the width of the queries") &&
            expect_multiple(cx, value_width, heads, &s->value_size, "the width of the values") &&
-           require_rank(cx, &in[INPUT], 3, "the input") &&
+           expect_rank(cx, &in[INPUT], 3, "the input") &&
            expect_shape(cx, &in[WEIGHTS], SHAPE(size_at(&in[INPUT], 2), columns), "weights") &&
            expect_shape(cx, &in[PROJECTION_BIAS], SHAPE(columns), "bias") &&
            expect_shape(cx, &in[PAST], SHAPE(dim_of(2), s->batch, heads, past, s->head_size), "past");
@@ -146,7 +146,7 @@ static bool projected_shape(Ctx *cx, const Node *n, const Type in[], Type out[])
     out[1] = type_shaped(in[INPUT].dtype, SHAPE(dim_of(2), s.batch, s.heads, s.keys, s.head_size));
     bool caches = type_present(&in[PAST]) || node_has_output(n, 1);
     return attention_sizes_fit(cx, &s, &in[ATTENTION_BIAS]) && mask_fits(cx, &in[MASK_INDEX], &s) &&
-           (!caches || require_size(cx, s.value_size, s.head_size, "with a cache, the values' head size"));
+           (!caches || expect_size(cx, s.value_size, s.head_size, "with a cache, the values' head size"));
 }
 
 static Dim projected_flops(Ctx *cx, const Node *n, const Type in[], const Type out[]) {

@@ -1,6 +1,7 @@
 /* Operators that go along one axis in order: the place of an extreme, and running totals. */
 #include <math.h>
 
+#include "core/ops/expect.h"
 #include "core/ops/math/schemas.h"
 #include "core/ops/vec.h"
 
@@ -59,7 +60,7 @@ static bool arg_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
 
 static bool running_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     out[0] = in[0];
-    if (!require_size(cx, type_count(cx, &in[1]), dim_of(1), "the size of 'axis'")) return false;
+    if (!expect_size(cx, type_count(cx, &in[1]), dim_of(1), "the size of 'axis'")) return false;
     Dim axis = type_item(&in[1], 0);
     return !type_has_rank(&in[0]) || !dim_is_number(axis) || wrap_axis(cx, axis.number, in[0].rank, &(int){0});
 }

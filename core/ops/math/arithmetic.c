@@ -1,4 +1,5 @@
 /* Integers wrap, so signed ones are added and multiplied as unsigned ones. */
+#include "core/ops/expect.h"
 #include "core/ops/math/pairwise.h"
 #include "core/ops/vec.h"
 
@@ -106,7 +107,7 @@ static bool pow_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
 static bool prelu_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     Type joint;
     out[0] = in[0];
-    return aligned_shape(cx, n, in, &joint) && require_broadcast_into(cx, &joint, &in[0]);
+    return aligned_shape(cx, n, in, &joint) && expect_broadcast_into(cx, &joint, &in[0]);
 }
 
 static bool many_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {

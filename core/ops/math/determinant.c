@@ -7,7 +7,7 @@ static bool determinant_shape(Ctx *cx, const Node *n, const Type in[], Type out[
     if (!expect_least_rank(cx, &in[0], 2, "the input")) return false;
     out[0] = in[0];
     if (type_has_rank(&in[0])) out[0].rank -= 2;
-    return require_size(cx, size_at(&in[0], -1), size_at(&in[0], -2), "the number of columns");
+    return expect_size(cx, size_at(&in[0], -1), size_at(&in[0], -2), "the number of columns");
 }
 
 /* Gaussian elimination with partial pivoting, which spoils the matrix. */

@@ -1,6 +1,7 @@
 /* Einsum takes its operands two at a time. Each pair is arranged as batches of matrices, and multiplied. */
 #include <ctype.h>
 
+#include "core/ops/expect.h"
 #include "core/ops/math/matmul.h"
 #include "core/ops/math/schemas.h"
 
@@ -60,7 +61,7 @@ static int letters_in_term(const char *text) {
 }
 
 static bool learn_sizes(Ctx *cx, Equation *equation, const Term *term, const Type *operand, LabelSet *repeated) {
-    if (!require_rank(cx, operand, term->count, "by the equation, an operand")) return false;
+    if (!expect_rank(cx, operand, term->count, "by the equation, an operand")) return false;
     for (int axis = 0; axis < term->count; axis++) {
         int label = term->labels[axis];
         Type known = {KIND_TENSOR, .rank = 1, .dims = {equation->sizes[label]}}, given = known;

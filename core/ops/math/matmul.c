@@ -3,6 +3,7 @@
 
 #include "core/base/parallel.h"
 #include "core/ops/broadcast.h"
+#include "core/ops/expect.h"
 #include "core/ops/math/schemas.h"
 #include "core/ops/matrix.h"
 #include "core/ops/vec.h"
@@ -81,13 +82,13 @@ static Dim factor_size(const Node *n, const Type *factor, const char *transposin
 }
 
 static bool gemm_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
-    if (!require_rank(cx, &in[0], 2, "A") || !require_rank(cx, &in[1], 2, "B")) return false;
+    if (!expect_rank(cx, &in[0], 2, "A") || !expect_rank(cx, &in[1], 2, "B")) return false;
     if (dim_equal(factor_size(n, &in[0], "transA", 1), factor_size(n, &in[1], "transB", 0)) == NO)
         return fail(cx, E_BAD_MODEL, "%s cannot be multiplied by %s", type_text(cx, &in[0]), type_text(cx, &in[1]));
     out[0] = type_tensor(in[0].dtype ? in[0].dtype : in[1].dtype, 2);
     out[0].dims[0] = factor_size(n, &in[0], "transA", 0);
     out[0].dims[1] = factor_size(n, &in[1], "transB", 1);
-    return require_broadcast_into(cx, &in[2], &out[0]);
+    return expect_broadcast_into(cx, &in[2], &out[0]);
 }
 
 static void scale_integers(Tensor *t, double factor) {

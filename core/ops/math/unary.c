@@ -4,6 +4,7 @@
 #include <tgmath.h>
 
 #include "core/base/parallel.h"
+#include "core/ops/expect.h"
 #include "core/ops/math/schemas.h"
 
 typedef struct {
@@ -91,7 +92,7 @@ FUNCTION(swish, SIGMOID(alpha *x) * x);
 FUNCTION(mish, tanh(SOFTPLUS(x)) * x);
 FUNCTION(gelu, x / 2 * (1 + erf(x * (Real)M_SQRT1_2)));
 FUNCTION(gelu_by_tanh, x / 2 * (1 + tanh((Real)(M_2_SQRTPI * M_SQRT1_2) * (x + (Real)0.044715 * x * x * x))));
-FUNCTION(shrink, x<-alpha ? x + beta : x> alpha ? x - beta : 0);
+FUNCTION(shrink, (x < -alpha) ? x + beta : (x > alpha) ? x - beta : 0);
 FUNCTION(clamp, AT_MOST(beta, AT_LEAST(alpha, x)));
 
 static const Unary complement = {.integers = integer_not};
@@ -155,8 +156,8 @@ static bool gelu_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
 
 static bool clip_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     out[0] = in[0];
-    return require_size(cx, type_count(cx, &in[1]), dim_of(1), "the size of 'min'") &&
-           require_size(cx, type_count(cx, &in[2]), dim_of(1), "the size of 'max'");
+    return expect_size(cx, type_count(cx, &in[1]), dim_of(1), "the size of 'min'") &&
+           expect_size(cx, type_count(cx, &in[2]), dim_of(1), "the size of 'max'");
 }
 
 static bool clip_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {

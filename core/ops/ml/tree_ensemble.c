@@ -28,7 +28,7 @@ static bool ensemble_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) 
     if (aggregate < AVERAGE || aggregate > MAXIMUM || transform < AS_IS || transform > LOGISTIC)
         return fail(cx, E_UNSUPPORTED, "this aggregate_function or post_transform is not implemented");
     out[0] = type_shaped(in[0].dtype, SHAPE(size_at(&in[0], 0), dim_of(attr_int(n, "n_targets"))));
-    return require_rank(cx, &in[0], 2, "X") && expect_at_least(cx, out[0].dims[1], 1, "n_targets");
+    return expect_rank(cx, &in[0], 2, "X") && expect_at_least(cx, out[0].dims[1], 1, "n_targets");
 }
 
 /* A negative length stands for any. */

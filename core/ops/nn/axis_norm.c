@@ -1,5 +1,6 @@
 /* Normalisations over the axes that an attribute names. */
 #include "core/ops/broadcast.h"
+#include "core/ops/expect.h"
 #include "core/ops/math/schemas.h"
 #include "core/ops/nn/moments.h"
 #include "core/ops/strided.h"
@@ -15,7 +16,7 @@ static bool layer_norm_shape(Ctx *cx, const Node *n, const Type in[], Type out[]
     for (int axis = first; axis < statistic.rank; axis++) statistic.dims[axis] = dim_of(1);
     for (int i = 1; i < n->out_count; i++) out[i] = statistic;
     for (int i = 1; i < operand_count(n); i++)
-        if (!require_broadcast_into(cx, &in[i], &in[0])) return false;
+        if (!expect_broadcast_into(cx, &in[i], &in[0])) return false;
     return true;
 }
 

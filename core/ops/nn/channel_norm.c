@@ -1,16 +1,17 @@
 /* Normalisations of [batch, channels, ...] that treat each channel in its own way. */
 #include <inttypes.h>
 
+#include "core/ops/expect.h"
 #include "core/ops/math/schemas.h"
 #include "core/ops/nn/moments.h"
 
-static bool require_channels(Ctx *cx, const Type *x) {
+static bool expect_channels(Ctx *cx, const Type *x) {
     return !type_has_rank(x) || x->rank >= 2 || fail(cx, E_BAD_MODEL, "it needs a batch and channels");
 }
 
 static Dim channels_of(const Type *x) { return x->rank >= 2 ? x->dims[1] : dim_unknown(); }
 
-static bool require_parameters(Ctx *cx, const Node *n, const Type in[], Dim count) {
+static bool expect_parameters(Ctx *cx, const Node *n, const Type in[], Dim count) {
     for (int i = 1; i < operand_count(n); i++)
         if (dim_equal(type_count(cx, &in[i]), count) == NO)
             return fail(cx, E_BAD_MODEL, "'%s' is %s, and must have %s elements", operand_def(n->op, i)->name,
@@ -28,7 +29,7 @@ static bool batch_norm_shape(Ctx *cx, const Node *n, const Type in[], Type out[]
     for (int i = 1; i < n->out_count; i++) out[i] = in[3];
     if (in[0].rank == 0) return fail(cx, E_BAD_MODEL, "it needs a batch");
     return !type_has_rank(&in[0]) ||
-           require_parameters(cx, n, in, type_span(cx, &in[0], 1, batch_norm_channels_end(n, in[0].rank)));
+           expect_parameters(cx, n, in, type_span(cx, &in[0], 1, batch_norm_channels_end(n, in[0].rank)));
 }
 
 typedef struct {
@@ -77,7 +78,7 @@ static bool batch_norm_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor ou
 
 static bool instance_norm_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     out[0] = in[0];
-    return require_channels(cx, &in[0]) && require_parameters(cx, n, in, channels_of(&in[0]));
+    return expect_channels(cx, &in[0]) && expect_parameters(cx, n, in, channels_of(&in[0]));
 }
 
 static bool group_norm_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
@@ -86,7 +87,7 @@ static bool group_norm_shape(Ctx *cx, const Node *n, const Type in[], Type out[]
     Dim channels = channels_of(&in[0]);
     if (groups < 1 || (dim_is_number(channels) && channels.number % groups))
         return fail(cx, E_BAD_MODEL, "%s channels do not make %" PRId64 " groups", dim_text(cx, channels), groups);
-    return require_channels(cx, &in[0]) && require_parameters(cx, n, in, n->opset < 21 ? dim_of(groups) : channels);
+    return expect_channels(cx, &in[0]) && expect_parameters(cx, n, in, n->opset < 21 ? dim_of(groups) : channels);
 }
 
 typedef struct {
@@ -116,8 +117,7 @@ static bool group_norm_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor ou
 
 static bool lrn_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     out[0] = in[0];
-    return require_channels(cx, &in[0]) &&
-           (attr_int(n, "size") > 0 || fail(cx, E_BAD_MODEL, "'size' must be positive"));
+    return expect_channels(cx, &in[0]) && (attr_int(n, "size") > 0 || fail(cx, E_BAD_MODEL, "'size' must be positive"));
 }
 
 typedef struct {

@@ -6,33 +6,32 @@
 
 #include "core/base/parallel.h"
 #include "core/base/simd.h"
+#include "core/ops/expect.h"
 #include "core/ops/math/schemas.h"
 #include "core/ops/matrix.h"
 #include "core/ops/nn/stencil.h"
 #include "core/ops/vec.h"
 
-static Dim dim_at(const Type *t, int axis) { return axis < t->rank ? t->dims[axis] : dim_unknown(); }
-
 static bool check_groups(Ctx *cx, const Node *n, const Type *weights) {
     int64_t groups = attr_int(n, "group");
-    Dim count = dim_at(weights, 0);
+    Dim count = size_at(weights, 0);
     if (groups > 0 && (!dim_is_number(count) || count.number % groups == 0)) return true;
     return fail(cx, E_BAD_MODEL, "the weights %s do not make %" PRId64 " groups", type_text(cx, weights), groups);
 }
 
 static bool set_channels(Ctx *cx, Dim channels, const Type *bias, Type *out) {
     if (type_has_rank(out)) out->dims[1] = channels;
-    return require_rank(cx, bias, 1, "the bias") && require_size(cx, dim_at(bias, 0), channels, "the size of the bias");
+    return expect_rank(cx, bias, 1, "the bias") && expect_size(cx, size_at(bias, 0), channels, "the size of the bias");
 }
 
 static Dim in_all_groups(Ctx *cx, const Node *n, const Type *weights) {
-    return dim_mul(cx, dim_at(weights, 1), dim_of(attr_int(n, "group")));
+    return dim_mul(cx, size_at(weights, 1), dim_of(attr_int(n, "group")));
 }
 
 bool conv_result_shape(Ctx *cx, const Node *n, const Type *x, const Type *weights, const Type *bias, Type *out) {
     return window_shape(cx, n, x, weights, out) && check_groups(cx, n, weights) &&
-           require_size(cx, dim_at(x, 1), in_all_groups(cx, n, weights), "the number of input channels") &&
-           set_channels(cx, dim_at(weights, 0), bias, out);
+           expect_size(cx, size_at(x, 1), in_all_groups(cx, n, weights), "the number of input channels") &&
+           set_channels(cx, size_at(weights, 0), bias, out);
 }
 
 Dim conv_flop_count(Ctx *cx, const Type *weights, const Type *out) {
@@ -150,7 +149,7 @@ static Dim conv_flops(Ctx *cx, const Node *n, const Type in[], const Type out[])
 static bool conv_transpose_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     if (!out[0].dtype) out[0].dtype = in[1].dtype;
     return spread_window_shape(cx, n, &in[0], &in[1], &out[0]) && check_groups(cx, n, &in[1]) &&
-           require_size(cx, dim_at(&in[0], 1), dim_at(&in[1], 0), "the number of input channels") &&
+           expect_size(cx, size_at(&in[0], 1), size_at(&in[1], 0), "the number of input channels") &&
            set_channels(cx, in_all_groups(cx, n, &in[1]), &in[2], &out[0]);
 }
 

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "core/base/simd.h"
+#include "core/ops/expect.h"
 #include "core/ops/math/schemas.h"
 #include "core/ops/nn/stencil.h"
 #include "core/ops/vec.h"
@@ -175,12 +176,12 @@ static Dim global_flops(Ctx *cx, const Node *n, const Type in[], const Type out[
 
 static bool unpool_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     if (!spread_window_shape(cx, n, &in[0], NULL, &out[0]) ||
-        !require_size(cx, type_count(cx, &in[1]), type_count(cx, &in[0]), "the number of indices"))
+        !expect_size(cx, type_count(cx, &in[1]), type_count(cx, &in[0]), "the number of indices"))
         return false;
     if (!type_present(&in[2])) return true;
     for (int axis = 0; axis < out[0].rank; axis++) out[0].dims[axis] = type_item(&in[2], axis);
     return !type_has_rank(&out[0]) ||
-           require_size(cx, type_count(cx, &in[2]), dim_of(out[0].rank), "the length of 'output_shape'");
+           expect_size(cx, type_count(cx, &in[2]), dim_of(out[0].rank), "the length of 'output_shape'");
 }
 
 /* An index counts within the shape that the attributes give; `output_shape` only adds room at the ends of the axes. */

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "core/ops/expect.h"
+
 /* So that products of two settings, and their sums, cannot overflow. */
 #define LARGEST_SETTING (INT64_C(1) << 30)
 
@@ -48,7 +50,7 @@ static bool start_shape(Ctx *cx, const Node *n, const Type *x, const Type *weigh
     if (rank == RANK_UNKNOWN && kernel_rank) rank = kernel_rank + 2;
     if (!set_rank(cx, out, rank) || rank == RANK_UNKNOWN) return ok(cx);
     if (rank < 3) return fail(cx, E_BAD_MODEL, "it needs a batch, channels and a spatial axis, but has rank %d", rank);
-    if (weights && !require_rank(cx, weights, rank, "the weights")) return false;
+    if (weights && !expect_rank(cx, weights, rank, "the weights")) return false;
     if (!weights && !kernel_rank) return fail(cx, E_BAD_MODEL, "'kernel_shape' is empty");
     if (auto_pad_of(n) == PAD_UNKNOWN)
         return fail(cx, E_BAD_MODEL, "'auto_pad' must be NOTSET, VALID, SAME_UPPER or SAME_LOWER");
@@ -62,7 +64,7 @@ static bool start_shape(Ctx *cx, const Node *n, const Type *x, const Type *weigh
 static bool window_reach(Ctx *cx, const WindowAxis *settings, const Type *weights, int axis, Dim *reach) {
     Dim kernel = weights && type_has_rank(weights) ? weights->dims[2 + axis] : dim_unknown();
     if (settings->kernel) {
-        if (!require_size(cx, kernel, dim_of(settings->kernel), "a size of the kernel")) return false;
+        if (!expect_size(cx, kernel, dim_of(settings->kernel), "a size of the kernel")) return false;
         kernel = dim_of(settings->kernel);
     }
     if (dim_is_number(kernel) && (kernel.number < 1 || kernel.number > LARGEST_SETTING))

@@ -1,6 +1,7 @@
 /* QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear. */
 #include <math.h>
 
+#include "core/base/bounds.h"
 #include "core/base/parallel.h"
 #include "core/base/simd.h"
 #include "core/ops/expect.h"
@@ -19,23 +20,21 @@ typedef struct {
     DType precision; /* of the division; undefined for float */
 } Quantization;
 
-static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-
 /* Gives each of `count` elements from `first` on its own copy of its parameter. */
 static void spread(const Quantization *q, const float *parameters, int64_t first, int64_t count, float *each) {
     for (int64_t done = 0, run; done < count; done += run) {
         int64_t row = (first + done) / q->inner, column = (first + done) % q->inner, place = row % q->size;
         if (q->block) {
             int64_t block = row / q->size * ((q->size + q->block - 1) / q->block) + place / q->block;
-            run = least(count - done,
-                        q->inner > 1 ? q->inner - column : least(q->block - place % q->block, q->size - place));
+            run = smaller(count - done,
+                          q->inner > 1 ? q->inner - column : smaller(q->block - place % q->block, q->size - place));
             for (int64_t i = 0; i < run; i++)
                 each[done + i] = parameters[block * q->inner + (q->inner > 1 ? column + i : 0)];
         } else if (q->inner == 1) {
-            run = least(count - done, q->size - place);
+            run = smaller(count - done, q->size - place);
             memcpy(each + done, parameters + place, run * sizeof *each);
         } else {
-            run = least(count - done, q->inner - column);
+            run = smaller(count - done, q->inner - column);
             float value = parameters[place];
             SIMD for (int64_t i = 0; i < run; i++) each[done + i] = value;
         }
@@ -56,7 +55,7 @@ static void load_floats(float *to, const Tensor *t, int64_t first, int64_t count
 /* Returns how many elements there are. */
 static int64_t load_chunk(const Quantization *q, int64_t first, int64_t end, float *values, float *scales,
                           float *zeros) {
-    int64_t count = least(CHUNK, end - first);
+    int64_t count = smaller(CHUNK, end - first);
     load_floats(values, q->from, first, count);
     spread(q, q->scales, first, count, scales);
     spread(q, q->zeros, first, count, zeros);

@@ -60,7 +60,7 @@ static bool bernoulli_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out
 static bool multinomial_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     Dim samples = dim_of(attr_int(n, "sample_size"));
     out[0] = type_shaped(DT_INT32, SHAPE(size_at(&in[0], 0), samples));
-    return require_rank(cx, &in[0], 2, "the input") && expect_at_least(cx, size_at(&in[0], 1), 1, "the class count") &&
+    return expect_rank(cx, &in[0], 2, "the input") && expect_at_least(cx, size_at(&in[0], 1), 1, "the class count") &&
            expect_at_least(cx, samples, 0, "sample_size") &&
            attr_dtype(cx, n, "dtype", INDICES, DT_INT32, &out[0].dtype);
 }

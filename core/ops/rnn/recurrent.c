@@ -126,7 +126,7 @@ static bool recurrent_shape(Ctx *cx, const Node *n, const Type in[], Type out[])
     out[FINAL_H] = type_shaped(in[X].dtype, state);
     if (has_cell) out[FINAL_C] = out[FINAL_H];
     Gate functions[2 * MOST_FUNCTIONS];
-    return ok(cx) && read_functions(cx, n, directions.number, functions) && require_rank(cx, &in[X], 3, "X") &&
+    return ok(cx) && read_functions(cx, n, directions.number, functions) && expect_rank(cx, &in[X], 3, "X") &&
            expect_at_least(cx, hidden, 1, "hidden_size") &&
            expect_shape(cx, &in[W], SHAPE(directions, rows, size_at(&in[X], 2)), "W") &&
            expect_shape(cx, &in[R], SHAPE(directions, rows, hidden), "R") &&

@@ -24,7 +24,7 @@ static bool split_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     int axis;
     out[0] = in[0];
     out[0].kind = KIND_SEQUENCE;
-    if (in[1].rank > 1) return require_rank(cx, &in[1], 1, "split");
+    if (in[1].rank > 1) return expect_rank(cx, &in[1], 1, "split");
     if (!type_has_rank(&in[0])) return true;
     if (!wrap_axis(cx, attr_int(n, "axis"), in[0].rank, &axis)) return false;
     out[0].dims[axis] = common_part_size(in[0].dims[axis], &in[1]);

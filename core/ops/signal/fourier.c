@@ -17,7 +17,7 @@ static void store_sample(const Tensor *t, int64_t index, double complex value) {
 
 static bool parts_fit(Ctx *cx, const Type *signal) {
     Dim parts = size_at(signal, -1);
-    return dim_is(parts, 1) || require_size(cx, parts, dim_of(2), "the signal's last axis");
+    return dim_is(parts, 1) || expect_size(cx, parts, dim_of(2), "the signal's last axis");
 }
 
 static Dim one_side(Ctx *cx, Dim length) { return dim_add(cx, dim_div(cx, length, dim_of(2)), dim_of(1)); }
@@ -84,7 +84,7 @@ static bool stft_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     const Type *x = &in[SIGNAL];
     Dim step = type_item(&in[FRAME_STEP], 0), length = frame_length(x, &in[WINDOW], &in[FRAME_LENGTH]);
     /* Runtimes also take a real signal without its last axis. */
-    if ((x->rank != 2 && !(require_rank(cx, x, 3, "the signal") && parts_fit(cx, x))) ||
+    if ((x->rank != 2 && !(expect_rank(cx, x, 3, "the signal") && parts_fit(cx, x))) ||
         !expect_single(cx, &in[FRAME_STEP], "frame_step") || !expect_single(cx, &in[FRAME_LENGTH], "frame_length") ||
         !expect_at_least(cx, step, 1, "frame_step") || !expect_at_least(cx, length, 1, "the frame length"))
         return false;

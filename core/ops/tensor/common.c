@@ -35,11 +35,6 @@ bool shape_from_operand(Ctx *cx, const Type *shape, Type *t) {
     return true;
 }
 
-bool require_length(Ctx *cx, const Type *list, int length, const char *what) {
-    if (!type_is_static(list) || type_length(list) == length) return true;
-    return fail(cx, E_BAD_MODEL, "'%s' must have %d elements, but is %s", what, length, type_text(cx, list));
-}
-
 bool wrap_index(Ctx *cx, int64_t *index, int64_t size) {
     if (*index < -size || *index >= size)
         return fail(cx, E_BAD_DATA, "index %" PRId64 " is outside an axis of size %" PRId64, *index, size);

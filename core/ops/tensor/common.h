@@ -28,8 +28,6 @@ bool axes_of_operand(Ctx *cx, const Type *operand, int rank, int absent_count, A
 static inline bool absent_or_constant(const Type *t) { return !type_present(t) || t->data; }
 /* Gives `t` the shape that an operand lists. */
 bool shape_from_operand(Ctx *cx, const Type *shape, Type *t);
-/* Fails if the length of the list is known and is another. */
-bool require_length(Ctx *cx, const Type *list, int length, const char *what);
 /* Every element, counted from the start of an axis of this size; TEMP memory, or NULL if one is out of range. */
 const int64_t *checked_indices(Ctx *cx, const Tensor *indices, int64_t size);
 bool wrap_index(Ctx *cx, int64_t *index, int64_t size);

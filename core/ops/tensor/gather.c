@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "core/base/parallel.h"
+#include "core/ops/expect.h"
 #include "core/ops/strided.h"
 #include "core/ops/tensor/common.h"
 
@@ -59,7 +60,7 @@ static bool gather_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
 static bool elements_fit(Ctx *cx, const Node *n, const Type *data, const Type *indices) {
     int axis;
     if (!type_has_rank(data)) return true;
-    if (!wrap_axis(cx, attr_int(n, "axis"), data->rank, &axis) || !require_rank(cx, indices, data->rank, "indices"))
+    if (!wrap_axis(cx, attr_int(n, "axis"), data->rank, &axis) || !expect_rank(cx, indices, data->rank, "indices"))
         return false;
     for (int other = 0; other < indices->rank; other++)
         if (other != axis && dim_at_most(cx, indices->dims[other], data->dims[other]) == NO)
@@ -104,7 +105,7 @@ static bool tuples_shape(Ctx *cx, const Type *data, const Type *indices, int64_t
         return fail(cx, E_BAD_MODEL, "its indices, %s, do not fit its data, %s", type_text(cx, indices),
                     type_text(cx, data));
     for (int axis = 0; axis < batch_axes; axis++)
-        if (!require_size(cx, indices->dims[axis], data->dims[axis], "a batch size of its indices")) return false;
+        if (!expect_size(cx, indices->dims[axis], data->dims[axis], "a batch size of its indices")) return false;
     blocks->rank = 0;
     return append_sizes(cx, blocks, indices, 0, indices->rank - 1) &&
            append_sizes(cx, blocks, data, (int)(batch_axes + depth), data->rank);
@@ -156,9 +157,9 @@ static bool scatter_fits(Ctx *cx, const Node *n, const Type *updates, const Type
     if (reduction != OVERWRITE && dtype_in(updates->dtype, COMPLEX | ONLY(STRING)))
         return fail(cx, E_UNSUPPORTED, "it cannot reduce elements of type %s", dtype_name(updates->dtype));
     if (!type_has_rank(wanted)) return true;
-    if (!require_rank(cx, updates, wanted->rank, "updates")) return false;
+    if (!expect_rank(cx, updates, wanted->rank, "updates")) return false;
     for (int axis = 0; axis < updates->rank; axis++)
-        if (!require_size(cx, updates->dims[axis], wanted->dims[axis], "a size of its updates")) return false;
+        if (!expect_size(cx, updates->dims[axis], wanted->dims[axis], "a size of its updates")) return false;
     return true;
 }
 
@@ -217,13 +218,12 @@ static bool tensor_scatter_shape(Ctx *cx, const Node *n, const Type in[], Type o
     *out = *in;
     if (!type_has_rank(in)) return true;
     int axis;
-    if (!wrap_axis(cx, attr_int(n, "axis"), in->rank, &axis) || !require_rank(cx, &in[1], in->rank, "update"))
+    if (!wrap_axis(cx, attr_int(n, "axis"), in->rank, &axis) || !expect_rank(cx, &in[1], in->rank, "update"))
         return false;
     if (axis == 0) return fail(cx, E_BAD_MODEL, "its axis cannot be the batch axis");
     for (int other = 0; other < in[1].rank; other++)
-        if (other != axis && !require_size(cx, in[1].dims[other], in->dims[other], "a size of its update"))
-            return false;
-    return require_size(cx, type_count(cx, &in[2]), in->dims[0], "the number of write_indices");
+        if (other != axis && !expect_size(cx, in[1].dims[other], in->dims[other], "a size of its update")) return false;
+    return expect_size(cx, type_count(cx, &in[2]), in->dims[0], "the number of write_indices");
 }
 
 static bool tensor_scatter_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
@@ -245,7 +245,7 @@ static bool tensor_scatter_eval(Ctx *cx, const Node *n, const Tensor in[], Tenso
 
 static bool compress_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     int axis;
-    if (!require_rank(cx, &in[1], 1, "condition")) return false;
+    if (!expect_rank(cx, &in[1], 1, "condition")) return false;
     if (!attr_of(n, "axis")) return set_rank(cx, out, 1);
     if (!type_has_rank(in)) return true;
     if (!wrap_axis(cx, attr_int(n, "axis"), in->rank, &axis)) return false;

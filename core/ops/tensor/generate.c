@@ -2,22 +2,13 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "core/ops/expect.h"
 #include "core/ops/strided.h"
 #include "core/ops/tensor/common.h"
 #include "core/types/convert.h"
 
 Tensor constant_node_tensor(const Node *n) {
-    const Attr *attr = n->attrs.at;
-    switch (n->attrs.count == 1 && !attr->reference ? attr->kind : ATTR_OTHER) {
-    case ATTR_TENSOR: return *attr->tensor;
-    case ATTR_INT: return (Tensor){KIND_TENSOR, DT_INT64, 0, .data = (void *)&attr->i};
-    case ATTR_FLOAT: return (Tensor){KIND_TENSOR, DT_FLOAT, 0, .data = (void *)&attr->f};
-    case ATTR_STRING: return (Tensor){KIND_TENSOR, DT_STRING, 0, .data = (void *)&attr->s};
-    case ATTR_INTS: return (Tensor){KIND_TENSOR, DT_INT64, 1, {attr->ints.count}, (void *)attr->ints.at};
-    case ATTR_FLOATS: return (Tensor){KIND_TENSOR, DT_FLOAT, 1, {attr->floats.count}, (void *)attr->floats.at};
-    case ATTR_STRINGS: return (Tensor){KIND_TENSOR, DT_STRING, 1, {attr->strings.count}, (void *)attr->strings.at};
-    default: return (Tensor){0};
-    }
+    return attr_as_tensor(n->attrs.count == 1 && !n->attrs.at->reference ? n->attrs.at : NULL);
 }
 
 static bool constant_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
@@ -49,7 +40,7 @@ static bool constant_of_shape_eval(Ctx *cx, const Node *n, const Tensor in[], Te
 static bool range_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     set_rank(cx, out, 1);
     for (int i = 0; i < 3; i++) {
-        if (!require_length(cx, &in[i], 1, operand_def(n->op, i)->name)) return false;
+        if (!expect_length(cx, &in[i], 1, operand_def(n->op, i)->name)) return false;
         if (!out->dtype) out->dtype = in[i].dtype;
     }
     if (in[2].data && tensor_real(in[2].data, 0) == 0) return fail(cx, E_BAD_MODEL, "its delta cannot be 0");
@@ -81,7 +72,7 @@ static bool eye_like_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) 
         return fail(cx, E_BAD_MODEL, "its dtype %" PRId64 " is not a type of number", dtype);
     *out = type_has_rank(in) ? *in : type_tensor(DT_UNDEFINED, 2);
     out->dtype = (DType)dtype;
-    return require_rank(cx, in, 2, "its input");
+    return expect_rank(cx, in, 2, "its input");
 }
 
 static bool eye_like_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
@@ -95,7 +86,7 @@ static bool eye_like_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[
 static bool one_hot_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     int axis;
     out->dtype = in[2].dtype;
-    if (!require_length(cx, &in[1], 1, "depth") || !require_length(cx, &in[2], 2, "values")) return false;
+    if (!expect_length(cx, &in[1], 1, "depth") || !expect_length(cx, &in[2], 2, "values")) return false;
     if (!type_has_rank(in)) return true;
     if (!set_rank(cx, out, in->rank + 1) || !wrap_axis(cx, attr_int(n, "axis"), out->rank, &axis)) return false;
     for (int own = 0; own < in->rank; own++) out->dims[own + (own >= axis)] = in->dims[own];

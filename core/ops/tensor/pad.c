@@ -1,5 +1,7 @@
 /* Operators that put a constant, or a border, around or among the elements. */
+#include "core/base/bounds.h"
 #include "core/base/parallel.h"
+#include "core/ops/expect.h"
 #include "core/ops/strided.h"
 #include "core/ops/tensor/common.h"
 
@@ -98,7 +100,7 @@ static bool pad_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
                     attr_string(n, "mode"));
     if (!type_has_rank(in) || !absent_or_constant(&in[3])) return set_rank(cx, out, in->rank);
     Axes axes;
-    if (!axes_of_operand(cx, &in[3], in->rank, in->rank, &axes) || !require_length(cx, &in[1], 2 * axes.count, "pads"))
+    if (!axes_of_operand(cx, &in[3], in->rank, in->rank, &axes) || !expect_length(cx, &in[1], 2 * axes.count, "pads"))
         return false;
     *out = *in;
     for (int i = 0; i < axes.count; i++) {
@@ -125,7 +127,7 @@ static bool center_crop_pad_shape(Ctx *cx, const Node *n, const Type in[], Type 
     Type sizes = *out;
     bool listed = attr_of(n, "axes") ? axes_of_ints(cx, attr_ints(n, "axes"), in->rank, &axes)
                                      : axes_of_operand(cx, &(Type){0}, in->rank, in->rank, &axes);
-    if (!listed || !require_length(cx, &in[1], axes.count, "shape") || !shape_from_operand(cx, &in[1], &sizes))
+    if (!listed || !expect_length(cx, &in[1], axes.count, "shape") || !shape_from_operand(cx, &in[1], &sizes))
         return false;
     *out = *in;
     for (int i = 0; i < axes.count; i++) out->dims[axes.at[i]] = sizes.dims[i];
@@ -141,20 +143,16 @@ static bool center_crop_pad_eval(Ctx *cx, const Node *n, const Tensor in[], Tens
 static bool trilu_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     *out = *in;
     if (type_has_rank(in) && in->rank < 2) return fail(cx, E_BAD_MODEL, "its input must have rank 2 or more");
-    return require_length(cx, &in[1], 1, "k");
-}
-
-static int64_t clamp(int64_t value, int64_t lowest, int64_t highest) {
-    return value < lowest ? lowest : value > highest ? highest : value;
+    return expect_length(cx, &in[1], 1, "k");
 }
 
 static bool trilu_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
     int64_t height = in->dims[in->rank - 2], width = in->dims[in->rank - 1];
-    int64_t diagonal = clamp(tensor_present(&in[1]) ? tensor_int(&in[1], 0) : 0, -height, width);
+    int64_t diagonal = clamped(tensor_present(&in[1]) ? tensor_int(&in[1], 0) : 0, -height, width);
     bool upper = attr_int(n, "upper");
     tensor_fill(out, zero_element(in->dtype));
     for (int64_t row = 0, rows = tensor_span(in, 0, in->rank - 1); row < rows; row++) {
-        int64_t edge = clamp(row % height + diagonal + !upper, 0, width), first = row * width + (upper ? edge : 0);
+        int64_t edge = clamped(row % height + diagonal + !upper, 0, width), first = row * width + (upper ? edge : 0);
         memcpy(tensor_at(out, first), tensor_at(in, first), (upper ? width - edge : edge) * dtype_size(in->dtype));
     }
     return true;

@@ -1,6 +1,7 @@
 /* Operators whose result is a strided view of their input. */
 #include <inttypes.h>
 
+#include "core/ops/expect.h"
 #include "core/ops/strided.h"
 #include "core/ops/tensor/common.h"
 
@@ -15,7 +16,7 @@ static bool transpose_shape(Ctx *cx, const Node *n, const Type in[], Type out[])
     if (!type_has_rank(in) && !attr_of(n, "perm")) return true;
     Ints perm = transpose_perm(cx, n, in->rank);
     Axes axes;
-    if (!require_rank(cx, in, perm.count, "its input") || !set_rank(cx, out, perm.count) ||
+    if (!expect_rank(cx, in, perm.count, "its input") || !set_rank(cx, out, perm.count) ||
         !axes_of_ints(cx, perm, perm.count, &axes))
         return false;
     EACH(axis, perm)
@@ -40,7 +41,7 @@ static bool expand_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
 
 static bool tile_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     if (!type_has_rank(in)) return set_rank(cx, out, type_length(&in[1]));
-    if (!require_length(cx, &in[1], in->rank, "repeats") || !shape_from_operand(cx, &in[1], out)) return false;
+    if (!expect_length(cx, &in[1], in->rank, "repeats") || !shape_from_operand(cx, &in[1], out)) return false;
     out->rank = in->rank;
     for (int axis = 0; axis < in->rank; axis++) out->dims[axis] = dim_mul(cx, out->dims[axis], in->dims[axis]);
     return true;
@@ -60,8 +61,7 @@ static bool tile_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
 }
 
 static bool divide_evenly(Ctx *cx, Dim *size, Dim divisor) {
-    if (!require_size(cx, dim_mod(cx, *size, divisor), dim_of(0), "the remainder of a size by its blocks"))
-        return false;
+    if (!expect_size(cx, dim_mod(cx, *size, divisor), dim_of(0), "the remainder of a size by its blocks")) return false;
     *size = dim_floor_div(cx, *size, divisor);
     return true;
 }
@@ -71,7 +71,7 @@ static bool start_block_shape(Ctx *cx, const Node *n, const Type in[], Type out[
     if (block->number < 1 || block->number > INT32_MAX)
         return fail(cx, E_BAD_MODEL, "its blocksize is %" PRId64 ", and must be positive and small", block->number);
     if (type_has_rank(in)) *out = *in;
-    return require_rank(cx, in, 4, "its input") && (type_has_rank(in) || set_rank(cx, out, 4));
+    return expect_rank(cx, in, 4, "its input") && (type_has_rank(in) || set_rank(cx, out, 4));
 }
 
 static bool depth_to_space_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
@@ -120,7 +120,7 @@ static bool reverse_sequence_shape(Ctx *cx, const Node *n, const Type in[], Type
     *out = *in;
     if (!type_has_rank(in)) return true;
     if (in->rank < 2) return fail(cx, E_BAD_MODEL, "its input must have rank 2 or more");
-    return require_size(cx, type_count(cx, &in[1]), in->dims[batch_axis], "the number of sequence_lens");
+    return expect_size(cx, type_count(cx, &in[1]), in->dims[batch_axis], "the number of sequence_lens");
 }
 
 static bool reverse_sequence_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {

@@ -1,4 +1,5 @@
 /* Slice, Split and Concat. */
+#include "core/ops/expect.h"
 #include "core/ops/strided.h"
 #include "core/ops/tensor/common.h"
 
@@ -46,8 +47,8 @@ bool slice_ranges(Ctx *cx, const Type in[], SliceRange ranges[]) {
     if (!axes_known) return true;
     Axes axes;
     if (!axes_of_operand(cx, given_axes, in->rank, type_length(starts), &axes) ||
-        !require_length(cx, starts, axes.count, "starts") || !require_length(cx, ends, axes.count, "ends") ||
-        !require_length(cx, steps, axes.count, "steps"))
+        !expect_length(cx, starts, axes.count, "starts") || !expect_length(cx, ends, axes.count, "ends") ||
+        !expect_length(cx, steps, axes.count, "steps"))
         return false;
     for (int i = 0; i < axes.count; i++) {
         Dim step = type_present(steps) ? type_item(steps, i) : dim_of(1), size = in->dims[axes.at[i]];
@@ -86,7 +87,7 @@ static bool slice_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) 
 }
 
 static bool split_as_listed(Ctx *cx, const Node *n, const Type in[], Type out[], int axis) {
-    if (!require_length(cx, &in[1], n->out_count, "split")) return false;
+    if (!expect_length(cx, &in[1], n->out_count, "split")) return false;
     Dim total = dim_of(0);
     for (int i = 0; i < n->out_count; i++) {
         Dim size = out[i].dims[axis] = type_item(&in[1], i);
@@ -94,7 +95,7 @@ static bool split_as_listed(Ctx *cx, const Node *n, const Type in[], Type out[],
         total = dim_add(cx, total, size);
     }
     if (in[1].data && dim_is_unknown(total)) return fail(cx, E_BAD_MODEL, "the sum of its parts overflows");
-    return require_size(cx, total, in->dims[axis], "the sum of its parts");
+    return expect_size(cx, total, in->dims[axis], "the sum of its parts");
 }
 
 static bool split_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
@@ -105,8 +106,8 @@ static bool split_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     if (type_present(&in[1]) && type_length(&in[1]) != 0) return split_as_listed(cx, n, in, out, axis);
     Dim parts = dim_of(n->out_count), whole = in->dims[axis];
     bool uneven = attr_of(n, "num_outputs"); /* the last part may then be smaller */
-    if (uneven ? !require_size(cx, dim_of(attr_int(n, "num_outputs")), parts, "num_outputs")
-               : !require_size(cx, dim_mod(cx, whole, parts), dim_of(0), "the remainder of the size by its parts"))
+    if (uneven ? !expect_size(cx, dim_of(attr_int(n, "num_outputs")), parts, "num_outputs")
+               : !expect_size(cx, dim_mod(cx, whole, parts), dim_of(0), "the remainder of the size by its parts"))
         return false;
     Dim size = uneven ? dim_ceil_div(cx, whole, parts) : dim_floor_div(cx, whole, parts);
     Dim last = uneven ? dim_sub(cx, whole, dim_mul(cx, size, dim_of(n->out_count - 1))) : size;
@@ -143,7 +144,7 @@ static bool join_other_sizes(Ctx *cx, Type *joint, const Type *part, int axis, b
     for (int other = 0; other < joint->rank; other++) {
         Dim *size = &joint->dims[other], own = part->dims[other];
         if (other == axis) continue;
-        if (!require_size(cx, own, *size, "the size of an axis that is not joined")) return false;
+        if (!expect_size(cx, own, *size, "the size of an axis that is not joined")) return false;
         if (dim_is_unknown(*size) || (prefer_part && dim_is_number(own))) *size = own;
     }
     return true;
@@ -155,7 +156,7 @@ static bool concat_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     for (const Type *part = in; part < end; part++) {
         if (!out->dtype) out->dtype = part->dtype;
         if (!type_has_rank(part)) continue;
-        if (fullest ? !require_rank(cx, part, fullest->rank, "each input")
+        if (fullest ? !expect_rank(cx, part, fullest->rank, "each input")
                     : !wrap_axis(cx, attr_int(n, "axis"), part->rank, &axis))
             return false;
         if (!fullest || fullness(part, axis) > fullness(fullest, axis)) fullest = part;

@@ -1,5 +1,6 @@
 /* Operators that change or report a shape, and leave the elements where they are. */
 
+#include "core/ops/expect.h"
 #include "core/ops/random/stream.h"
 #include "core/ops/strided.h"
 #include "core/ops/tensor/common.h"
@@ -89,7 +90,7 @@ static bool squeeze_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     for (int axis = 0; axis < in->rank; axis++) {
         Truth is_one = dim_equal(in->dims[axis], dim_of(1));
         if (axes.count == 0 && is_one == UNSURE) return set_rank(cx, out, RANK_UNKNOWN);
-        if (axes.has[axis] && !require_size(cx, in->dims[axis], dim_of(1), "the size of a squeezed axis")) return false;
+        if (axes.has[axis] && !expect_size(cx, in->dims[axis], dim_of(1), "the size of a squeezed axis")) return false;
         if (axes.count ? !axes.has[axis] : is_one == NO) out->dims[out->rank++] = in->dims[axis];
     }
     return true;
@@ -147,8 +148,8 @@ static bool size_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
 static bool dropout_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     out[0] = out[1] = in[0];
     if (n->opset >= 10) out[1].dtype = DT_BOOL;
-    return (!type_present(&in[1]) || require_length(cx, &in[1], 1, "ratio")) &&
-           (!type_present(&in[2]) || require_length(cx, &in[2], 1, "training_mode"));
+    return (!type_present(&in[1]) || expect_length(cx, &in[1], 1, "ratio")) &&
+           (!type_present(&in[2]) || expect_length(cx, &in[2], 1, "training_mode"));
 }
 
 static bool dropout_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {

@@ -19,7 +19,7 @@ static bool tf_idf_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     out[0].dtype = DT_FLOAT;
     if (in[0].rank > 0) out[0].dims[in[0].rank - 1] = dim_of(width);
     read_mode(cx, n);
-    return ok(cx) && (in[0].rank == 1 || require_rank(cx, &in[0], 2, "the input")) &&
+    return ok(cx) && (in[0].rank == 1 || expect_rank(cx, &in[0], 2, "the input")) &&
            expect_at_least(cx, dim_of(shortest), 1, "min_gram_length") &&
            expect_at_least(cx, dim_of(attr_int(n, "max_gram_length")), shortest, "max_gram_length") &&
            expect_at_least(cx, dim_of(attr_int(n, "max_skip_count")), 0, "max_skip_count");

@@ -12,7 +12,7 @@ static bool heads_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     Dim batch = size_at(&in[VALUE], 0), heads = size_at(&in[VALUE], 2), levels = size_at(&in[SIZES], 0);
     Dim queries = size_at(&in[PLACES], 1), points = size_at(&in[PLACES], 4);
     out[0] = type_shaped(in[VALUE].dtype, SHAPE(batch, queries, heads, size_at(&in[VALUE], 3)));
-    return require_rank(cx, &in[VALUE], 4, "value") &&
+    return expect_rank(cx, &in[VALUE], 4, "value") &&
            expect_shape(cx, &in[SIZES], SHAPE(levels, dim_of(2)), "spatial_shapes") &&
            expect_shape(cx, &in[STARTS], SHAPE(levels), "level_start_index") &&
            expect_shape(cx, &in[PLACES], SHAPE(batch, queries, heads, levels, points, dim_of(2)),

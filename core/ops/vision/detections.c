@@ -62,9 +62,9 @@ static bool batched_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     if (!attr_dtype(cx, n, "dtype", INDICES, DT_INT64, &whole)) return false;
     out[0] = type_shaped(in[BOXES].dtype, SHAPE(batch, most, dim_of(5)));
     out[1] = out[2] = type_shaped(whole, SHAPE(batch, most));
-    return require_rank(cx, &in[BOXES], 4, "boxes") && inputs_fit(cx, n, in, "keep_topk") &&
+    return expect_rank(cx, &in[BOXES], 4, "boxes") && inputs_fit(cx, n, in, "keep_topk") &&
            (!attr_of(n, "num_classes") ||
-            require_size(cx, size_at(&in[SCORES], 2), dim_of(attr_int(n, "num_classes")), "the number of classes"));
+            expect_size(cx, size_at(&in[SCORES], 2), dim_of(attr_int(n, "num_classes")), "the number of classes"));
 }
 
 static int64_t boxes_for_each(const Tensor *boxes) { return boxes->rank == 4 ? boxes->dims[2] : 1; }

@@ -39,9 +39,9 @@ static bool sample_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     out[0].dims[0] = size_either(size_at(x, 0), size_at(grid, 0));
     out[0].dims[1] = size_at(x, 1);
     for (int axis = 2; axis < rank; axis++) out[0].dims[axis] = size_at(grid, axis - 1);
-    return require_rank(cx, grid, rank, "the grid") &&
-           require_size(cx, size_at(grid, 0), size_at(x, 0), "the grid's batch") &&
-           require_size(cx, size_at(grid, -1), dim_of(rank - 2), "the grid's last axis");
+    return expect_rank(cx, grid, rank, "the grid") &&
+           expect_size(cx, size_at(grid, 0), size_at(x, 0), "the grid's batch") &&
+           expect_size(cx, size_at(grid, -1), dim_of(rank - 2), "the grid's last axis");
 }
 
 static double reflected(double x, double low, double high) {

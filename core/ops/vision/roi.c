@@ -38,7 +38,7 @@ static bool align_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     attr_choice(cx, n, "mode", CHOICES("avg", "max"));
     if (n->opset >= 16)
         attr_choice(cx, n, "coordinate_transformation_mode", CHOICES("half_pixel", "output_half_pixel"));
-    return ok(cx) && require_rank(cx, &in[X], 4, "X") &&
+    return ok(cx) && expect_rank(cx, &in[X], 4, "X") &&
            expect_shape(cx, &in[ROIS], SHAPE(regions, dim_of(4)), "rois") &&
            expect_shape(cx, &in[BATCH_INDICES], SHAPE(regions), "batch_indices") &&
            expect_at_least(cx, height, 1, "output_height") && expect_at_least(cx, width, 1, "output_width") &&
@@ -131,7 +131,7 @@ static bool max_pool_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) 
     if (!attr_ints_each(cx, n, "pooled_shape", 2, 1, bins)) return false;
     out[0] =
         type_shaped(in[X].dtype, SHAPE(size_at(&in[ROIS], 0), size_at(&in[X], 1), dim_of(bins[0]), dim_of(bins[1])));
-    return require_rank(cx, &in[X], 4, "X") && expect_shape(cx, &in[ROIS], SHAPE(ANY_SIZE, dim_of(5)), "rois");
+    return expect_rank(cx, &in[X], 4, "X") && expect_shape(cx, &in[ROIS], SHAPE(ANY_SIZE, dim_of(5)), "rois");
 }
 
 static Span bin_pixels(double start, double end, float scale, int64_t bin, int64_t bins, int64_t size) {

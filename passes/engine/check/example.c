@@ -269,7 +269,7 @@ Model *example_for(Ctx *cx, const Rule *rule, uint64_t seed) {
     static const DType types[] = {DT_FLOAT, DT_FLOAT, DT_FLOAT, DT_FLOAT, DT_FLOAT16, DT_DOUBLE, DT_INT32, DT_INT64};
     const RuleBody *body = rule->body;
     Model *model = model_new(cx, op_find);
-    Builder b = {cx, model->graph ? model->graph : (model->graph = graph_new(cx, model, NULL, "example"))};
+    Builder b = {cx, model->graph};
     Example x = {{cx, &b, .slots = TEMP(cx, Datum, body->slot_count), .room = INT64_MAX},
                  {seed},
                  .slot_count = body->slot_count,

@@ -133,7 +133,7 @@ static void spoil_attr(Attempt *a) {
     if (!def) return;
     const Attr *given = attrs_find(n->attrs, def->attr.name);
     if (!given && !(def->attr.kind == ATTR_INT || def->attr.kind == ATTR_FLOAT || def->attr.kind >= ATTR_INTS)) return;
-    VEC(Attr) attrs = {0};
+    AttrList attrs = {0};
     EACH(attr, n->attrs)
         if (attr != given) PUSH(a->cx, attrs, *attr);
     if (below(a, 8)) PUSH(a->cx, attrs, spoilt_attr(a, given ? *given : def->attr));
