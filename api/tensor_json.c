@@ -21,7 +21,7 @@ static Statistics statistics_of(const Tensor *t) {
     for (int64_t start = 0, count = tensor_count(t); start < count; start += BLOCK) {
         int64_t length = count - start < BLOCK ? count - start : BLOCK;
         convert(block, DT_DOUBLE, tensor_at(t, start), t->dtype, length);
-        s.hash = hash_mix(s.hash, hash_bytes(tensor_at(t, start), length * dtype_size(t->dtype)));
+        s.hash = hash_mix(s.hash, fingerprint(tensor_at(t, start), length * dtype_size(t->dtype)));
         for (int64_t i = 0; i < length; i++) {
             double x = block[i];
             if (!isfinite(x)) continue;
@@ -34,6 +34,16 @@ static Statistics statistics_of(const Tensor *t) {
         }
     }
     return s;
+}
+
+/* Strings and complex numbers have no statistics. */
+static uint64_t fingerprint_of_others(const Tensor *t) {
+    if (t->dtype != DT_STRING) return fingerprint(t->data, tensor_bytes(t));
+    const Str *strings = t->data;
+    uint64_t hash = 0;
+    for (int64_t i = 0, count = tensor_count(t); i < count; i++)
+        hash = hash_mix(hash, fingerprint(strings[i].data, strings[i].size));
+    return hash;
 }
 
 static json_t *short_string(Str s) { return json_of_bytes((Str){s.data, s.size < BYTES_SHOWN ? s.size : BYTES_SHOWN}); }
@@ -51,7 +61,7 @@ json_t *tensor_json(const Tensor *t) {
     for (int64_t i = 0; i < count && i < ELEMENTS_SHOWN && !dtype_in(t->dtype, COMPLEX); i++)
         json_array_append_new(first, element_json(t, i));
 
-    Statistics s = dtype_converts(t->dtype) ? statistics_of(t) : (Statistics){.hash = tensor_hash(t)};
+    Statistics s = dtype_converts(t->dtype) ? statistics_of(t) : (Statistics){.hash = fingerprint_of_others(t)};
     json_object_set_new(object, "hash", json_sprintf("%016" PRIx64, s.hash));
     if (count <= ELEMENTS_SHOWN || !s.finite) return object;
     double mean = s.sum / s.finite, variance = fmax(0, s.squares / s.finite - mean * mean);

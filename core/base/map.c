@@ -17,8 +17,10 @@ static uint64_t seed;
 
 __attribute__((constructor)) static void choose_seed(void) { seed = XXH3_64bits((void *)getauxval(AT_RANDOM), 16); }
 
+uint64_t fingerprint(const void *data, size_t size) { return XXH3_64bits(data, size); }
+
 uint64_t hash_bytes(const void *data, size_t size) {
-    return size <= 240 ? XXH3_64bits_withSeed(data, size, seed) : hash_mix(seed, XXH3_64bits(data, size));
+    return size <= 240 ? XXH3_64bits_withSeed(data, size, seed) : hash_mix(seed, fingerprint(data, size));
 }
 
 uint64_t hash_mix(uint64_t hash, uint64_t more) { return XXH3_64bits_withSeed(&more, sizeof more, hash); }

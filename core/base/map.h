@@ -9,7 +9,10 @@ typedef struct {
     size_t count, capacity;
 } Map;
 
+/* For keys alone, since it differs from one process to the next. */
 uint64_t hash_bytes(const void *data, size_t size);
+/* These two are the same in every process, and so serve for seeds and for what is written out. */
+uint64_t fingerprint(const void *data, size_t size);
 uint64_t hash_mix(uint64_t hash, uint64_t more);
 
 /* Keys are strings, which must outlive the map. A `_slot` is NULL at first, and valid until the next is made. */

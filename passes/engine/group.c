@@ -86,7 +86,7 @@ static const char *structure_of(const Group *group) {
     }
     EACH(result, group->results) text_printf(cx, &text, ">%s", place_of(group, *result));
     text_printf(cx, &text, "%s", names_join(cx, group->parameters, ","));
-    return format(cx, "%016llx", (unsigned long long)hash_bytes(text.data, text.size));
+    return format(cx, "%016llx", (unsigned long long)fingerprint(text.data, text.size));
 }
 
 static void fill_body(const Group *group, Function *function) {

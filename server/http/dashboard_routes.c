@@ -28,7 +28,7 @@ static bool reply_file(Request *request, const char *name) {
     if (!file->name)
         return refuse(request, MHD_HTTP_NOT_FOUND, "not-found", "the dashboard has no file '%.100s'", name);
 
-    const char *tag = format(&request->cx, "\"%016" PRIx64 "\"", hash_bytes(file->data, file->size));
+    const char *tag = format(&request->cx, "\"%016" PRIx64 "\"", fingerprint(file->data, file->size));
     const char *cached = request_header(request, MHD_HTTP_HEADER_IF_NONE_MATCH);
     add_header(request, MHD_HTTP_HEADER_ETAG, tag);
     add_header(request, MHD_HTTP_HEADER_CACHE_CONTROL, "no-cache");

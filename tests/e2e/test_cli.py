@@ -240,6 +240,11 @@ def test_graph_json_has_weights_and_origins(graphlathe, tmp_path):
     assert [weight["constant"][key] for key in ("min", "max", "mean", "zeros")] == [0, 23, 11.5, 1]
 
 
+def test_graph_json_is_the_same_in_every_run(graphlathe, model):
+    first, second = (graphlathe("inspect", model, "--json").stdout for _ in range(2))
+    assert '"hash"' in first and first == second
+
+
 def test_graph_json_ties_subgraphs_to_their_node(graphlathe):
     graph = json.loads(graphlathe("inspect", ROOT / "tests/cases/traps/if_outer_capture.onnxtxt", "--json").stdout)
     branches = [each for each in graph["graphs"] if each["kind"] == "subgraph"]

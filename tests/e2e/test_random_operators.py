@@ -42,3 +42,9 @@ def test_multinomial_takes_logits_of_any_size(draw):
     found = np.array([np.bincount(row, minlength=4) for row in y]) / DRAWS
     np.testing.assert_allclose(found, shares, atol=MARGIN / 2)
     assert not found[shares == 0].any()
+
+
+@pytest.mark.parametrize("seed", ["", ", seed = 7.0"])
+def test_every_run_draws_the_same_numbers(draw, seed):
+    node = f"RandomNormal<shape = [8]{seed}>()"
+    np.testing.assert_array_equal(draw(node), draw(node))

@@ -19,12 +19,25 @@ def check(graphlathe, rules, code):
     return done.stdout, json.loads((graphlathe.folder / "findings.json").read_text())
 
 
+def save_example(graphlathe, graph):
+    model = graphlathe.folder / "model.onnx"
+    onnx.save(onnx.parser.parse_model('<ir_version: 9, opset_import: ["" : 18]>\n' + graph), model)
+    return model
+
+
 @pytest.mark.parametrize("path", RULE_FILES, ids=lambda path: path.stem)
 def test_every_built_in_rule_holds(graphlathe, path):
     _, report = check(graphlathe, path.read_text(), None)
     assert len(report["rules"]) == len(re.findall("^rule ", path.read_text(), re.MULTILINE))
     for finding in report["rules"]:
         assert finding["status"] == "holds", finding
+
+
+def test_a_group_is_written_alike_in_every_run(graphlathe):
+    graph, rules = next(example for example in EXAMPLES if "  group " in example[1])
+    model = save_example(graphlathe, graph)
+    first, second = (graphlathe.optimize(model, "--rules", rules)[0].read_bytes() for _ in range(2))
+    assert first == second
 
 
 def test_the_manual_has_examples():
@@ -34,8 +47,7 @@ def test_the_manual_has_examples():
 @pytest.mark.parametrize(("graph", "rules"), EXAMPLES, ids=[re.search(r"rule (\S+)", r)[1] for _, r in EXAMPLES])
 def test_an_example_holds_and_fires(graphlathe, graph, rules):
     _, findings = check(graphlathe, rules, 0)
-    model = graphlathe.folder / "model.onnx"
-    onnx.save(onnx.parser.parse_model('<ir_version: 9, opset_import: ["" : 18]>\n' + graph), model)
+    model = save_example(graphlathe, graph)
     result, report = graphlathe.optimize(model, "--rules", "@my.rules")
     fired = {entry["name"] for entry in report["passes"] if entry["rewrites"]}
     assert findings["rules"][0]["name"] in fired

@@ -5,9 +5,9 @@
 Random node_random_stream(const Node *n) {
     const Attr *seed = attr_of(n, "seed");
     if (seed && seed->kind == ATTR_INT) return (Random){(uint64_t)seed->i};
-    if (seed) return (Random){hash_bytes(&seed->f, sizeof seed->f)};
+    if (seed) return (Random){fingerprint(&seed->f, sizeof seed->f)};
     const char *name = n->out[0]->name ? n->out[0]->name : "";
-    return (Random){hash_bytes(name, strlen(name))};
+    return (Random){fingerprint(name, strlen(name))};
 }
 
 static DTypeSet drawn_floats(const Node *n) { return n->opset < 22 ? IEEE_FLOATS : FLOATS; }

@@ -46,7 +46,7 @@ static bool probe_node(Ctx *cx, const Case *c, const Node *n, Tensor values[], B
         if (node_has_output(n, i) && !type_is_true_of(cx, &n->out[i]->type, &out[i], bindings)) return false;
     }
     if (!n->op || node_has_flag(n, OP_CONTROL)) return true;
-    Random random = {hash_mix(hash_bytes(basename(c->folder), strlen(basename(c->folder))), n->id)};
+    Random random = {hash_mix(fingerprint(basename(c->folder), strlen(basename(c->folder))), n->id)};
     for (int round = 0; round < c->rounds; round++)
         if (!(c->hostile ? survives_spoiling : shape_rule_is_sound)(cx, &random, &(Run){n, in, out})) return false;
     return true;
