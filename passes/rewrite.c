@@ -119,7 +119,9 @@ static bool node_is_allowed(const PassRun *run, const Node *n, Nodes idle) {
 static bool is_permitted(const Rewrite *rw, const Fallout *fallout) {
     const PassRun *run = rw->run;
     if (changes_nothing(rw) || fallout->strands_kept || !rule_may_fire(run, rw->rule, rw->anchor)) return false;
-    if (fallout->identities && !operator_is_allowed(run, "", "Identity")) return false;
+    if (fallout->identities &&
+        !(opset_version(*graph_opsets(rw->b.graph), "") && operator_is_allowed(run, "", "Identity")))
+        return false;
     EACH(n, fallout->idle)
         if ((*n)->exempt && !run->requested && !node_is(*n, "Constant")) return false;
     EACH(each, rw->replacements)

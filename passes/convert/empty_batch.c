@@ -14,7 +14,8 @@ static bool needs_guard(const Node *n) {
 
 /* The batch that the node refuses if it is empty, since a -1 then has no answer; or 0. */
 static Dim batch_guarded_by(const Node *n) {
-    const Tensor *target = node_is(n, "Reshape") && !attr_int(n, "allowzero") ? n->in[1]->type.data : NULL;
+    const Value *sizes = node_is(n, "Reshape") && !attr_int(n, "allowzero") ? node_input(n, 1) : NULL;
+    const Tensor *target = sizes ? sizes->type.data : NULL;
     for (int64_t i = 1; target && i < tensor_count(target); i++)
         if (tensor_int(target, 0) == 0 && tensor_int(target, i) == -1) return size_at(&n->in[0]->type, 0);
     return dim_of(0);

@@ -149,6 +149,9 @@ bool brings_forbidden_form(const PassRun *run, const Node *n, Nodes replaced) {
 static bool refuse_form(const PassRun *run, const Node *n) {
     Ctx *cx = run->cx;
     const char *entry = entry_against(run, n);
+    /* A Reshape only hands on the scalar that another node has to make. */
+    const Node *maker = node_is(n, "Reshape") && is_scalar(n->in[0]) ? n->in[0]->producer : NULL;
+    if (entry && maker && breaks(maker, entry)) n = maker;
     if (entry)
         return fail(cx, E_UNSUPPORTED, "%s cannot do without `%s`; take that out of `forbid`%s", node_label(cx, n),
                     entry,

@@ -71,7 +71,9 @@ static Value *lifted_reduction(Builder *b, const Node *n, Values inputs) {
 
 static Value *lifted_gather(Builder *b, const Node *n) {
     Value *rows = build_like(b, n, VALUES(n->in[0], lifted(b, n->in[1])));
-    return is_scalar(n->out[0]) ? rows : BUILD(b, "Squeeze", rows, build_ints(b, INTS(attr_int(n, "axis"))));
+    int64_t axis = attr_int(n, "axis");
+    if (axis < 0 && type_has_rank(&n->in[0]->type)) axis += n->in[0]->type.rank; /* as Squeeze needs before opset 11 */
+    return is_scalar(n->out[0]) ? rows : BUILD(b, "Squeeze", rows, build_ints(b, INTS(axis)));
 }
 
 /* What the node gives, with rank 1 in the place of 0; NULL if it needs a scalar. */
@@ -81,7 +83,7 @@ static Value *lifted_result(Builder *b, const Node *n) {
     for (int i = 0; i < (count ? count : 1); i++) inputs.at[i] = lifted(b, inputs.at[i]);
     if (count || (node_is(n, "Expand") && rank > 0)) return build_like(b, n, inputs);
     if (node_has_flag(n, OP_VIEW) || node_is(n, "Transpose") || node_is(n, "Expand"))
-        return rank == RANK_UNKNOWN ? NULL : at_rank(b, inputs.at[0], rank ? rank : 1);
+        return rank == 0 || (rank > 0 && is_scalar(n->in[0])) ? at_rank(b, inputs.at[0], rank ? rank : 1) : NULL;
     if (op_attr(n->op, "keepdims", n->opset)) return lifted_reduction(b, n, inputs);
     if (node_is(n, "Gather")) return lifted_gather(b, n);
     if (node_is(n, "Size")) return BUILD(b, "ReduceProd", BUILD(b, "Shape", inputs.at[0]));

@@ -80,7 +80,8 @@ static void merge_pair(PassRun *run, const Node *first, Node *second) {
 
 bool merge_label_encoders(PassRun *run, Graph *g) {
     if (!opset_version(*graph_opsets(g), CLASSICAL_ML)) return true;
-    EACH_NODE(n, g)
+    /* From the end, so that each table of a long chain is copied once. */
+    for (Node *n = g->last; n; n = n->previous)
         if (ok(run->cx) && is_plain_encoder(n) && is_plain_encoder(n->in[0]->producer) && value_sole_user(n->in[0]))
             merge_pair(run, n->in[0]->producer, n);
     return ok(run->cx);

@@ -69,6 +69,12 @@ def test_a_quantised_convolution_is_padded_with_its_zero_point(graphlathe):
     oracle.assert_equivalent(model, result)
 
 
+def test_a_norm_that_is_spelt_out_keeps_zeros_and_nan(graphlathe):
+    model = models.parse("g (float[3,2] x) => (float[3,2] y) { y = LpNormalization(x) }", 18, 10)
+    result = lowered(graphlathe, model, "--forbid", "LpNormalization")
+    oracle.assert_equivalent(model, result, [{"x": np.array([[np.nan, 1], [0, 0], [3, 4]], np.float32)}])
+
+
 def test_small_forms(graphlathe):
     model = models.parse(
         """g (float[4,n] x, bool[n,1] c, bool[3] p, bool[n,3] q) => (int64[n] last, bool[n,3] chosen) {

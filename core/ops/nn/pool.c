@@ -117,6 +117,9 @@ static bool max_pool_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[
         stencil_apply(cx, &window, (Stencil){MAXIMUM}, &x, &out[0]);
     else
         pool_each_position(cx, n, &window, &x, &out[0], node_has_output(n, 1) ? &out[1] : &(Tensor){0});
+    float *maxima = dtype_is_float(shape.dtype) ? NULL : out[0].data; /* a window of padding alone gives -inf */
+    for (int64_t i = 0, count = tensor_count(out); maxima && i < count; i++)
+        maxima[i] = fmaxf(maxima[i], (float)dtypes[shape.dtype].lowest);
     tensor_release(&x);
     return ok(cx);
 }

@@ -96,7 +96,7 @@ bool window_shape(Ctx *cx, const Node *n, const Type *x, const Type *weights, Ty
         Dim reach = {0}, input = x->dims[2 + axis];
         if (!window_reach(cx, &settings, weights, axis, &reach)) return false;
         Dim count = out->dims[2 + axis] = window_count(cx, n, &settings, input, reach, !weights);
-        if (dim_is_number(count) && count.number < (weights ? 1 : 0))
+        if (dim_is_number(count) && count.number < (weights || pads_to_same(n) ? 1 : 0))
             return fail(cx, E_BAD_MODEL, "a window of %s does not fit in axis %d of %s", dim_text(cx, reach), 2 + axis,
                         type_text(cx, x));
     }
