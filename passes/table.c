@@ -10,7 +10,6 @@ static bool inlines_by_cost(const Policy *policy) { return policy->functions == 
 static bool inlines_all(const Policy *policy) { return policy->functions == FUNCTIONS_INLINE; }
 static bool converts_bodies(const Policy *policy) { return restricts_operators(policy) || changes_precision(policy); }
 static bool keeps_layouts(const Policy *policy) { return !wants_layouts(policy); }
-static bool takes_composites(const Policy *policy) { return policy->target != TARGET_PRIMITIVE; }
 static bool targets_onnxruntime(const Policy *policy) { return policy->target == TARGET_ONNXRUNTIME; }
 
 const Pass pass_table[] = {
@@ -85,8 +84,6 @@ const Pass pass_table[] = {
      .after = {"merge-equal-nodes"}},
     {"fuse-attention-blocks", "Recognises attention and rotary embeddings that are spelt out.", PHASE_SIMPLIFY,
      .rules = "attention.rules", .after = {"merge-equal-nodes"}},
-    {"fuse-recurrent-cells", "Recognises a step of LSTM or GRU that is spelt out.", PHASE_SIMPLIFY,
-     .rules = "cells.rules", .wanted = takes_composites, .after = {"fuse-activations"}},
     {"lift-scales", "Moves constant factors, such as attention's, up to the weights that can take them.",
      PHASE_SIMPLIFY, .rules = "scales.rules", .after = {"fuse-attention-blocks"}},
     {"fold-into-convolutions", "Moves BatchNormalization, factors, terms and padding into convolutions and pools.",

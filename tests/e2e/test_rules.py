@@ -8,7 +8,7 @@ import pytest
 from support import oracle
 from support.program import ROOT
 
-RULE_FILES = sorted((ROOT / "passes/rules").glob("*.rules"))
+RULE_FILES = sorted([*ROOT.glob("passes/rules/*.rules"), *ROOT.glob("examples/*.rules")])
 EXAMPLES = re.findall(r"```onnx\n(.*?)```.*?```rules\n(.*?)```", (ROOT / "docs/rules.md").read_text(), re.DOTALL)
 WRONG = "rule scale-rows\n  match MatMul(x, const w) * const k\n  when rank(k) == 2\n  emit MatMul(x, w * k)\n"
 

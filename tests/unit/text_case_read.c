@@ -57,6 +57,13 @@ static bool read_expectation(Reader *r, const char *word, const char *rest) {
     return true;
 }
 
+static bool read_rules(Reader *r, const char *path) {
+    Str contents;
+    if (!file_map(r->cx, path, &contents)) return false;
+    text_append(r->cx, &r->rules, contents);
+    return true;
+}
+
 static bool read_heading(Reader *r, const char *rest) {
     TextCase *c = &r->current;
     const char *word = cut(r->cx, &rest, " ");
@@ -71,6 +78,8 @@ static bool read_heading(Reader *r, const char *rest) {
         c->weights = rest;
     else if (!same(word, "rules"))
         return read_expectation(r, word, rest);
+    else if (*rest)
+        return read_rules(r, rest);
     return true;
 }
 
