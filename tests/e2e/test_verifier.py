@@ -133,6 +133,14 @@ SINGLE = """g (float[a,b,c] x, float[p,q] other) => (float[p,q] y) <int64[1] one
 PHASE = """g (float[64] x) => (float[64] y) <float three = {3}, float third = {0.33333334}, float turns = {1e6}> {
     slow = Div(x, three)  phase = Mul(slow, turns)  ["wave"] s = Sin(phase)  y = Neg(s)
 }"""
+# The Reshape fails on an empty input, so the first Slice leaves exactly one element, and the second none.
+PROVEN_EMPTY = """g (float[n,1] x) => (float[1,?] y) <
+    int64[1] any = {-1}, int64[1] back = {-2}, int64[1] one = {1}, int64[1] two = {2}, int64[1] end = {2147483647}
+> {
+    n = Shape<end = 1>(x)  sizes = Concat<axis = 0>(any, n)  row = Reshape(x, sizes)
+    last = Slice(row, back, end, one, two)  size = Abs(last)
+    tail = Slice(size, one, end, one)  y = Concat<axis = 1>(tail, size)
+}"""
 WEIGHTS = {"table": (1000, 2), "last": np.array([-1]), "w": (391, 3)}
 
 
@@ -346,6 +354,11 @@ def test_require_and_verify_off(graphlathe):
 
 def test_a_fault_in_what_is_always_empty_is_not_called_checked(graphlathe):
     assert compare(graphlathe, NO_TAIL, "Abs", "Relu")["status"] == "inconclusive"
+
+
+def test_a_change_that_inference_proves_empty_has_nothing_to_show(graphlathe):
+    verdict = compare(graphlathe, PROVEN_EMPTY, "Slice(size, one,", "Slice(last, one,")
+    assert (verdict["status"], verdict["regions_run_alone"]) == ("verified", 0)
 
 
 def test_an_arm_that_only_passes_a_value_on_is_forced(graphlathe):

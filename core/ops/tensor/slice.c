@@ -28,6 +28,7 @@ SliceRange slice_range(Ctx *cx, Dim size, Dim start, Dim end, int64_t step) {
         Dim stop = clamped_bound(cx, end, size, 0, size);
         span = dim_sub(cx, stop, first);
         if (!dim_is(first, 0) && !dim_same(stop, size)) span = dim_max(cx, span, dim_of(0));
+        if (span.poly && dim_at_most(cx, span, dim_of(0)) == YES) span = dim_of(0);
     } else {
         /* ONNX Runtime reads these as "to the end" when going backwards too, and models rely on that. */
         if (dim_is(end, INT32_MAX) || dim_is(end, INT64_MAX)) end = dim_of(INT64_MIN);
