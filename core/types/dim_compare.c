@@ -7,9 +7,19 @@ enum {
     MAX_BROADCAST = 8, /* different sizes in one broadcast */
 };
 
+/* Three times a size is never 1. */
+static bool steps_over(Dim d, Dim number) {
+    int64_t stride = d.poly && !number.poly ? d.poly->at[0].factor : 0;
+    if (stride < 2 || stride > INT32_MAX) return false;
+    EACH(term, *d.poly)
+        if (term->factor % stride) return false;
+    return (d.number % stride - number.number % stride) % stride != 0;
+}
+
 Truth dim_equal(Dim a, Dim b) {
     if (dim_is_unknown(a) || dim_is_unknown(b)) return UNSURE;
     if (a.poly == b.poly) return a.number == b.number ? YES : NO;
+    if (steps_over(a, b) || steps_over(b, a)) return NO;
     return dim_highest(a) < dim_lowest(b) || dim_highest(b) < dim_lowest(a) ? NO : UNSURE;
 }
 

@@ -4,6 +4,7 @@
  *     schedule.c   chooses the trials               trial.c          one trial, with its free run
  *     forced.c     arms that no trial took          alone.c          regions that even so nothing reached
  *     evidence.c   what has been exercised          amplification.c  where the original makes much of its rounding
+ *     doomed.c     arms that no input gets through  cuts.c           the regions behind a comparison
  *     verify.c     their order, and the verdict     survey.c         the trials on one model, before it is narrowed */
 #pragma once
 
@@ -25,6 +26,7 @@ typedef struct {
     bool ran_alone;  /* a loop, without its twin beside it */
     int credited_in; /* the last trial in which that went on to a comparison which agreed */
     bool exercised;  /* such a trial counted */
+    bool is_moot;    /* it lies in an arm in which the original always fails */
     const char *why_not;
 } Evidence;
 
@@ -132,12 +134,15 @@ bool run_generated_trials(Verifier *verifier);
  * to try then, or NULL after the last. */
 Sizes spare_sizes(Ctx *cx, const Recipe *recipe, int nth);
 
+/* doomed.c */
+bool find_doomed_arms(Verifier *verifier);
 /* forced.c */
 bool run_forced_arms(Verifier *verifier);
 /* alone.c */
 bool run_regions_alone(Verifier *verifier);
 
 static inline bool step_is_unchecked(const Verifier *verifier, const Step *step) {
-    return step_is_changed(&verifier->pairing, step) && !verifier->evidence[step->id].exercised;
+    const Evidence *evidence = &verifier->evidence[step->id];
+    return step_is_changed(&verifier->pairing, step) && !evidence->exercised && !evidence->is_moot;
 }
 static inline bool verifier_is_done(const Verifier *verifier) { return verifier->differs || !ok(verifier->cx); }

@@ -44,6 +44,9 @@ static int list_unchecked_changes(Verifier *verifier) {
     EACH(block, verifier->pairing.result.blocks)
         EACH(each, (*block)->steps) {
             Step *step = *each;
+            if (verifier->evidence[step->id].is_moot && step->kind == STEP_KERNEL &&
+                step_is_changed(&verifier->pairing, step))
+                list_not_checked(verifier, node_label(cx, step->node), "the original always fails in its branch");
             if (!step_is_unchecked(verifier, step)) continue;
             const char *what = step->kind == STEP_COPY ? format(cx, "the result '%s'", slot_label(step->writes.at[0]))
                                                        : node_label(cx, step->node);
@@ -109,7 +112,8 @@ bool verify_models(Ctx *cx, Model *original, Model *result, const VerifyOptions 
     *verdict = (Verdict){.seed = options->seed};
     Verifier verifier = {cx, options, verdict, original, result};
     if (!prepare(&verifier)) return false;
-    bool (*const stages[])(Verifier *) = {trials_of_samples, run_generated_trials, run_forced_arms, run_regions_alone};
+    bool (*const stages[])(Verifier *) = {trials_of_samples, run_generated_trials, find_doomed_arms, run_forced_arms,
+                                          run_regions_alone};
     for (int i = 0; i < COUNT_OF(stages) && !verifier.differs; i++)
         if (!stages[i](&verifier)) return false;
     list_agreements(&verifier);

@@ -141,6 +141,11 @@ PROVEN_EMPTY = """g (float[n,1] x) => (float[1,?] y) <
     last = Slice(row, back, end, one, two)  size = Abs(last)
     tail = Slice(size, one, end, one)  y = Concat<axis = 1>(tail, size)
 }"""
+DOOMED = """g (float[n,3] x, bool c) => (float[?] y) <int64[1] size = {4}, int64[1] all = {-1}> {
+    y = If(c) <
+        then_branch = t () => (float[?] a) { four = Reshape(x, size)  a = Abs(four) },
+        else_branch = e () => (float[?] b) { flat = Reshape(x, all)  b = Sin(flat) }>
+}"""
 WEIGHTS = {"table": (1000, 2), "last": np.array([-1]), "w": (391, 3)}
 
 
@@ -359,6 +364,14 @@ def test_a_fault_in_what_is_always_empty_is_not_called_checked(graphlathe):
 def test_a_change_that_inference_proves_empty_has_nothing_to_show(graphlathe):
     verdict = compare(graphlathe, PROVEN_EMPTY, "Slice(size, one,", "Slice(last, one,")
     assert (verdict["status"], verdict["regions_run_alone"]) == ("verified", 0)
+
+
+def test_a_change_in_an_arm_that_always_fails_is_listed_and_does_no_harm(graphlathe):
+    verdict = compare(graphlathe, DOOMED, "Abs", "Relu")
+    assert verdict["status"] == "verified"
+    assert [each["why"] for each in verdict["not_checked"]] == ["the original always fails in its branch"]
+    assert compare(graphlathe, DOOMED, "Sin", "Cos")["status"] == "mismatch"
+    assert compare(graphlathe, DOOMED.replace("{4}", "{6}"), "Abs", "Relu")["status"] != "verified"
 
 
 def test_an_arm_that_only_passes_a_value_on_is_forced(graphlathe):
