@@ -20,13 +20,13 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
         fputs("Set FUZZ_TARGET to one of the names in tests/fuzz/targets.c.\n", stderr);
         exit(EXIT_FAILURE);
     }
-    signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){LARGEST_FILE, LARGEST_FILE});
     job_warm_up();
     return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    signal(SIGXFSZ, SIG_IGN); /* libFuzzer puts its own handler there after the start */
     if (!fuzz_target_survives(target, (Str){(const char *)data, size})) abort();
     return 0;
 }

@@ -251,9 +251,14 @@ static void time_height_convolution(SourceOp *op) {
         if (i == 1 || pairs.at[i] < lowest) lowest = pairs.at[i];
         if (i == 1 || pairs.at[i] > highest) highest = pairs.at[i];
     }
+    int64_t last_start = (take_int(op, "HeightOut", 0) - 1) * stride;
+    if (highest >= height || last_start + lowest < 0) {
+        fail(op->cx, E_BAD_MODEL, "one of its offsets lies outside its input at every height");
+        return;
+    }
     Value *kernel = convolution_kernel(op, pairs, times, lowest, highest - lowest + 1);
     Value *x = build_transpose(b, build_reshape(b, op->in.at[0], INTS(0, times, height, -1)), INTS(0, 1, 3, 2));
-    int64_t beyond = (take_int(op, "HeightOut", 0) - 1) * stride + highest + 1 - height;
+    int64_t beyond = last_start + highest + 1 - height;
     x = BUILD(b, "Pad", build_reshape(b, x, INTS(0, -1, height)), build_ints(b, INTS(0, 0, -lowest, 0, 0, beyond)));
     Value *y = build(b, "Conv", VALUES(x, kernel, vector(op, "BiasParams")), ATTRS(ints_attr("strides", INTS(stride))));
     give_rows(op, build_transpose(b, y, INTS(0, 2, 1)));
