@@ -68,7 +68,7 @@ def test_a_bad_network_is_refused_with_the_cause(graphlathe, tmp_path, lines, co
     assert words in graphlathe.refuses("optimize", "final.raw", "out.onnx")
 
 
-@pytest.mark.parametrize("offsets", ["1,0 1,6 ]", "1,-6 1,1 ]", "1,0 1,20000000 ]"])
+@pytest.mark.parametrize("offsets", ["1,0 1,6 ]", "1,-6 1,1 ]", "1,0 1,10000000 ]"])
 def test_a_convolution_with_an_offset_that_reads_nothing_is_refused(graphlathe, tmp_path, offsets):
     (tmp_path / "final.raw").write_text((CASES / "convolutions_text.raw").read_text().replace("1,0 1,1 ]", offsets))
     assert "outside its input" in graphlathe.refuses("inspect", "final.raw")
