@@ -14,7 +14,7 @@ coverage: all .venv/ready ## print the line coverage of core and passes; build/c
 	@$(MAKE) BUILD=$(COVERED) all $(COVERED)/unit-tests $(COVERED)/operator-probe
 	@find $(COVERED) -name '*.gcda' -delete
 	$(COVERED)/unit-tests
-	GRAPHLATHE_BINARY=$(COVERED)/graphlathe OPERATOR_PROBE=$(abspath $(COVERED)/operator-probe) \
+	GRAPHLATHE_BINARY=$(abspath $(COVERED)/graphlathe) OPERATOR_PROBE=$(abspath $(COVERED)/operator-probe) \
 	    .venv/bin/pytest --ignore tests/service $(PYTEST_FLAGS)
 	@$(MAKE) coverage-report
 
