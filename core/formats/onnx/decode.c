@@ -173,6 +173,7 @@ static bool add_node(Decoder *d, const Onnx__Node *message, Scope *scope) {
         return fail(cx, E_LIMIT, "the model is past the limit of %d nodes", MAX_NODES);
     Node *n = graph_add_node(cx, scope->graph, NULL, or_empty(message->domain), or_empty(message->op_type),
                              (int)message->n_input, (int)message->n_output);
+    if (n->op) n->op_type = n->op->name; /* every pass reads it, and this copy stays in the processor's cache */
     n->source = message;
     n->doc = message->doc_string;
     n->metadata = decode_entries(cx, message->metadata_props, message->n_metadata_props);
