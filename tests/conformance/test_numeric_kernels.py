@@ -197,6 +197,16 @@ def test_the_lowest_integer_over_minus_one_wraps(graphlathe):
     assert (found["y0_0"], found["y1_0"]) == (lowest, 0)
 
 
+@pytest.mark.parametrize("causal", [0, 1])
+@pytest.mark.parametrize("as_bias", [False, True])
+def test_attention_gives_zeros_for_a_query_that_sees_no_key(graphlathe, as_bias, causal):
+    nodes, shown = Nodes(opset=23), np.array([[False, True, False], [False, False, False], [True, False, False]])
+    q, k, v = (nodes.data(1, 1, 3, 4) for _ in range(3))
+    q[0, 0, 1] = np.inf  # the mask decides, whatever the scores are
+    nodes.add("Attention", q, k, v, np.float32(np.where(shown, 0, -np.inf)) if as_bias else shown, is_causal=causal)
+    np.testing.assert_array_equal(nodes.run(graphlathe)["y0_0"][0, 0], [v[0, 0, 1] * (not causal), [0] * 4, v[0, 0, 0]])
+
+
 IMAGE = np.ones((1, 2, 4, 4), np.float32)
 
 

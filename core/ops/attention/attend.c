@@ -55,6 +55,16 @@ static void mask_scores(const Attention *a, Place at, Vec row) {
     vec_fill(vec_part(row, keys.end, row.count - keys.end), -INFINITY);
 }
 
+/* The masks decide this, whatever the scores are. */
+static bool sees_no_key(const Attention *a, Place at) {
+    Span keys = visible_keys(a, at);
+    if (!tensor_present(&a->biases[0])) return keys.begin == keys.end;
+    Vec bias = row_at(&a->biases[0], at);
+    for (int64_t key = keys.begin; key < keys.end && key < bias.count; key++)
+        if (vec_get(bias, key) != -INFINITY) return false;
+    return true;
+}
+
 static void weigh_keys(const Attention *a, Place at, Vec row) {
     vec_scale(row, a->scale);
     report_scores(a, SCORES_SCALED, at, row);
@@ -63,7 +73,9 @@ static void weigh_keys(const Attention *a, Place at, Vec row) {
     report_scores(a, SCORES_CAPPED, at, row);
     mask_scores(a, at, row);
     report_scores(a, SCORES_MASKED, at, row);
-    if (a->sinks) {
+    if (a->zeroes_hidden_rows && sees_no_key(a, at)) {
+        vec_fill(row, 0);
+    } else if (a->sinks) {
         double top = fmax(vec_max(row), a->sinks[at.head]);
         vec_exp_below(row, row, top);
         vec_scale(row, 1 / (vec_sum(row) + exp(a->sinks[at.head] - top)));

@@ -24,6 +24,7 @@ typedef struct {
     const int64_t *first_query_places; /* causal: a query sees no key after its own place */
     int64_t window;                    /* causal, if positive: nor more than this many */
     const double *sinks;               /* for each head, the score of a key that has no value; or NULL */
+    bool zeroes_hidden_rows;           /* a query that sees no key gives zeros, where Softmax would give NaN */
 
     const Tensor *scores; /* to fill at `stage`, if present */
     ScoreStage stage;

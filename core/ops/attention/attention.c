@@ -94,8 +94,10 @@ static bool take_operands(Ctx *cx, const Node *n, const Tensor in[], Attention *
 }
 
 static bool attention_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
-    Attention a = {
-        .softcap = attr_float(n, "softcap"), .scores = &out[SCORES], .stage = attr_int(n, "qk_matmul_output_mode")};
+    Attention a = {.softcap = attr_float(n, "softcap"),
+                   .zeroes_hidden_rows = true,
+                   .scores = &out[SCORES],
+                   .stage = attr_int(n, "qk_matmul_output_mode")};
     if (tensor_present(&in[KEY_COUNTS])) a.key_counts = in[KEY_COUNTS].data;
     if (attr_int(n, "is_causal")) a.first_query_places = same_for_each(cx, in[Q].dims[0], in[PAST_KEY].dims[2]);
     if (take_operands(cx, n, in, &a) && prepend_past(cx, n, &in[PAST_KEY], &a.k) &&
