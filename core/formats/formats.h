@@ -35,6 +35,9 @@ typedef struct {
  * format is told from the content. Weights stay in the mapped files. `result` may be NULL. */
 Model *model_read(Ctx *cx, const char *path, ReadOptions options, ReadResult *result);
 
+/* The external-data files that an ONNX model names, relative to its folder. Any other file names none. */
+Names model_data_files(Ctx *cx, Str contents);
+
 /* ONNX's text syntax. Errors give line and column. */
 Model *model_parse(Ctx *cx, Str text);
 /* The same with the opset for text that has no header. */

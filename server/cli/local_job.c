@@ -8,14 +8,31 @@
 
 static void remember_input(void *reader, const char *path) {
     LocalJob *job = reader;
-    PUSH(job->cx, job->inputs, str_copy(job->cx, str_of(path)));
+    Input input = {str_copy(job->cx, str_of(path))};
+    if (stat(path, &input.status) != 0) input.status.st_mode = 0;
+    PUSH(job->cx, job->inputs, input);
+}
+
+static bool has_changed(const Input *input) {
+    const struct stat *then = &input->status;
+    struct stat now;
+    return S_ISREG(then->st_mode) && stat(input->path, &now) == 0 &&
+           (now.st_ino != then->st_ino || now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
+            now.st_mtim.tv_nsec != then->st_mtim.tv_nsec);
+}
+
+/* Otherwise the job may have seen parts of two files, and neither its verdict nor its error means anything. */
+static bool inputs_held_still(const LocalJob *job) {
+    EACH(input, job->inputs)
+        if (has_changed(input)) return fail_as_changed(&job->cx->error, input->path);
+    return true;
 }
 
 static void release_report(void *job) { json_decref(((LocalJob *)job)->result.report); }
 
 bool local_job_reads(const LocalJob *job, const char *path) {
     EACH(input, job->inputs)
-        if (same_file(job->cx, *input, path)) return true;
+        if (same_file(job->cx, input->path, path)) return true;
     return false;
 }
 
@@ -95,7 +112,7 @@ bool local_job_run(LocalJob *job) {
     job->request.progress = progress_line();
     run_job(&job->request, &job->result);
     progress_line_clear();
-    if (save_evidence(job)) job->cx->error = job->result.error;
+    if (inputs_held_still(job) && save_evidence(job)) job->cx->error = job->result.error;
     return ok(job->cx);
 }
 

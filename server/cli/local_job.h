@@ -1,6 +1,8 @@
 /* What `optimize` and `verify` share: the flags that name files, and the way from them to a job and back. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "api/job.h"
 #include "server/cli/command.h"
 #include "server/cli/workspace.h"
@@ -14,11 +16,16 @@
         THREADS_FLAG
 
 typedef struct {
+    const char *path;
+    struct stat status; /* when the job learnt of it */
+} Input;
+
+typedef struct {
     Ctx *cx;
     JobRequest request;
     JobResult result;
     const char *report_path, *counterexample_path; /* or NULL */
-    Names inputs;                                  /* every file that the job reads, as far as is known yet */
+    VEC(Input) inputs;                             /* every file that the job reads, as far as is known yet */
     Names outputs;
 } LocalJob;
 

@@ -2,6 +2,7 @@
 
 #include "api/escape.h"
 #include "server/cli/local_job.h"
+#include "server/cli/neighbours.h"
 #include "server/cli/paths.h"
 #include "server/cli/report_text.h"
 #include "server/cli/terminal.h"
@@ -12,28 +13,31 @@ typedef struct {
     int given_inputs; /* how many of the job's inputs came from the command line; the model's own files follow */
 } Paths;
 
-/* OUT is IN, or the model in the folder IN. */
-static bool replaces_input(const Paths *paths) {
+/* IN, or once the job has read it, the model in the folder IN. */
+static const char *graph_file(const Paths *paths) {
     const LocalJob *job = paths->job;
-    bool is_graph_file =
-        job->inputs.count > paths->given_inputs && same_file(job->cx, paths->out, job->inputs.at[paths->given_inputs]);
-    return is_graph_file || same_file(job->cx, paths->out, paths->in);
+    bool is_known = path_is_folder(paths->in) && job->inputs.count > paths->given_inputs;
+    return is_known ? job->inputs.at[paths->given_inputs].path : paths->in;
 }
+
+/* OUT is the input, under this name or another. */
+static bool replaces_input(const Paths *paths) { return same_file(paths->job->cx, paths->out, graph_file(paths)); }
 
 static bool data_may_go_there(Ctx *cx, const Paths *paths) {
     if (path_is_stream(paths->out))
         return fail(cx, E_USAGE, "the result is two files, which cannot go to %s; give a file's name", paths->out);
     /* Replacing a link to the input leaves the input itself, which still needs its weights. */
-    bool input_goes = replaces_input(paths) && (!path_is_link(paths->out) || same(paths->in, paths->out));
+    bool input_goes = path_leads_through(cx, graph_file(paths), paths->out);
     bool taken = local_job_reads(paths->job, paths->data) && !input_goes;
-    for (int i = 0; i < paths->given_inputs; i++) taken |= same_file(cx, paths->job->inputs.at[i], paths->data);
+    for (int i = 0; i < paths->given_inputs; i++) taken |= same_file(cx, paths->job->inputs.at[i].path, paths->data);
     EACH(output, paths->job->outputs) taken |= same_file(cx, *output, paths->data);
-    if (taken)
+    const char *user = taken ? "this job" : other_user_of(cx, paths->data, paths->out);
+    if (user)
         return fail(cx, E_USAGE,
-                    "the result's weights would replace %s, which this job needs; choose another OUT, or name their "
+                    "the result's weights would replace %s, which %s needs; choose another OUT, or name their "
                     "file with --external-data NAME",
-                    paths->data);
-    return output_check(cx, paths->data, "the file of weights");
+                    paths->data, user);
+    return ok(cx) && output_check(cx, paths->data, "the file of weights");
 }
 
 static bool publish_model(Ctx *cx, const Paths *paths, bool has_data) {
@@ -45,13 +49,21 @@ static bool publish_model(Ctx *cx, const Paths *paths, bool has_data) {
     return workspace_publish(cx, has_data ? moves : moves + 1, has_data ? 2 : 1, replaces_input(paths));
 }
 
+/* In a model's locations a backslash separates folders, and ONNX takes any two dots for a way out of them. */
+static const char *data_name_for(Ctx *cx, const char *out) {
+    char *name = format(cx, "%s.data", path_last_part(out));
+    for (char *at = name; *at; at++)
+        if (*at == '\\' || starts_with(at, "..")) *at = '_';
+    return name;
+}
+
 static bool optimize_model(Ctx *cx, const Arguments *arguments) {
     Paths paths = {.in = arguments->operands.at[0], .out = arguments->operands.at[1]};
     LocalJob *job = paths.job = local_job_new(cx, arguments, JOB_OPTIMIZE, paths.out);
     if (!job) return false;
     paths.given_inputs = job->inputs.count;
     const char *data_name = json_string_value(option_json(arguments->options, "external_data"));
-    job->request.data_name = data_name ? data_name : format(cx, "%s.data", path_last_part(paths.out));
+    job->request.data_name = data_name ? data_name : data_name_for(cx, paths.out);
     paths.data = format(cx, "%.*s%s", (int)(path_last_part(paths.out) - paths.out), paths.out, job->request.data_name);
 
     FILE *screen = local_job_screen(job);

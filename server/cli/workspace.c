@@ -1,14 +1,19 @@
 #include "server/cli/workspace.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/cli/command.h"
 #include "server/cli/paths.h"
+#include "server/cli/terminal.h"
 
 enum { WATCHER_STACK_BYTES = 256 << 10, REMOVAL_TRIES = 20 };
 
@@ -17,13 +22,49 @@ static sigset_t ending_signals;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char folder[PATH_MAX];
 
+static pthread_t watcher;
+static atomic_uintptr_t lost_address;
+
+bool fail_as_changed(Error *error, const char *path) {
+    return error_set(error, E_USAGE, "%s changed while it was being read; wait until it is written, or work on a copy",
+                     path);
+}
+
+/* Reading a mapped file past its new end raises SIGBUS. The thread that did so cannot go on. */
+static void on_bus_error(int number, siginfo_t *cause, void *context) {
+    lost_address = (uintptr_t)cause->si_addr;
+    pthread_kill(watcher, SIGBUS);
+    for (;;) pause();
+}
+
+static void tell_of_lost_file(void) {
+    char line[PATH_MAX + 128], *name = NULL;
+    FILE *maps = fopen("/proc/self/maps", "re");
+    while (maps && !name && fgets(line, sizeof line, maps)) {
+        char *rest;
+        uintptr_t begin = strtoumax(line, &rest, 16), end = strtoumax(rest + 1, NULL, 16);
+        if (begin <= lost_address && lost_address < end) name = strchr(line, '/');
+    }
+    if (name) name[strcspn(name, "\n")] = '\0';
+    Error error = {0};
+    fail_as_changed(&error, name ? name : "a file");
+    progress_line_clear();
+    print_error(&error);
+}
+
 /* A thread and not a handler, because removing a tree is not safe inside one. */
 static void *await_signal(void *unused) {
     int number;
-    sigwait(&ending_signals, &number);
+    sigset_t awaited = ending_signals;
+    sigaddset(&awaited, SIGBUS);
+    sigwait(&awaited, &number);
     pthread_mutex_lock(&lock);
     /* The command is still at work, and may add a file meanwhile. */
     for (int tries = 0; tries < REMOVAL_TRIES && *folder && access(folder, F_OK) == 0; tries++) path_remove_all(folder);
+    if (number == SIGBUS) {
+        tell_of_lost_file();
+        _exit(EXIT_BAD_INPUT);
+    }
     pthread_sigmask(SIG_UNBLOCK, &ending_signals, NULL);
     raise(number);
     return NULL;
@@ -42,8 +83,12 @@ static void watch_signals(void) {
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, WATCHER_STACK_BYTES);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_t watcher;
-    if (pthread_create(&watcher, &attributes, await_signal, NULL) != 0)
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    if (pthread_create(&watcher, &attributes, await_signal, NULL) == 0)
+        sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO}, NULL);
+    else
         pthread_sigmask(SIG_UNBLOCK, &ending_signals, NULL);
     pthread_attr_destroy(&attributes);
 }

@@ -8,6 +8,9 @@
  * and makes it the context's scratch folder. Call it once, before any thread is started. */
 bool workspace_open(Ctx *cx, const char *output);
 
+/* For an input that something else wrote to meanwhile. One that was shortened ends the program with this at once. */
+bool fail_as_changed(Error *error, const char *path);
+
 typedef struct {
     const char *from, *to;
 } Move;

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import resource
+import shutil
 import signal
 import subprocess
 import tarfile
@@ -67,6 +68,57 @@ def test_no_output_replaces_a_file_that_is_needed(graphlathe, split_model, tmp_p
     before = contents(tmp_path)
     assert "another" in graphlathe.refuses("optimize", *arguments)
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("make", [os.link, shutil.copy])
+@pytest.mark.parametrize("source", ["other.onnx", "model.onnx", "unrelated/model.onnx"])
+def test_another_models_weights_are_not_replaced(graphlathe, split_model, tmp_path, make, source):
+    make(split_model, tmp_path / "other.onnx")
+    (tmp_path / "unrelated").mkdir()
+    models.save(models.wasteful(40), tmp_path / "unrelated/model.onnx")
+    before = contents(tmp_path)
+    refusal = graphlathe.refuses("optimize", source, "model.onnx", "--external-data")
+    assert ("this job" if source == "other.onnx" else "other.onnx") in refusal
+    assert contents(tmp_path) == before
+    graphlathe("optimize", source, "model.onnx", "--external-data", "new.data")
+    oracle.assert_equivalent(models.wasteful(), tmp_path / "other.onnx")
+
+
+def test_a_link_to_out_follows_it(graphlathe, split_model, tmp_path):
+    (tmp_path / "latest.onnx").symlink_to("model.onnx")
+    (tmp_path / "broken.onnx").write_bytes(split_model.read_bytes()[:-9])
+    os.mkfifo(tmp_path / "pipe")
+    assert "another" in graphlathe.refuses("optimize", "latest.onnx", "latest.onnx", "--external-data=model.onnx.data")
+    graphlathe("optimize", "latest.onnx", "model.onnx", "--external-data")
+    oracle.assert_equivalent(models.wasteful(), tmp_path / "latest.onnx")
+
+
+@pytest.mark.parametrize("name", ["a\\b.onnx", "C:\\lean.onnx", "..\\lean.onnx", "a..b.onnx", "two words é.onnx"])
+def test_any_name_for_out_reads_back(graphlathe, split_model, tmp_path, name):
+    graphlathe("optimize", split_model, name, "--external-data")
+    graphlathe("verify", split_model, name)
+    oracle.assert_equivalent(split_model, onnx.load(tmp_path / name))
+
+
+@pytest.mark.parametrize("victim", ["model.onnx", "model.onnx.data"])
+@pytest.mark.parametrize("harm", ["shorten", "overwrite"])
+def test_an_input_that_changes_during_the_run_is_named(tmp_path, victim, harm):
+    data = "model.onnx.data" if victim.endswith("data") else None
+    graph = """g (float[64,64] x) => (float[64,64] y) <int64 trips = {3000}, bool yes = {1}> {
+        copied = Identity(x)
+        y = Loop(trips, yes, copied) <body = step (int64 i, bool go, float[64,64] a) => (bool on, float[64,64] b) {
+            on = Identity(go) product = MatMul(a, w) b = Sin(product) }> }"""
+    model = models.save(models.parse(graph, w=(64, 64)), tmp_path / "model.onnx", data)
+    names, command = set(contents(tmp_path)), [BINARY, "optimize", model, tmp_path / "lean.onnx"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while not list(tmp_path.glob(".graphlathe-*/model.onnx")):
+            assert process.poll() is None
+            time.sleep(0.002)
+        with (tmp_path / victim).open("r+b") as file:
+            file.seek(0 if harm == "shorten" else 8000)
+            file.truncate() if harm == "shorten" else file.write(bytes(4))
+        assert f"{victim} changed while it was being read" in process.stderr.read()
+    assert (process.returncode, set(contents(tmp_path))) == (2, names)
 
 
 def test_a_link_is_replaced_and_its_target_is_not(graphlathe, split_model, tmp_path):

@@ -103,6 +103,19 @@ def test_saving_spares_the_original_unless_it_is_replaced(client, split_model, t
     oracle.assert_equivalent(models.wasteful(256), split_model)
 
 
+def test_saving_spares_the_weights_of_other_models(client, split_model, tmp_path):
+    result = client.optimize(split_model, external_data=True)
+    (tmp_path / "kept.onnx").hardlink_to(split_model)
+    (tmp_path / "latest.onnx").symlink_to("model.onnx")
+    with pytest.raises(InputError, match=r"kept\.onnx needs"):
+        result.save(split_model)
+    (tmp_path / "kept.onnx").unlink()
+    for path in (split_model, tmp_path / "a\\b.onnx"):
+        result.save(path)
+        oracle.assert_equivalent(models.wasteful(256), onnx.load(path))
+    assert (tmp_path / "a_b.onnx.data").exists()
+
+
 def test_no_file_outside_the_models_folder_is_sent(client, split_model, tmp_path):
     model = onnx.load(split_model, load_external_data=False)
     for weight in model.graph.initializer:

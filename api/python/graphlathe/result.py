@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import tarfile
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from .errors import InputError, Json, ServiceError
-from .locations import relocated
+from .locations import locations_in_file, relocated
 from .sources import FilePath
 
 if TYPE_CHECKING:
@@ -20,6 +21,30 @@ if TYPE_CHECKING:
 
 def _same_file(one: Path, other: Path) -> bool:
     return one.exists() and other.exists() and one.samefile(other)
+
+
+def _leads_through(path: Path, entry: Path) -> bool:
+    """Whether a new file at `entry` would change what `path` leads to. A hard link keeps the old one."""
+    while path.exists() and path.parent.resolve() / path.name != entry.parent.resolve() / entry.name:
+        if not path.is_symlink():
+            return False
+        path = path.parent / os.readlink(path)
+    return path.exists()
+
+
+def _other_user_of(data: Path, model: Path) -> Path | None:
+    """A model beside `data` that keeps weights in that file, and would outlast the replacing of `model`."""
+    for other in data.parent.iterdir() if data.exists() else ():
+        if other != data and other.is_file() and os.access(other, os.R_OK) and not _leads_through(other, model):
+            locations = (name.replace("\\", "/") for name in locations_in_file(other))
+            if any(_leads_through(other.parent / name, data) for name in locations):
+                return other
+    return None
+
+
+def _data_name_for(model: Path) -> str:
+    """In a model's locations a backslash separates folders, and ONNX takes any two dots for a way out of them."""
+    return re.sub(r"\\|\.(?=\.)", "_", f"{model.name}.data")
 
 
 def _unpack(archive_path: Path, model: Path, data: Path, data_name: str) -> None:
@@ -53,7 +78,7 @@ class Result:
         """Writes the model, and any external data as PATH.data. An earlier file is replaced only by a whole new one."""
         path = Path(path)
         named = self.job["options"].get("external_data")
-        data = path.with_name(Path(named).name if isinstance(named, str) else f"{path.name}.data")
+        data = path.with_name(Path(named).name if isinstance(named, str) else _data_name_for(path))
         has_data = (self.job["result"] or {}).get("media_type") == "application/x-tar"
         self._check_destination(path, data if has_data else None)
         with tempfile.TemporaryDirectory(prefix=".graphlathe-", dir=path.parent) as scratch:
@@ -79,8 +104,9 @@ class Result:
             raise InputError(f"{path} is not a plain file; choose another name")
         if data == path:
             raise InputError(f"the model and its weights would both be {path}; choose another name")
-        if self._inputs and self._inputs[0] == path.absolute():
-            return  # the original goes, so nothing needs its weights any more
-        for written in filter(None, (path, data)):
-            if any(_same_file(written, each) for each in self._inputs[1 if written is path else 0 :]):
-                raise InputError(f"saving would replace {written}, which the original needs; choose another name")
+        if not self._inputs or self._inputs[0] != path.absolute():  # else the original goes, and needs nothing
+            for written in filter(None, (path, data)):
+                if any(_same_file(written, each) for each in self._inputs[1 if written is path else 0 :]):
+                    raise InputError(f"saving would replace {written}, which the original needs; choose another name")
+        if data and (user := _other_user_of(data, path)):
+            raise InputError(f"saving would replace {data}, which {user} needs; choose another name")

@@ -2,7 +2,10 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <nettle/base16.h>
+#include <nettle/sha1.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "core/base/file.h"
 #include "core/formats/onnx/onnx.h"
@@ -15,6 +18,7 @@ typedef struct {
     Ctx *cx;
     Bundle *bundle;
     MappedFile substitute; /* the file that ReadOptions.data_path names */
+    Map digests;           /* by the address of a MappedFile */
 } Attacher;
 
 static const char *entry_of(const Onnx__Tensor *tensor, const char *key) {
@@ -46,6 +50,28 @@ static const MappedFile *data_file(Attacher *attacher, const char *location) {
     return file;
 }
 
+static char *sha1_of(Ctx *cx, Str bytes) {
+    struct sha1_ctx hash;
+    uint8_t digest[SHA1_DIGEST_SIZE];
+    char *text = NEW(cx, char, 2 * sizeof digest + 1);
+    sha1_init(&hash);
+    sha1_update(&hash, bytes.size, (const uint8_t *)bytes.data);
+    sha1_digest(&hash, sizeof digest, digest);
+    base16_encode_update(text, sizeof digest, digest);
+    return text;
+}
+
+/* The optional checksum is the SHA-1 of the file. That of the tensor's own bytes proves as much. */
+static bool fits_checksum(Attacher *attacher, const Onnx__Tensor *tensor, const MappedFile *file, Str bytes) {
+    const char *checksum = entry_of(tensor, "checksum");
+    if (!checksum || strlen(checksum) != 2 * (size_t)SHA1_DIGEST_SIZE) return true;
+    void **digest = map_slot_by_address(attacher->cx, &attacher->digests, file);
+    if (!*digest) *digest = sha1_of(attacher->cx, file->contents);
+    return strcasecmp(checksum, *digest) == 0 || strcasecmp(checksum, sha1_of(attacher->cx, bytes)) == 0 ||
+           fail(attacher->cx, E_BAD_MODEL,
+                "'%s' is damaged, or belongs to another model (a wrong checksum); copy it again", file->name);
+}
+
 static bool attach_tensor(Attacher *attacher, Onnx__Tensor *tensor) {
     Ctx *cx = attacher->cx;
     const char *location = entry_of(tensor, "location");
@@ -66,8 +92,10 @@ static bool attach_tensor(Attacher *attacher, Onnx__Tensor *tensor) {
                     "it needs %" PRIu64 " bytes from byte %" PRIu64 " of '%s', which has only %" PRIu64
                     "; that file is truncated, or belongs to another model",
                     length, offset, file->name, size);
+    Str bytes = {file->contents.data + offset, length};
+    if (!fits_checksum(attacher, tensor, file, bytes)) return false;
     tensor->has_raw_data = true;
-    tensor->raw_data = proto_bytes((Str){file->contents.data + offset, length});
+    tensor->raw_data = proto_bytes(bytes);
     tensor->has_data_location = false;
     tensor->data_location = 0;
     tensor->n_external_data = 0;
@@ -84,6 +112,32 @@ static bool attach_if_external(ProtobufCMessage *message, void *argument) {
 
 bool onnx_attach_external(Ctx *cx, Onnx__Model *message, Bundle *bundle) {
     return proto_visit(message, attach_if_external, &(Attacher){cx, bundle});
+}
+
+typedef struct {
+    Ctx *cx;
+    Map seen;
+    Names locations;
+} Listing;
+
+static bool list_if_external(ProtobufCMessage *message, void *argument) {
+    Listing *listing = argument;
+    const Onnx__Tensor *tensor = (Onnx__Tensor *)message;
+    if (message->descriptor != &onnx__tensor__descriptor || tensor->data_location != LOCATION_EXTERNAL) return true;
+    const char *location = path_inside(listing->cx, or_empty(entry_of(tensor, "location")));
+    if (!location || map_get(&listing->seen, location)) return true;
+    map_put(listing->cx, &listing->seen, location, (void *)location);
+    PUSH(listing->cx, listing->locations, location);
+    return true;
+}
+
+Names model_data_files(Ctx *cx, Str contents) {
+    Onnx__Model *message = onnx_text_resembles(contents) ? onnx_parse(cx, contents, DEFAULT_OPSET)
+                           : onnx_may_be(contents)       ? proto_unpack(cx, &onnx__model__descriptor, contents)
+                                                         : NULL;
+    Listing listing = {cx};
+    if (message) proto_visit(message, list_if_external, &listing);
+    return listing.locations;
 }
 
 static void add_entry(Ctx *cx, Onnx__Tensor *tensor, const char *key, const char *value) {

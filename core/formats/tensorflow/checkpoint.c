@@ -1,4 +1,5 @@
 /* Variables. A checkpoint is an index, which is a LevelDB table from keys to entries, and files of raw data. */
+#include "core/formats/tensorflow/crc32c.h"
 #include "core/formats/tensorflow/snappy.h"
 #include "core/formats/tensorflow/translator.h"
 
@@ -6,13 +7,14 @@
 #define INDEX_SUFFIX ".index"
 #define SAVED_INDEX "variables/variables" INDEX_SUFFIX
 
-enum { FOOTER_BYTES = 48, MAGIC_BYTES = 8, RESTART_BYTES = 4, SNAPPY = 1 };
+enum { FOOTER_BYTES = 48, MAGIC_BYTES = 8, RESTART_BYTES = 4, TRAILER_BYTES = 5, SNAPPY = 1 };
 
 typedef struct Checkpoint {
     const char *prefix; /* of its files' names */
     Str table;
     Map entries; /* Str by key */
     int shards;
+    bool fails_checksum; /* told after the table is parsed, so that fuzzing still reaches the parser */
     int64_t memory_left; /* keys share their starts, so a small table could name endless long ones */
 } Checkpoint;
 
@@ -25,15 +27,17 @@ static bool damaged(Ctx *cx) {
     return fail(cx, E_BAD_MODEL, "the checkpoint's index is truncated or damaged; copy it again");
 }
 
-/* A handle is a block's offset and size. The block ends with its restart points, and then a byte for its compression.
- */
+/* A handle is a block's offset and size. The block ends with its restart points, and then a byte for its compression
+ * and the checksum of all that. */
 static bool take_block(Ctx *cx, Checkpoint *checkpoint, Str *handle, Str *records) {
     Str table = checkpoint->table;
     uint64_t offset, size;
-    uint32_t restarts;
+    uint32_t restarts, checksum;
     if (!take_varint(handle, &offset) || !take_varint(handle, &size) || offset >= table.size ||
-        size >= table.size - offset)
+        size >= table.size - offset || table.size - offset - size < TRAILER_BYTES)
         return damaged(cx);
+    memcpy(&checksum, table.data + offset + size + 1, sizeof checksum);
+    checkpoint->fails_checksum |= checksum != masked_crc32c((Str){table.data + offset, size + 1});
     Str block = {table.data + offset, size};
     char compression = table.data[offset + size];
     if (compression && !(compression == SNAPPY && snappy_expand(cx, &block))) return damaged(cx);
@@ -73,7 +77,7 @@ static bool read_table(Ctx *cx, Checkpoint *checkpoint) {
     const Str *bytes = map_get(&checkpoint->entries, "");
     const Tf__CheckpointHeader *header =
         bytes && ok(cx) ? proto_unpack(cx, &tf__checkpoint_header__descriptor, *bytes) : NULL;
-    if (!header) return damaged(cx);
+    if (!header || checkpoint->fails_checksum) return damaged(cx);
     checkpoint->shards = header->num_shards;
     return !header->endianness || fail(cx, E_UNSUPPORTED, "the checkpoint is big-endian; save it on another machine");
 }
@@ -113,9 +117,14 @@ Value *tf_variable(Translator *t, const TfNode *node) {
         fail(cx, E_BAD_MODEL, "'%s' is truncated, or belongs to another model; copy it again", file->name);
         return NULL;
     }
+    Str contents = {file->contents.data + entry->offset, entry->size};
+    if (entry->has_crc32c && entry->crc32c != masked_crc32c(contents)) {
+        fail(cx, E_BAD_MODEL, "'%s' is damaged, or belongs to another model (a wrong checksum); copy it again",
+             file->name);
+        return NULL;
+    }
     Ints dims = tf_dims(cx, entry->shape);
-    return import_weight_bytes(t->import, node->name, dtype, dims.count < 0 ? NO_INTS : dims,
-                               (Str){file->contents.data + entry->offset, entry->size});
+    return import_weight_bytes(t->import, node->name, dtype, dims.count < 0 ? NO_INTS : dims, contents);
 }
 
 /* The key that an assignment's value is read from: Assign(variable, RestoreV2(file, keys, slices)). NULL if none. */
