@@ -4,6 +4,8 @@
 #include "server/http/routes.h"
 #include "server/http/wait.h"
 
+#define MEDIA_TYPE "text/event-stream; charset=utf-8"
+
 static const double seconds_between_looks = 1;
 /* Proxies close a stream that says nothing. */
 static const double longest_silence = 15;
@@ -76,11 +78,13 @@ static void close_stream(void *stream) { ctx_close(&((EventStream *)stream)->eve
 
 bool get_events(Request *request) {
     Ctx *cx = &request->cx;
+    /* Given a stream of unknown size, the library ends even the answer to HEAD with a last chunk. */
+    if (same(request->method, "HEAD")) return reply_bytes(request, MHD_HTTP_OK, MEDIA_TYPE, str_of(""));
     if (!is_final(request->job->state) && !require_seat(request)) return false;
     EventStream *stream = NEW(cx, EventStream, 1);
     stream->request = request;
     stream->watch = watch_job(cx, request->service->events, request->job->id);
     ctx_defer(cx, close_stream, stream);
     add_header(request, "X-Accel-Buffering", "no"); /* or nginx holds events back */
-    return reply_stream(request, MHD_HTTP_OK, "text/event-stream; charset=utf-8", MHD_SIZE_UNKNOWN, produce, stream);
+    return reply_stream(request, MHD_HTTP_OK, MEDIA_TYPE, MHD_SIZE_UNKNOWN, produce, stream);
 }

@@ -1,6 +1,5 @@
 #include "server/http/upload.h"
 
-#include <errno.h>
 #include <strings.h>
 
 #include "api/options.h"
@@ -8,7 +7,7 @@
 #include "server/base/disk.h"
 #include "server/base/json.h"
 
-enum { PARSER_BYTES = 64 << 10, LONGEST_MISTAKEN_PATH = 200 };
+enum { LONGEST_MISTAKEN_PATH = 200 };
 
 Names model_roles(JobKind kind) {
     static const char *one[] = {"model"}, *two[] = {"a", "b"};
@@ -111,25 +110,31 @@ static bool begin_file_part(Upload *upload, const char *role, const char *file_n
     return spool_begin(upload->spool, role, file_name);
 }
 
-static bool begin_part(Upload *upload, const char *name, const char *file_name) {
-    Ctx *cx = &upload->request->cx;
-    if (++upload->part_count > 2 * MAX_UPLOAD_FILES)
-        return fail(cx, E_LIMIT, "the upload has more than %d parts", 2 * MAX_UPLOAD_FILES);
+static bool open_part(Upload *upload) {
+    const char *name = upload->part.name, *file_name = upload->part.file_name;
     bool is_file = names_have(model_roles(upload->kind), name) ||
                    (upload->kind != JOB_CHECK_RULES && same(name, "samples")) ||
                    (upload->kind == JOB_OPTIMIZE && same(name, "weights"));
-    upload->part = (__typeof__(upload->part)){.open = true,
-                                              .is_file = is_file,
-                                              .name = str_copy(cx, str_of(name)),
-                                              .file_name = str_copy(cx, str_of(file_name))};
-    if (is_file) return begin_file_part(upload, upload->part.name, *file_name ? file_name : name);
+    upload->part.open = true;
+    upload->part.is_file = is_file;
+    if (is_file) return begin_file_part(upload, name, *file_name ? file_name : name);
     bool may_be_file = same(name, "options") || same(name, "rules") || same(name, "edits");
     return !*file_name || may_be_file || refuse_file_part(upload, name);
 }
 
-static bool continue_part(Upload *upload, Str bytes) {
+/* A part with no file name is opened by its first bytes: a browser sends an empty one for a file that was not chosen.
+ */
+static bool begin_part(void *argument, const char *name, const char *file_name) {
+    Upload *upload = argument;
+    if (!end_part(upload)) return false;
+    upload->part = (__typeof__(upload->part)){.name = name, .file_name = file_name};
+    return !*file_name || open_part(upload);
+}
+
+static bool continue_part(void *argument, Str bytes) {
+    Upload *upload = argument;
     Ctx *cx = &upload->request->cx;
-    upload->part.size += (int64_t)bytes.size;
+    if (!upload->part.open && !open_part(upload)) return false;
     if (upload->part.is_file) return spool_write(upload->spool, bytes);
     if ((upload->text_bytes += bytes.size) > MAX_OPTION_BYTES)
         return fail(cx, E_LIMIT, "'%.100s' takes the options past %d MiB; a model goes in a part named %s",
@@ -138,47 +143,16 @@ static bool continue_part(Upload *upload, Str bytes) {
     return true;
 }
 
-/* The parser does not say where a part begins, and may first call with no bytes. */
-static enum MHD_Result on_part(void *argument, enum MHD_ValueKind kind, const char *name, const char *file_name,
-                               const char *media_type, const char *encoding, const char *data, uint64_t offset,
-                               size_t size) {
-    Upload *upload = argument;
-    if (errno == ENOMEM) ctx_out_of_memory(&upload->request->cx); /* or the part would go on without its names */
-    if (!name) {
-        fail(&upload->request->cx, E_USAGE, "a part has no name in quotes, as in name=\"model\"");
-        return MHD_NO;
-    }
-    if (!file_name) file_name = "";
-    if (!size && !*file_name) return MHD_YES;
-    bool is_new = offset == 0 && (!upload->part.open || upload->part.size > 0 || !same(name, upload->part.name) ||
-                                  !same(file_name, upload->part.file_name));
-    if (is_new && !(end_part(upload) && begin_part(upload, name, file_name))) return MHD_NO;
-    return continue_part(upload, (Str){data, size}) ? MHD_YES : MHD_NO;
-}
-
-static void destroy_parser(void *resource) {
-    Upload *upload = resource;
-    if (upload->parser) MHD_destroy_post_processor(upload->parser);
-}
-
-/* The library tells a failed allocation from a bad form by errno alone, so clear that before the call. */
-static bool refuse_form(Ctx *cx, const char *fault) {
-    if (errno == ENOMEM) ctx_out_of_memory(cx);
-    return fail(cx, E_USAGE, "%s", fault);
-}
-
 static bool begin_body(Upload *upload) {
     Ctx *cx = &upload->request->cx;
     if (upload->form == JSON_BODY) return spool_begin(upload->spool, "body", "body.json");
     if (upload->form == RAW_BODY && upload->kind == JOB_VERIFY)
         return refuse(upload->request, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE, "wrong-media-type",
                       "send the two models as parts of a form: curl -F a=@FILE -F b=@FILE");
-    if (upload->form == RAW_BODY) return begin_part(upload, upload->kind == JOB_OPTIMIZE ? "model" : "rules", "");
-    ctx_defer(cx, destroy_parser, upload);
-    errno = 0;
-    upload->parser = MHD_create_post_processor(upload->request->connection, PARSER_BYTES, on_part, upload);
-    return upload->parser ||
-           refuse_form(cx, "the Content-Type multipart/form-data has no boundary; let your client set that header");
+    if (upload->form == RAW_BODY)
+        return begin_part(upload, upload->kind == JOB_OPTIMIZE ? "model" : "rules", "") && open_part(upload);
+    const char *type = request_header(upload->request, MHD_HTTP_HEADER_CONTENT_TYPE);
+    return (upload->parser = multipart_begin(cx, type, (PartReader){begin_part, continue_part, upload})) != NULL;
 }
 
 static BodyForm form_of(const Request *request) {
@@ -226,17 +200,10 @@ Upload *upload_begin(Request *request, JobKind kind) {
     return accepted ? upload : NULL;
 }
 
-static bool fail_as_malformed(Ctx *cx) {
-    return refuse_form(cx, "the multipart body is truncated, or does not use the boundary that its Content-Type gives");
-}
-
 bool upload_take(Upload *upload, Str bytes) {
     if (!check_size(upload, upload->request->received)) return false;
     if (upload->form == JSON_BODY) return spool_write(upload->spool, bytes);
-    if (upload->form == RAW_BODY) return continue_part(upload, bytes);
-    errno = 0;
-    return MHD_post_process(upload->parser, bytes.data, bytes.size) == MHD_YES ||
-           fail_as_malformed(&upload->request->cx);
+    return upload->form == RAW_BODY ? continue_part(upload, bytes) : multipart_take(upload->parser, bytes);
 }
 
 static bool end_body(Upload *upload) {
@@ -246,11 +213,7 @@ static bool end_body(Upload *upload) {
         upload->spool = spool_new(&upload->request->cx, upload->request->service);
         return read_json_body(upload, path);
     }
-    struct MHD_PostProcessor *parser = upload->parser;
-    upload->parser = NULL;
-    errno = 0;
-    if (parser && MHD_destroy_post_processor(parser) != MHD_YES) return fail_as_malformed(&upload->request->cx);
-    return end_part(upload);
+    return (!upload->parser || multipart_end(upload->parser)) && end_part(upload);
 }
 
 /* Without the @, curl sends the name in place of the file. */

@@ -1,6 +1,7 @@
 /* Reads a request's body, in any of its three forms, into files and options. */
 #pragma once
 
+#include "server/http/multipart.h"
 #include "server/http/request.h"
 #include "server/http/spool.h"
 
@@ -13,14 +14,13 @@ typedef struct Upload {
     json_t *options; /* as given so far */
     Spool *spool;
 
-    struct MHD_PostProcessor *parser;
+    Multipart *parser;
     struct {
         bool open, is_file;
         const char *name, *file_name;
-        int64_t size;
         Text text;
     } part;
-    int part_count, sample_count;
+    int sample_count;
     size_t text_bytes;
 } Upload;
 

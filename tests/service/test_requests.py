@@ -1,6 +1,7 @@
 """The forms that a request can take, and the ways in which it can be wrong."""
 
 import base64
+import gzip
 import hashlib
 import io
 import json
@@ -195,6 +196,46 @@ def test_a_truncated_form_makes_no_job(daemon):
     headers = {"Content-Type": 'multipart/form-data; boundary="edge"'}
     assert "truncated" in problem(daemon.post("/optimize", body, headers=headers), 400)
     assert number_in(daemon.post("/optimize", body + b"\r\n--edge--", headers=headers).content) == 8
+
+
+PART = b'Content-Disposition: form-data; name="model"; filename="m.onnx"'
+DOTNET = b"Content-Type: application/octet-stream\r\nContent-Disposition: form-data; name=model; filename="
+
+
+@pytest.mark.parametrize(
+    ("parameters", "before", "headers", "after", "name"),
+    [
+        ('boundary="edge"', b"", DOTNET + b"m.onnx; filename*=utf-8''m.onnx", b"\r\n", "m.onnx"),
+        ("boundary=edge", b"", DOTNET + b"\"=?utf-8?B?w6k=?=\"; filename*=utf-8''%C3%A9%00", b"", "é%00"),
+        ("boundary=edge; charset=UTF-8", b"", PART, b"\r\n", "m.onnx"),
+        ('charset="a;boundary=x";BOUNDARY = edge ', b"", PART, b"\r\n\r\n", "m.onnx"),
+        ("boundary=edge", b"A preamble.\r\n", PART, b" \r\nAn epilogue.\r\n--edge\r\n", "m.onnx"),
+        ("boundary=edge", b"", rb'content-disposition:form-data;filename="a\"b;c";NAME=model', b"", 'a"b;c'),
+        ("boundary=edge", b"--edge \r\nContent-Disposition: form-data; name=seed\r\n\r\n", PART, b"", "m.onnx"),
+    ],
+)
+def test_other_clients_forms(daemon, parameters, before, headers, after, name):
+    body = before + b"--edge\r\n" + headers + b"\r\n\r\n" + numbered(8) + b"\r\n--edge--" + after
+    kind = JSON | {"Content-Type": f"multipart/form-data; {parameters}"}
+    for sent in (body, (body[i : i + 1] for i in range(len(body)))):
+        (file,) = daemon.post("/optimize", sent, headers=kind).json()["files"]
+        assert (file["name"], file["sha256"]) == (name, hashlib.sha256(numbered(8)).hexdigest())
+
+
+def test_a_damaged_archive_is_refused(daemon):
+    packed = bytearray(gzip.compress(models.wasteful().SerializeToString(), 0))
+    packed[5000] ^= 1
+    assert "damaged" in problem(daemon.optimize(bytes(packed)), 422)
+
+
+def test_head_has_no_body(daemon):
+    job, address = daemon.finished(daemon.submit(numbered(1)))["id"], urlsplit(daemon.url)
+    for path in (f"/jobs/{job}/events", f"/jobs/{job}/model", f"/jobs/{job}/graph", "/metrics", "/nowhere"):
+        with socket.create_connection((address.hostname, address.port), timeout=60) as connection:
+            asking = f"{path} HTTP/1.1\r\nHost: localhost\r\n"
+            connection.sendall(f"HEAD {asking}\r\nHEAD {asking}Connection: close\r\n\r\n".encode())
+            first, second, rest = connection.makefile("rb").read().split(b"\r\n\r\n")
+            assert first.startswith(b"HTTP/1.1") and second.startswith(b"HTTP/1.1") and not rest
 
 
 def test_a_refusal_comes_before_the_body_if_the_client_asks(daemon):
