@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "core/base/file.h"
-#include "core/formats/format.h"
+#include "core/formats/import/import.h"
 
 #define FORMAT(name) extern const Format name;
 #include "core/formats/formats.def"
@@ -43,7 +43,7 @@ static Model *read_as(Ctx *cx, Bundle *bundle, const Format *kind, const MappedF
     bundle_use(cx, bundle, file);
     if (bundle->options.signature && !same(kind->name, "tensorflow"))
         note(cx, "The option signature is for a TensorFlow SavedModel, and does nothing to a model in %s.", kind->name);
-    return kind->read(cx, bundle, file->contents);
+    return kind->framework ? import_read(cx, kind, bundle, file->contents) : kind->read(cx, bundle, file->contents);
 }
 
 static Model *read_folder(Ctx *cx, Bundle *bundle, bool unpacked);

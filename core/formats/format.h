@@ -22,6 +22,7 @@ typedef struct {
     bool (*recognises)(Str contents);
     Model *(*read)(Ctx *cx, Bundle *bundle, Str contents);
     const struct Framework *framework; /* NULL for a form of ONNX, where nothing is translated */
+    bool cuts_first;                   /* it is never translated whole when `inputs` or `outputs` is given */
 } Format;
 
 /* detect.c: the table, ended by NULL. */

@@ -12,7 +12,7 @@ typedef struct {
     bool uploaded;         /* it came over HTTP: remedies speak of curl, and no link is followed */
     const char *signature; /* of a SavedModel; NULL for the default one */
     const char *data_path; /* serves every external-data location, for reading back what `model_write` wrote */
-    /* The options of these names, which the caller still applies. A GraphDef needs them earlier, since what lies
+    /* The options of these names, which the caller still applies. An importer needs them earlier, since what lies
      * outside the cut may not translate, and an input may have no rank. */
     Names inputs, outputs;
     GivenShapes shapes;

@@ -28,6 +28,8 @@ def results(graphlathe, net, *flags, feed=None):
         ("Threshold", "threshold: 0.5", [], lambda x: (x > 0.5).astype(np.float32)),
         ("Clip", "min: -1 max: 0.5", [], lambda x: x.clip(-1, 0.5)),
         ("Bias", "", [SHIFT], lambda x: x + SHIFT[:, None, None]),
+        ("Upsample", "scale: 3", [], lambda x: x.repeat(3, 2).repeat(3, 3)),
+        ("Upsample", "scale: 0.5 stride_h: 2 stride_w: 3", [], lambda x: x.repeat(2, 2).repeat(3, 3) / 2),
         ("Tile", "axis: 2 tiles: 3", [], lambda x: np.tile(x, (1, 1, 3, 1))),
         ("Reduction", "operation: SUMSQ axis: 2 coeff: 2", [], lambda x: 2 * (x * x).sum((2, 3))),
         ("ArgMax", "axis: 1", [], lambda x: x.argmax(1)[:, None]),
@@ -44,6 +46,40 @@ def test_a_layer_follows_its_definition(graphlathe, kind, settings, blobs, defin
     net = Net(SHAPE)
     net.add(kind, settings, blobs=blobs)
     oracle.assert_close(results(graphlathe, net), [definition(net.feed()["data"]).astype(np.float32)])
+
+
+@pytest.mark.parametrize("settings", ["scale: 2 pad_out_w: true", "upsample_h: 4 upsample_w: 5"])
+def test_upsampling_by_a_mask_puts_each_maximum_back(graphlathe, settings):
+    net = Net(SHAPE)
+    pooled = net.add("Pooling", "pool: MAX kernel_size: 2 stride: 2", tops=2)
+    net.add("Upsample", settings, bottoms=[pooled, f"{pooled}_1"])
+    x = net.feed()["data"]
+    padded = np.pad(x, [(0, 0)] * 3 + [(0, 1)], constant_values=-np.inf)
+    highest = padded.reshape(2, 3, 2, 2, 3, 2).max((3, 5)).repeat(2, 2).repeat(2, 3)[..., :5]
+    np.testing.assert_array_equal(results(graphlathe, net)[0], np.where(x == highest, x, 0))
+
+
+def test_axpy_scales_its_second_bottom(graphlathe):
+    """As the layer of SENet's authors does. OpenCV scales the third."""
+    net = Net(SHAPE)
+    means = net.add("Pooling", "pool: AVE global_pooling: true")
+    for scales in (means, net.add("Flatten", bottoms=[means])):
+        net.add("Axpy", bottoms=[scales, "data", net.add("TanH")])
+    x = net.feed()["data"]
+    oracle.assert_close(results(graphlathe, net), [x.mean((2, 3), keepdims=True) * x + np.tanh(x)] * 2)
+
+
+def test_what_is_cut_off_need_not_translate(graphlathe, tmp_path):
+    net = Net(SHAPE)
+    front = net.add("Python")
+    middle = net.add("Dropout", bottoms=[net.add("PReLU", bottoms=[front], blobs=[SHIFT])])
+    net.add("SPP", bottoms=[middle])
+    folder, x = net.save(tmp_path / "net"), net.feed()["data"]
+    cuts = ("--inputs", front, "--outputs", middle)
+    assert "`shapes`" in graphlathe.refuses("optimize", folder, "out.onnx", *cuts)
+    assert f"did you mean '{middle}'" in graphlathe.refuses("optimize", folder, "out.onnx", "--outputs", "dropuot2")
+    session = oracle.session(graphlathe.optimize(folder, *cuts, "--shapes", f"{front}:2x3x4x5")[0])
+    np.testing.assert_allclose(session.run([middle], {front: x})[0], np.where(x > 0, x, x * SHIFT[:, None, None]), 1e-6)
 
 
 def test_an_embedding_reads_rows(graphlathe):

@@ -68,6 +68,15 @@ def test_a_bad_network_is_refused_with_the_cause(graphlathe, tmp_path, lines, co
     assert words in graphlathe.refuses("optimize", "final.raw", "out.onnx")
 
 
+def test_what_is_cut_off_need_not_translate(graphlathe, tmp_path):
+    lines = node("front", "pool", "input") + node("middle", "tanh", "front") + node("last", "pool", "middle")
+    pool = "<ComponentName> pool <MaxpoolingComponent> <Dim> 2 </MaxpoolingComponent>"
+    (tmp_path / "final.raw").write_text(network(lines, f"{TANH}\n{pool}"))
+    result, _ = graphlathe.optimize("final.raw", "--inputs", "front", "--outputs", "middle", "--shapes", "front:?x2")
+    x = np.float32([[1, -2], [0, 3]])
+    np.testing.assert_allclose(oracle.session(result).run(["middle"], {"front": x})[0], np.tanh(x), 1e-6)
+
+
 @pytest.mark.parametrize("offsets", ["1,0 1,6 ]", "1,-6 1,1 ]", "1,0 1,10000000 ]"])
 def test_a_convolution_with_an_offset_that_reads_nothing_is_refused(graphlathe, tmp_path, offsets):
     (tmp_path / "final.raw").write_text((CASES / "convolutions_text.raw").read_text().replace("1,0 1,1 ]", offsets))

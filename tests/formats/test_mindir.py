@@ -112,6 +112,13 @@ def test_the_names_and_attributes_of_version_1(graphlathe, tmp_path):
     assert oracle.session(graphlathe.optimize(path)[0]).run(["y"], {"x": x})[0].tolist() == [[24, 12], [20, 12]]
 
 
+def test_what_is_cut_off_need_not_translate(graphlathe, tmp_path):
+    nodes = [node("front", "Mystery", "x", gives=(2,)), node("middle", "ReLU", "front", gives=(2,))]
+    path = save(tmp_path, *nodes, node("y", "CTCLoss", "middle"))
+    session = oracle.session(graphlathe.optimize(path, "--inputs", "Default/front", "--outputs", "Default/middle")[0])
+    assert session.run(["Default/middle"], {"Default/front": np.float32([-1, 2])})[0].tolist() == [0, 2]
+
+
 def doubling_tuples(count):
     return [node(f"t{i + 1}", "MakeTuple", *[f"t{i}" if i else "x"] * 2) for i in range(count)]
 

@@ -154,6 +154,30 @@ def test_an_nnvm_operator_follows_its_definition(graphlathe, layer, definition):
     )
 
 
+@pytest.mark.parametrize(
+    ("head", "sizes"),
+    [
+        ([], [None, 3, None, None]),
+        ([("Flatten", {}), ("FullyConnected", {"no_bias": True}, "fc_weight")], [None, 3, 6, 5]),
+        ([("Reshape", {"shape": (4, 0, 6, -1)})], [None, 3, None, None]),
+        ([("Reshape", {"shape": (4, 2, 30)})], [4, 3, 6, 5]),
+    ],
+)
+def test_a_hinted_size_stays_open_where_the_graph_allows(graphlathe, head, sizes):
+    graph = chain(("Convolution", {"kernel": (1, 1), "no_bias": True}, "c_weight"), *head, shape=(4, 3, 6, 5))
+    params = mxnet_params({"c_weight": floats(2, 3, 1, 1), "fc_weight": floats(2, 60)}, ENCODINGS["wide sizes"])
+    shape = oracle.session(graphlathe.optimize(save(graphlathe, graph, params))[0]).get_inputs()[0].shape
+    assert [size if isinstance(size, int) else None for size in shape] == sizes
+
+
+@pytest.mark.parametrize("suffix", ["", "_output"])
+def test_what_is_cut_off_need_not_translate(graphlathe, suffix):
+    path = save(graphlathe, chain(("Custom", {}), ("Activation", {"act_type": "relu"}), ("ROIPooling", {})), None)
+    front, middle = f"Custom0{suffix}", f"Activation1{suffix}"
+    result, _ = graphlathe.optimize(path, "--inputs", front, "--outputs", middle, "--shapes", f"{front}:2")
+    assert oracle.session(result).run([middle], {front: np.float32([-1, 2])})[0].tolist() == [0, 2]
+
+
 DENSE = chain(("FullyConnected", {"no_bias": True}, "fc_weight"))
 PARAMS = mxnet_params({"fc_weight": floats(2, 3)}, ENCODINGS["wide sizes"])
 

@@ -137,6 +137,67 @@ def test_an_input_without_a_shape_gets_its_rank_from_its_use(graphlathe, graph):
     assert [(value.name, len(value.type.tensor_type.shape.dim)) for value in inputs] == [("x", 2), ("rate", 0)]
 
 
+def constant(name, *sizes, dtype="DT_FLOAT", values="float_val: 1"):
+    dims = " ".join(f"dim {{ size: {size} }}" for size in sizes)
+    return node(name, "Const", value=f"tensor {{ dtype: {dtype} tensor_shape {{ {dims} }} {values} }}")
+
+
+def test_the_notes_tell_a_chosen_rank_from_a_demanded_one(graphlathe, graph):
+    path = graph(
+        placeholder("x"),
+        placeholder("flat"),
+        constant("axis", dtype="DT_INT32", values="int_val: 0"),
+        constant("w", 3, 2),
+        node("product", "MatMul", "row", "w"),
+        node("row", "ExpandDims", "x", "axis"),
+        constant("sizes", 2, dtype="DT_INT32", values="int_val: [-1, 4]"),
+        node("rows", "Reshape", "flat", "sizes"),
+    )
+    result, report = graphlathe.optimize(path)
+    onnx.checker.check_model(result, full_check=True)
+    assert [
+        [size if isinstance(size, int) else None for size in x.shape] for x in oracle.session(result).get_inputs()
+    ] == [[3], [None, None]]
+    demanded, chosen = report["notes"]
+    assert "'x'" in demanded and "gets rank 1" in demanded
+    assert "'flat'" in chosen and "We chose 2" in chosen
+
+
+def test_a_cut_may_take_some_ports_of_a_node(graphlathe, graph):
+    path = graph(
+        placeholder("wav", dtype="type: DT_STRING"),
+        node("decoded", "DecodeWav", "wav"),
+        node("power", "AudioSpectrogram", "decoded", window_size="i: 64", stride="i: 32"),
+        node("features", "Mfcc", "power", "decoded:1"),
+        node("y", "Neg", "features"),
+    )
+    assert "DecodeWav (decoded:1)" in graphlathe.refuses("optimize", path, "out.onnx", "--inputs", "decoded")
+    assert "did you mean 'features'" in graphlathe.refuses("optimize", path, "out.onnx", "--inputs", "feature")
+    for cut, inputs in [("decoded,decoded:1", [("float", 2), ("int32", 0)]), ("features", [("float", 3)])]:
+        session = oracle.session(graphlathe.optimize(path, "--inputs", cut, *PLAIN)[0])
+        assert [(x.type, len(x.shape)) for x in session.get_inputs()] == [(f"tensor({t})", r) for t, r in inputs]
+
+
+def test_a_saved_model_is_cut_inside_its_functions(graphlathe, tmp_path):
+    model = unpacked(CASES / "variables.tar.xz", tmp_path / "case") / "model"
+    saved = model / "saved_model.pb"
+    saved.write_bytes(saved.read_bytes().replace(b"ResourceGather", b"UnknownGathers"))
+    assert "UnknownGathers (Gather)" in graphlathe.refuses("inspect", model)
+    session = oracle.session(graphlathe.optimize(model, "--inputs", "Gather")[0])
+    assert session.run(["y0"], {"Gather": np.ones((2, 3), np.float32)})[0].tolist() == [[2, 2, 2]] * 2
+
+
+def test_a_scatter_into_a_frozen_variable_gives_its_new_contents(graphlathe, graph):
+    path = graph(
+        placeholder("x", 2),
+        constant("table", 3),
+        constant("rows", 2, dtype="DT_INT32", values="int_val: [2, 2]"),
+        node("y", "ScatterSub", "table", "rows", "x"),
+    )
+    session = oracle.session(graphlathe.optimize(path)[0])
+    assert session.run(None, {"x": np.float32([1, 3])})[0].tolist() == [1, 1, -3]
+
+
 CALLS_ITSELF = """library { function { signature { name: "f" input_arg { name: "a" } output_arg { name: "r" } }
     node_def { name: "again" op: "f" input: "a" } ret { key: "r" value: "again:r:0" } } }"""
 REFUSED = [

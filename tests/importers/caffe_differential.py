@@ -59,6 +59,11 @@ def pointwise(net):
     net.add("Normalize", blobs=[(1,)])
 
 
+def inputs_in_the_caffemodel(net):
+    net.weights = net.header() + net.weights
+    net.add("PReLU", blobs=[(4,)])
+
+
 def shapes(net):
     net.add("InnerProduct", "num_output: 3", blobs=[(3, 224), (3,)])
     net.add("InnerProduct", "num_output: 3 axis: 2 bias_term: false", blobs=[(3, 56)])
@@ -108,7 +113,9 @@ def detection_by_corners(net):
     detection(net, "CORNER")
 
 
-@pytest.mark.parametrize("group", [windows, pointwise, shapes, detection, detection_by_corners])
+@pytest.mark.parametrize(
+    "group", [windows, pointwise, inputs_in_the_caffemodel, shapes, detection, detection_by_corners]
+)
 def test_layers_compute_what_opencv_computes(graphlathe, tmp_path, group):
     net = Net((2, 4, 7, 8))
     group(net)

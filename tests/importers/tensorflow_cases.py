@@ -139,10 +139,12 @@ def gathers(x, i):
     scatters = [
         tf.tensor_scatter_nd_update,
         tf.tensor_scatter_nd_add,
+        tf.tensor_scatter_nd_sub,
         tf.tensor_scatter_nd_max,
         tf.tensor_scatter_nd_min,
     ]
     yield [scatter(x, i, floats(3, 5)) for scatter in scatters]
+    yield raw.ScatterNdNonAliasingAdd(input=x, indices=tf.tile(i, [2, 1]), updates=floats(6, 5))
 
 
 def blocks(x):
@@ -161,6 +163,155 @@ def boxes(corners, scores):
     yield raw.NonMaxSuppressionV2(**given), raw.NonMaxSuppressionV3(**given, score_threshold=0.1)
     yield raw.NonMaxSuppressionV4(**given, score_threshold=0.1, pad_to_max_output_size=True)
     yield raw.NonMaxSuppressionV5(**given, score_threshold=0.1, soft_nms_sigma=0.0)
+
+
+def soft_boxes(corners, scores, sigma):
+    boxes = tf.concat([corners, corners + np.float32([1.5, -1.2])], 1)
+    for most, least, softness, padded in [
+        (15, 0.1, 0.5, False),
+        (40, -np.inf, 0.1, True),
+        (5, 9.0, 0.5, False),
+        (9, -1.0, sigma, False),
+        (9, 0.0, sigma * 0, True),
+    ]:
+        yield raw.NonMaxSuppressionV5(
+            boxes=boxes * most,
+            scores=scores,
+            max_output_size=most,
+            iou_threshold=0.2,
+            score_threshold=least,
+            soft_nms_sigma=softness,
+            pad_to_max_output_size=padded,
+        )
+
+
+def crops(x, boxes):
+    images = [1, 0, 1, 1, 0, 0]
+    boxes = tf.concat([boxes, [[0.0, 0.0, 1.0, 1.0]]], 0)
+    for size, method in product([[3, 4], [1, 7], [5, 1]], ["bilinear", "nearest"]):
+        yield tf.image.crop_and_resize(x, boxes, images, size, method, extrapolation_value=7)
+    yield tf.image.crop_and_resize(tf.cast(x * 50 + 100, tf.uint8), boxes, images, tf.shape(x)[1:3] // 2)
+
+
+def areas(x):
+    for size, corners in product([[3, 5], [4, 7], [13, 21], [1, 1], tf.shape(x)[1:3] // 2], [False, True]):
+        yield raw.ResizeArea(images=x, size=size, align_corners=corners)
+    yield raw.ResizeArea(images=tf.cast(x * 9, tf.int32), size=[2, 4])
+
+
+def patches(x, volume):
+    for (size, stride, rate), padding in product(
+        [((3, 3), (1, 1), (1, 1)), ((2, 3), (3, 2), (2, 3)), ((1, 2), (4, 5), (1, 1))], ["SAME", "VALID"]
+    ):
+        strides, rates = [1, *stride, 1], [1, *rate, 1]
+        yield tf.image.extract_patches(x, [1, *size, 1], strides, rates, padding)
+        yield raw.Dilation2D(input=x, filter=floats(*size, 4), strides=strides, rates=rates, padding=padding)
+    yield tf.image.extract_patches(tf.cast(x * 9, tf.int32), [1, 2, 2, 1], [1, 2, 2, 1], [1, 1, 1, 1], "SAME")
+    yield tf.extract_volume_patches(volume, [1, 2, 3, 2, 1], [1, 2, 1, 3, 1], "SAME")
+
+
+def places(x):
+    for (size, stride), padding, batched in product([(2, 2), ([3, 4], 2)], ["SAME", "VALID"], [False, True]):
+        yield tf.nn.max_pool_with_argmax(tf.round(x), size, stride, padding, include_batch_in_index=batched)
+
+
+def lstm_operands(cell, hidden):
+    peepholes = {name: floats(3) * scale for name, scale in [("wci", 1), ("wcf", -0.5), ("wco", 0.3)]}
+    return {"cs_prev": cell, "h_prev": hidden, "w": floats(8, 12) / 2, "b": floats(12), **peepholes}
+
+
+def cells(x, state):
+    given = lstm_operands(state * 2, tf.tanh(state))
+    yield raw.LSTMBlockCell(x=x[0], **given)
+    yield raw.LSTMBlockCell(x=x[0], **given, forget_bias=0.3, cell_clip=0.5, use_peephole=True)
+    yield raw.GRUBlockCell(x=x[0], h_prev=state, w_ru=floats(8, 6), w_c=floats(8, 3), b_ru=floats(6), b_c=floats(3))
+
+
+def sequences(x, state):
+    given = {"x": x, **lstm_operands(state * 2, tf.tanh(state))}
+    steps = tf.shape(x, tf.int64)[0]
+    yield raw.BlockLSTM(seq_len_max=steps, **given, cell_clip=0.8, use_peephole=True)
+    yield raw.BlockLSTMV2(seq_len_max=steps, **given)[1::5]
+    yield raw.BlockLSTM(seq_len_max=steps - 1, **given, cell_clip=0.8)[1::5]
+
+
+def hidden_states(x, state):
+    given = {"x": x, **lstm_operands(state * 2, tf.tanh(state))}
+    for peephole in (False, True):
+        yield raw.BlockLSTM(seq_len_max=2, **given, cell_clip=-1, forget_bias=0.4, use_peephole=peephole).h
+        yield raw.BlockLSTMV2(seq_len_max=3, **given, use_peephole=peephole).h
+
+
+def segments(x, ordered, mixed):
+    math = tf.math
+    for reduce in [math.segment_sum, math.segment_mean, math.segment_prod, math.segment_max, math.segment_min]:
+        yield reduce(x, ordered), reduce(tf.cast(x[:, 0] * 3, tf.int32), ordered)
+    for kind in ["Sum", "Prod", "Max", "Min"]:
+        reduce = getattr(raw, f"UnsortedSegment{kind}")
+        yield reduce(data=x, segment_ids=mixed, num_segments=5)
+        yield reduce(data=tf.cast(x * 3, tf.int64), segment_ids=mixed[:, 0], num_segments=tf.constant(4, tf.int64))
+    for kind in ["Sum", "Mean", "SqrtN"]:
+        given = {"data": x, "indices": [4, 0, 0, 5, 2, 1], "segment_ids": ordered}
+        yield getattr(raw, f"SparseSegment{kind}")(**given)
+        yield getattr(raw, f"SparseSegment{kind}WithNumSegments")(**given, num_segments=7)
+
+
+def stitches(x, groups):
+    parts = tf.dynamic_partition(x, groups, 4)
+    numbers = tf.reshape(tf.range(tf.size(groups)), tf.shape(groups))
+    sources = tf.dynamic_partition(numbers, groups, 4)
+    yield parts, tf.dynamic_partition(x, groups[:, 0], 3), tf.dynamic_partition(x, groups[0, 0], 3)
+    yield raw.ParallelDynamicStitch(indices=sources, data=[part * i for i, part in enumerate(parts)])
+    yield tf.dynamic_stitch([numbers, 3, [1, 3]], [x, -x[0, 0], x[1, :2] * 2])
+
+
+def unshaped(x):
+    """TensorFlow's shape rules for bands are wrong where sizes are open."""
+    return tf1.placeholder_with_default(x, None)
+
+
+def diagonals(x):
+    row, square = x[:, 0], x[:, :, :4]
+    yield raw.MatrixDiag(diagonal=row), raw.MatrixDiagPart(input=x), raw.MatrixSetDiag(input=x, diagonal=x[:, :, 0])
+    yield raw.Diag(diagonal=row), raw.Diag(diagonal=row[0]), raw.DiagPart(input=square[0])
+    yield raw.DiagPart(input=tf.reshape(x[:, :, :3], [2, 3, 2, 3])), tf.linalg.diag(row > 0), tf.eye(tf.shape(x)[0], 5)
+    packed = raw.MatrixDiagPartV2(input=x, k=[-2, 3], padding_value=9.0)
+    yield packed, raw.MatrixSetDiagV2(input=-x, diagonal=unshaped(packed), k=[-2, 3])
+    yield raw.MatrixDiagV2(diagonal=unshaped(packed), k=[-2, 3], num_rows=-1, num_cols=6, padding_value=2.0)
+    aligns = ["RIGHT_LEFT", "LEFT_RIGHT", "RIGHT_RIGHT", "LEFT_LEFT"] * 2
+    for k, align in zip([(-2, 3), (-3, 2), (1, 3), (-3, -1), 0, 2, -1, (-1, 0)], aligns, strict=True):
+        packed = tf.linalg.diag_part(x, k=k, padding_value=9, align=align)
+        yield packed, tf.linalg.set_diag(-x, unshaped(packed), k=k, align=align)
+        yield tf.linalg.diag(packed, k=k, align=align, padding_value=3)
+        yield tf.linalg.diag(unshaped(packed), k=k, align=align, num_rows=4, num_cols=5)
+
+
+def runs(x, n):
+    yield tf.roll(x, n, 1), tf.roll(x, [-7, 2, n], [0, -1, 0]), tf.roll(x, 0, 2)
+    for axis, exclusive, reverse in product([0, -1], [False, True], [False, True]):
+        yield tf.math.cumprod(x, axis, exclusive, reverse)
+    yield tf.math.cumprod(tf.cast(x[0, 0] * 3, tf.int32)), tf.math.cumprod(x, 1)
+    yield raw.LinSpace(start=x[0, 0, 0], stop=x[1, 1, 1], num=n + 4), raw.LinSpace(start=1.0, stop=x[0, 0, 0], num=1)
+
+
+def dequantized(x):
+    for dtype, mode in product([tf.quint8, tf.qint8, tf.qint16], ["MIN_COMBINED", "MIN_FIRST", "SCALED"]):
+        bounds = np.iinfo(dtype.name[1:])
+        stored = tf.constant(ints(4, 5, low=bounds.min, high=bounds.max + 1).astype(dtype.as_numpy_dtype), dtype)
+        for low, high in [(-1.0, 1.0), (0.3, 1.9), (-2.7, 0.4)]:
+            yield x * raw.Dequantize(input=stored, min_range=low, max_range=high, mode=mode)
+        if mode != "MIN_FIRST":
+            ranges = {"min_range": -floats(4, low=1), "max_range": floats(4, low=0.1), "axis": 0}
+            yield x * raw.Dequantize(input=stored, **ranges, mode=mode, narrow_range=True)
+
+
+def speech(x, rate):
+    for size, stride, squared in [(48, 16, True), (32, 40, False)]:
+        yield raw.AudioSpectrogram(input=x, window_size=size, stride=stride, magnitude_squared=squared)
+    power = raw.AudioSpectrogram(input=x, window_size=480, stride=160, magnitude_squared=True)
+    yield raw.Mfcc(spectrogram=power, sample_rate=16000), raw.Mfcc(spectrogram=power * 0, sample_rate=8000)
+    limits = {"lower_frequency_limit": 125, "upper_frequency_limit": 7500}
+    yield raw.Mfcc(spectrogram=power, sample_rate=rate, **limits, filterbank_channel_count=9, dct_coefficient_count=9)
 
 
 def spectra(x):
@@ -192,6 +343,8 @@ def flat(generator, *operands):
     return (lambda *xs: list(generator(*xs)), *operands)
 
 
+EDGES = np.float32([0.0, -0.0, 1.5, -0.3, np.inf, -np.inf, np.nan])
+GROUPS = ints(6, 4, low=0, high=3)
 ZEROED = np.where(Y > 1, 0, Y).astype(np.float32)
 OPERATORS = {
     "unary": each(
@@ -234,6 +387,21 @@ OPERATORS = {
     "bicubic": flat(lambda x: resizes(x, [raw.ResizeBicubic]), IMAGE),
     "blocks": flat(blocks, IMAGE),
     "boxes": flat(boxes, floats(30, 2), floats(30)),
+    "soft_boxes": flat(soft_boxes, floats(30, 2), floats(30), np.float32(0.3)),
+    "crops": flat(crops, IMAGE, floats(5, 4, low=-0.3, high=1.3)),
+    "areas": flat(areas, IMAGE),
+    "patches": flat(patches, IMAGE[:, :7], VOLUME[:, :3]),
+    "places": flat(places, IMAGE),
+    "cells": flat(cells, X, floats(4, 3)),
+    "sequences": flat(sequences, X, floats(4, 3)),
+    "hidden_states": flat(hidden_states, X, floats(4, 3)),
+    "segments": flat(segments, floats(6, 4, 2), np.int32([1, 1, 1, 3, 4, 4]), GROUPS * 2 - 1),
+    "stitches": flat(stitches, floats(6, 4, 2), GROUPS),
+    "diagonals": flat(diagonals, X),
+    "runs": flat(runs, X, np.int32(3)),
+    "angles": each("Atan2", EDGES[:, None], EDGES),
+    "dequantized": flat(dequantized, Y),
+    "speech": flat(speech, floats(700, 2, low=-1, high=1), np.int32(22050)),
     "spectra": flat(spectra, floats(2, 40)),
 }
 
@@ -294,3 +462,34 @@ CONTROL_FLOW = {
     "arrays": (arrays, X, np.int32(3)),
 }
 LISTS = {"stacks": (stacks, X, np.int32(3))}
+
+
+def dropped_out(x, keep):
+    y = tf.reshape(x, [-1, 20]) @ floats(20, 2)
+    return y / keep * tf.floor(keep + tf.random.uniform(tf.shape(y)))
+
+
+def stepped(x):
+    rows = tf.TensorArray(tf.float32, tf.shape(x)[0]).unstack(x)
+
+    def step(i, y):
+        return i + 1, y + raw.MatMul(a=rows.read(i), b=floats(5, 5))
+
+    return tf.while_loop(lambda i, _: i < 3, step, [0, Y])[1]
+
+
+# Every input is saved with an unknown rank, and must get that of its array.
+UNSHAPED = {
+    "expanded": (lambda x: tf.nn.conv1d(x[None], floats(3, 5, 2), 1, "SAME")[0], Y),
+    "normalized": (lambda x, y: tf.nn.max_pool2d((x - floats(4)) / 2 + y, 2, 2, "SAME"), IMAGE, IMAGE),
+    "transposed": (lambda x, y: (tf.transpose(x, [2, 0, 1]), tf.pad(y, [[1, 1], [0, 2]])), X, Y),
+    "joined": (lambda x, y: raw.MatMul(a=tf.reduce_sum(tf.concat([x, y], -1), 1), b=floats(10, 2)), X, X),
+    "unstacked": (lambda x: raw.MatMul(a=tf.unstack(x, 3)[1], b=floats(5, 2)), X),
+    "measured": (lambda x: tf.reshape(x, tf.unstack(tf.shape(x), 3)[::-1]), X),
+    "looked_up": (lambda i: tf.einsum("abc,cd->abd", tf.gather(floats(9, 5), i), floats(5, 2)), ints(3, 4, low=0)),
+    "sliced": (lambda x: x[:, 0, 1:] * 2, X),
+    "branching": (lambda x, p: tf.cond(p, lambda: raw.MatMul(a=x, b=floats(5, 5)), lambda: -x), Y, np.bool_(True)),
+    "looping": (stepped, X),
+    "dropout": (dropped_out, floats(3, 20), np.float32(1)),
+    "elementwise": (lambda x: x * 2 + 1, floats(5)),
+}

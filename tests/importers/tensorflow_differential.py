@@ -6,13 +6,16 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from importers.tensorflow_cases import CONTROL_FLOW, LISTS, OPERATORS
+from importers.tensorflow_cases import CONTROL_FLOW, LISTS, OPERATORS, UNSHAPED
 from importers.tensorflow_support import Saved, as_graph, as_lowered_graph, as_saved_model, assert_matches, floats, tf1
 from support import oracle
 from support.program import ROOT
 
 # TensorFlow takes its cubic weights from a table of 1,024 steps, where ONNX computes them.
 TOLERANCES = {"bicubic": 5e-3}
+
+FROZEN_SCATTERS = [f"ScatterNd{kind}" for kind in ("Update", "Add", "Sub", "Max", "Min")]
+FROZEN_SCATTERS += [f"Scatter{kind}" for kind in ("Update", "Add", "Sub", "Mul", "Div", "Max", "Min")]
 
 open_or_fixed = pytest.mark.parametrize("open_sizes", [False, True], ids=["fixed", "open"])
 
@@ -51,6 +54,85 @@ def test_dilated_convolutions_lose_their_batching(graphlathe, tmp_path):
         "Unsqueeze",
         "Reshape",
     }
+
+
+def test_a_block_lstm_becomes_an_lstm_where_it_can(graphlathe, tmp_path):
+    function, *arrays = OPERATORS["hidden_states"]
+    operators = oracle.operators(assert_matches(graphlathe, as_graph(tmp_path, function, arrays)))
+    assert (operators["LSTM"], "Scan" in operators) == (4, False)
+
+
+def test_scatters_into_frozen_variables(graphlathe, tmp_path):
+    table, rows, saved = floats(4, 3), np.int32([3, 0, 3]), {}
+    with tf.Graph().as_default() as graph, tf1.Session() as session:
+        x = tf1.placeholder(tf.float32, [3, 3], "x")
+        for name in FROZEN_SCATTERS:
+            indices = np.int32([3, 0, 1]) if name.endswith("Update") else rows
+            variable = tf1.Variable(table, use_resource=False)
+            session.run(variable.initializer)
+            scatter = getattr(tf.raw_ops, name)
+            y = scatter(ref=variable, indices=indices[:, None] if "Nd" in name else indices, updates=x)
+            saved[name.lower()] = session.run(tf.identity(y, f"{name.lower()}_y"), {x: floats(3, 3)})
+        tf1.train.Saver().save(session, str(tmp_path / "live/model.ckpt"))
+    graph_def = tf1.graph_util.extract_sub_graph(graph.as_graph_def(), [f"{name}_y" for name in saved])
+    (tmp_path / "live/graph.pb").write_bytes(graph_def.SerializeToString())
+    assert "changes a variable" in graphlathe.refuses("inspect", "live")
+    for node in graph_def.node:
+        if node.op == "VariableV2":
+            node.op = "Const"
+            node.ClearField("attr")
+            node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(table))
+    (tmp_path / "frozen.pb").write_bytes(graph_def.SerializeToString())
+    expected = {f"{name}_y": y for name, y in saved.items()}
+    assert_matches(graphlathe, Saved(tmp_path / "frozen.pb", {"x": floats(3, 3)}, expected))
+
+
+def test_operators_that_only_old_writers_or_xla_use(graphlathe, tmp_path):
+    """TensorFlow has no CPU kernel for these, so they take the place of the operators that define them."""
+
+    def function(x):
+        reducers = [getattr(tf.math, f"unsorted_segment_{kind}") for kind in ("sum", "prod", "max", "min")]
+        return tf.add_n([x, x * x, -x]), [reduce(x, [0, 0, 2], 4) for reduce in reducers]
+
+    saved = as_graph(tmp_path, function, [floats(3, 4)])
+    graph_def = tf1.GraphDef.FromString(saved.path.read_bytes())
+    for node in graph_def.node:
+        node.op = re.sub(r"Unsorted(\w+)", r"\1V2", node.op).replace("AddN", "AccumulateNV2")
+    saved.path.write_bytes(graph_def.SerializeToString())
+    assert_matches(graphlathe, saved)
+
+
+@pytest.mark.parametrize("save", [as_graph, as_saved_model])
+@pytest.mark.parametrize("name", UNSHAPED)
+def test_ranks_are_worked_out(graphlathe, tmp_path, name, save):
+    function, *arrays = UNSHAPED[name]
+    assert_matches(graphlathe, save(tmp_path, function, arrays, open_sizes=None))
+
+
+def test_a_keyword_spotter_is_cut_after_its_decoder(graphlathe, tmp_path):
+    audio = floats(1600, 1, low=-1, high=1)
+    with tf.Graph().as_default() as graph, tf1.Session() as session:
+        wav = tf.raw_ops.DecodeWav(contents=tf1.placeholder(tf.string, [], "wav"), desired_channels=1, name="decoded")
+        power = tf.raw_ops.AudioSpectrogram(input=wav.audio, window_size=640, stride=320, magnitude_squared=True)
+        features = tf.raw_ops.Mfcc(spectrogram=power, sample_rate=wav.sample_rate, dct_coefficient_count=10)
+        y = tf.nn.softmax(tf.reshape(features, [-1, 40]) @ floats(40, 3) / 20, name="y")
+        cepstra, expected = session.run([features, y], {wav.audio: audio, wav.sample_rate: 16000})
+    path = tmp_path / "graph.pb"
+    path.write_bytes(graph.as_graph_def().SerializeToString())
+    assert "DecodeWav (decoded:1)" in graphlathe.refuses("optimize", path, "out.onnx", "--inputs", "decoded")
+    for feed in [{"decoded": audio, "decoded:1": np.array(16000, np.int32)}, {"Mfcc": cepstra}]:
+        assert_matches(graphlathe, Saved(path, feed, {"y": expected}), flags=("--inputs", ",".join(feed)))
+
+
+def test_a_saved_model_is_cut_inside_its_functions(graphlathe, tmp_path):
+    def function(x):
+        middle = tf.tanh(tf.math.lgamma(x, name="front") @ floats(4, 3), name="middle")
+        return tf.math.digamma(middle)
+
+    x = floats(2, 4)
+    saved = as_saved_model(tmp_path, tf.function(function), [x])
+    cut = Saved(saved.path, {"front": x}, {"middle": np.tanh(x @ floats(4, 3))})
+    assert_matches(graphlathe, cut, flags=("--inputs", "front", "--outputs", "middle"))
 
 
 def test_variables_and_calls(graphlathe, tmp_path):
@@ -116,6 +198,7 @@ def test_every_mapped_operator_has_a_case(tmp_path):
     for function, *arrays in [*CONTROL_FLOW.values(), *LISTS.values()]:
         used |= as_saved_model(tmp_path, function, arrays, True).op_types
     in_other_tests = {"VarHandleOp", "VariableV2", "ReadVariableOp", "ResourceGather", "VariableShape", "If", "While"}
-    in_other_tests |= {"PartitionedCall", "StatefulPartitionedCall"}
+    in_other_tests |= {"PartitionedCall", "StatefulPartitionedCall", "AccumulateNV2", *FROZEN_SCATTERS}
+    in_other_tests |= {"SegmentSumV2", "SegmentProdV2", "SegmentMaxV2", "SegmentMinV2"}
     no_longer_written = {"PlaceholderV2", "RefEnter", "RefIdentity", "RefSwitch", "TopK", "Variable"}
     assert set(re.findall(r"`(\w+)`", table)) - used - in_other_tests == no_longer_written

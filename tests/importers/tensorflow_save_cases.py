@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from importers.tensorflow_cases import CONTROL_FLOW, LISTS, OPERATORS
+from importers.tensorflow_cases import CONTROL_FLOW, LISTS, OPERATORS, UNSHAPED
 from importers.tensorflow_support import as_graph, as_saved_model, floats
 
 CASES = Path(__file__).parents[1] / "cases/tensorflow"
@@ -45,3 +45,6 @@ if __name__ == "__main__":
             store(name, partial(as_graph, function=kept, arrays=arrays, open_sizes=True))
     for name, (function, *arrays) in (CONTROL_FLOW | LISTS).items():
         store(f"{name}_2", partial(as_saved_model, function=function, arrays=arrays))
+    for name, (function, *arrays) in UNSHAPED.items():
+        save = as_saved_model if name in ("branching", "looping") else as_graph
+        store(f"unshaped_{name}", partial(save, function=function, arrays=arrays, open_sizes=None))

@@ -33,7 +33,9 @@ def op_types(graph_def):
 
 
 def spec(name, array, open_sizes):
-    """Channels stay fixed, as in real models."""
+    """Channels stay fixed, as in real models. With None for `open_sizes`, even the rank is unknown."""
+    if open_sizes is None:
+        return tf.TensorSpec(None, array.dtype, name)
     shape = [None if open_sizes and axis < array.ndim - 1 else size for axis, size in enumerate(array.shape)]
     return tf.TensorSpec(shape, array.dtype, name)
 
@@ -83,15 +85,15 @@ def as_graph(folder, function, arrays, open_sizes=False):
     return Saved(folder / "graph.pb", feed, expected, op_types(graph_def))
 
 
-def assert_matches(graphlathe, saved, tolerance=1e-4):
+def assert_matches(graphlathe, saved, tolerance=1e-4, flags=()):
     """Both the plain translation and the lean model. Returns the path of the latter."""
     np.savez(graphlathe.folder / "feed.npz", **saved.feed)
-    for flags in (("--passes", "none", "--verify", "off"), ("--samples", "feed.npz")):
-        result, report = graphlathe.optimize(saved.path, *flags)
+    for mode in (("--passes", "none", "--verify", "off"), ("--samples", "feed.npz")):
+        result, report = graphlathe.optimize(saved.path, *flags, *mode)
         onnx.checker.check_model(result, full_check=True)
         found = oracle.session(result).run(list(saved.expected), saved.feed)
         for got, (name, want) in zip(found, saved.expected.items(), strict=True):
             assert (got.dtype, got.shape) == (want.dtype, want.shape), name
-            np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance, err_msg=f"{name} {flags}")
+            np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance, err_msg=f"{name} {mode}")
     assert not report["verification"]["rolled_back"]
     return result

@@ -41,6 +41,10 @@ class Net:
     def feed(self):
         return {"data": np.random.default_rng(1).normal(size=self.shape).astype(np.float32)}
 
+    def header(self):
+        """What Caffe writes before the layers of a net that it loaded from a deploy prototxt."""
+        return _field(1, b"net") + _field(3, b"data") + b"".join(b"\x20" + _varint(size) for size in self.shape)
+
     def save(self, folder):
         folder.mkdir()
         (folder / "net.prototxt").write_text(self.text)

@@ -11,6 +11,7 @@ typedef struct {
     Names bottoms, tops;
     const ProtobufCMessage *message;
     VEC(Caffe__Blob *) blobs;
+    bool needed;
 } Layer;
 
 /* settings.c: the fields of the layer's `*_param` messages, as attributes. A shape is a list of integers. */

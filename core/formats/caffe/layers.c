@@ -112,6 +112,12 @@ static void scale_or_bias(SourceOp *op) {
                  : y);
 }
 
+/* a * x + y, where `a` has a number for each channel of each item. */
+static void axpy(SourceOp *op) {
+    Value **in = op->in.at;
+    give(op, BUILD(op->b, "Add", BUILD(op->b, "Mul", in[1], aligned_at(op, in[0], in[1], 0)), in[2]));
+}
+
 /* The statistics are stored as sums, and the third blob is what to divide them by. */
 static void batch_norm(SourceOp *op) {
     Builder *b = op->b;
@@ -235,9 +241,9 @@ static void permute(SourceOp *op) {
     VEC(int64_t) order = {0};
     EACH(axis, listed) PUSH(op->cx, order, *axis);
     for (int axis = 0, rank = known_rank(op, op->in.at[0]); axis < rank; axis++) {
-        bool is_listed = false;
-        EACH(each, listed) is_listed |= *each == axis;
-        if (!is_listed) PUSH(op->cx, order, axis);
+        bool placed = false;
+        EACH(each, listed) placed |= *each == axis;
+        if (!placed) PUSH(op->cx, order, axis);
     }
     give(op, build_transpose(op->b, op->in.at[0], (Ints){order.at, order.count}));
 }
@@ -284,6 +290,7 @@ const Mapping caffe_layers[] = {
     {"Eltwise", eltwise, "Add, Mul or Max", 1, "stable_prod_grad"},
     {"Scale", scale_or_bias, "Mul, Add", 1},
     {"Bias", scale_or_bias, "Add", 1},
+    {"Axpy", axpy, "Mul, Add", 3},
     {"BatchNorm", batch_norm, "BatchNormalization", 1, "moving_average_fraction"},
     {"MVN", mean_variance, "ReduceMean, Sub, Div", 1},
     {"Normalize", normalize, "ReduceSumSquare, Div, Mul", 1, "channel_shared"},

@@ -15,7 +15,7 @@ typedef struct {
     VEC(Layer *) layers;
     Map blobs;        /* the latest Value of each name, since a layer may work in place */
     Map last_writers; /* by name */
-    Map unread;       /* the names that nothing has read since they were last written */
+    Names outputs;
 } Reader;
 
 Value *layer_blob(SourceOp *op, int index, Ints dims) {
@@ -74,7 +74,6 @@ static void list_layers(Reader *r, const Caffe__Net *net) {
         if (RUNS(*layer))
             PUSH(r->cx, r->layers, COPY(r->cx, (&(Layer)LAYER_OF(*layer, modern_type((*layer)->type))), 1));
     EACH(layer, r->layers) {
-        import_check(r->import, (*layer)->type, (*layer)->name);
         EACH(top, (*layer)->tops) {
             if (!map_get(&r->last_writers, *top)) fresh_value_name(r->cx, r->import->model, *top); /* keeps it free */
             map_put(r->cx, &r->last_writers, *top, *layer);
@@ -82,7 +81,70 @@ static void list_layers(Reader *r, const Caffe__Net *net) {
     }
 }
 
+/* The blobs that nothing reads after their last writing. */
+static Names unread_tops(const Reader *r) {
+    Map unread = {0};
+    Names tops = {0};
+    EACH(layer, r->layers) {
+        EACH(bottom, (*layer)->bottoms) map_put(r->cx, &unread, *bottom, NULL);
+        if (!same((*layer)->type, "Input"))
+            EACH(top, (*layer)->tops) map_put(r->cx, &unread, *top, *layer);
+    }
+    EACH(layer, r->layers)
+        EACH(top, (*layer)->tops)
+            if (map_get(&unread, *top) == *layer) PUSH(r->cx, tops, *top);
+    return tops;
+}
+
+static bool has_blobs(Reader *r, const Caffe__Net *net, const char *option, Names names) {
+    Names known = {0};
+    PROTO_EACH(input, net, input) PUSH(r->cx, known, *input);
+    EACH(layer, r->layers)
+        EACH(top, (*layer)->tops) PUSH(r->cx, known, *top);
+    EACH(name, names) {
+        if (names_have(known, *name)) continue;
+        import_lacks(r->import, option, *name, known);
+        return false;
+    }
+    return names.count > 0;
+}
+
+/* A blob's name stands for what its last writer leaves in it. */
+static bool is_fed(const Reader *r, const Layer *layer, const char *top) {
+    return map_get(&r->last_writers, top) == layer && names_have(r->options->inputs, top);
+}
+
+static void mark_needed(Reader *r, const Caffe__Net *net) {
+    Map wanted = {0};
+    has_blobs(r, net, "inputs", r->options->inputs);
+    r->outputs = has_blobs(r, net, "outputs", r->options->outputs) ? r->options->outputs : unread_tops(r);
+    EACH(name, r->outputs) map_put(r->cx, &wanted, *name, *name);
+    for (int i = r->layers.count - 1; i >= 0; i--) {
+        Layer *layer = r->layers.at[i];
+        EACH(top, layer->tops) {
+            layer->needed |= map_get(&wanted, *top) && !is_fed(r, layer, *top);
+            map_put(r->cx, &wanted, *top, NULL);
+        }
+        if (layer->needed)
+            EACH(bottom, layer->bottoms) map_put(r->cx, &wanted, *bottom, *bottom);
+    }
+    EACH(layer, r->layers)
+        if ((*layer)->needed) import_check(r->import, (*layer)->type, (*layer)->name);
+}
+
+/* A TensorFlow checkpoint's .meta file has the same outer fields, but a message where the net's name would be. */
+static bool has_plain_name(Str contents) {
+    uint64_t size;
+    if (!str_starts(contents, "\x0A")) return true;
+    Str rest = {contents.data + 1, contents.size - 1};
+    if (!take_varint(&rest, &size) || size > rest.size) return false;
+    for (size_t i = 0; i < size; i++)
+        if (iscntrl((unsigned char)rest.data[i])) return false;
+    return true;
+}
+
 static bool is_caffemodel(Str contents) {
+    if (!has_plain_name(contents)) return false;
     return proto_resembles(&caffe__weights__descriptor, contents, 100) ||
            proto_resembles(&caffe__weights__descriptor, contents, 2);
 }
@@ -101,7 +163,7 @@ static bool attach_weights(Reader *r, Bundle *bundle) {
     bool needed = false;
     EACH(layer, r->layers) {
         map_put(cx, &by_name, (*layer)->name, *layer);
-        needed |= has_weights(*layer);
+        needed |= (*layer)->needed && has_weights(*layer);
     }
     const MappedFile *file = bundle_find(cx, bundle, is_caffemodel, "weights", needed ? "model.caffemodel" : NULL);
     const Caffe__Weights *weights = file ? proto_unpack(cx, &caffe__weights__descriptor, file->contents) : NULL;
@@ -158,7 +220,6 @@ static bool translate_layer(Reader *r, Layer *layer) {
         PUSH(cx, op.in, map_get(&r->blobs, *bottom));
         if (!op.in.at[op.in.count - 1])
             return fail(cx, E_BAD_MODEL, "the layer '%s' reads '%s', which no earlier layer makes", op.name, *bottom);
-        map_put(cx, &r->unread, *bottom, NULL);
     }
     int first_new = r->import->model->value_count;
     if (!layer_settings(cx, layer, &op.attrs) || !import_op(r->import, &op)) return false;
@@ -167,10 +228,9 @@ static bool translate_layer(Reader *r, Layer *layer) {
                     op.out.count);
     for (int i = 0; i < layer->tops.count; i++) {
         const char *top = layer->tops.at[i];
-        if (*top && op.out.at[i]->id >= first_new && map_get(&r->last_writers, top) == layer)
+        if (*top && op.out.at[i]->id >= first_new && map_get(&r->last_writers, top) == layer && !is_fed(r, layer, top))
             value_set_name(cx, op.out.at[i], top);
         map_put(cx, &r->blobs, top, op.out.at[i]);
-        map_put(cx, &r->unread, top, layer);
     }
     return true;
 }
@@ -180,17 +240,18 @@ static Model *read_prototxt(Ctx *cx, Bundle *bundle, Str contents) {
     if (!net) return NULL;
     Reader r = {cx, import_begin(cx, &caffe, net->name && *net->name ? net->name : "net"), &bundle->options};
     list_layers(&r, net);
+    mark_needed(&r, net);
     if (!import_all_known(r.import) || !attach_weights(&r, bundle)) return NULL;
     add_net_inputs(&r, net);
     EACH(layer, r.layers) {
         if (same((*layer)->type, "Input"))
             add_input_layer(&r, *layer);
-        else if (!ok(cx) || !translate_layer(&r, *layer))
+        else if (!ok(cx) || ((*layer)->needed && !translate_layer(&r, *layer)))
             return NULL;
-    }
-    EACH(layer, r.layers)
         EACH(top, (*layer)->tops)
-            if (map_get(&r.unread, *top) == *layer) import_output(r.import, *top, map_get(&r.blobs, *top));
+            if (is_fed(&r, *layer, *top)) add_input(&r, *top, NO_INTS);
+    }
+    EACH(name, r.outputs) import_output(r.import, *name, map_get(&r.blobs, *name));
     return import_finish(r.import);
 }
 

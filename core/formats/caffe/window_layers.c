@@ -1,4 +1,4 @@
-/* Convolutions, pools and local normalisation. */
+/* Convolutions, pools, upsampling and local normalisation. */
 #include "core/formats/caffe/caffe.h"
 
 /* A setting for each spatial axis: NAME_h and NAME_w, or a list, or one number for all. */
@@ -56,10 +56,59 @@ static void pooling(SourceOp *op) {
     take_sizes(op, "pad", "pad", 0, 2, pool.pads);
     for (int axis = 0; axis < 2 && rounds_up; axis++)
         pool.overhang[axis] = overhang_of(&pool, axis, known_size(op, x, 2 + axis));
-    if (take_int(op, "global_pooling", 0))
+    if (take_int(op, "global_pooling", 0)) {
         give(op, BUILD(op->b, averages ? "GlobalAveragePool" : "GlobalMaxPool", x));
-    else
-        give(op, pool_layer(op, averages ? "AveragePool" : "MaxPool", x, &pool));
+        return;
+    }
+    /* A second top is the mask: the place of each maximum within its plane, as a float. */
+    pool.gives_places = !averages && ((const Layer *)op->reader)->tops.count > 1;
+    Value *y = pool_layer(op, averages ? "AveragePool" : "MaxPool", x, &pool);
+    give(op, y);
+    if (!y || !pool.gives_places) return;
+    Value *area = build_int(op->b, ints_product(INTS(known_size(op, x, 2), known_size(op, x, 3))));
+    give(op, build_cast(op->b, BUILD(op->b, "Mod", y->producer->out[1], area), DT_FLOAT));
+}
+
+static int64_t whole_scale(SourceOp *op, float fallback) {
+    float scale = take_float(op, "scale", fallback);
+    return scale >= 1 && scale <= UINT16_MAX && scale == (float)(int)scale ? (int)scale
+                                                                           : unsupported(op, "a scale of %g", scale);
+}
+
+/* SegNet's layer puts each element back where a pool's mask says that it came from, among zeros. */
+static void unpool(SourceOp *op) {
+    Builder *b = op->b;
+    Value *x = op->in.at[0];
+    int64_t scale = whole_scale(op, 2), sizes[4] = {known_size(op, x, 0), known_size(op, x, 1)};
+    for (int axis = 2; axis < 4; axis++) {
+        char letter = "hw"[axis - 2];
+        int64_t factor = take_int(op, format(op->cx, "scale_%c", letter), scale);
+        int64_t scaled =
+            ints_product(INTS(known_size(op, x, axis), factor)) - take_int(op, format(op->cx, "pad_out_%c", letter), 0);
+        sizes[axis] = take_int(op, format(op->cx, "upsample_%c", letter), scaled);
+    }
+    Value *zeros =
+        BUILD(b, "ConstantOfShape", build_ints(b, INTS(sizes[0], sizes[1], ints_product((Ints){sizes + 2, 2}))));
+    Value *places = build_cast(b, build_reshape(b, op->in.at[1], INTS(0, 0, -1)), DT_INT64);
+    Value *planes = build(b, "ScatterElements", VALUES(zeros, places, build_reshape(b, x, INTS(0, 0, -1))),
+                          ATTRS(int_attr("axis", 2)));
+    give(op, build_reshape(b, planes, (Ints){sizes, 4}));
+}
+
+/* With one bottom it repeats pixels: `scale` times, or as in Darknet `stride` times, with `scale` as a factor. */
+static void upsample(SourceOp *op) {
+    if (op->in.count > 1) {
+        unpool(op);
+        return;
+    }
+    bool strided = take_attr(op, "stride") || take_attr(op, "stride_h");
+    int64_t times[2];
+    if (strided) take_sizes(op, "stride", "stride", 2, 2, times);
+    for (int axis = 0; axis < 2 && !strided; axis++)
+        times[axis] = take_int(op, axis ? "scale_w" : "scale_h", whole_scale(op, 1));
+    Value *y = repeat_pixels(op->b, op->in.at[0], times[0], times[1]);
+    float factor = strided ? take_float(op, "scale", 1) : 1;
+    give(op, factor == 1 ? y : BUILD(op->b, "Mul", y, scalar_like(op, y, factor)));
 }
 
 static void local_response(SourceOp *op) {
@@ -87,6 +136,7 @@ const Mapping caffe_window_layers[] = {
     {"DepthwiseConvolution", convolution, "Conv", 1, "force_nd_im2col"},
     {"Deconvolution", convolution, "ConvTranspose", 1, "force_nd_im2col"},
     {"Pooling", pooling, "MaxPool, AveragePool, or a global one", 1},
+    {"Upsample", upsample, "Resize, or ScatterElements with a pool's mask", 1},
     {"LRN", local_response, "LRN, or AveragePool and Pow", 1},
     {0},
 };

@@ -39,6 +39,7 @@ void import_check(Import *import, const char *type, const char *name) {
 bool import_all_known(Import *import) {
     Ctx *cx = import->cx;
     if (!import->unknown.count) return ok(cx);
+    if (import->misnamed) return fail(cx, E_USAGE, "%s", import->misnamed);
     int most = import->unknown.count > 6 ? 1 : MOST_NODES_NAMED; /* so that every type fits the message */
     Names entries = {0};
     EACH(unknown, import->unknown) {
@@ -48,11 +49,14 @@ bool import_all_known(Import *import) {
         const char *rest = more > 0 ? format(cx, " and %d more", more) : "";
         PUSH(cx, entries, format(cx, "%s (%s%s)", (*unknown)->type, names_join(cx, nodes, ", "), rest));
     }
-    return fail(cx, E_UNSUPPORTED, "export the model without these %s operators, which we do not translate: %s",
-                import->framework->title, names_join(cx, entries, "; "));
+    return fail(
+        cx, E_UNSUPPORTED,
+        "export the model without these %s operators, which we do not translate, or cut them off with the options "
+        "inputs and outputs: %s",
+        import->framework->title, names_join(cx, entries, "; "));
 }
 
-static bool is_listed(const char *name, const char *list) {
+bool is_listed(const char *name, const char *list) {
     for (size_t size; list && *list; list += size + (list[size] == ' ')) {
         size = strcspn(list, " ");
         bool open_ended = size && list[size - 1] == '*';
@@ -166,6 +170,20 @@ void import_output(Import *import, const char *name, Value *v) {
     if (!*name) fail(import->cx, E_BAD_MODEL, "an output has no name");
     PUSH(import->cx, import->outputs, v);
     PUSH(import->cx, import->output_names, name);
+}
+
+Graph *import_open_body(Import *import, const char *name) {
+    return import->builder.graph = graph_new(import->cx, import->model, import->builder.graph, name);
+}
+
+Value *import_input_like(Import *import, const Value *like, int dropped) {
+    if (!ok(import->cx)) return NULL;
+    const Type *type = &like->type;
+    int64_t dims[MAX_RANK];
+    Ints kept = {dims, type_has_rank(type) ? 0 : RANK_UNKNOWN};
+    for (int axis = 0; axis < type->rank; axis++)
+        if (axis != dropped) dims[kept.count++] = dim_is_number(type->dims[axis]) ? type->dims[axis].number : -1;
+    return import_input(import, NULL, type->dtype, kept, NULL);
 }
 
 /* Each output is made by a node of the graph itself, and is no other output. */

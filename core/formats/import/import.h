@@ -40,6 +40,7 @@ typedef struct {
     Values outputs;
     Names output_names;
     int64_t expanded_bytes;
+    const char *misnamed; /* the error for a cut at a tensor that the source lacks */
 } Import;
 
 /* One of the framework's operators. The reader fills in the first five fields. */
@@ -80,10 +81,25 @@ Value *import_weight_bytes(Import *import, const char *name, DType dtype, Ints d
 /* Allocates a tensor that is far larger than what the file says of it, within the limit on all such. */
 bool import_expand(Import *import, Tensor *t, DType dtype, Ints dims);
 void import_output(Import *import, const char *name, Value *v);
+/* Points the builder at a new subgraph of its present one. */
+Graph *import_open_body(Import *import, const char *name);
+/* A nameless input of the builder's graph with the type of `like`, less the axis `dropped` unless that is negative. */
+Value *import_input_like(Import *import, const Value *like, int dropped);
 /* Sets the outputs of a subgraph, through an Identity where ONNX needs one. */
 void import_close_graph(Import *import, Graph *g, Values outputs);
 /* NULL on failure. */
 Model *import_finish(Import *import);
+
+/* Whether the name is in the list, which has spaces between. One that ends with '*' stands for all that start so. */
+bool is_listed(const char *name, const char *list);
+
+/* cut.c */
+
+/* Runs the format's reader. That cuts at whatever `inputs` and `outputs` it finds in the bundle's options. */
+Model *import_read(Ctx *cx, const Format *kind, Bundle *bundle, Str contents);
+/* Notes a name in such an option that the source lacks. The translation may have it, so it is an error only if that
+ * meets an unknown operator. */
+void import_lacks(Import *import, const char *option, const char *name, Names known);
 
 /* source_op.c: for mappings. Each `take_` marks the attribute as read, and fails if it is of another kind. */
 

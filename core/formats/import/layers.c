@@ -29,6 +29,7 @@ Value *pool_layer(SourceOp *op, const char *op_type, Value *x, const PoolLayer *
     }
     bool counts = averages && pool->counts_padding;
     if (averages ? counts && padded && overhangs : too_wide) {
+        if (pool->gives_places) unsupported(op, "the mask of a pool that pads by a whole window");
         Ints apart = averages ? both_sides(op->cx, (Ints){pool->pads, rank})
                               : (Ints){COPY(op->cx, pads, 2 * (size_t)rank), 2 * rank};
         x = BUILD(b, "Pad", x, build_ints(b, apart), scalar_like(op, x, averages ? 0 : -INFINITY),
@@ -39,7 +40,15 @@ Value *pool_layer(SourceOp *op, const char *op_type, Value *x, const PoolLayer *
         ATTRS(ints_attr("kernel_shape", (Ints){pool->kernel, rank}), ints_attr("strides", (Ints){pool->strides, rank}),
               ints_attr("pads", (Ints){pads, 2 * rank}), int_attr("count_include_pad", 1));
     attrs.count -= !counts || overhangs;
-    return build(b, op_type, VALUES(x), attrs);
+    const Node *n = build_node(b, op_type, VALUES(x), attrs, 1 + pool->gives_places);
+    return n ? n->out[0] : NULL;
+}
+
+Value *repeat_pixels(Builder *b, Value *x, int64_t down, int64_t across) {
+    Value *scales = build_constant(b, tensor_small(b->cx, DT_FLOAT, INTS(4), INTS(1, 1, down, across).at, DT_INT64));
+    return build(
+        b, "Resize", VALUES(x, NULL, scales),
+        ATTRS(string_attr("coordinate_transformation_mode", "asymmetric"), string_attr("nearest_mode", "floor")));
 }
 
 int axis_within(SourceOp *op, int64_t axis, int rank) {

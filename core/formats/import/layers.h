@@ -11,10 +11,13 @@ typedef struct {
     int64_t kernel[MAX_RANK], strides[MAX_RANK], pads[MAX_RANK];
     int64_t overhang[MAX_RANK]; /* how far the last window may reach past the padding; that part counts for nothing */
     bool counts_padding;        /* in an average's divisor */
+    bool gives_places;          /* the MaxPool gets its second output */
 } PoolLayer;
 
 /* `op_type` is MaxPool or AveragePool. */
 Value *pool_layer(SourceOp *op, const char *op_type, Value *x, const PoolLayer *pool);
+/* Makes an image that many times as high and as wide. */
+Value *repeat_pixels(Builder *b, Value *x, int64_t down, int64_t across);
 /* The same amounts before and after each axis, as ONNX lists them. */
 Ints both_sides(Ctx *cx, Ints pads);
 /* Counts a negative axis from the end. Fails, and gives 0, unless it is below `rank`. */

@@ -161,11 +161,49 @@ static const Framework kaldi = {
     "NumSamplesHistory NumMinibatchesHistory IsUpdatable ValueAvg DerivAvg Oderiv* Count NumDims* SelfRepair* TestMode",
 };
 
+static NetNode *node_named(Import *import, const Net *net, const char *option, const char *name) {
+    Names known = {0};
+    EACH(node, net->nodes) {
+        if (same((*node)->name, name)) return *node;
+        PUSH(import->cx, known, (*node)->name);
+    }
+    import_lacks(import, option, name, known);
+    return NULL;
+}
+
+/* As if the config had an input-node or an output-node there. */
+static bool cut_net(Import *import, Net *net, const ReadOptions *options) {
+    Ctx *cx = import->cx;
+    EACH(name, options->inputs) {
+        NetNode *node = node_named(import, net, "inputs", *name);
+        if (!node || node->kind == NODE_INPUT) continue;
+        const Ints *given = given_shape(options, *name);
+        if (!given || given->count != 2 || given->at[1] <= 0)
+            return fail(cx, E_USAGE, "the input '%s' has no width; give one with the option shapes, as in %s:?x40",
+                        *name, *name);
+        *node = (NetNode){NODE_INPUT, node->name, .width = given->at[1]};
+    }
+    NetNodes outputs = {0}, kept = {0};
+    EACH(name, options->outputs) {
+        NetNode *node = node_named(import, net, "outputs", *name);
+        if (!node) return true;
+        Descriptor *itself = COPY(cx, (&(Descriptor){D_NODE, .node = node}), 1);
+        PUSH(cx, outputs,
+             node->kind == NODE_OUTPUT ? node : COPY(cx, (&(NetNode){NODE_OUTPUT, *name, .input = itself}), 1));
+    }
+    EACH(node, net->nodes)
+        if ((*node)->kind != NODE_OUTPUT || !outputs.count) PUSH(cx, kept, *node);
+    EACH(node, outputs) PUSH(cx, kept, *node);
+    net->nodes = kept;
+    return true;
+}
+
 static Model *read_nnet3(Ctx *cx, Bundle *bundle, Str contents) {
     Import *import = import_begin(cx, &kaldi, "nnet3");
     Net net = {0};
     Groups groups;
-    if (!nnet3_read(cx, contents, import, &net) || !nnet3_parse_config(cx, &net) || !nnet3_plan(cx, &net, &groups))
+    if (!nnet3_read(cx, contents, import, &net) || !nnet3_parse_config(cx, &net) ||
+        !cut_net(import, &net, &bundle->options) || !nnet3_plan(cx, &net, &groups))
         return NULL;
     EACH(node, net.nodes)
         if ((*node)->component && (*node)->group) import_check(import, (*node)->component->type, (*node)->name);

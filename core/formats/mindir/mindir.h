@@ -56,7 +56,9 @@ typedef struct {
     Map primitives, functions;
     /* Any graph may read the constants and weights of any other. Each becomes an Item when it is first read. */
     Map constants, parameters, loaded;
-    Map running; /* the functions that are being called, by address */
+    Map makers, needed; /* nodes, by the name of their result; the second counts only if `is_cut` */
+    Map running;        /* the functions that are being called, by address */
+    bool is_cut;
     int depth;
     int64_t work;
 } Reader;
@@ -91,8 +93,24 @@ Items ms_leaves(Reader *r, const Item *item);
 Value *ms_value_of(Reader *r, const Item *item);
 DType ms_dtype(Ctx *cx, int32_t number);
 
+/* cut.c */
+
+typedef struct {
+    const char *name;
+    const Ms__Node *node;
+} Cut;
+typedef VEC(Cut) Cuts;
+
+/* Those of the option's names that are nodes of the graph. */
+Cuts ms_cuts(Reader *r, const Ms__Graph *graph, const char *option, Names names);
+void ms_mark_needed(Reader *r, const Ms__Graph *graph, Cuts inputs, Cuts outputs);
+
 /* run.c */
 
+bool ms_runs(const Reader *r, const Ms__Node *node);
+/* Leaves the results of the graph's nodes in `scope`, where its inputs are. */
+void ms_run_nodes(Reader *r, const Ms__Graph *graph, Scope *scope);
+const Item *ms_look_up(Reader *r, const Scope *scope, const char *name);
 /* The result of a graph whose inputs are in `scope`. */
 const Item *ms_run(Reader *r, const Ms__Graph *graph, Scope *scope);
 
@@ -100,6 +118,8 @@ const Item *ms_run(Reader *r, const Ms__Graph *graph, Scope *scope);
 
 /* Today's name for the node's operator; NULL if the node is a call. */
 const char *ms_operator_type(const Reader *r, const Ms__Node *node);
+/* The type that the file records for the node's result; NULL unless that is one tensor. */
+const Ms__Tensor *ms_recorded_tensor(const Ms__Node *node);
 const char *ms_node_name(const Ms__Node *node);
 const Item *ms_apply(Reader *r, const Ms__Node *node, Items operands);
 

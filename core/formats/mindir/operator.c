@@ -115,6 +115,12 @@ static const Ms__Tensor *recorded_tensor(const Step *step, size_t index) {
     return a && index < a->n_tensors ? a->tensors[index] : NULL;
 }
 
+const Ms__Tensor *ms_recorded_tensor(const Ms__Node *node) {
+    PROTO_EACH(attribute, node, attributes)
+        if (is_recorded_type(node, *attribute) && (*attribute)->n_tensors == 1) return (*attribute)->tensors[0];
+    return NULL;
+}
+
 DType ms_result_dtype(SourceOp *op) {
     const Ms__Tensor *recorded = recorded_tensor(step_of(op), 0);
     if (recorded) return ms_dtype(op->cx, recorded->data_type);

@@ -32,30 +32,40 @@ static void index_graph(Reader *r, const Ms__Graph *graph) {
     PROTO_EACH(parameter, graph, parameters) map_put(cx, &r->parameters, (*parameter)->name, *parameter);
     PROTO_EACH(each, graph, nodes) {
         const Ms__Node *node = *each;
-        const char *type = ms_operator_type(r, node);
         if (node->n_outputs != 1 || !*node->outputs[0])
             fail(cx, E_BAD_MODEL, "a node of type '%s' must have one named output", node->op_type);
         else if (same(node->op_type, "Constant"))
             map_put(cx, &r->constants, node->outputs[0], node);
-        else if (type)
-            import_check(r->import, type, ms_node_name(node));
+        else
+            map_put(cx, &r->makers, node->outputs[0], node);
     }
 }
 
-static Value *add_input(Reader *r, const Ms__Port *port) {
+static void check_operators(Reader *r, const Ms__Graph *graph) {
+    PROTO_EACH(node, graph, nodes) {
+        const char *type = ms_operator_type(r, *node);
+        if (type && ms_runs(r, *node)) import_check(r->import, type, ms_node_name(*node));
+    }
+}
+
+static const Ms__Tensor *tensor_of_port(const Ms__Port *port) {
+    bool several = starts_with(port->denotation, "Tuple") || starts_with(port->denotation, "List");
+    return port->n_tensors == 1 && !several ? port->tensors[0] : NULL;
+}
+
+static Value *add_input(Reader *r, const char *name, const Ms__Tensor *type) {
     Ctx *cx = r->cx;
-    if (port->n_tensors != 1 || starts_with(port->denotation, "Tuple") || starts_with(port->denotation, "List")) {
-        fail(cx, E_UNSUPPORTED, "the input '%s' is not a tensor; export a network that takes only tensors", port->name);
+    if (!type) {
+        fail(cx, E_UNSUPPORTED, "the input '%s' is not a tensor; export a network that takes only tensors", name);
         return NULL;
     }
-    const Ms__Tensor *type = port->tensors[0];
-    const Ints *given = given_shape(&r->bundle->options, port->name);
+    const Ints *given = given_shape(&r->bundle->options, name);
     int64_t *sizes = COPY(cx, type->dims, type->n_dims);
     Ints dims = {sizes, (int)type->n_dims};
     for (int axis = 0; given && given->count == dims.count && axis < dims.count; axis++)
         if (sizes[axis] < 0) sizes[axis] = given->at[axis];
     if (type->n_dims == 1 && type->dims[0] == UNKNOWN_RANK_MARK) dims = given ? *given : (Ints){NULL, RANK_UNKNOWN};
-    return import_input(r->import, port->name, ms_dtype(cx, type->data_type), dims, NULL);
+    return import_input(r->import, name, ms_dtype(cx, type->data_type), dims, NULL);
 }
 
 static void add_outputs(Reader *r, const char *name, const Item *result) {
@@ -78,6 +88,24 @@ static const Ms__Model *unpack_model(Ctx *cx, Str contents) {
     return ok(cx) ? file : NULL;
 }
 
+static void translate(Reader *r, const Ms__Graph *graph, Cuts inputs, Cuts outputs) {
+    Ctx *cx = r->cx;
+    Scope scope = {0};
+    PROTO_EACH(port, graph, inputs)
+        map_put(cx, &scope.items, (*port)->name,
+                ms_item_of_value(r, add_input(r, (*port)->name, tensor_of_port(*port))));
+    EACH(cut, inputs)
+        map_put(cx, &scope.items, cut->node->outputs[0],
+                ms_item_of_value(r, add_input(r, cut->name, ms_recorded_tensor(cut->node))));
+    if (outputs.count) {
+        ms_run_nodes(r, graph, &scope);
+        EACH(cut, outputs) add_outputs(r, cut->name, ms_look_up(r, &scope, cut->node->outputs[0]));
+    } else {
+        const Item *result = ms_run(r, graph, &scope);
+        if (ok(cx)) add_outputs(r, graph->outputs[0]->name, result);
+    }
+}
+
 static Model *read_mindir(Ctx *cx, Bundle *bundle, Str contents) {
     const Ms__Model *file = unpack_model(cx, contents);
     if (!file) return NULL;
@@ -89,12 +117,14 @@ static Model *read_mindir(Ctx *cx, Bundle *bundle, Str contents) {
         map_put(cx, &r.functions, (*function)->name, *function);
         index_graph(&r, *function);
     }
-    if (!import_all_known(r.import)) return NULL;
-    Scope scope = {0};
-    PROTO_EACH(input, graph, inputs)
-        map_put(cx, &scope.items, (*input)->name, ms_item_of_value(&r, add_input(&r, *input)));
-    const Item *result = ms_run(&r, graph, &scope);
-    if (ok(cx)) add_outputs(&r, graph->outputs[0]->name, result);
+    if (!ok(cx)) return NULL;
+    Cuts inputs = ms_cuts(&r, graph, "inputs", bundle->options.inputs);
+    Cuts outputs = ms_cuts(&r, graph, "outputs", bundle->options.outputs);
+    if (outputs.count < bundle->options.outputs.count) outputs.count = 0;
+    if (inputs.count || outputs.count) ms_mark_needed(&r, graph, inputs, outputs);
+    check_operators(&r, graph);
+    PROTO_EACH(function, file, functions) check_operators(&r, *function);
+    if (import_all_known(r.import)) translate(&r, graph, inputs, outputs);
     return import_finish(r.import);
 }
 

@@ -16,7 +16,7 @@ static const Item *load(Reader *r, const char *name) {
     return nothing(r);
 }
 
-static const Item *look_up(Reader *r, const Scope *scope, const char *name) {
+const Item *ms_look_up(Reader *r, const Scope *scope, const char *name) {
     const Item *item = NULL;
     for (const Scope *each = scope; each && !item && ms_spend(r, 1); each = each->outer)
         item = map_get(&each->items, name);
@@ -104,18 +104,24 @@ static const Item *call(Reader *r, const Item *callee, Items arguments) {
 
 static const Item *run_node(Reader *r, const Ms__Node *node, const Scope *scope) {
     Items operands = {0};
-    PROTO_EACH(input, node, inputs) PUSH(r->cx, operands, look_up(r, scope, *input));
+    PROTO_EACH(input, node, inputs) PUSH(r->cx, operands, ms_look_up(r, scope, *input));
     if (ms_operator_type(r, node)) return ms_apply(r, node, operands);
-    return call(r, look_up(r, scope, node->op_type + strlen("REF::")), operands);
+    return call(r, ms_look_up(r, scope, node->op_type + strlen("REF::")), operands);
+}
+
+bool ms_runs(const Reader *r, const Ms__Node *node) {
+    return !same(node->op_type, "Constant") && (!r->is_cut || map_get(&r->needed, node->outputs[0]));
+}
+
+void ms_run_nodes(Reader *r, const Ms__Graph *graph, Scope *scope) {
+    PROTO_EACH(node, graph, nodes) {
+        if (!ms_spend(r, 1) || !in_time(r->cx)) break;
+        if (ms_runs(r, *node)) map_put(r->cx, &scope->items, (*node)->outputs[0], run_node(r, *node, scope));
+    }
 }
 
 const Item *ms_run(Reader *r, const Ms__Graph *graph, Scope *scope) {
-    Ctx *cx = r->cx;
-    if (graph->n_outputs != 1) fail(cx, E_BAD_MODEL, "the graph '%s' must have one result", graph->name);
-    PROTO_EACH(each, graph, nodes) {
-        const Ms__Node *node = *each;
-        if (!ms_spend(r, 1) || !in_time(cx)) break;
-        if (!same(node->op_type, "Constant")) map_put(cx, &scope->items, node->outputs[0], run_node(r, node, scope));
-    }
-    return ok(cx) ? look_up(r, scope, graph->outputs[0]->name) : nothing(r);
+    if (graph->n_outputs != 1) fail(r->cx, E_BAD_MODEL, "the graph '%s' must have one result", graph->name);
+    ms_run_nodes(r, graph, scope);
+    return ok(r->cx) ? ms_look_up(r, scope, graph->outputs[0]->name) : nothing(r);
 }

@@ -32,15 +32,25 @@ static int guess_shape(const Symbol *symbol, const SymbolNode *variable, int64_t
     return 0;
 }
 
+Ints hinted_shape(const SymbolNode *variable) {
+    const Attr *hint = attrs_find(variable->attrs, "__shape__");
+    return hint && hint->kind == ATTR_INTS && hint->ints.count <= MAX_RANK ? hint->ints : NO_INTS;
+}
+
+static int64_t hinted_size(const Symbol *symbol, Ints hint, int axis) {
+    if (axis >= hint.count || hint.at[axis] <= 0 || hint.at[axis] > INT32_MAX || symbol->open_axes >> axis & 1)
+        return -1;
+    return hint.at[axis] << (symbol->doubled_axes >> axis & 1);
+}
+
 Value *symbol_input(Import *import, const Symbol *symbol, const SymbolNode *variable, const ReadOptions *options) {
-    const Attr *hint = attrs_find(variable->attrs, "__shape__"), *flag = attrs_find(variable->attrs, "__dtype__");
+    const Attr *flag = attrs_find(variable->attrs, "__dtype__");
     const Ints *given = given_shape(options, variable->name);
-    bool hinted = hint && hint->kind == ATTR_INTS && hint->ints.count && hint->ints.count <= MAX_RANK;
+    Ints hint = hinted_shape(variable);
     int64_t dims[MAX_RANK];
     const char *names[MAX_RANK] = {"batch"};
-    for (int axis = 0; axis < MAX_RANK; axis++)
-        dims[axis] = hinted && axis < hint->ints.count && hint->ints.at[axis] > 0 ? hint->ints.at[axis] : -1;
-    int rank = given ? given->count : hinted ? hint->ints.count : guess_shape(symbol, variable, dims);
+    for (int axis = 0; axis < MAX_RANK; axis++) dims[axis] = hinted_size(symbol, hint, axis);
+    int rank = given ? given->count : hint.count ? hint.count : guess_shape(symbol, variable, dims);
     for (int axis = 0; given && axis < rank && axis < MAX_RANK; axis++) dims[axis] = given->at[axis];
     if (!rank) {
         rank = IMAGE_RANK;

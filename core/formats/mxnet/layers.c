@@ -145,14 +145,6 @@ static void class_softmax(SourceOp *op) {
         give(op, BUILD(b, "Reshape", BUILD(b, "Softmax", BUILD(b, "Flatten", x)), BUILD(b, "Shape", x)));
 }
 
-Value *upsample_nearest(SourceOp *op, Value *x, int64_t scale) {
-    Value *scales =
-        build_constant(op->b, tensor_small(op->cx, DT_FLOAT, INTS(4), INTS(1, 1, scale, scale).at, DT_INT64));
-    return build(
-        op->b, "Resize", VALUES(x, NULL, scales),
-        ATTRS(string_attr("coordinate_transformation_mode", "asymmetric"), string_attr("nearest_mode", "floor")));
-}
-
 /* "bilinear" is a deconvolution of each channel, with weights of its own. */
 static void upsampling(SourceOp *op) {
     int64_t scale = take_sizes(op, "scale", 1, 1).at[0], pad = scale / 2;
@@ -161,7 +153,7 @@ static void upsampling(SourceOp *op) {
                        ATTRS(ints_attr("strides", INTS(scale, scale)), ints_attr("pads", INTS(pad, pad, pad, pad)),
                              int_attr("group", take_int(op, "num_filter", 1)))));
     else if (op->in.count == 1)
-        give(op, upsample_nearest(op, op->in.at[0], scale));
+        give(op, repeat_pixels(op->b, op->in.at[0], scale, scale));
     else
         unsupported(op, "upsampling several inputs at once");
 }

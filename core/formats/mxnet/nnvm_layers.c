@@ -101,7 +101,8 @@ static void pool(SourceOp *op) {
 static void global_pool(SourceOp *op) { give_in_layout(op, BUILD(op->b, op->mapping->becomes, planar_input(op))); }
 
 static void upsampling(SourceOp *op) {
-    give_in_layout(op, upsample_nearest(op, planar_input(op), take_sizes(op, "scale", 1, 1).at[0]));
+    int64_t scale = take_sizes(op, "scale", 1, 1).at[0];
+    give_in_layout(op, repeat_pixels(op->b, planar_input(op), scale, scale));
 }
 
 static void dense(SourceOp *op) {

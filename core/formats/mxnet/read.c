@@ -48,6 +48,7 @@ static bool translate(Import *import, Symbol *symbol, SymbolNode *node, const Re
         if (!array && looks_like_weight(node->name) && !given_shape(options, node->name))
             return fail(cx, E_BAD_MODEL,
                         "the .params file has no array '%s'; send the one that was saved with this graph", node->name);
+        node->outputs = (Values){0};
         PUSH(cx, node->outputs,
              array ? import_weight(import, node->name, array) : symbol_input(import, symbol, node, options));
         return ok(cx);
@@ -72,10 +73,56 @@ static const char *output_name(Ctx *cx, const SymbolNode *node, int output) {
                                    : format(cx, "%s_output", node->name);
 }
 
+/* The variables of a cut are listed last, but read by earlier nodes. */
+static Model *translate_all(Import *import, Symbol *symbol, Names head_names, const ReadOptions *options) {
+    Ctx *cx = import->cx;
+    for (int operators = 0; operators < 2; operators++)
+        EACH(node, symbol->nodes)
+            if (!ok(cx) ||
+                (node->needed && (node->type != NULL) == operators && !translate(import, symbol, node, options)))
+                return NULL;
+    for (int i = 0; i < symbol->heads.count; i++) {
+        Port head = symbol->heads.at[i];
+        const char *name =
+            head_names.count ? head_names.at[i] : output_name(cx, &symbol->nodes.at[head.node], head.output);
+        import_output(import, name, value_at(cx, symbol, head));
+    }
+    return import_finish(import);
+}
+
+static bool translates(Ctx *cx, const Framework *framework, Symbol *symbol, const ReadOptions *options) {
+    int notes = cx->notes.count;
+    bool done = ok(cx) && translate_all(import_begin(cx, framework, "symbol"), symbol, (Names){0}, options);
+    cx->notes.count = notes;
+    return forgive(cx) && done;
+}
+
+/* A hinted size is left open if the graph also takes twice that, and its translation needs no number there. */
+static void open_hinted_axes(Ctx *cx, const Framework *framework, Symbol *symbol, const ReadOptions *options) {
+    int rank = 0;
+    EACH(node, symbol->nodes) {
+        bool is_input = node->needed && !node->type && !map_get(&symbol->arrays, node->name);
+        if (is_input && !given_shape(options, node->name) && hinted_shape(node).count > rank)
+            rank = hinted_shape(node).count;
+    }
+    uint32_t open = 0;
+    for (int axis = 0; axis < rank; axis++) {
+        symbol->open_axes = 0;
+        symbol->doubled_axes = 1U << axis;
+        if (!translates(cx, framework, symbol, options)) continue;
+        symbol->open_axes = open | 1U << axis;
+        symbol->doubled_axes = 0;
+        if (translates(cx, framework, symbol, options)) open = symbol->open_axes;
+    }
+    symbol->open_axes = open;
+    symbol->doubled_axes = 0;
+}
+
 static Model *read_symbol(Ctx *cx, Bundle *bundle, Str contents, const Framework *framework) {
     Symbol symbol = {0};
     Import *import = import_begin(cx, framework, "symbol");
     if (!symbol_parse(cx, contents, &symbol)) return NULL;
+    Names head_names = symbol_cut(import, &symbol, &bundle->options);
     mark_needed(cx, &symbol);
     bool has_weights = false;
     EACH(node, symbol.nodes) {
@@ -85,12 +132,9 @@ static Model *read_symbol(Ctx *cx, Bundle *bundle, Str contents, const Framework
     if (!import_all_known(import)) return NULL;
     const MappedFile *params = bundle_find(cx, bundle, is_params, "weights", has_weights ? "model-0000.params" : NULL);
     if (params && !params_read(cx, params->contents, &symbol.arrays)) error_prefix(&cx->error, "%s", params->name);
-    EACH(node, symbol.nodes)
-        if (!ok(cx) || (node->needed && !translate(import, &symbol, node, &bundle->options))) return NULL;
-    EACH(head, symbol.heads)
-        import_output(import, output_name(cx, &symbol.nodes.at[head->node], head->output),
-                      value_at(cx, &symbol, *head));
-    return import_finish(import);
+    if (!ok(cx)) return NULL;
+    open_hinted_axes(cx, framework, &symbol, &bundle->options);
+    return translate_all(import, &symbol, head_names, &bundle->options);
 }
 
 static Model *read_mxnet(Ctx *cx, Bundle *bundle, Str contents) { return read_symbol(cx, bundle, contents, &mxnet); }

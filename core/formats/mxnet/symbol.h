@@ -21,9 +21,11 @@ typedef struct SymbolNode {
 
 /* A mapping finds this as `op->reader`. */
 typedef struct {
-    VEC(SymbolNode) nodes; /* each after those that it reads */
+    VEC(SymbolNode) nodes; /* each operator after those that it reads */
     Ports heads;
     Map arrays; /* a Tensor by name */
+    /* Sets of axes, along which the inputs do not get the size of their `__shape__`, but none or twice that. */
+    uint32_t open_axes, doubled_axes;
 } Symbol;
 
 /* symbol.c */
@@ -39,8 +41,13 @@ bool params_read(Ctx *cx, Str contents, Map *arrays);
 /* Both number their types alike; DT_UNDEFINED for one that does not exist. */
 DType dtype_of_flag(int64_t flag);
 
+/* cut.c: gives the names of the new heads; none if they stay as they were. */
+Names symbol_cut(Import *import, Symbol *symbol, const ReadOptions *options);
+
 /* inputs.c */
 
+/* The shape that MXNet is told to expect, which binding may override; none if there is no such hint. */
+Ints hinted_shape(const SymbolNode *variable);
 /* The files do not say what an input is like, so it is told from `shapes`, the node's hints, or what reads it. */
 Value *symbol_input(Import *import, const Symbol *symbol, const SymbolNode *variable, const ReadOptions *options);
 
@@ -51,7 +58,6 @@ DType take_type_flag(SourceOp *op, const char *name, DType fallback);
 
 /* A setting with a number for each spatial axis. An empty one stands for `fallback`. */
 Ints take_sizes(SourceOp *op, const char *name, int rank, int64_t fallback);
-Value *upsample_nearest(SourceOp *op, Value *x, int64_t scale);
 /* Normalises along `axis`. A NULL `gamma` or `beta` is 1 or 0. */
 Value *batch_norm_along(SourceOp *op, Value *x, int64_t axis, Value *gamma, Value *beta, Values statistics,
                         float epsilon);

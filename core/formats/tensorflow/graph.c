@@ -2,33 +2,42 @@
 
 #include <stdlib.h>
 
-/* A function refers to an output by its name. These are the mapped operators that have outputs beyond the first. */
+/* A function refers to an output by its name. These are the operators that we know to have several, in their order. */
 static const struct {
-    const char *op_prefix, *output;
-    int index;
-} later_outputs[] = {
-    {"FusedBatchNorm", "batch_mean", 1},
-    {"FusedBatchNorm", "batch_variance", 2},
-    {"FusedBatchNorm", "reserve_space_1", 3},
-    {"FusedBatchNorm", "reserve_space_2", 4},
-    {"FusedBatchNorm", "reserve_space_3", 5},
-    {"Merge", "value_index", 1},
-    {"NonMaxSuppressionV4", "valid_outputs", 1},
-    {"NonMaxSuppressionV5", "selected_scores", 1},
-    {"NonMaxSuppressionV5", "valid_outputs", 2},
-    {"Switch", "output_true", 1},
-    {"TensorArrayV3", "flow", 1},
-    {"TensorArrayConcat", "lengths", 1},
-    {"TensorListConcat", "lengths", 1},
-    {"TensorListPopBack", "tensor", 1},
-    {"TopK", "indices", 1},
-    {"Unique", "idx", 1},
+    const char *op_prefix, *outputs[7];
+} named_outputs[] = {
+    {"BlockLSTM", {"i", "cs", "f", "o", "ci", "co", "h"}},
+    {"DecodeWav", {"audio", "sample_rate"}},
+    {"FusedBatchNorm", {"y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2", "reserve_space_3"}},
+    {"GRUBlockCell", {"r", "u", "c", "h"}},
+    {"LSTMBlockCell", {"i", "cs", "f", "o", "ci", "co", "h"}},
+    {"MaxPoolWithArgmax", {"output", "argmax"}},
+    {"Merge", {"output", "value_index"}},
+    {"NonMaxSuppressionV4", {"selected_indices", "valid_outputs"}},
+    {"NonMaxSuppressionV5", {"selected_indices", "selected_scores", "valid_outputs"}},
+    {"Switch", {"output_false", "output_true"}},
+    {"TensorArrayV3", {"handle", "flow"}},
+    {"TensorArrayConcat", {"value", "lengths"}},
+    {"TensorListConcat", {"tensor", "lengths"}},
+    {"TensorListPopBack", {"output_handle", "tensor"}},
+    {"TopK", {"values", "indices"}},
+    {"Unique", {"y", "idx"}},
 };
 
+Names tf_output_names(const TfNode *node) {
+    for (int i = 0; i < COUNT_OF(named_outputs); i++) {
+        if (!starts_with(node->op, named_outputs[i].op_prefix)) continue;
+        Names names = {(const char **)named_outputs[i].outputs};
+        while (names.count < COUNT_OF(named_outputs[i].outputs) && names.at[names.count]) names.count++;
+        return names;
+    }
+    return (Names){0};
+}
+
 static int first_index_of(const TfNode *node, Str output) {
-    for (int i = 0; i < COUNT_OF(later_outputs); i++)
-        if (starts_with(node->op, later_outputs[i].op_prefix) && str_equal(output, str_of(later_outputs[i].output)))
-            return later_outputs[i].index;
+    Names names = tf_output_names(node);
+    for (int i = 0; i < names.count; i++)
+        if (str_equal(output, str_of(names.at[i]))) return i;
     return 0;
 }
 
@@ -54,6 +63,23 @@ bool tf_passes_on(const TfNode *node) {
 Port tf_origin(Port port) {
     while (tf_passes_on(port.node)) port = port.node->in.at[0];
     return port;
+}
+
+int tf_output_count(const TfNode *node) {
+    if (tf_is(node, "IdentityN") || tf_is(node, "ShapeN")) return node->in.count;
+    if (tf_output_names(node).count) return tf_output_names(node).count;
+    static const char *const counts[] = {"num", "num_split", "num_partitions"};
+    const Tf__List *types = tf_attr(node, "Tout")->list;
+    int64_t count = types ? (int64_t)types->n_type : 0;
+    for (int i = 0; i < COUNT_OF(counts) && !count; i++) count = tf_attr(node, counts[i])->i;
+    return count > 1 && count <= MAX_TF_PARTS ? (int)count : 1;
+}
+
+bool tf_only_port_read(const TfNode *node, int index) {
+    EACH(user, node->users)
+        EACH(input, (*user)->in)
+            if (input->node == node && input->index != index) return false;
+    return !node->result_uses;
 }
 
 static TfNode *add_node(Ctx *cx, TfGraph *graph, const char *name, const char *op, const Tf__Node *def) {

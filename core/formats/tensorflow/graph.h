@@ -56,6 +56,7 @@ struct TfNode {
     int waiting;        /* while sorting */
     bool marked;        /* a call that was searched for the restoring of variables */
     bool known_pure;    /* it changes no variable, nor waits for what does */
+    Ports fed;          /* its outputs that are inputs of the model */
     const char *stored; /* a variable's key in the checkpoint */
 };
 
@@ -77,6 +78,11 @@ bool tf_is(const TfNode *node, const char *op);
 /* Goes back through Identity nodes and a loop's Switch. */
 Port tf_origin(Port port);
 bool tf_passes_on(const TfNode *node);
+/* None if it has one output, or a list of them. */
+Names tf_output_names(const TfNode *node);
+/* As far as its type and attributes tell; else 1. */
+int tf_output_count(const TfNode *node);
+bool tf_only_port_read(const TfNode *node, int index);
 
 /* flow.c: finds the regions, conditionals and frames. */
 void tf_find_flow(Ctx *cx, TfGraph *graph);
@@ -92,5 +98,7 @@ DType tf_dtype(Ctx *cx, int64_t number);
 /* The count is RANK_UNKNOWN if the shape is NULL or says so. */
 Ints tf_dims(Ctx *cx, const Tf__Shape *shape);
 Value *tf_constant(Import *import, const char *name, const Tf__Tensor *message);
+/* The integers of a short constant; none if the port is anything else. */
+Ints tf_integers(Ctx *cx, Port port);
 /* Whether the node is a Const that holds this one integer. */
 bool tf_is_integer(const TfNode *node, int64_t value);

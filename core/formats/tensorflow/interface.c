@@ -1,101 +1,67 @@
-/* The model's inputs. TensorFlow lets one have any rank, and ONNX does not, so the rank is taken from what reads it. */
+/* The model's inputs: placeholders, the signature's, and wherever the graph is cut. */
 #include "core/formats/tensorflow/ops.h"
 
-enum { MOST_GUESSED = 256 }; /* each guess walks the graph */
-
+/* Operators whose attributes name the type of an operand, or no type, and not that of the result. */
 static const struct {
-    const char *op;
-    int rank;
-} fixed_ranks[] = {
-    {"MatMul", 2},
-    {"Conv2D", 4},
-    {"DepthwiseConv2dNative", 4},
-    {"MaxPool", 4},
-    {"AvgPool", 4},
-    {"FusedBatchNorm", 4},
-    {"FusedBatchNormV3", 4},
-    {"ResizeBilinear", 4},
-    {"LRN", 4},
-    {"ResizeNearestNeighbor", 4},
-    {"DepthToSpace", 4},
-    {"SpaceToDepth", 4},
-    {"Conv3D", 5},
-    {"MaxPool3D", 5},
-    {"AvgPool3D", 5},
+    const char *ops;
+    int index;
+    Tf__DataType type;
+} result_types[] = {
+    {"DecodeWav AudioSpectrogram Mfcc ResizeBilinear ResizeBicubic ResizeArea CropAndResize", 0,
+     TF__DATA_TYPE__DT_FLOAT},
+    {"DecodeJpeg DecodeBmp DecodeGif", 0, TF__DATA_TYPE__DT_UINT8},
+    {"Equal NotEqual Less* Greater* Logical* Is* All Any", 0, TF__DATA_TYPE__DT_BOOL},
+    {"Rank NonMaxSuppression*", 0, TF__DATA_TYPE__DT_INT32},
+    {"Where StringToHashBucket*", 0, TF__DATA_TYPE__DT_INT64},
+    {"DecodeWav TopK* Unique", 1, TF__DATA_TYPE__DT_INT32},
 };
 
-static int rank_that_fits(const TfNode *user, int operand) {
-    if ((tf_is(user, "Switch") && operand == 1) || (tf_attr(user, "then_branch")->func && operand == 0)) return 0;
-    for (int i = 0; i < COUNT_OF(fixed_ranks); i++)
-        if (tf_is(user, fixed_ranks[i].op) && operand == 0) return fixed_ranks[i].rank;
-    return RANK_UNKNOWN;
+static int64_t first_type(const TfNode *node, const char *const attrs[]) {
+    for (; *attrs; attrs++)
+        if (tf_attr(node, *attrs)->has_type) return tf_attr(node, *attrs)->type;
+    return TF__DATA_TYPE__DT_INVALID;
 }
 
-static bool is_constant(Port port) {
-    const TfNode *node = tf_origin(port).node;
-    return tf_is(node, "Const") || strstr(node->op, "Variable");
-}
-
-static bool keeps_shape(const Translator *t, const TfNode *node) {
-    const Mapping *mapping = import_mapping(t->import, node->op);
-    return tf_is(node, "Identity") || (mapping && tf_is_elementwise(mapping));
-}
-
-/* Follows the input through elementwise arithmetic with itself and constants, to an operator that fixes the rank.
- * If it only ever meets other computed tensors in such arithmetic, as a dropout rate does, it is a scalar. */
-static int rank_from_readers(Translator *t, const TfNode *input) {
-    Map alike = {0};
-    *map_slot_by_address(t->cx, &alike, input) = &alike;
-    bool only_modifies = input->users.count > 0;
-    EACH(each, t->graph->nodes) {
-        const TfNode *node = *each;
-        bool reads = false, mixes = false;
-        for (int i = 0; i < node->in.count; i++) {
-            bool own = map_get_by_address(&alike, node->in.at[i].node);
-            if (own && rank_that_fits(node, i) != RANK_UNKNOWN) return rank_that_fits(node, i);
-            reads |= own;
-            mixes |= !own && !is_constant(node->in.at[i]);
-            only_modifies &= own || !reads || !tf_is(node->in.at[i].node, "Placeholder");
-        }
-        if (!reads) continue;
-        only_modifies &= keeps_shape(t, node) && (mixes || node->users.count);
-        if (keeps_shape(t, node) && !mixes) *map_slot_by_address(t->cx, &alike, node) = &alike;
+/* The type at which a node reads the port; invalid if it does not, or does not say. */
+static int64_t type_as_read(const TfNode *user, Port port) {
+    for (int i = 0; i < user->in.count; i++) {
+        if (user->in.at[i].node != port.node || user->in.at[i].index != port.index) continue;
+        const Tf__List *types = tf_attr(user, "Tin")->list;
+        if (types && (size_t)i < types->n_type && is_listed(user->op, "PartitionedCall StatefulPartitionedCall"))
+            return types->type[i];
+        if (i == 0 && !is_listed(user->op, "Select* Split Concat Fill Conv2DBackpropInput ScatterNd"))
+            return first_type(user, (const char *[]){"SrcT", "Tparams", "TI", "T", NULL});
+        if (i == 1 && tf_attr(user, "Tindices")->has_type) return tf_attr(user, "Tindices")->type;
     }
-    return only_modifies ? 0 : RANK_UNKNOWN;
+    return TF__DATA_TYPE__DT_INVALID;
 }
 
-/* A convolution that reads the input directly gives its channels too. */
-static int64_t channels_from_readers(const TfNode *input) {
-    EACH(user, input->users) {
-        if (!tf_is(*user, "Conv2D") || (*user)->in.count != 2 ||
-            str_starts(proto_str(tf_attr(*user, "data_format")->s), "NC"))
-            continue;
-        const Tf__Tensor *filter = tf_attr(tf_origin((*user)->in.at[1]).node, "value")->tensor;
-        if (filter && filter->tensor_shape && filter->tensor_shape->n_dim == 4)
-            return filter->tensor_shape->dim[2]->size;
-    }
-    return -1;
+static int64_t type_of_port(Port port) {
+    const TfNode *node = port.node;
+    if (starts_with(node->op, "Placeholder")) return tf_attr(node, "dtype")->type;
+    EACH(user, node->users)
+        if (type_as_read(*user, port)) return type_as_read(*user, port);
+    for (int i = 0; i < COUNT_OF(result_types); i++)
+        if (result_types[i].index == port.index && is_listed(node->op, result_types[i].ops))
+            return result_types[i].type;
+    const Tf__List *types = tf_attr(node, "Tout")->list;
+    if (types && (size_t)port.index < types->n_type) return types->type[port.index];
+    return first_type(node, (const char *[]){"dtype", "DstT", "out_type", "output_type", "Tout", "Tparams", "T", NULL});
 }
 
-static Ints open_dims(Ctx *cx, int rank) {
-    int64_t *dims = NEW(cx, int64_t, rank > 0 ? rank : 0);
+static Ints dims_from_use(Translator *t, const char *name, Port port) {
+    bool chosen;
+    int rank = tf_rank_of(t, port, &chosen);
+    int64_t *dims = NEW(t->cx, int64_t, rank);
     for (int axis = 0; axis < rank; axis++) dims[axis] = -1;
-    return (Ints){dims, rank};
-}
-
-static Ints guess_dims(Translator *t, const char *name, const TfNode *node) {
-    Ctx *cx = t->cx;
-
-    Ints dims = open_dims(cx, t->root->target->inputs.count < MOST_GUESSED ? rank_from_readers(t, node) : RANK_UNKNOWN);
-    if (dims.count == 4) ((int64_t *)dims.at)[3] = channels_from_readers(node);
-    if (dims.count == RANK_UNKNOWN)
-        note(cx, "The input '%s' has no known rank, which some tools refuse; the option shapes can give it one.", name);
+    if (chosen)
+        note(t->cx,
+             "The input '%s' has no shape in the file, and the graph leaves its rank open. We chose %d; the option "
+             "shapes can give it another.",
+             name, rank);
     else
-        note(cx,
-             "The input '%s' has no shape in the file, and gets rank %d from its use; the option shapes can give it "
-             "another.",
-             name, dims.count);
-    return dims;
+        note(t->cx, "The input '%s' has no shape in the file, and gets rank %d from its use.", name, rank);
+    return (Ints){dims, rank};
 }
 
 /* Where the two disagree, the file's word stays, and the option is refused later. */
@@ -106,7 +72,7 @@ static Ints filled_in(Ctx *cx, Ints stated, Ints given) {
     return (Ints){dims, stated.count};
 }
 
-Value *tf_feed(Translator *t, const char *name, Port port, int64_t dtype, const Tf__Shape *shape) {
+Ints tf_stated_dims(Translator *t, const char *name, Port port, const Tf__Shape *shape) {
     Ctx *cx = t->cx;
     const Tf__List *inferred = tf_attr(port.node, "_output_shapes")->list;
     const Tf__Shape *stated[] = {
@@ -117,12 +83,48 @@ Value *tf_feed(Translator *t, const char *name, Port port, int64_t dtype, const 
         Ints each = tf_dims(cx, stated[i]);
         if (each.count > dims.count && (each.count || !t->unshaped_scalars || i == COUNT_OF(stated) - 1)) dims = each;
     }
-    EACH(given, t->bundle->options.shapes)
-        if (!given->is_dimension && same(given->name, name)) dims = filled_in(cx, dims, given->dims);
-    if (dims.count == RANK_UNKNOWN) dims = guess_dims(t, name, port.node);
+    const Ints *given = given_shape(&t->bundle->options, name);
+    return given ? filled_in(cx, dims, *given) : dims;
+}
+
+Value *tf_feed(Translator *t, const char *name, Ref ref, const Tf__TensorInfo *info) {
+    Ctx *cx = t->cx;
+    Ints dims = tf_stated_dims(t, name, ref.port, info ? info->tensor_shape : NULL);
+    bool unshaped = dims.count == RANK_UNKNOWN;
+    if (unshaped) dims = dims_from_use(t, name, ref.port);
+    int64_t type = info ? info->dtype : type_of_port(ref.port);
+    if (!type) fail(cx, E_UNSUPPORTED, "the file does not say its element type; cut at another tensor");
     tf_builder(t, t->root->target);
-    Value *v = import_input(t->import, name, tf_dtype(cx, dtype), dims, NULL);
-    tf_bind(t, t->root, port, (Result){v});
+    Value *v = import_input(t->import, name, tf_dtype(cx, type), dims, NULL);
+    tf_replace(t, ref, v);
+    if (v && unshaped) PUSH(cx, t->unshaped, v);
     if (!ok(cx)) error_prefix(&cx->error, "the input '%s'", name);
     return v;
+}
+
+/* The size that a layer's weights demand of an axis of its input; -1 if the node is no such layer. */
+static int64_t demanded_size(const Node *n, const Dim **demanded_of) {
+    bool convolves = node_is(n, "Conv");
+    if (!convolves && !node_is(n, "MatMul")) return -1;
+    const Type *x = &n->in[0]->type, *weights = &n->in[1]->type;
+    if (x->rank < 2 || weights->rank < 2 || !type_is_static(weights)) return -1;
+    *demanded_of = &x->dims[convolves ? 1 : x->rank - 1];
+    return convolves ? weights->dims[1].number * attr_int(n, "group") : weights->dims[weights->rank - 2].number;
+}
+
+void tf_fix_channels(Translator *t) {
+    Ctx *cx = t->cx;
+    Map sizes = {0}; /* where each open size is declared, by its symbol */
+    EACH(input, t->unshaped) {
+        Declared *declared = COPY(cx, (*input)->declared, 1);
+        (*input)->declared = declared;
+        for (int axis = 0; axis < declared->rank; axis++)
+            *map_slot_by_address(cx, &sizes, (*input)->type.dims[axis].poly) = &declared->dims[axis].size;
+    }
+    EACH_NODE(n, t->root->target) {
+        const Dim *dim;
+        int64_t demanded = demanded_size(n, &dim);
+        int64_t *size = demanded < 0 || !dim->poly || dim->number ? NULL : map_get_by_address(&sizes, dim->poly);
+        if (size) *size = demanded;
+    }
 }

@@ -13,6 +13,27 @@ Value *tf_size(Builder *b, Value *x, int64_t axis) {
                  ATTRS(int_attr("start", axis), int_attr("end", axis < INT64_MAX ? axis + 1 : axis)));
 }
 
+Value *tf_extent(Builder *b, Value *x, int64_t axis) {
+    return pick_along(b, BUILD(b, "Shape", x), 0, build_int(b, axis));
+}
+
+Value *tf_count_to(Builder *b, Value *count) { return BUILD(b, "Range", build_int(b, 0), count, build_int(b, 1)); }
+
+Value *tf_reshape(Builder *b, Value *x, Values lists) {
+    return build(b, "Reshape", VALUES(x, build_concat(b, lists, 0)), ATTRS(int_attr("allowzero", 1)));
+}
+
+/* ONNX Runtime has no Where for booleans. */
+Value *tf_where(Builder *b, Value *condition, Value *then, Value *otherwise) {
+    if (!then || then->type.dtype != DT_BOOL) return BUILD(b, "Where", condition, then, otherwise);
+    return BUILD(b, "Or", BUILD(b, "And", condition, then), BUILD(b, "And", BUILD(b, "Not", condition), otherwise));
+}
+
+Value *tf_extreme(Builder *b, DType dtype, bool highest) {
+    if (dtype == DT_INT64) return build_int(b, highest ? INT64_MAX : INT64_MIN);
+    return build_scalar(b, dtype, highest ? dtypes[dtype].highest : dtypes[dtype].lowest);
+}
+
 Value *tf_slice(Builder *b, Value *x, int64_t axis, int64_t start, int64_t end, int64_t step) {
     return BUILD(b, "Slice", x, build_ints(b, INTS(start)), build_ints(b, INTS(end)), build_ints(b, INTS(axis)),
                  build_ints(b, INTS(step)));

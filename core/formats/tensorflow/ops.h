@@ -14,7 +14,8 @@ static inline Translator *translator_of(const SourceOp *op) { return ((Step *)op
 static inline TfNode *node_of(const SourceOp *op) { return ((Step *)op->reader)->node; }
 
 extern const Mapping tf_basic_ops[], tf_elementwise_ops[], tf_math_ops[], tf_shape_ops[], tf_index_ops[],
-    tf_window_ops[], tf_image_ops[], tf_list_ops[];
+    tf_window_ops[], tf_image_ops[], tf_box_ops[], tf_audio_ops[], tf_recurrent_ops[], tf_segment_ops[],
+    tf_diagonal_ops[], tf_list_ops[];
 
 /* These tell the translator about mappings. */
 bool tf_is_elementwise(const Mapping *mapping);
@@ -27,6 +28,16 @@ static inline Value *tf_indices(Builder *b, Value *v) { return build_cast(b, v, 
 Value *tf_index_list(Builder *b, Value *v);
 /* The size along one axis, as a list of one. */
 Value *tf_size(Builder *b, Value *x, int64_t axis);
+/* The same as a scalar. */
+Value *tf_extent(Builder *b, Value *x, int64_t axis);
+/* 0, 1, 2 and so on, below an int64 scalar. */
+Value *tf_count_to(Builder *b, Value *count);
+/* To the sizes in these lists, where 0 means 0. */
+Value *tf_reshape(Builder *b, Value *x, Values lists);
+/* Where, also for booleans. */
+Value *tf_where(Builder *b, Value *condition, Value *then, Value *otherwise);
+/* The lowest or the highest finite number of a type. */
+Value *tf_extreme(Builder *b, DType dtype, bool highest);
 Value *tf_slice(Builder *b, Value *x, int64_t axis, int64_t start, int64_t end, int64_t step);
 /* From TensorFlow's pairs of before and after, to ONNX's list. */
 Value *tf_pads(Builder *b, Value *pairs);

@@ -18,7 +18,7 @@ static void placeholder(SourceOp *op) {
         fail(op->cx, E_BAD_MODEL, "the outputs need it, but it is not among the model's inputs");
         return;
     }
-    tf_feed(t, op->name, (Port){node_of(op)}, take_int(op, "dtype", 0), NULL);
+    give(op, tf_feed(t, op->name, (Ref){t->root, {node_of(op)}}, NULL));
 }
 
 static void placeholder_with_default(SourceOp *op) {
@@ -63,8 +63,8 @@ const Mapping tf_basic_ops[] = {
     {"Variable", variable, "a weight", 0, VARIABLE_NOTES},
     {"VariableV2", variable, "a weight", 0, VARIABLE_NOTES},
     {"VarHandleOp", variable, "a weight", 0, VARIABLE_NOTES},
-    {"Placeholder", placeholder, "an input", 0, "shape"},
-    {"PlaceholderV2", placeholder, "an input", 0, "shape"},
+    {"Placeholder", placeholder, "an input", 0, "dtype shape"},
+    {"PlaceholderV2", placeholder, "an input", 0, "dtype shape"},
     {"PlaceholderWithDefault", placeholder_with_default, "its default", 1, "dtype shape"},
     {"ReadVariableOp", translate_vanishing, "", 1, "dtype"},
     {"Identity", identity, "", 1},

@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "core/formats/import/layers.h"
 #include "core/formats/tensorflow/ops.h"
 
@@ -73,6 +75,21 @@ static void x_log_y(SourceOp *op) {
     zero_where_zero(op, first(op), BUILD(op->b, "Mul", first(op), BUILD(op->b, "Log", second(op))));
 }
 
+/* True for -0 too, whose reciprocal is -infinity. */
+static Value *has_minus_sign(SourceOp *op, Value *x) {
+    return BUILD(op->b, "Less", BUILD(op->b, "Add", x, BUILD(op->b, "Reciprocal", x)), number(op, 0));
+}
+
+/* The angle in the first quadrant, mirrored by the signs. Two zeros and two infinities have no quotient. */
+static void arc_tangent_of_pair(SourceOp *op) {
+    Builder *b = op->b;
+    Value *rise = BUILD(b, "Abs", first(op)), *run = BUILD(b, "Abs", second(op));
+    Value *slope = BUILD(b, "Where", BUILD(b, "Equal", rise, run), BUILD(b, "Sign", rise), BUILD(b, "Div", rise, run));
+    Value *angle = BUILD(b, "Atan", slope);
+    angle = BUILD(b, "Where", has_minus_sign(op, second(op)), BUILD(b, "Sub", number(op, M_PI), angle), angle);
+    give(op, BUILD(b, "Where", has_minus_sign(op, first(op)), BUILD(b, "Neg", angle), angle));
+}
+
 /* Sum takes only floats. */
 static void add_n(SourceOp *op) {
     Value *sum = first(op);
@@ -90,16 +107,7 @@ static void clip_by_value(SourceOp *op) {
     give(op, BUILD(op->b, "Max", BUILD(op->b, "Min", first(op), op->in.at[2]), second(op)));
 }
 
-/* ONNX Runtime has no Where for booleans. */
-static void choose(SourceOp *op, Value *condition) {
-    Builder *b = op->b;
-    Value *then = op->in.at[1], *otherwise = op->in.at[2];
-    if (then->type.dtype == DT_BOOL)
-        give(op,
-             BUILD(b, "Or", BUILD(b, "And", condition, then), BUILD(b, "And", BUILD(b, "Not", condition), otherwise)));
-    else
-        give(op, BUILD(b, "Where", condition, then, otherwise));
-}
+static void choose(SourceOp *op, Value *condition) { give(op, tf_where(op->b, condition, op->in.at[1], op->in.at[2])); }
 
 static void select_broadcast(SourceOp *op) { choose(op, first(op)); }
 
@@ -130,6 +138,39 @@ static void fake_quantize_by_inputs(SourceOp *op) { fake_quantize(op, second(op)
 
 static void fake_quantize_by_attrs(SourceOp *op) {
     fake_quantize(op, number(op, take_float(op, "min", -6)), number(op, take_float(op, "max", 6)));
+}
+
+static Value *rounded_away_from_zero(Builder *b, Value *x) {
+    Value *size = BUILD(b, "Floor", BUILD(b, "Add", BUILD(b, "Abs", x), build_scalar(b, DT_FLOAT, 0.5)));
+    return BUILD(b, "Mul", BUILD(b, "Sign", x), size);
+}
+
+/* Not DequantizeLinear, whose zero must be a level, and around which runtimes quantise the activations too. */
+static void dequantize(SourceOp *op) {
+    enum { MIN_COMBINED, MIN_FIRST, SCALED };
+    Builder *b = op->b;
+    Value *low = second(op), *high = op->in.at[2], *y = build_cast(b, first(op), DT_FLOAT);
+    int mode = take_choice(op, "mode", "MIN_COMBINED MIN_FIRST SCALED");
+    int64_t axis = take_int(op, "axis", -1);
+    bool narrow = take_int(op, "narrow_range", 0);
+    double least = dtypes[first(op)->type.dtype].lowest, most = dtypes[first(op)->type.dtype].highest;
+    if (axis != -1) {
+        low = aligned_at(op, low, y, axis);
+        high = aligned_at(op, high, y, axis);
+    }
+    if (mode == SCALED) {
+        Value *step = BUILD(b, "Div", high, scalar_like(op, y, most));
+        if (least < 0) step = BUILD(b, "Max", step, BUILD(b, "Div", low, scalar_like(op, y, least + narrow)));
+        y = BUILD(b, "Mul", y, step);
+    } else {
+        Value *step = BUILD(b, "Div", BUILD(b, "Sub", high, low), scalar_like(op, y, most - least));
+        if (mode == MIN_FIRST)
+            low = BUILD(b, "Where", BUILD(b, "Equal", low, high), low,
+                        BUILD(b, "Mul", rounded_away_from_zero(b, BUILD(b, "Div", low, step)), step));
+        if (least < 0) y = BUILD(b, "Sub", y, scalar_like(op, y, least));
+        y = BUILD(b, "Add", BUILD(b, "Mul", y, step), low);
+    }
+    give(op, build_cast(b, y, take_dtype(op, "dtype", DT_FLOAT)));
 }
 
 #define UNARY(name) \
@@ -203,6 +244,8 @@ const Mapping tf_elementwise_ops[] = {
     {"Minimum", translate_same, "Min", 2},
     {"RealDiv", translate_same, "Div", 2},
     {"AddN", add_n, "Add", 1},
+    {"AccumulateNV2", add_n, "Add", 1, "shape"},
+    {"Atan2", arc_tangent_of_pair, "Div, Atan, Where", 2},
     {"BiasAdd", bias_add, "Add", 2},
     {"BiasAddV1", bias_add, "Add", 2},
     {"ClipByValue", clip_by_value, "Min, Max", 3},
@@ -222,6 +265,7 @@ const Mapping tf_elementwise_ops[] = {
     {"FakeQuantWithMinMaxArgs", fake_quantize_by_attrs, "Min, Max, Floor and arithmetic", 1},
     {"FakeQuantWithMinMaxVars", fake_quantize_by_inputs, "Min, Max, Floor and arithmetic", 3},
     {"FakeQuantWithMinMaxVarsPerChannel", fake_quantize_by_inputs, "Min, Max, Floor and arithmetic", 3},
+    {"Dequantize", dequantize, "Cast, Mul, Add", 3},
     {0},
 };
 

@@ -1,4 +1,4 @@
-/* Resizing, moving blocks between axes, and choosing boxes. */
+/* Resizing, and moving blocks between axes. */
 #include "core/formats/tensorflow/ops.h"
 
 enum { NEAREST, BILINEAR, BICUBIC, LARGEST_SCALE = 16 };
@@ -45,6 +45,44 @@ static void resize(SourceOp *op) {
     give(op, tf_channels_back(b, build(b, "Resize", operands, (Attrs){attrs.at, attrs.count}), 4, true));
 }
 
+/* Each new pixel is the mean of the stretch that it covers, where a pixel that is partly covered counts by that part,
+ * and the last pixel goes on for ever. */
+static Value *average_along(Builder *b, Value *x, int axis, Value *count, bool corners) {
+    Value *one = build_int(b, 1), *unit = build_scalar(b, DT_FLOAT, 1), *size = tf_extent(b, x, axis);
+    Value *spared = corners ? BUILD(b, "Min", BUILD(b, "Sub", count, one), one) : build_int(b, 0);
+    Value *from = BUILD(b, "Sub", size, spared), *to = BUILD(b, "Sub", count, spared);
+    Value *scale = BUILD(b, "Div", build_cast(b, from, DT_FLOAT), build_cast(b, to, DT_FLOAT));
+    Value *pixel = build_cast(b, with_axes(b, tf_count_to(b, count), INTS(1)), DT_FLOAT);
+    Value *begin = BUILD(b, "Mul", pixel, scale), *end = BUILD(b, "Mul", BUILD(b, "Add", pixel, unit), scale);
+    Value *taps = tf_count_to(b, BUILD(b, "Add", BUILD(b, "Div", from, to), build_int(b, 2)));
+    Value *places = BUILD(b, "Add", tf_indices(b, begin), taps), *edges = build_cast(b, places, DT_FLOAT);
+    Value *covered = BUILD(b, "Sub", BUILD(b, "Min", BUILD(b, "Add", edges, unit), end), BUILD(b, "Max", edges, begin));
+    Value *weights = with_axes(b, BUILD(b, "Div", BUILD(b, "Relu", covered), scale), axis_range(b->cx, 2, 5 - axis));
+    Value *last = BUILD(b, "Sub", BUILD(b, "Min", tf_indices(b, BUILD(b, "Ceil", end)), size), one);
+    Value *pixels = pick_along(b, x, axis, BUILD(b, "Min", places, last));
+    return reduce_axes(b, "ReduceSum", BUILD(b, "Mul", pixels, weights), INTS(axis + 1), false);
+}
+
+static void resize_by_area(SourceOp *op) {
+    Builder *b = op->b;
+    Value *x = build_cast(b, op->in.at[0], DT_FLOAT), *sizes = tf_indices(b, op->in.at[1]);
+    bool corners = take_int(op, "align_corners", 0);
+    if (known_rank(op, x) != 4 || known_size(op, sizes, 0) != 2) {
+        fail(op->cx, E_BAD_MODEL, "it needs an image of rank 4, and a size of two numbers");
+        return;
+    }
+    int64_t block[2];
+    for (int i = 0; i < 2; i++)
+        block[i] = (int64_t)whole_scale(op->cx, type_item(&sizes->type, i), x->type.dims[1 + i]);
+    if (block[0] && block[1] && !corners) {
+        Attrs attrs = ATTRS(ints_attr("kernel_shape", (Ints){block, 2}), ints_attr("strides", (Ints){block, 2}));
+        x = tf_channels_back(b, build(b, "AveragePool", VALUES(tf_channels_first(b, x, 4, true)), attrs), 4, true);
+    } else {
+        for (int i = 0; i < 2; i++) x = average_along(b, x, 1 + i, pick_along(b, sizes, 0, build_int(b, i)), corners);
+    }
+    give(op, x);
+}
+
 static void move_blocks(SourceOp *op) {
     bool channels_last = take_channels_last(op);
     Value *x = tf_channels_first(op->b, op->in.at[0], 4, channels_last);
@@ -69,7 +107,7 @@ static Value *pad_axes(Builder *b, Value *x, Value *pairs, int first, int count)
 /* To `sizes`, followed by the sizes of `like` beyond its spatial axes. */
 static Value *reshape_front(Builder *b, Value *x, Values sizes, Value *like, int count) {
     PUSH(b->cx, sizes, build(b, "Shape", VALUES(like), ATTRS(int_attr("start", 1 + count))));
-    return build(b, "Reshape", VALUES(x, build_concat(b, sizes, 0)), ATTRS(int_attr("allowzero", 1)));
+    return tf_reshape(b, x, sizes);
 }
 
 /* From [batch, outer 1, inner 1, outer 2, inner 2, ..., rest] to [inner..., batch, outer..., rest], or back. */
@@ -172,35 +210,14 @@ static void batch_to_space(SourceOp *op) {
          pad_axes(b, reshape_front(b, moved, joined, x, block.count), BUILD(b, "Neg", op->in.at[2]), 1, block.count));
 }
 
-/* `variant` is the version: 4 adds the count, and 5 the scores. */
-static void non_max_suppression(SourceOp *op) {
-    Builder *b = op->b;
-    Value **in = op->in.at, *most = tf_index_list(b, in[2]);
-    int version = op->mapping->variant;
-    const Tensor *sigma = version == 5 ? known_tensor(op, in[5], "soft_nms_sigma") : NULL;
-    if (sigma && (tensor_count(sigma) != 1 || tensor_real(sigma, 0) != 0)) unsupported(op, "soft suppression");
-    Value *rows = BUILD(b, "NonMaxSuppression", with_axes(b, in[0], INTS(0)), with_axes(b, in[1], INTS(0, 1)), most,
-                        in[3], input_or_null(op, 4));
-    Value *chosen = pick_along(b, rows, 1, build_int(b, 2)), *count = tf_size(b, chosen, 0);
-    Value *lists[] = {build_cast(b, chosen, DT_INT32), version == 5 ? pick_along(b, in[1], 0, chosen) : NULL};
-    Value *pads = take_int(op, "pad_to_max_output_size", 0)
-                      ? build_concat(b, VALUES(build_ints(b, INTS(0)), BUILD(b, "Sub", most, count)), 0)
-                      : NULL;
-    for (int i = 0; i < COUNT_OF(lists) && lists[i]; i++) give(op, pads ? BUILD(b, "Pad", lists[i], pads) : lists[i]);
-    if (version >= 4) give(op, build_cast(b, build_reshape(b, count, NO_INTS), DT_INT32));
-}
-
 const Mapping tf_image_ops[] = {
     {"ResizeNearestNeighbor", resize, "Resize", 2, .variant = NEAREST},
     {"ResizeBilinear", resize, "Resize", 2, .variant = BILINEAR},
     {"ResizeBicubic", resize, "Resize", 2, .variant = BICUBIC},
+    {"ResizeArea", resize_by_area, "AveragePool, or Gather, Mul and ReduceSum", 2},
     {"DepthToSpace", move_blocks, "DepthToSpace", 1},
     {"SpaceToDepth", move_blocks, "SpaceToDepth", 1},
     {"SpaceToBatchND", space_to_batch, "a dilated Conv if one is between them, else Pad, Reshape, Transpose", 3},
     {"BatchToSpaceND", batch_to_space, "a dilated Conv if one is between them, else Pad, Reshape, Transpose", 3},
-    {"NonMaxSuppressionV2", non_max_suppression, "NonMaxSuppression", 4, .variant = 2},
-    {"NonMaxSuppressionV3", non_max_suppression, "NonMaxSuppression", 5, .variant = 3},
-    {"NonMaxSuppressionV4", non_max_suppression, "NonMaxSuppression", 5, .variant = 4},
-    {"NonMaxSuppressionV5", non_max_suppression, "NonMaxSuppression", 6, .variant = 5},
     {0},
 };

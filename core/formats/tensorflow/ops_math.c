@@ -32,6 +32,27 @@ static void arg_extreme(SourceOp *op) {
     give(op, build_cast(op->b, place, take_dtype(op, "output_type", DT_INT64)));
 }
 
+/* ONNX has CumProd only from opset 26, and a sum of logarithms would lose signs, zeros and integers. */
+static void cumulative_product(SourceOp *op) {
+    Builder *b = op->b;
+    Value *x = op->in.at[0];
+    int64_t axis = axis_within(op, known_int(op, op->in.at[1], "axis"), known_rank(op, x));
+    Ints backwards = INTS(take_int(op, "reverse", 0) != 0);
+    Value *shape = BUILD(b, "Shape", x);
+    shape = build_concat(b, VALUES(slice_axis(b, shape, 0, 0, axis), slice_axis(b, shape, 0, axis + 1, INT64_MAX)), 0);
+    Value *ones = filled_with(b, shape, x->type.dtype, 1);
+    Graph *outer = b->graph, *body = import_open_body(op->import, "step");
+    Value *before = import_input_like(op->import, x, (int)axis);
+    Value *after = BUILD(b, "Mul", before, import_input_like(op->import, x, (int)axis));
+    import_close_graph(op->import, body, VALUES(after, take_int(op, "exclusive", 0) ? before : after));
+    b->graph = outer;
+    Attrs attrs = ATTRS(graph_attr("body", body), int_attr("num_scan_inputs", 1),
+                        ints_attr("scan_input_axes", INTS(axis)), ints_attr("scan_output_axes", INTS(axis)),
+                        ints_attr("scan_input_directions", backwards), ints_attr("scan_output_directions", backwards));
+    const Node *scan = build_node(b, "Scan", VALUES(ones, x), attrs, 2);
+    if (scan) give(op, scan->out[1]);
+}
+
 static void top_k(SourceOp *op) {
     Builder *b = op->b;
     Value *count = op->in.count > 1 ? tf_index_list(b, op->in.at[1]) : build_ints(b, INTS(take_int(op, "k", 0)));
@@ -159,6 +180,7 @@ const Mapping tf_math_ops[] = {
     {"ArgMax", arg_extreme, "ArgMax", 2},
     {"ArgMin", arg_extreme, "ArgMin", 2},
     {"Cumsum", translate_cumulative_sum, "CumSum", 2},
+    {"Cumprod", cumulative_product, "Scan", 2},
     {"TopK", top_k, "TopK", 1, "sorted"},
     {"TopKV2", top_k, "TopK", 2, "sorted"},
     {"Unique", unique, "Unique", 1},

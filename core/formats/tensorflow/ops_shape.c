@@ -48,6 +48,16 @@ static void filled_like(SourceOp *op) {
     give(op, filled_with(op->b, BUILD(op->b, "Shape", op->in.at[0]), op->in.at[0]->type.dtype, op->mapping->variant));
 }
 
+/* The last number is exactly the end, unless it is also the first. */
+static void evenly_spaced(SourceOp *op) {
+    Builder *b = op->b;
+    Value *start = op->in.at[0], *end = op->in.at[1], *count = tf_indices(b, op->in.at[2]), *one = build_int(b, 1);
+    Value *numbers = tf_count_to(b, count), *steps = BUILD(b, "Max", BUILD(b, "Sub", count, one), one);
+    Value *step = BUILD(b, "Div", BUILD(b, "Sub", end, start), build_cast(b, steps, start->type.dtype));
+    Value *spaced = BUILD(b, "Add", start, BUILD(b, "Mul", step, build_cast(b, numbers, start->type.dtype)));
+    give(op, BUILD(b, "Where", BUILD(b, "Equal", numbers, steps), end, spaced));
+}
+
 static void broadcast_args(SourceOp *op) {
     Builder *b = op->b;
     Value *both =
@@ -128,7 +138,7 @@ static void one_hot(SourceOp *op) {
     Builder *b = op->b;
     Value **in = op->in.at;
     int64_t axis = take_int(op, "axis", -1);
-    Value *classes = BUILD(b, "Range", build_int(b, 0), tf_indices(b, in[1]), build_int(b, 1));
+    Value *classes = tf_count_to(b, tf_indices(b, in[1]));
     if (axis >= 0) {
         int rank = known_rank(op, in[0]) + 1;
         classes = with_axes(b, classes, axis_range(op->cx, 1, rank - axis_within(op, axis, rank)));
@@ -164,6 +174,7 @@ const Mapping tf_shape_ops[] = {
     {"ZerosLike", filled_like, "ConstantOfShape", 1, .variant = 0},
     {"OnesLike", filled_like, "ConstantOfShape", 1, .variant = 1},
     {"Range", translate_same, "Range", 3},
+    {"LinSpace", evenly_spaced, "Range and arithmetic", 3},
     {"Concat", concat, "Concat", 2, .variant = true},
     {"ConcatV2", concat, "Concat", 2},
     {"Pack", pack, "Unsqueeze, Concat", 1},

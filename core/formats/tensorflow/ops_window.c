@@ -1,4 +1,4 @@
-/* Convolutions and pools. A mapping's `variant` is its number of spatial axes. */
+/* Convolutions, pools and patches. A mapping's `variant` is its number of spatial axes. */
 #include "core/formats/tensorflow/ops.h"
 
 enum { MOST_AXES = 3, LARGEST_EXTENT = 1 << 24 };
@@ -85,17 +85,21 @@ static void add_list(Ctx *cx, Window *w, const char *name, const int64_t list[],
     }
 }
 
-static void finish(SourceOp *op, Window *w, const char *op_type, Values operands) {
+static Attrs window_attrs(SourceOp *op, Window *w, const Value *x) {
     Ctx *cx = op->cx;
     add_list(cx, w, "kernel_shape", w->kernel, w->count, -1);
     add_list(cx, w, "strides", w->strides, w->count, 1);
     add_list(cx, w, "dilations", w->dilations, w->count, 1);
-    if (w->padding == SAME && !resolve_same(w, operands.at[0]))
+    if (w->padding == SAME && !resolve_same(w, x))
         pad_at_run_time(op, w);
     else
         add_list(cx, w, "pads", w->pads, 2 * w->count, 0);
-    give(op, tf_channels_back(op->b, build(op->b, op_type, operands, (Attrs){w->attrs.at, w->attrs.count}),
-                              w->count + 2, w->channels_last));
+    return (Attrs){w->attrs.at, w->attrs.count};
+}
+
+static void finish(SourceOp *op, Window *w, const char *op_type, Values operands) {
+    Value *y = build(op->b, op_type, operands, window_attrs(op, w, operands.at[0]));
+    give(op, tf_channels_back(op->b, y, w->count + 2, w->channels_last));
 }
 
 static Value *to_onnx_order(SourceOp *op, const Window *w, Value *x) {
@@ -192,6 +196,88 @@ static void pool(SourceOp *op) {
     finish(op, &w, op->mapping->becomes, VALUES(to_onnx_order(op, &w, op->in.at[0])));
 }
 
+/* ONNX counts the places with the channels first, and TensorFlow with them last. */
+static void pool_with_places(SourceOp *op) {
+    Builder *b = op->b;
+    Window w = take_window(op, take_ints(op, "strides", NO_INTS));
+    take_spatial(op, &w, "ksize", take_ints(op, "ksize", NO_INTS), 1, 1, w.kernel);
+    Value *x = to_onnx_order(op, &w, op->in.at[0]), *channels = tf_extent(b, x, 1);
+    const Node *n = build_node(b, "MaxPool", VALUES(x), window_attrs(op, &w, x), 2);
+    if (!n) return;
+    Value *area = BUILD(b, "Mul", tf_extent(b, x, 2), tf_extent(b, x, 3));
+    Value *pixel = BUILD(b, "Mod", tf_channels_back(b, n->out[1], 4, true), area);
+    if (take_int(op, "include_batch_in_index", 0)) {
+        Value *image = with_axes(b, tf_count_to(b, tf_extent(b, x, 0)), INTS(1, 2, 3));
+        pixel = BUILD(b, "Add", pixel, BUILD(b, "Mul", image, area));
+    }
+    Value *place = BUILD(b, "Add", BUILD(b, "Mul", pixel, channels), tf_count_to(b, channels));
+    give(op, tf_channels_back(b, n->out[0], 4, true));
+    give(op, build_cast(b, place, take_dtype(op, "Targmax", DT_INT64)));
+}
+
+/* [windows, taps]: where each tap reads along one spatial axis, which SAME may put outside the image. */
+static Value *window_places(Builder *b, const Window *w, int axis, Value *size) {
+    Value *stride = build_int(b, w->strides[axis]), *zero = build_int(b, 0);
+    int64_t extent = extent_of(w, axis), added = w->strides[axis] - (w->padding == SAME ? 1 : extent);
+    Value *count = BUILD(b, "Div", BUILD(b, "Add", size, build_int(b, added)), stride);
+    Value *starts = BUILD(b, "Mul", tf_count_to(b, count), stride);
+    if (w->padding == SAME) {
+        Value *reach = BUILD(b, "Add", BUILD(b, "Mul", count, stride), build_int(b, extent - w->strides[axis]));
+        Value *excess = BUILD(b, "Max", BUILD(b, "Sub", reach, size), zero);
+        starts = BUILD(b, "Sub", starts, BUILD(b, "Div", excess, build_int(b, 2)));
+    }
+    Value *taps = BUILD(b, "Range", zero, build_int(b, extent), build_int(b, w->dilations[axis]));
+    return BUILD(b, "Add", with_axes(b, starts, INTS(1)), taps);
+}
+
+/* Turns each spatial axis of `x` into two, of windows and of taps. `inside` gets the taps that lie in the image, in a
+ * shape that broadcasts against the result; it stays NULL if all do. */
+static Value *unfolded(SourceOp *op, const Window *w, Value *x, Value **inside) {
+    Builder *b = op->b;
+    if (w->padding == EXPLICIT) unsupported(op, "padding = EXPLICIT");
+    for (int axis = w->count - 1; axis >= 0; axis--) {
+        Value *size = tf_extent(b, op->in.at[0], 1 + axis), *places = window_places(b, w, axis, size);
+        if (w->padding == SAME) {
+            Value *nearest =
+                BUILD(b, "Max", BUILD(b, "Min", places, BUILD(b, "Sub", size, build_int(b, 1))), build_int(b, 0));
+            Value *own =
+                with_axes(b, BUILD(b, "Equal", places, nearest), axis_range(op->cx, 2, 2 * (w->count - axis) + 1));
+            *inside = *inside ? BUILD(b, "And", own, *inside) : own;
+            places = nearest;
+        }
+        x = pick_along(b, x, 1 + axis, places);
+    }
+    return x;
+}
+
+static void take_rates(SourceOp *op, Window *w) {
+    take_spatial(op, w, "rates", take_ints(op, "rates", NO_INTS), 1, 1, w->dilations);
+}
+
+static void patches(SourceOp *op) {
+    Builder *b = op->b;
+    Window w = take_window(op, take_ints(op, "strides", NO_INTS));
+    take_spatial(op, &w, "ksizes", take_ints(op, "ksizes", NO_INTS), 1, 1, w.kernel);
+    take_rates(op, &w);
+    Value *inside = NULL, *x = unfolded(op, &w, op->in.at[0], &inside);
+    if (inside) x = tf_where(b, inside, x, scalar_like(op, x, 0));
+    x = build_transpose(b, x, w.count == 3 ? INTS(0, 1, 3, 5, 2, 4, 6, 7) : INTS(0, 1, 3, 2, 4, 5));
+    if (!x) return;
+    Value *depth = BUILD(b, "Mul", tf_size(b, x, -1), build_int(b, ints_product((Ints){w.kernel, w.count})));
+    give(op, tf_reshape(b, x, VALUES(build(b, "Shape", VALUES(x), ATTRS(int_attr("end", 1 + w.count))), depth)));
+}
+
+/* The greatest sum of a pixel and the filter, channel by channel. */
+static void morphological_dilation(SourceOp *op) {
+    Builder *b = op->b;
+    Window w = take_filter_window(op, op->in.at[1]);
+    take_rates(op, &w);
+    Value *inside = NULL, *taps = unfolded(op, &w, op->in.at[0], &inside);
+    Value *sums = BUILD(b, "Add", taps, with_axes(b, op->in.at[1], INTS(1)));
+    if (inside) sums = BUILD(b, "Where", inside, sums, tf_extreme(b, op->in.at[0]->type.dtype, false));
+    give(op, reduce_axes(b, "ReduceMax", sums, INTS(2, 4), false));
+}
+
 const Mapping tf_window_ops[] = {
     {"Conv2D", convolution, "Conv", 2, "use_cudnn_on_gpu", 2},
     {"Conv3D", convolution, "Conv", 2, NULL, 3},
@@ -203,5 +289,9 @@ const Mapping tf_window_ops[] = {
     {"MaxPool3D", pool, "MaxPool", 1, NULL, 3},
     {"AvgPool", pool, "AveragePool", 1, NULL, 2},
     {"AvgPool3D", pool, "AveragePool", 1, NULL, 3},
+    {"MaxPoolWithArgmax", pool_with_places, "MaxPool and arithmetic", 1, NULL, 2},
+    {"ExtractImagePatches", patches, "Gather, Where, Transpose, Reshape", 1, NULL, 2},
+    {"ExtractVolumePatches", patches, "Gather, Where, Transpose, Reshape", 1, NULL, 3},
+    {"Dilation2D", morphological_dilation, "Gather, Add, Where, ReduceMax", 2, NULL, 2},
     {0},
 };

@@ -10,7 +10,8 @@ enum { FIRST_TO_SHAPE_SCALARS = 22 };
 const Framework tensorflow = {
     "TensorFlow",
     (const Mapping *const[]){tf_basic_ops, tf_elementwise_ops, tf_math_ops, tf_shape_ops, tf_index_ops, tf_window_ops,
-                             tf_image_ops, tf_list_ops, NULL},
+                             tf_image_ops, tf_box_ops, tf_audio_ops, tf_recurrent_ops, tf_segment_ops, tf_diagonal_ops,
+                             tf_list_ops, NULL},
     "_* T* N Index", /* annotations, and the types and counts of the operands */
 };
 
@@ -37,29 +38,57 @@ static void add_end(Ctx *cx, Ends *ends, const char *name, Port port) {
     PUSH(cx, ends->ports, port);
 }
 
-static Model *translate(Translator *t, Ends outputs) {
-    Ctx *cx = t->cx;
-    for (int i = 0; i < outputs.ports.count && ok(cx); i++) {
-        Value *v = tf_evaluate(t, outputs.ports.at[i]);
-        const Meaning *meaning = tf_meaning(t, v);
-        if (meaning && meaning->kind == SPECTRUM)
-            fail(cx, E_UNSUPPORTED, "the output '%s' is complex", outputs.names.at[i]);
-        import_output(t->import, outputs.names.at[i], v);
-    }
-    Error first = cx->error;
-    if (t->met_unknown && forgive(cx) && tf_list_unknown(t, outputs.ports)) cx->error = first;
-    return ok(cx) ? import_finish(t->import) : NULL;
+/* Where the options cut, among the ends that the file gives or anywhere before those outputs. */
+static Ref find_cut(Translator *t, const char *option, const char *name, Ends own, Ports outputs) {
+    for (int i = 0; i < own.names.count; i++)
+        if (same(own.names.at[i], name)) return (Ref){t->root, own.ports.at[i]};
+    Names known = {0};
+    Ref ref = tf_find(t, name, outputs, &known);
+    if (!ref.port.node) import_lacks(t->import, option, name, known);
+    return ref;
 }
 
-/* The option can also name values that only the translation has; the cut is then made afterwards. */
-static Ends ends_named(Translator *t, Names names) {
-    Ends ends = {0};
-    EACH(name, names) {
+static void aim_at(Translator *t, Ends outputs) {
+    EACH(name, t->bundle->options.outputs) {
         Port port = tf_port_named(t->cx, t->graph, *name);
-        if (!port.node) return (Ends){0};
-        add_end(t->cx, &ends, *name, port);
+        if (port.node) PUSH(t->cx, t->ends, port);
     }
-    return ends;
+    if (!t->ends.count || t->ends.count < t->bundle->options.outputs.count) t->ends = outputs.ports;
+}
+
+static void add_output(Translator *t, const char *name, Ref ref) {
+    Value *v = tf_evaluate(t, ref);
+    const Meaning *meaning = tf_meaning(t, v);
+    if (meaning && meaning->kind == SPECTRUM) fail(t->cx, E_UNSUPPORTED, "the output '%s' is complex", name);
+    import_output(t->import, name, v);
+}
+
+/* `inputs` are fed already. An option can also name values that only the translation has; that cut is made afterwards.
+ */
+static Model *translate(Translator *t, Ends inputs, Ends outputs) {
+    Ctx *cx = t->cx;
+    const ReadOptions *options = &t->bundle->options;
+    EACH(name, options->inputs) {
+        Ref ref = find_cut(t, "inputs", *name, inputs, outputs.ports);
+        if (ref.port.node && ok(cx) && !names_have(inputs.names, *name)) tf_feed(t, *name, ref, NULL);
+    }
+    VEC(Ref) cuts = {0};
+    EACH(name, options->outputs) {
+        Ref ref = find_cut(t, "outputs", *name, outputs, outputs.ports);
+        if (ref.port.node) PUSH(cx, cuts, ref);
+    }
+    bool is_cut = cuts.count && cuts.count == options->outputs.count;
+    Names names = is_cut ? options->outputs : outputs.names;
+    Ports ports = {0};
+    for (int i = 0; i < names.count; i++) {
+        Ref ref = is_cut ? cuts.at[i] : (Ref){t->root, outputs.ports.at[i]};
+        PUSH(cx, ports, ref.port);
+        if (ok(cx)) add_output(t, names.at[i], ref);
+    }
+    Error first = cx->error;
+    if (t->met_unknown && forgive(cx) && tf_list_unknown(t, ports)) cx->error = first;
+    if (ok(cx)) tf_fix_channels(t);
+    return ok(cx) ? import_finish(t->import) : NULL;
 }
 
 static bool is_end(const TfNode *node) {
@@ -72,11 +101,8 @@ static bool is_end(const TfNode *node) {
 
 /* How many outputs are wanted of a node that nothing reads. */
 static int end_count(const TfNode *node) {
-    if (tf_is(node, "IdentityN") || tf_is(node, "ShapeN")) return node->in.count;
-    if (starts_with(node->op, "TopK") || tf_is(node, "Unique")) return 2;
-    const Tf__List *types = tf_attr(node, "Tout")->list;
-    int64_t count = types ? (int64_t)types->n_type : tf_attr(node, tf_is(node, "Unpack") ? "num" : "num_split")->i;
-    return count > 1 && count <= MAX_TF_PARTS ? (int)count : 1;
+    if (is_listed(node->op, "FusedBatchNorm* Merge TensorArray* TensorList*")) return 1;
+    return tf_output_count(node);
 }
 
 static Ends natural_outputs(Translator *t, const Tf__Graph *message) {
@@ -87,13 +113,6 @@ static Ends natural_outputs(Translator *t, const Tf__Graph *message) {
             add_end(t->cx, &ends, i ? format(t->cx, "%s:%d", node->name, i) : node->name, (Port){node, i});
     }
     return ends;
-}
-
-static int64_t output_dtype(const TfNode *node) {
-    static const char *const attrs[] = {"dtype", "DstT", "out_type", "output_type", "T"};
-    for (int i = 0; i < COUNT_OF(attrs); i++)
-        if (tf_attr(node, attrs[i])->has_type) return tf_attr(node, attrs[i])->type;
-    return TF__DATA_TYPE__DT_INVALID;
 }
 
 /* Freezing leaves some placeholders behind. */
@@ -107,15 +126,14 @@ static Model *read_graph(Ctx *cx, Bundle *bundle, const Tf__Graph *message) {
         fail(cx, E_USAGE, "a GraphDef has no signatures; choose its ends with inputs and outputs");
     Translator *t = ok(cx) ? translator_new(cx, bundle, message) : NULL;
     if (!t) return NULL;
-    Ends inputs = ends_named(t, bundle->options.inputs), outputs = ends_named(t, bundle->options.outputs);
-    bool whole = !inputs.ports.count && !outputs.ports.count;
-    PROTO_EACH(def, message, node)
-        if (whole && is_input(map_get(&t->graph->by_name, (*def)->name)))
-            add_end(cx, &inputs, (*def)->name, tf_port_named(cx, t->graph, (*def)->name));
-    for (int i = 0; i < inputs.ports.count && ok(cx); i++)
-        if (inputs.ports.at[i].node)
-            tf_feed(t, inputs.names.at[i], inputs.ports.at[i], output_dtype(inputs.ports.at[i].node), NULL);
-    return translate(t, outputs.ports.count ? outputs : natural_outputs(t, message));
+    Ends outputs = natural_outputs(t, message);
+    aim_at(t, outputs);
+    bool whole = !bundle->options.inputs.count && !bundle->options.outputs.count;
+    PROTO_EACH(def, message, node) {
+        TfNode *node = map_get(&t->graph->by_name, (*def)->name);
+        if (whole && ok(cx) && is_input(node)) tf_feed(t, node->name, (Ref){t->root, {node}}, NULL);
+    }
+    return translate(t, (Ends){0}, outputs);
 }
 
 static const Tf__MetaGraph *serving_graph(const Tf__SavedModel *saved) {
@@ -179,11 +197,11 @@ static Model *read_saved(Ctx *cx, Bundle *bundle, const Tf__SavedModel *saved) {
     Port restore = tf_port_named(cx, t->graph, or_empty(meta->saver_def ? meta->saver_def->restore_op_name : NULL));
     if (restore.node) tf_find_stored_keys(t, restore.node);
     Ends inputs = signature_ends(t, signature->inputs, signature->n_inputs);
-    for (int i = 0; i < inputs.ports.count && ok(cx); i++) {
-        const Tf__TensorInfo *info = signature->inputs[i]->value;
-        tf_feed(t, inputs.names.at[i], inputs.ports.at[i], info->dtype, info->tensor_shape);
-    }
-    return translate(t, signature_ends(t, signature->outputs, signature->n_outputs));
+    Ends outputs = signature_ends(t, signature->outputs, signature->n_outputs);
+    aim_at(t, outputs);
+    for (int i = 0; i < inputs.ports.count && ok(cx); i++)
+        tf_feed(t, inputs.names.at[i], (Ref){t->root, inputs.ports.at[i]}, signature->inputs[i]->value);
+    return translate(t, inputs, outputs);
 }
 
 /* Whether the file starts with these bytes and then a message, in which the numbered field comes early. */
@@ -236,6 +254,6 @@ static Model *refuse_checkpoint(Ctx *cx, Bundle *bundle, Str contents) {
 
 const Format saved_model_format = {"tensorflow", is_saved, read_saved_bytes, &tensorflow};
 const Format saved_model_text_format = {"tensorflow", is_saved_text, read_saved_text, &tensorflow};
-const Format graph_def_format = {"tensorflow", is_graph, read_graph_bytes, &tensorflow};
-const Format graph_def_text_format = {"tensorflow", is_graph_text, read_graph_text, &tensorflow};
+const Format graph_def_format = {"tensorflow", is_graph, read_graph_bytes, &tensorflow, .cuts_first = true};
+const Format graph_def_text_format = {"tensorflow", is_graph_text, read_graph_text, &tensorflow, .cuts_first = true};
 const Format checkpoint_format = {"tensorflow", is_checkpoint_index, refuse_checkpoint, &tensorflow};

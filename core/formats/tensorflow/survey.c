@@ -20,11 +20,12 @@ bool tf_list_unknown(Translator *t, Ports outputs) {
     EACH(port, outputs) PUSH(cx, pending, *port);
     for (int next = 0; next < pending.count && ok(cx); next++) {
         TfNode *node = pending.at[next].node;
-        const Slot *slot = map_get_by_address(&t->root->slots, node);
-        bool fed = slot && slot->done && !slot->started;
+        bool fed = false;
+        EACH(port, node->fed) fed |= port->index == pending.at[next].index;
         if (fed || !node->def || map_get_by_address(&seen, node)) continue;
         *map_slot_by_address(cx, &seen, node) = node;
-        if (!map_get(&t->function_messages, node->op)) import_check(t->import, node->op, node->name);
+        const char *name = node->fed.count ? format(cx, "%s:%d", node->name, pending.at[next].index) : node->name;
+        if (!map_get(&t->function_messages, node->op)) import_check(t->import, node->op, name);
         EACH(input, node->in) PUSH(cx, pending, *input);
         TfGraphs called = functions_of(t, node);
         EACH(function, called) {
@@ -36,13 +37,15 @@ bool tf_list_unknown(Translator *t, Ports outputs) {
     return import_all_known(t->import);
 }
 
+/* Freezing leaves a scatter a constant to write into. */
 static bool changes_a_variable(const TfNode *node) {
-    static const char *const prefixes[] = {
-        "Assign",        "ResourceScatter", "ResourceApply", "ResourceStridedSliceAssign",
-        "ScatterUpdate", "ScatterAdd",      "ScatterSub",    "StridedSliceAssign"};
+    static const char *const prefixes[] = {"Assign", "ResourceScatter", "ResourceApply", "ResourceStridedSliceAssign",
+                                           "StridedSliceAssign"};
     for (int i = 0; i < COUNT_OF(prefixes); i++)
         if (starts_with(node->op, prefixes[i])) return true;
-    return false;
+    if (!starts_with(node->op, "Scatter") || !node->in.count) return false;
+    return !same(node->op, "ScatterNd") && !same(node->op, "ScatterNdNonAliasingAdd") &&
+           !tf_is(tf_origin(node->in.at[0]).node, "Const");
 }
 
 /* A function runs the nodes that nothing reads for their effects. */

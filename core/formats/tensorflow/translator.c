@@ -15,6 +15,13 @@ void tf_bind(Translator *t, Scope *scope, Port port, Result result) {
     slot->done = true;
 }
 
+void tf_replace(Translator *t, Ref ref, Value *input) {
+    Slot *slot = slot_of(t, ref.scope, ref.port.node);
+    while (slot->fed.count <= ref.port.index) PUSH(t->cx, slot->fed, NULL);
+    slot->fed.at[ref.port.index] = input;
+    PUSH(t->cx, ref.port.node->fed, ref.port);
+}
+
 Scope *tf_scope(Translator *t, Scope *parent, const void *region_key, Graph *target) {
     if (parent->depth >= MAX_GRAPH_DEPTH)
         fail(t->cx, E_LIMIT, "calls and control flow are nested past the limit of %d", MAX_GRAPH_DEPTH);
@@ -34,6 +41,7 @@ Value *tf_need(Translator *t, Ref ref) {
     Ctx *cx = t->cx;
     for (Scope *scope; ok(cx) && (scope = home_of(t, ref.scope, ref.port.node));) {
         Slot *slot = slot_of(t, scope, ref.port.node);
+        if (ref.port.index < slot->fed.count && slot->fed.at[ref.port.index]) return slot->fed.at[ref.port.index];
         if (!slot->done) {
             if (slot->started)
                 fail(cx, E_BAD_MODEL, "the graph has a cycle: node '%s' needs its own result", slot->node->name);
@@ -104,7 +112,7 @@ static void alias(Translator *t, Slot *slot, Scope *scope, Port port) {
 static void step_call(Translator *t, Slot *slot, const char *attr) {
     const TfGraph *function = tf_function(t, slot->node, attr, slot->node->in.count);
     if (!function) return;
-    Scope *scope = tf_call(t, slot, function, 0, slot->scope->target);
+    Scope *scope = slot->called = tf_call(t, slot, function, 0, slot->scope->target);
     EACH(result, function->results) alias(t, slot, scope, *result);
     slot->done = true;
 }
@@ -169,9 +177,37 @@ static void step(Translator *t, Slot *slot) {
         t->met_unknown = !fail(t->cx, E_UNSUPPORTED, "node '%s' (%s) is not supported", node->name, node->op);
 }
 
-Value *tf_evaluate(Translator *t, Port port) {
+/* Opens the calls that the ports depend on, which builds nothing. */
+static Ref find_in_calls(Translator *t, Scope *scope, Ports from, const char *name, Names *known) {
+    Ctx *cx = t->cx;
+    Map seen = {0};
+    Ports pending = {COPY(cx, from.at, from.count), from.count, from.count};
+    for (int next = 0; next < pending.count && in_time(cx); next++) {
+        TfNode *node = pending.at[next].node;
+        if (map_get_by_address(&seen, node)) continue;
+        *map_slot_by_address(cx, &seen, node) = node;
+        PUSH(cx, *known, node->name);
+        EACH(input, node->in) PUSH(cx, pending, *input);
+        if (!is_listed(node->op, "PartitionedCall StatefulPartitionedCall") || node->region) continue;
+        Slot *slot = slot_of(t, scope, node);
+        if (!slot->done) step(t, slot);
+        const TfGraph *function = slot->called ? tf_function(t, node, "f", -1) : NULL;
+        if (!function) break;
+        Ref ref = {slot->called, tf_port_named(cx, function, name)};
+        if (!ref.port.node) ref = find_in_calls(t, slot->called, function->results, name, known);
+        if (ref.port.node) return ref;
+    }
+    return (Ref){0};
+}
+
+Ref tf_find(Translator *t, const char *name, Ports from, Names *known) {
+    Ref ref = {t->root, tf_port_named(t->cx, t->graph, name)};
+    return ref.port.node ? ref : find_in_calls(t, t->root, from, name, known);
+}
+
+Value *tf_evaluate(Translator *t, Ref ref) {
     Value *v;
-    while (!(v = tf_need(t, (Ref){t->root, port})) && ok(t->cx)) {
+    while (!(v = tf_need(t, ref)) && ok(t->cx)) {
         while (t->stack.count && in_time(t->cx)) {
             Slot *slot = t->stack.at[t->stack.count - 1];
             if (slot->done)

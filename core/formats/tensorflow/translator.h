@@ -32,6 +32,8 @@ typedef struct {
     TfNode *node;
     bool started, done;
     VEC(Result) results;
+    Values fed;     /* by port: the inputs of the model that stand for its results */
+    Scope *called;  /* of a call */
     void *progress; /* of a step that runs several times */
 } Slot;
 
@@ -54,6 +56,8 @@ typedef struct {
     ListOrigin *origin; /* of a sequence, or NULL */
 } Meaning;
 
+typedef struct Ranks Ranks;
+
 typedef struct {
     Ctx *cx;
     Import *import;
@@ -65,6 +69,9 @@ typedef struct {
     int64_t slot_count;
     Map meanings; /* by Value */
     struct Checkpoint *checkpoint;
+    Ranks *ranks;
+    Ports ends;      /* what the outputs come from, in the main graph */
+    Values unshaped; /* the inputs whose rank was worked out */
     bool saved_model, met_unknown;
     bool unshaped_scalars; /* the writer was old enough to give a placeholder of unknown shape an empty one */
 } Translator;
@@ -79,7 +86,12 @@ extern const Framework tensorflow;
 /* NULL if it is not made yet, or after a failure. */
 Value *tf_need(Translator *t, Ref ref);
 /* Makes the value; NULL on failure. */
-Value *tf_evaluate(Translator *t, Port port);
+Value *tf_evaluate(Translator *t, Ref ref);
+/* Puts an input of the model in the place of a port. The node still makes its other results. */
+void tf_replace(Translator *t, Ref ref, Value *input);
+/* The port of that name in the graph, or else in a function that the ports of `from` call. Its node is NULL if there is
+ * none, and `known` then has the names that there are. */
+Ref tf_find(Translator *t, const char *name, Ports from, Names *known);
 /* Gives a node's output from outside, so that the node is not translated. */
 void tf_bind(Translator *t, Scope *scope, Port port, Result result);
 /* With a key, for a region inside `parent`; without, for a function that is called there. */
@@ -112,8 +124,15 @@ void tf_step_while(Translator *t, Slot *slot);
 
 /* interface.c */
 
-/* Makes the port an input of the model. `shape` is the signature's word, or NULL. */
-Value *tf_feed(Translator *t, const char *name, Port port, int64_t dtype, const Tf__Shape *shape);
+/* The sizes that the file and the options give the input `name`. `shape` is the signature's word, or NULL. */
+Ints tf_stated_dims(Translator *t, const char *name, Port port, const Tf__Shape *shape);
+/* Makes the port an input of the model. `info` is the signature's word, or NULL. */
+Value *tf_feed(Translator *t, const char *name, Ref ref, const Tf__TensorInfo *info);
+/* Gives the inputs that had no shape the sizes that the layers' weights demand. */
+void tf_fix_channels(Translator *t);
+
+/* ranks.c: the port's rank. `chosen` tells whether the graph would allow another. */
+int tf_rank_of(Translator *t, Port port, bool *chosen);
 
 /* checkpoint.c */
 

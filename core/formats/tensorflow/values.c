@@ -39,6 +39,9 @@ DType tf_dtype(Ctx *cx, int64_t number) {
         [TF__DATA_TYPE__DT_INT32] = DT_INT32,   [TF__DATA_TYPE__DT_UINT32] = DT_UINT32,
         [TF__DATA_TYPE__DT_INT64] = DT_INT64,   [TF__DATA_TYPE__DT_UINT64] = DT_UINT64,
         [TF__DATA_TYPE__DT_STRING] = DT_STRING, [TF__DATA_TYPE__DT_BOOL] = DT_BOOL,
+        [TF__DATA_TYPE__DT_QINT8] = DT_INT8,    [TF__DATA_TYPE__DT_QUINT8] = DT_UINT8,
+        [TF__DATA_TYPE__DT_QINT16] = DT_INT16,  [TF__DATA_TYPE__DT_QUINT16] = DT_UINT16,
+        [TF__DATA_TYPE__DT_QINT32] = DT_INT32,
     };
     if (number > REFERENCE_OFFSET) number -= REFERENCE_OFFSET;
     if (number > 0 && number < COUNT_OF(dtypes_by_number) && dtypes_by_number[number]) return dtypes_by_number[number];
@@ -108,6 +111,17 @@ Value *tf_constant(Import *import, const char *name, const Tf__Tensor *message) 
     Value *weight = import_weight(import, name, &t);
     tensor_release(&t);
     return weight;
+}
+
+Ints tf_integers(Ctx *cx, Port port) {
+    const TfNode *node = tf_origin(port).node;
+    const Tf__Tensor *t = tf_is(node, "Const") ? tf_attr(node, "value")->tensor : NULL;
+    if (!t || (t->dtype != TF__DATA_TYPE__DT_INT32 && t->dtype != TF__DATA_TYPE__DT_INT64)) return NO_INTS;
+    DType dtype = tf_dtype(cx, t->dtype);
+    Listed listed = t->tensor_content.len ? (Listed){t->tensor_content.data, t->tensor_content.len / dtype_size(dtype)}
+                                          : listed_elements(cx, t, dtype);
+    if (!listed.count || listed.count > MAX_RANK) return NO_INTS;
+    return (Ints){tensor_small(cx, DT_INT64, INTS(listed.count), listed.at, dtype)->data, (int)listed.count};
 }
 
 bool tf_is_integer(const TfNode *node, int64_t value) {
