@@ -153,6 +153,7 @@ bool settings_read(Ctx *cx, const JobRequest *request, Settings *settings) {
         .required = chosen(options, "require", "verified") ? STATUS_VERIFIED : STATUS_PARTIAL,
     };
     if (!options_agree(cx, request, settings) || !read_checks(cx, request, &settings->checks)) return false;
+    settings->preparation.opset = settings->policy.opset;
     settings->checks.precision = settings->policy.precision;
     settings->policy.trials = &settings->checks;
     settings->checks.decomposed = restricts_operators(&settings->policy);

@@ -1,6 +1,7 @@
 #include "core/base/text.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 
@@ -60,6 +61,10 @@ char *format(Ctx *cx, const char *format, ...) {
     text_vprintf(cx, &text, format, args);
     va_end(args);
     return text.data ? text.data : NEW(cx, char, 1);
+}
+
+bool glob_matches(const char *pattern, const char *name) {
+    return same(pattern, name) || fnmatch(pattern, name, 0) == 0;
 }
 
 bool names_have(Names names, const char *name) {

@@ -33,6 +33,10 @@ void text_printf(Ctx *cx, Text *text, const char *format, ...) PRINTF_LIKE(3, 4)
 void text_vprintf(Ctx *cx, Text *text, const char *format, va_list args) PRINTF_LIKE(3, 0);
 static inline const char *text_string(const Text *text) { return text->data ? text->data : ""; }
 
+static inline bool is_glob(const char *pattern) { return strpbrk(pattern, "*?[") != NULL; }
+/* A name matches itself, whatever characters it has. */
+bool glob_matches(const char *pattern, const char *name);
+
 bool names_have(Names names, const char *name);
 const char *names_join(Ctx *cx, Names names, const char *separator);
 

@@ -1,6 +1,7 @@
 /* Which open dimensions of the inputs go together. */
 #include <inttypes.h>
 
+#include "core/graph/given_shapes.h"
 #include "core/verify/sizes.h"
 
 typedef struct {
@@ -99,6 +100,7 @@ static bool pin(Grouping *grouping, const GivenShape *given) {
 bool open_shapes_of(Ctx *cx, const Graph *g, GivenShapes given, int guessed_rank, OpenShapes *shapes) {
     *shapes = (OpenShapes){g, .inputs = NEW(cx, InputShape, g->inputs.count)};
     Grouping grouping = {cx, shapes};
+    given = given_shapes_spelt_out(cx, g, given);
     bool unnamed_batch = false;
     EACH(input, g->inputs) unnamed_batch |= leads_with_unnamed(*input);
     for (int i = 0; i < g->inputs.count; i++) {

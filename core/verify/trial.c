@@ -1,4 +1,5 @@
 #include "core/interp/interp.h"
+#include "core/verify/retyped.h"
 #include "core/verify/verifier.h"
 
 /* Expected outputs come from another runtime, whose kernels round in their own way. */
@@ -189,7 +190,8 @@ static bool trial_of_sample(Verifier *verifier, int index) {
     }
     Tensor *inputs = NEW(cx, Tensor, g->inputs.count);
     Trial trial = {format(cx, "sample %d", index + 1), inputs, verifier->options->seed, true, .expected = expected};
-    if (!interp_bind(cx, g, feed, inputs)) return error_prefix(&cx->error, "%s", trial.label);
+    if (!sample_retype(cx, g, &feed, expected) || !interp_bind(cx, g, feed, inputs))
+        return error_prefix(&cx->error, "%s", trial.label);
     if (trial_run(verifier, &trial) || !ok(cx)) return ok(cx);
     /* Behind an operator that cannot be run, it may be our stand-in that was refused. */
     return verifier->boundaries.nodes.count ||

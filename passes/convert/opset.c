@@ -60,12 +60,12 @@ bool convert_opset(PassRun *run) {
 
 bool opset_is_in_reach(const PassRun *run) {
     int from = opset_version(run->model->opsets, ""), to = run->policy->opset;
-    int lowest = from && from < LOWEST_TARGET_OPSET ? from : LOWEST_TARGET_OPSET;
+    int lowest = !from || from > LOWEST_TARGET_OPSET ? LOWEST_TARGET_OPSET : from < OLDEST_OPSET ? OLDEST_OPSET : from;
     if (!to || to == from) return true;
     if (to < lowest || to > NEWEST_OPSET)
         return fail(run->cx, E_USAGE, "opset must be from %d to %d for this model", lowest, NEWEST_OPSET);
-    if (from && (from < OLDEST_OPSET || from > NEWEST_OPSET))
-        return fail(run->cx, E_UNSUPPORTED, "the model has opset %d, and only %d to %d can be converted", from,
-                    OLDEST_OPSET, NEWEST_OPSET);
+    if (from > NEWEST_OPSET)
+        return fail(run->cx, E_UNSUPPORTED, "the model has opset %d, and only those up to %d can be converted", from,
+                    NEWEST_OPSET);
     return true;
 }

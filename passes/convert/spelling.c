@@ -1,6 +1,7 @@
 #include "passes/convert/spelling.h"
 
 #include "core/infer/build.h"
+#include "core/ops/math/pairwise.h"
 #include "core/ops/tensor/common.h"
 
 /* A node on its way: operands as the newest opset lists them, and the attributes that are not operands. */
@@ -73,6 +74,17 @@ static bool spell_first_resize(Spelling *s, const Value *scales) {
     return !(enlarges && shrinks) || refuse(s, "its rounding, which differs from axis to axis");
 }
 
+/* Its positions lie half a pixel after those of half_pixel, which for two of the roundings is another rounding. */
+static bool spell_tf_half_pixel(Spelling *s) {
+    if (!same(attr_string(s->node, "coordinate_transformation_mode"), "tf_half_pixel_for_nn")) return true;
+    const char *rounding = attr_string(s->node, "nearest_mode");
+    if (!same(attr_string(s->node, "mode"), "nearest") || !strstr(rounding, "floor"))
+        return refuse(s, "tf_half_pixel_for_nn, unless it is nearest and rounds down");
+    put_attr(s, string_attr("coordinate_transformation_mode", "half_pixel"));
+    put_attr(s, string_attr("nearest_mode", same(rounding, "floor") ? "round_prefer_ceil" : "ceil"));
+    return true;
+}
+
 static bool spell_resize(Spelling *s) {
     enum { ROI = 1, SCALES, SIZES };
     if (same(s->op_type, "Upsample")) {
@@ -82,8 +94,7 @@ static bool spell_resize(Spelling *s) {
     }
     if (s->to < 11) return true;
     if (s->from < 11 && !spell_first_resize(s, s->operands.at[SCALES])) return false;
-    if (s->to >= 13 && same(attr_string(s->node, "coordinate_transformation_mode"), "tf_half_pixel_for_nn"))
-        return refuse(s, "tf_half_pixel_for_nn");
+    if (s->to >= 13 && !spell_tf_half_pixel(s)) return false;
     for (Value **v = &s->operands.at[ROI]; v <= &s->operands.at[SCALES]; v++) {
         if (s->to >= 13 && is_empty(*v)) *v = NULL;
         if (s->to < 13 && !*v) *v = constant(s, tensor_small(s->cx, DT_FLOAT, INTS(0), NULL, DT_FLOAT));
@@ -199,6 +210,30 @@ static bool spell_pool(Spelling *s) {
     return true;
 }
 
+/* Before opset 7 the second operand lies along `axis`, or a PRelu's slope along the channels, and not at the end. */
+static bool spell_broadcast(Spelling *s) {
+    const Node *n = s->node;
+    Value **second = &s->operands.at[1];
+    int rank = s->operands.at[0]->type.rank, own = (*second)->type.rank;
+    bool aligns = own != 0 && (node_is(n, "PRelu") || attr_of(n, "axis"));
+    if (aligns && (rank == RANK_UNKNOWN || own == RANK_UNKNOWN))
+        return refuse(s, "its broadcast, while the ranks are unknown");
+    VEC(int64_t) added = {0};
+    for (int64_t i = 0; aligns && i < trailing_axes(n, rank, own); i++) PUSH(s->cx, added, own + i);
+    Builder b = {s->cx, n->graph, (Node *)n};
+    if (added.count) *second = BUILD(&b, "Unsqueeze", *second, build_ints(&b, (Ints){added.at, added.count}));
+    drop_attr(s, "axis");
+    drop_attr(s, "broadcast");
+    return ok(s->cx);
+}
+
+/* From opset 7 a node's outputs say whether it trains, and a Gemm always broadcasts. */
+static bool spell_flags(Spelling *s) {
+    drop_attr(s, "is_test");
+    drop_attr(s, "broadcast");
+    return true;
+}
+
 static bool spell_nothing(Spelling *s) { return refuse(s, "this form of it"); }
 
 /* Each applies if the conversion passes one of its opsets, in either direction. */
@@ -234,6 +269,21 @@ static const struct {
     {"LpPool", {22}, spell_pool},
     {"GroupNormalization", {21}, spell_nothing},
     {"Scan", {9}, spell_nothing},
+    {"Add", {7}, spell_broadcast},
+    {"Sub", {7}, spell_broadcast},
+    {"Mul", {7}, spell_broadcast},
+    {"Div", {7}, spell_broadcast},
+    {"Pow", {7}, spell_broadcast},
+    {"And", {7}, spell_broadcast},
+    {"Or", {7}, spell_broadcast},
+    {"Xor", {7}, spell_broadcast},
+    {"Equal", {7}, spell_broadcast},
+    {"Less", {7}, spell_broadcast},
+    {"Greater", {7}, spell_broadcast},
+    {"PRelu", {7}, spell_broadcast},
+    {"Gemm", {7}, spell_flags},
+    {"Dropout", {7}, spell_flags},
+    {"BatchNormalization", {7}, spell_flags},
 };
 
 static bool change_applies(int change, const char *op_type, int from, int to) {

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "core/graph/given_shapes.h"
+
 static Declared *own_declaration(Ctx *cx, Value *v) {
     Declared *copy = COPY(cx, v->declared, 1);
     v->declared = copy;
@@ -65,13 +67,16 @@ static bool pin_input(Ctx *cx, Value *input, Ints sizes) {
 
 static Value *find_input(Ctx *cx, const Graph *g, const char *name) {
     Value *input = values_find(g->inputs, name);
-    if (!input)
+    if (!input && is_glob(name))
+        fail(cx, E_USAGE, "shapes: no input of that rank matches '%s'", name);
+    else if (!input)
         fail(cx, E_USAGE, "shapes: the model has no input '%s'%s", name,
              did_you_mean(cx, name, values_names(cx, g->inputs)));
     return input;
 }
 
 bool pin_shapes(Ctx *cx, Model *model, GivenShapes shapes) {
+    shapes = given_shapes_spelt_out(cx, model->graph, shapes);
     EACH(shape, shapes) {
         Value *input = shape->is_dimension ? NULL : find_input(cx, model->graph, shape->name);
         if (input)

@@ -5,6 +5,7 @@
 #include "passes/convert/forms.h"
 #include "passes/convert/plugins.h"
 #include "passes/edit/cut.h"
+#include "passes/edit/early_opsets.h"
 #include "passes/edit/pin.h"
 #include "passes/edit/retype.h"
 
@@ -42,6 +43,7 @@ bool changes_meaning(const Preparation *preparation) {
 
 bool prepare_model(Ctx *cx, Model *model, const Preparation *preparation) {
     if (!freeze_overridable(cx, model, preparation->overridable)) return false;
+    if (!respell_early_opset(cx, model, preparation->opset)) return false;
     modules_assign(cx, model);
     if (preparation->edits.count && !edits_apply(cx, model, preparation->edits, preparation->weights)) return false;
     if (cuts(preparation) &&

@@ -13,6 +13,7 @@ typedef struct {
     Names drop_outputs;
     Names input_types, output_types; /* each "NAME:TYPE" */
     Names forbid, allow;             /* as in the Policy; they may change how the model is read */
+    int opset;                       /* likewise */
     Edits edits;
     NamedTensors weights; /* for the edits */
 } Preparation;

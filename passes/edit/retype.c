@@ -18,14 +18,26 @@ static DType dtype_called(Ctx *cx, const char *option, const char *name) {
     return dtype_named(name);
 }
 
-static Value *tensor_called(Ctx *cx, const char *option, Values values, const char *name) {
-    Value *v = values_find(values, name);
-    if (!v)
-        fail(cx, E_USAGE, "%s: the model has no '%s' there%s", option, name,
-             did_you_mean(cx, name, values_names(cx, values)));
-    else if (v->type.kind != KIND_TENSOR || v->type.optional || !v->declared || !dtype_converts(v->type.dtype))
-        fail(cx, E_USAGE, "%s: '%s' is not a tensor of numbers", option, name);
-    return ok(cx) ? v : NULL;
+static bool holds_numbers(const Value *v) {
+    return v->type.kind == KIND_TENSOR && !v->type.optional && v->declared && dtype_converts(v->type.dtype);
+}
+
+/* So that *:float16 leaves token ids alone, a glob takes the floats that it matches for a float type and the integers
+ * for an integer type. Only if there are none does it take the rest. */
+static Values tensors_matching(Ctx *cx, const char *option, Values values, const char *glob, DType dtype) {
+    Values alike = {0}, others = {0};
+    EACH(each, values) {
+        const Value *v = *each;
+        if (!holds_numbers(v) || v->weight || !glob_matches(glob, v->name)) continue;
+        if (dtype_is_float(dtype) ? dtype_is_float(v->type.dtype) : dtype_is_integer(v->type.dtype))
+            PUSH(cx, alike, *each);
+        else
+            PUSH(cx, others, *each);
+    }
+    if (!alike.count && !others.count)
+        fail(cx, E_USAGE, "%s: the model has no '%s' there%s", option, glob,
+             did_you_mean(cx, glob, values_names(cx, values)));
+    return alike.count ? alike : others;
 }
 
 /* A classical model may import none of ONNX's own operators, though its functions do. */
@@ -47,6 +59,7 @@ static Value *converted(Builder *b, Value *v, const Type *to) {
 static const Declared *declared_as(Ctx *cx, const Value *v, const Type *to) {
     Declared *declared = v->declared ? COPY(cx, v->declared, 1) : NEW(cx, Declared, 1);
     if (to->rank != v->type.rank) *declared = (Declared){KIND_TENSOR, .rank = 1, .dims = {{1}}};
+    if (to->dtype != v->type.dtype) declared->earlier_dtype = v->type.dtype;
     declared->dtype = to->dtype;
     declared->source = NULL;
     return declared;
@@ -82,24 +95,42 @@ static bool retype_output(Ctx *cx, const char *option, Value *output, const Type
     output->declared = NULL;
     name_inner_value(cx, output, name, to);
     outer->name = name;
-    for (int i = 0; i < g->exit->in_count; i++)
-        if (g->exit->in[i] == output) node_set_input(cx, g->exit, i, outer);
+    for (const Use *use = output->uses, *next; use; use = next) {
+        next = use->next;
+        if (use->node == g->exit) node_set_input(cx, g->exit, use->index, outer);
+    }
     return true;
+}
+
+/* The DType that each value is to get, by address. A name goes before a glob, and a later glob before an earlier. */
+static Map wanted_types(Ctx *cx, const char *option, Values values, Names pairs) {
+    Map wanted = {0};
+    for (int by_name = 0; by_name < 2; by_name++)
+        EACH(pair, pairs) {
+            const char *colon = strrchr(*pair, ':'), *name = str_copy(cx, (Str){*pair, colon - *pair});
+            Value *named = values_find(values, name);
+            if ((named != NULL) != by_name) continue;
+            DType *dtype = COPY(cx, &(DType){dtype_called(cx, option, colon + 1)}, 1);
+            if (named && !holds_numbers(named)) fail(cx, E_USAGE, "%s: '%s' is not a tensor of numbers", option, name);
+            Values chosen = named ? VALUES(named) : tensors_matching(cx, option, values, name, *dtype);
+            EACH(v, chosen) *map_slot_by_address(cx, &wanted, *v) = dtype;
+        }
+    return wanted;
 }
 
 static bool retype_each(Ctx *cx, Graph *g, Names pairs, bool inputs) {
     const char *option = inputs ? "input_types" : "output_types";
-    EACH(pair, pairs) {
-        const char *colon = strrchr(*pair, ':');
-        Value *v =
-            tensor_called(cx, option, inputs ? g->inputs : graph_outputs(g), str_copy(cx, (Str){*pair, colon - *pair}));
-        DType dtype = dtype_called(cx, option, colon + 1);
-        if (!ok(cx)) return false;
+    Values values = inputs ? g->inputs : graph_outputs(g);
+    Map wanted = wanted_types(cx, option, values, pairs);
+    for (int i = 0; i < values.count && ok(cx); i++) {
+        Value *v = values.at[i];
+        const DType *dtype = map_get_by_address(&wanted, v);
+        if (!dtype || *dtype == v->type.dtype) continue;
         Type to = v->type;
-        to.dtype = dtype;
-        if (dtype != v->type.dtype && !(inputs ? retype_input : retype_output)(cx, option, v, &to)) return false;
+        to.dtype = *dtype;
+        (inputs ? retype_input : retype_output)(cx, option, v, &to);
     }
-    return true;
+    return ok(cx);
 }
 
 bool retype_interface(Ctx *cx, Model *model, Names input_types, Names output_types) {

@@ -57,44 +57,60 @@ static void resolve_reader(PassRun *run, Node *n, const Values *items) {
         rewrite_commit(&rw);
 }
 
-/* The sizes of a SplitToSequence's parts; none if they are not known. */
-static Ints split_sizes(Ctx *cx, const Node *n, int axis) {
-    const Value *split = node_input(n, 1);
-    if (split && split->type.rank == 1 && split->type.data) return tensor_ints(cx, split->type.data);
+/* The sizes of a SplitToSequence's parts; NULL unless their number is known. */
+static Value *split_sizes(Builder *b, const Node *n, int axis) {
+    Value *split = node_input(n, 1);
+    if (split && split->type.rank == 1) return type_length(&split->type) > 0 ? build_cast(b, split, DT_INT64) : NULL;
     Dim size = n->in[0]->type.dims[axis], chunk = split ? type_item(&split->type, 0) : dim_of(1);
-    if (!dim_is_number(size) || !dim_is_number(chunk) || chunk.number <= 0 ||
-        size.number / chunk.number >= LONGEST_RESOLVED)
-        return NO_INTS;
+    if (!dim_is_number(size) || !dim_is_number(chunk) || chunk.number <= 0 || size.number == 0 ||
+        size.number / chunk.number >= LONGEST_RESOLVED || (split && split->type.rank != 0))
+        return NULL;
     VEC(int64_t) sizes = {0};
     for (int64_t left = size.number; left > 0; left -= chunk.number)
-        PUSH(cx, sizes, left < chunk.number ? left : chunk.number);
-    return (Ints){sizes.at, sizes.count};
+        PUSH(b->cx, sizes, left < chunk.number ? left : chunk.number);
+    return build_ints(b, (Ints){sizes.at, sizes.count});
 }
 
-/* Each reader takes one part by a constant position, so a Split can hand them out directly. */
+/* What a reader of a SplitToSequence gives, from the parts of a Split; NULL if it needs the sequence itself. */
+static Value *read_from_parts(Rewrite *rw, const Node *reader, const Node *split) {
+    Builder *b = &rw->b;
+    const Node *n = rw->anchor;
+    bool squeezes = !node_input(n, 1) && !attr_int(n, "keepdims");
+    Values parts = {split->out, split->out_count}, items = {0};
+    if (node_is(reader, "SequenceLength")) return build_int(b, parts.count);
+    int at = node_is(reader, "SequenceAt") ? position_in(&parts, reader->in[1], 0, parts.count) : -1;
+    if (at >= 0) parts = (Values){parts.at + at, 1};
+    /* A Concat of many parts is no gain in itself. */
+    if (at < 0 && (!node_is(reader, "ConcatFromSequence") || operator_is_allowed(rw->run, "", "SplitToSequence")))
+        return NULL;
+    EACH(part, parts)
+        PUSH(b->cx, items, squeezes ? BUILD(b, "Squeeze", *part, build_ints(b, INTS(attr_int(n, "axis")))) : *part);
+    return at >= 0 ? items.at[0] : build_joined(b, reader, items);
+}
+
+static bool only_counted(const Value *sequence) {
+    EACH_USE(use, sequence)
+        if (!node_is(use->node, "SequenceLength")) return false;
+    return true;
+}
+
+/* With the number of parts known, a Split can hand them to the readers directly. */
 static void resolve_split(PassRun *run, Node *n) {
-    Ctx *cx = run->cx;
     int axis, rank = n->in[0]->type.rank;
-    if (rank <= 0 || (!node_input(n, 1) && !attr_int(n, "keepdims") && !operator_is_allowed(run, "", "Squeeze")))
-        return;
+    if (rank <= 0 || (only_counted(n->out[0]) && operator_is_allowed(run, "", "SplitToSequence"))) return;
     Rewrite rw = rewrite_at(run, run->pass, n);
-    Ints sizes = wrap_axis(cx, attr_int(n, "axis"), rank, &axis) ? split_sizes(cx, n, axis) : NO_INTS;
-    Node *split = sizes.count ? build_node(&rw.b, "Split", VALUES(n->in[0], build_ints(&rw.b, sizes)),
-                                           ATTRS(int_attr("axis", axis)), sizes.count)
-                              : NULL;
+    Value *sizes = wrap_axis(run->cx, attr_int(n, "axis"), rank, &axis) ? split_sizes(&rw.b, n, axis) : NULL;
+    int count = sizes ? type_length(&sizes->type) : 0;
+    const Node *split = count > 0 && count <= MAX_SEQUENCE_LENGTH
+                            ? build_node(&rw.b, "Split", VALUES(n->in[0], sizes), ATTRS(int_attr("axis", axis)), count)
+                            : NULL;
     EACH_USE(use, n->out[0]) {
-        const Node *reader = use->node;
-        int at = split && node_is(reader, "SequenceAt")
-                     ? position_in(&(Values){split->out, sizes.count}, reader->in[1], 0, sizes.count)
-                     : -1;
-        if (at < 0) {
+        Value *result = split ? read_from_parts(&rw, use->node, split) : NULL;
+        if (!result) {
             rewrite_abandon(&rw);
             return;
         }
-        bool squeezes = !node_input(n, 1) && !attr_int(n, "keepdims");
-        rewrite_replace(&rw, reader->out[0],
-                        squeezes ? BUILD(&rw.b, "Squeeze", split->out[at], build_ints(&rw.b, INTS(axis)))
-                                 : split->out[at]);
+        rewrite_replace(&rw, use->node->out[0], result);
     }
     rewrite_commit(&rw);
 }

@@ -3,9 +3,13 @@
 #include <math.h>
 
 const Ints *given_shape(const ReadOptions *options, const char *input) {
-    EACH(shape, options->shapes)
-        if (!shape->is_dimension && same(shape->name, input)) return &shape->dims;
-    return NULL;
+    const Ints *by_glob = NULL;
+    EACH(shape, options->shapes) {
+        if (shape->is_dimension) continue;
+        if (same(shape->name, input)) return &shape->dims;
+        if (glob_matches(shape->name, input)) by_glob = &shape->dims;
+    }
+    return by_glob;
 }
 
 Ints both_sides(Ctx *cx, Ints pads) {

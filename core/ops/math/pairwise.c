@@ -34,8 +34,7 @@ void pairwise_apply(const PairLoops *loops, const Tensor *a, const Tensor *b, Te
     parallel_for(pairs.plan.count, 2, apply_to_part, &pairs);
 }
 
-/* How many axes of size 1 go after the second operand's own; negative if `axis` leaves no room for it. */
-static int64_t trailing_axes(const Node *n, int a_rank, int b_rank) {
+int64_t trailing_axes(const Node *n, int a_rank, int b_rank) {
     if (n->opset >= 7) return 0;
     if (node_is(n, "PRelu")) return b_rank == 1 && a_rank > 2 ? a_rank - 2 : 0; /* one slope for each channel */
     if (!attr_of(n, "axis")) return 0;

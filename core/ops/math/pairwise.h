@@ -43,6 +43,8 @@ bool pairwise_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]);
 
 /* Before opset 7, only the second operand broadcasts, and `axis` says where in the first its own axes begin. */
 Tensor aligned_operand(const Node *n, const Tensor in[]);
+/* How many axes of size 1 go after the second operand's own; negative if `axis` leaves no room for it. */
+int64_t trailing_axes(const Node *n, int a_rank, int b_rank);
 bool aligned_shape(Ctx *cx, const Node *n, const Type in[], Type out[]);
 
 #define TWO_OPERANDS .operands = OPERANDS({"A"}, {"B"})

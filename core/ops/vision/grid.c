@@ -52,6 +52,8 @@ static double reflected(double x, double low, double high) {
 static Taps taps_at(const Sampler *s, double coordinate, int64_t size) {
     double last = (double)(size - 1), margin = s->align_corners ? 0 : 0.5;
     double position = (coordinate + 1) / 2 * (last + 2 * margin) - margin;
+    if (s->padding == PAD_BORDER && s->filter != FILTER_CUBIC)
+        position = position < 0 ? 0 : position > last ? last : position;
     if (s->filter == FILTER_NEAREST) position = nearbyintf((float)position);
     int count = s->filter == FILTER_NEAREST ? 1 : s->filter == FILTER_LINEAR ? 2 : 4;
     Taps taps = {0};
@@ -84,8 +86,10 @@ static bool sample_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
     const double *grid = in[1].data;
     for (int64_t point = 0; point < x.dims[0] * points && (point % 1024 || in_time(cx)); point++) {
         Taps taps[MAX_SPATIAL];
-        for (int axis = 0; axis < axes; axis++)
+        for (int axis = 0; axis < axes; axis++) {
             taps[axis] = taps_at(&s, grid[(point + 1) * axes - 1 - axis], x.dims[2 + axis]);
+            if (!taps[axis].count) taps[0].count = 0; /* outside along one axis, it is 0 even if another is NaN */
+        }
         for (int64_t plane = point / points * channels; plane < (point / points + 1) * channels; plane++)
             tensor_set_real(&out[0], plane * points + point % points,
                             mix_pixels(x.data, plane, taps, x.dims + 2, axes));

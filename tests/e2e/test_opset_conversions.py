@@ -1,0 +1,129 @@
+"""Forms that another opset says otherwise, against ONNX Runtime and the outputs that ONNX's own tests expect."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+from support import oracle
+
+ONNX_DATA = Path(onnx.__file__).parent / "backend/test/data"
+X = np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype(np.float32)
+
+
+def saved(graphlathe, opset, graph):
+    path = graphlathe.folder / "model.onnx"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: {3 if opset < 7 else 9}, opset_import: ["" : {opset}]> {graph}'), path)
+    return path
+
+
+def converted(graphlathe, path, opset, *flags):
+    result, report = graphlathe.optimize(path, "--opset", opset, *flags)
+    assert (report["verification"]["status"], report["verification"]["rolled_back"]) == ("verified", [])
+    onnx.checker.check_model(result, full_check=True)
+    assert onnx.load(result).opset_import[0].version == opset
+    return oracle.session(result)
+
+
+@pytest.mark.parametrize("rounding", ["floor", "round_prefer_floor"])
+def test_tensorflows_nearest_resize_goes_up(graphlathe, rounding):
+    sizes = [(4, 5), (8, 10), (2, 15), (7, 3), (6, 2), (1, 13)]
+    outputs = ", ".join(f"float[2,3,{h},{w}] y{h}" for h, w in sizes)
+    weights = ", ".join(f"int64[4] s{h} = {{2,3,{h},{w}}}" for h, w in sizes)
+    form = f'coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="{rounding}"'
+    nodes = "\n".join(f"y{h} = Resize<{form}>(x, none, none, s{h})" for h, _ in sizes)
+    path = saved(graphlathe, 11, f"g (float[2,3,4,5] x) => ({outputs}) <float[0] none = {{}}, {weights}> {{ {nodes} }}")
+    expected = oracle.session(path).run(None, {"x": X})
+    for found, wanted in zip(converted(graphlathe, path, 13).run(None, {"x": X}), expected, strict=True):
+        np.testing.assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize("opset", [11, 18])
+@pytest.mark.parametrize("shape", ["2,3,4,5", "a,b,c,d"])
+@pytest.mark.parametrize("is_input", [False, True])
+def test_a_wrapping_pad_goes_down(graphlathe, opset, shape, is_input):
+    pads, given = np.int64([1, 7, 0, 2, 4, 0]), ", int64[6] pads" if is_input else ""
+    weights = "int64[3] axes = {-1, 1, 0}" + ("" if is_input else ", int64[6] pads = {1, 7, 0, 2, 4, 0}")
+    graph = f'g (float[{shape}] x{given}) => (float[?,?,?,?] y) <{weights}> {{ y = Pad<mode="wrap">(x, pads, , axes) }}'
+    feed = {"x": X} | ({"pads": pads} if is_input else {})
+    np.savez(graphlathe.folder / "feed.npz", **feed)
+    session = converted(graphlathe, saved(graphlathe, 19, graph), opset, "--samples", "feed.npz")
+    np.testing.assert_array_equal(session.run(None, feed)[0], np.pad(X, [(0, 0), (7, 4), (0, 0), (1, 2)], "wrap"))
+
+
+def test_a_wrapping_pad_crops_first(graphlathe):
+    graph = 'g (float[n] x) => (float[?] y) <int64[2] pads = {-2, 4}> { y = Pad<mode="wrap">(x, pads) }'
+    session = converted(graphlathe, saved(graphlathe, 19, graph), 13)
+    assert session.run(None, {"x": np.arange(5, dtype=np.float32)})[0].tolist() == [2, 3, 4, 2, 3, 4, 2]
+
+
+@pytest.mark.parametrize("mode", ["linear", "nearest"])
+@pytest.mark.parametrize("padding", ["zeros", "border"])
+def test_grid_sample_goes_down_with_its_special_values(graphlathe, mode, padding):
+    graph = f"""g (float[1,1,2,2] x, float[1,1,n,2] grid) => (float[1,1,1,n] y, bool[1,1,n,2] bad) {{
+        y = GridSample<mode="{mode}", padding_mode="{padding}">(x, grid)
+        bad = IsNaN(grid)
+    }}"""
+    grid = np.float32([[[[-0.5, -0.5], [np.inf, -0.5], [-1e30, 0.5], [np.nan, 0]]]])
+    feed = {"x": np.float32([[[[1, 2], [3, 4]]]]), "grid": grid}
+    np.savez(graphlathe.folder / "feed.npz", **feed)
+    found = converted(graphlathe, saved(graphlathe, 20, graph), 13, "--samples", "feed.npz").run(["y"], feed)[0]
+    np.testing.assert_array_equal(found.ravel(), [1, 0, 0, np.nan] if padding == "zeros" else [1, 2, 3, np.nan])
+
+
+@pytest.mark.parametrize("aligned", [0, 1])
+@pytest.mark.parametrize("sizes", [(2, 1, 4, 5), (2, 1, 3, 4, 2)])
+def test_affine_grid_goes_down(graphlathe, aligned, sizes):
+    axes = len(sizes) - 2
+    graph = f"""g (float[n,{axes},{axes + 1}] theta, float[{",".join("ncdhw"[: len(sizes)])}] x)
+        => (float[{",".join("?" * len(sizes))}] y) {{
+        sizes = Shape(x)
+        y = AffineGrid<align_corners={aligned}>(theta, sizes)
+    }}"""
+    path, feed = saved(graphlathe, 20, graph), {"theta": X[:, :axes, 0, : axes + 1], "x": np.zeros(sizes, np.float32)}
+    oracle.assert_close(converted(graphlathe, path, 13).run(None, feed), oracle.session(path).run(None, feed))
+
+
+def arrays(folder, kind):
+    return [numpy_helper.to_array(onnx.load_tensor(str(path))) for path in sorted(folder.glob(f"*/{kind}_*.pb"))]
+
+
+OPSET_6 = ["PReLU_2d_multiparam", "BatchNorm2d_eval", "Linear", "Softmin", "GLU_dim", "PixelShuffle", "ZeroPad2d"]
+OPSET_6 += [f"operator_{name}" for name in ("add_size1_broadcast", "add_broadcast", "addmm", "pow", "clip", "index")]
+
+
+@pytest.mark.parametrize("name", OPSET_6)
+def test_pytorchs_exports_of_opset_6_go_up(graphlathe, name):
+    [folder] = ONNX_DATA.glob(f"pytorch-*/test_{name}")
+    session = converted(graphlathe, folder / "model.onnx", 14)
+    feed = dict(zip((value.name for value in session.get_inputs()), arrays(folder, "input"), strict=True))
+    oracle.assert_close(session.run(None, feed), arrays(folder, "output"))
+
+
+EARLY_FORMS = [
+    ("y = Relu<consumed_inputs=[0]>(x)", np.maximum(X, 0)),
+    ("y = Reshape<shape=[0,-1]>(x)", X.reshape(2, -1)),
+    ("y = Concat(x, x)", np.concatenate([X, X], 1)),
+    ('d = Cast<to="INT32">(x) y = Cast<to="FLOAT">(d)', np.trunc(X)),
+    ("y, mask = Dropout<is_test=1, ratio=0.3>(x)", X),
+    ("rest, y = Split<axis=3, split=[1,4]>(x)", X[..., 1:]),
+    ("y = GlobalLpPool<p=1.0>(x)", np.abs(X).sum((2, 3), keepdims=True)),
+    ("y = Upsample<height_scale=2.0, width_scale=3.0>(x)", X.repeat(2, 2).repeat(3, 3)),
+    ("y = Selu(x)", 1.0507 * np.where(X > 0, X, 1.6732 * np.expm1(X))),
+    (
+        "m = ReduceMean<axes=[0,3], keepdims=0>(x) y = Sub<broadcast=1, axis=1>(x, m)",
+        X - X.mean((0, 3), keepdims=True),
+    ),
+]
+
+
+@pytest.mark.parametrize(("nodes", "expected"), EARLY_FORMS, ids=[nodes for nodes, _ in EARLY_FORMS])
+def test_the_forms_of_opset_1_go_up(graphlathe, nodes, expected):
+    path = saved(graphlathe, 1, f"g (float[2,3,4,5] x) => (float{list(expected.shape)} y) {{ {nodes} }}")
+    oracle.assert_close(converted(graphlathe, path, 13).run(None, {"x": X}), [expected.astype(np.float32)])
+
+
+def test_the_first_pad_is_refused_by_name(graphlathe):
+    path = saved(graphlathe, 1, 'g (float[2,3] x) => (float[?,?] y) { ["wide"] y = Pad<paddings=[0,0,2,0]>(x) }')
+    assert "'wide' (Pad) cannot be converted" in graphlathe.refuses("optimize", path, "out.onnx", "--opset", 13)
