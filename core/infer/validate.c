@@ -87,12 +87,19 @@ static bool validate_graph(Validation *validation, Graph *g, int depth, Extent *
     return true;
 }
 
+static void note_newer_opset(Ctx *cx, const Model *model, const char *domain) {
+    int opset = opset_version(model->opsets, domain), newest = newest_opset_of(domain);
+    if (opset > newest)
+        note(cx,
+             "Nothing was done to the operators of %s, and none was checked: the model has opset %d, and this version "
+             "of graphlathe knows up to %d. Upgrade it, or export the model at opset %d or lower.",
+             *domain ? domain : "ai.onnx", opset, newest, newest);
+}
+
 bool model_validate(Ctx *cx, Model *model) {
     Validation validation = {cx};
-    int opset = opset_version(model->opsets, "");
-    if (opset > NEWEST_OPSET)
-        note(cx, "Opset %d is newer than %d, the last that this version knows, so its operators are left as they are.",
-             opset, NEWEST_OPSET);
+    note_newer_opset(cx, model, "");
+    note_newer_opset(cx, model, CLASSICAL_ML);
     if (!validate_graph(&validation, model->graph, 0, &(Extent){0})) return false;
     EACH(function, model->functions)
         if (!validate_function(&validation, *function, 1)) return false;

@@ -1,6 +1,6 @@
 #include "core/interp/program.h"
 
-#include "core/ops/op.h"
+#include "core/ops/attention/flex.h"
 
 typedef struct {
     Ctx *cx;
@@ -231,6 +231,45 @@ static bool lower_call(Lowering *lowering, Place place, const Node *call) {
     return true;
 }
 
+/* A step of `n` that has no node of its own. */
+static Slot *lower_stage(Lowering *lowering, Place place, const Node *n, const OpDef *op, Slot *operands[], int count) {
+    Ctx *cx = lowering->cx;
+    Graph *apart = graph_new(cx, n->graph->model, n->graph, "");
+    Node *stage = graph_add_node(cx, apart, NULL, n->domain, n->op_type, count, 1);
+    stage->op = op;
+    stage->name = n->name;
+    for (int i = 0; i < count; i++) node_set_input(cx, stage, i, graph_add_input(cx, apart, NULL));
+    EACH(attr, n->attrs)
+        if (!attr_subgraph(attr)) node_set_attr(cx, stage, *attr);
+    Step *step = begin_step(lowering, place, STEP_KERNEL, stage, (Slots){operands, count});
+    end_node(lowering, place, step);
+    return step->writes.at[0];
+}
+
+/* Passes `*slot` through a subgraph of `n`, if it has that one. */
+static bool lower_modifier(Lowering *lowering, Place place, const Node *n, const char *name, Slot **slot) {
+    const Graph *g = attr_graph(n, name);
+    if (!g) return true;
+    *binding(lowering, g->inputs.at[0]) = *slot;
+    Place inside = place_inside(lowering->cx, place, n, name);
+    inside.in_function = true;
+    if (!lower_nodes(lowering, inside, g)) return false;
+    *slot = slot_of(lowering, g->exit->in[0]);
+    return true;
+}
+
+static bool lower_staged_attention(Lowering *lowering, Place place, const Node *n) {
+    Slot *q = slot_of(lowering, n->in[0]), *k = slot_of(lowering, n->in[1]), *v = slot_of(lowering, n->in[2]);
+    Slot *rows = lower_stage(lowering, place, n, &flex_scores_op, (Slot *[]){q, k}, 2);
+    if (!lower_modifier(lowering, place, n, "score_mod", &rows)) return false;
+    rows = lower_stage(lowering, place, n, &flex_shares_op, &rows, 1);
+    if (!lower_modifier(lowering, place, n, "prob_mod", &rows)) return false;
+    rows = lower_stage(lowering, place, n, &flex_mix_op, (Slot *[]){rows, v, q}, 3);
+    Step *step = begin_step(lowering, place, STEP_COPY, n, (Slots){&rows, 1});
+    end_node(lowering, place, step);
+    return true;
+}
+
 static bool lower_node(Lowering *lowering, Place place, const Node *n) {
     Ctx *cx = lowering->cx;
     if (++lowering->nodes_seen > MAX_NODES)
@@ -239,6 +278,7 @@ static bool lower_node(Lowering *lowering, Place place, const Node *n) {
     /* Only now are the attributes known that the node takes from its caller. */
     if (place.in_function && n->op && !node_fits_schema(cx, n))
         return error_prefix(&cx->error, "%s", node_label(cx, n));
+    if (node_is_staged_attention(n)) return lower_staged_attention(lowering, place, n);
     if (node_is(n, "If")) return lower_if(lowering, place, n);
     if (node_has_flag(n, OP_CONTROL)) return lower_loop(lowering, place, n);
     Step *step = begin_node(lowering, place, STEP_KERNEL, n);

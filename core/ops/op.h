@@ -10,12 +10,17 @@
 #include "core/graph/graph.h"
 #include "core/ops/layout_rule.h"
 
-enum { OLDEST_OPSET = 7, NEWEST_OPSET = 27 };
+enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29, NEWEST_CLASSICAL_OPSET = 5 };
 
 #define MICROSOFT "com.microsoft"
 #define CLASSICAL_ML "ai.onnx.ml"
 
 typedef enum { REQUIRED, OPTIONAL, VARIADIC } Arity;
+
+typedef struct {
+    int since;
+    DTypeSet types;
+} LaterTypes;
 
 typedef struct {
     const char *name;
@@ -24,6 +29,7 @@ typedef struct {
     int since;       /* the opset from which it is an input; 0 for always */
     const char *was; /* the attribute that gave it before that */
     Kind kind;       /* KIND_SEQUENCE, or KIND_OTHER for any kind; 0 for a tensor */
+    LaterTypes more_types;
 } Operand;
 
 typedef struct {
@@ -84,10 +90,7 @@ struct OpDef {
     const char *domain; /* NULL for ONNX's own */
     int since, until;   /* as for attributes; an operator that changed beyond recognition has two entries */
     DTypeSet types;     /* in its first opset from OLDEST_OPSET on */
-    struct {
-        int since;
-        DTypeSet types;
-    } more_types[7];
+    LaterTypes more_types[8];
     const Operand *operands; /* NULL for one required operand */
     const AttrDef *attrs;
     int outputs; /* the most that it has, or ANY_OUTPUTS; 0 for one */
@@ -101,6 +104,8 @@ struct OpDef {
 
 /* table.c */
 
+/* Of a domain that we know. */
+int newest_opset_of(const char *domain);
 /* NULL if we do not know it at that opset. */
 const OpDef *op_find(const char *domain, const char *op_type, int opset);
 /* The newest entry of that name, at whatever opset; NULL if there is none. */
@@ -113,6 +118,7 @@ const OpDef *const *op_list(int *count);
 static inline bool node_has_flag(const Node *n, unsigned flag) { return n->op && (n->op->flags & flag); }
 const Operand *op_operands(const OpDef *op);
 DTypeSet op_types(const OpDef *op, int opset);
+DTypeSet operand_dtypes(const OpDef *op, const Operand *operand, int opset);
 /* NULL if the operator has no such attribute at that opset. */
 const AttrDef *op_attr(const OpDef *op, const char *name, int opset);
 /* The attribute in the newest opset that has it, or NULL. */

@@ -12,6 +12,11 @@ DTypeSet op_types(const OpDef *op, int opset) {
     return types;
 }
 
+DTypeSet operand_dtypes(const OpDef *op, const Operand *operand, int opset) {
+    if (!operand->types) return op_types(op, opset);
+    return operand->types | (opset >= operand->more_types.since ? operand->more_types.types : 0);
+}
+
 static bool exists_at(const AttrDef *def, int opset) {
     return opset >= def->since && (!def->until || opset < def->until);
 }
@@ -87,7 +92,7 @@ bool operands_fit_schema(Ctx *cx, const Node *n, const Type in[], int opset) {
         if (operand->kind != KIND_OTHER && in[i].kind != (operand->kind ? operand->kind : KIND_TENSOR))
             return fail(cx, E_BAD_MODEL, "its input '%s' must be a %s", operand->name,
                         operand->kind ? "sequence" : "tensor");
-        if (!dtype_in(in[i].dtype, operand->types ? operand->types : op_types(n->op, opset)))
+        if (!dtype_in(in[i].dtype, operand_dtypes(n->op, operand, opset)))
             return fail(cx, E_UNSUPPORTED, "its input '%s' cannot be %s", operand->name, dtype_name(in[i].dtype));
         if (operand->types) continue;
         if (shared && in[i].dtype != shared)

@@ -48,8 +48,13 @@ static int first_named(const char *op_type) {
     return low;
 }
 
+int newest_opset_of(const char *domain) {
+    return !*domain ? NEWEST_OPSET : same(domain, CLASSICAL_ML) ? NEWEST_CLASSICAL_OPSET : 1;
+}
+
 const OpDef *op_find(const char *domain, const char *op_type, int opset) {
-    if (opset <= 0 || opset > NEWEST_OPSET) return NULL; /* a later opset may give any operator a new meaning */
+    if (opset <= 0 || opset > newest_opset_of(domain))
+        return NULL; /* a later opset may give any operator a new meaning */
     for (int i = first_named(op_type); i < sorted_count && same(sorted[i]->name, op_type); i++) {
         const OpDef *op = sorted[i];
         if (same(domain_of(op), domain) && opset >= op->since && (!op->until || opset < op->until)) return op;

@@ -33,6 +33,8 @@ typedef enum {
     DT_FLOAT8E8M0,
     DT_UINT2,
     DT_INT2,
+    DT_FLOAT6E2M3,
+    DT_FLOAT6E3M2,
     DT_COUNT,
 } DType;
 
@@ -42,7 +44,8 @@ typedef uint32_t DTypeSet;
 #define IEEE_FLOATS (ONLY(FLOAT16) | ONLY(FLOAT) | ONLY(DOUBLE))
 #define FLOATS (IEEE_FLOATS | ONLY(BFLOAT16))
 #define FLOAT8S (ONLY(FLOAT8E4M3FN) | ONLY(FLOAT8E4M3FNUZ) | ONLY(FLOAT8E5M2) | ONLY(FLOAT8E5M2FNUZ))
-#define TINY_FLOATS (FLOAT8S | ONLY(FLOAT4E2M1) | ONLY(FLOAT8E8M0))
+#define FLOAT6S (ONLY(FLOAT6E2M3) | ONLY(FLOAT6E3M2))
+#define TINY_FLOATS (FLOAT8S | FLOAT6S | ONLY(FLOAT4E2M1) | ONLY(FLOAT8E8M0))
 #define SIGNED (ONLY(INT8) | ONLY(INT16) | ONLY(INT32) | ONLY(INT64))
 #define UNSIGNED (ONLY(UINT8) | ONLY(UINT16) | ONLY(UINT32) | ONLY(UINT64))
 #define INTEGERS (SIGNED | UNSIGNED)
@@ -55,7 +58,7 @@ typedef uint32_t DTypeSet;
 
 typedef struct {
     const char *name; /* as ONNX's text syntax spells it */
-    int size;         /* bytes in memory, where the 2-bit and 4-bit types take one each */
+    int size;         /* bytes in memory, where the types below 8 bits take one each */
     int bits;         /* in a file, where they are packed */
     double lowest, highest;
     double epsilon; /* the step from 1 to the next value; 0 unless a float */

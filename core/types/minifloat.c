@@ -21,6 +21,8 @@ static const Format formats[DT_COUNT] = {
     [DT_FLOAT8E4M3FN] = {3, 7, NAN_AT_TOP},
     [DT_FLOAT8E4M3FNUZ] = {3, 8, NAN_AT_SIGN},
     [DT_FLOAT8E5M2FNUZ] = {2, 16, NAN_AT_SIGN},
+    [DT_FLOAT6E2M3] = {3, 1, ALWAYS_FINITE},
+    [DT_FLOAT6E3M2] = {2, 3, ALWAYS_FINITE},
     [DT_FLOAT4E2M1] = {1, 1, ALWAYS_FINITE},
 };
 

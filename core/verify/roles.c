@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "core/ops/op.h"
+#include "core/ops/expect.h"
 
 enum { MOST_LANDMARKS = 1024, MOST_SETTINGS = 6, MOST_FOLLOWED = 2000, FEW_ELEMENTS = 8 };
 
@@ -74,6 +74,11 @@ static void visit(Walk *walk, const Node *n, int index) {
     if (!n->op) return;
     if (index == 1 && IS_ONE_OF(n, "Gather", "GatherElements")) note_index(walk->role, n, attr_int(n, "axis"));
     if (index == 2 && node_is(n, "RoiAlign")) note_index(walk->role, n, 0);
+    Dim depth = index == 1 && IS_ONE_OF(n, "GatherND", "ScatterND") ? size_at(&n->in[1]->type, -1) : dim_unknown();
+    for (int i = 0; dim_is_number(depth) && i < depth.number && i < MAX_RANK; i++)
+        note_index(walk->role, n, attr_int(n, "batch_dims") + i);
+    if (index == 2 && node_is(n, "GroupedMatMul") && dim_is_number(size_at(&n->in[1]->type, 0)))
+        note_table(walk->role, size_at(&n->in[1]->type, 0).number);
     if (index == 0 && node_is(n, "OneHot") && constant_behind(n->in[1]) && tensor_count(constant_behind(n->in[1])))
         note_table(walk->role, tensor_int(constant_behind(n->in[1]), 0));
     if (IS_ONE_OF(n, "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"))

@@ -14,7 +14,7 @@ bool node_suits_opset(const Node *n, int opset) {
 
 /* That of the ONNX release that brought the opset. */
 static int ir_version_of(int opset) {
-    static const int first_opsets[] = {[4] = 9, 10, 11, 12, 15, 19, 21, 23, 24, 25};
+    static const int first_opsets[] = {[4] = 9, 10, 11, 12, 15, 19, 21, 23, 24, 25, 28};
     int version = COUNT_OF(first_opsets) - 1;
     while (first_opsets[version] > opset) version--;
     return version;

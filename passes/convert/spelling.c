@@ -134,7 +134,8 @@ static bool spell_scatter(Spelling *s) {
 
 static bool spell_scatter_reduction(Spelling *s) {
     const char *reduction = attr_string(s->node, "reduction");
-    return s->to >= 18 || !(same(reduction, "max") || same(reduction, "min")) || refuse(s, "this reduction");
+    int since = same(reduction, "mean") ? 29 : same(reduction, "max") || same(reduction, "min") ? 18 : 0;
+    return s->to >= since || refuse(s, "this reduction");
 }
 
 static bool spell_pad(Spelling *s) {
@@ -234,6 +235,29 @@ static bool spell_flags(Spelling *s) {
     return true;
 }
 
+static bool spell_mod(Spelling *s) {
+    return s->to >= 28 || attr_int(s->node, "fmod") || dtype_is_integer(s->operands.at[0]->type.dtype) ||
+           refuse(s, "a floored remainder of floats");
+}
+
+static bool spell_gemm(Spelling *s) {
+    return s->to >= 29 || s->operands.at[0]->type.rank == 2 || refuse(s, "an A that may not be a matrix");
+}
+
+/* Before opset 29 its weights are fixed, and are not the later defaults. */
+static bool spell_hamming_window(Spelling *s) {
+    const Attr fixed[] = {float_attr("alpha", 25.0F / 46), float_attr("beta", 21.0F / 46)};
+    for (const Attr *weight = fixed; weight < fixed + COUNT_OF(fixed); weight++) {
+        if (s->to >= 29)
+            put_attr(s, *weight);
+        else if (attr_float(s->node, weight->name) == weight->f)
+            drop_attr(s, weight->name);
+        else
+            return refuse(s, "its weights");
+    }
+    return true;
+}
+
 static bool spell_nothing(Spelling *s) { return refuse(s, "this form of it"); }
 
 /* Each applies if the conversion passes one of its opsets, in either direction. */
@@ -254,7 +278,7 @@ static const struct {
     {"DFT", {20}, spell_dft},
     {"TopK", {10}, spell_top_k},
     {"Scatter", {11}, spell_scatter},
-    {"Scatter*", {18}, spell_scatter_reduction},
+    {"Scatter*", {18, 29}, spell_scatter_reduction},
     {"Pad", {19}, spell_pad},
     {"Reshape", {14}, spell_reshape},
     {"Dropout", {10, 12}, spell_dropout},
@@ -267,6 +291,9 @@ static const struct {
     {"MaxPool", {22}, spell_pool},
     {"AveragePool", {22}, spell_pool},
     {"LpPool", {22}, spell_pool},
+    {"Mod", {28}, spell_mod},
+    {"Gemm", {29}, spell_gemm},
+    {"HammingWindow", {29}, spell_hamming_window},
     {"GroupNormalization", {21}, spell_nothing},
     {"Scan", {9}, spell_nothing},
     {"Add", {7}, spell_broadcast},
@@ -321,7 +348,7 @@ static Spelling spelling_of(Ctx *cx, const Node *n) {
 
 /* Schemas state the types of inputs alone, and do not say when an operator began to take sequences. */
 static bool results_exist(const Spelling *s) {
-    DTypeSet known = op_types(op_named("", "Identity"), s->to);
+    DTypeSet known = op_types(op_named("", "Identity"), s->to) | op_types(op_named("", "Cast"), s->to);
     if (s->to < 13) known &= ~ONLY(BFLOAT16);
     bool passes_on = node_has_flag(s->node, OP_CONTROL) || node_is(s->node, "Identity");
     for (int i = 0; i < s->node->out_count && s->to < s->from; i++) {

@@ -125,7 +125,7 @@ static DType operand_dtype(const Call *call, int index) {
     DTypeSet types = operand_def(call->op, index)->types;
     DType sibling = !types || types == INDICES ? sibling_dtype(call, types) : DT_UNDEFINED;
     if (sibling) return sibling;
-    if (!types) types = op_types(call->op, call->opset);
+    types = operand_dtypes(call->op, operand_def(call->op, index), call->opset);
     if (dtype_in(own, types)) return own;
     if (types & FLOATS && dtype_in(first, types)) return first;
     if (types & ONLY(INT64) && (datum_is_integral(d) || !(types & FLOATS))) return DT_INT64;

@@ -20,6 +20,7 @@ typedef struct {
 /* Runtimes choose integer kernels by these nodes, and the weights would grow fourfold. */
 static bool keeps_quantisation(const Node *n) {
     if (node_is(n, "QuantizeLinear") || node_is(n, "DequantizeLinear")) return true;
+    if (node_is(n, "DequantizePacked") || node_is(n, "Unpack")) return true;
     if (*n->domain && starts_with(n->op_type, "QLinear")) return true; /* ONNX Runtime rounds their ties its own way */
     if (!node_is(n, "Cast") || !dtype_is_float(n->out[0]->type.dtype)) return false;
     const Type *from = &n->in[0]->type;

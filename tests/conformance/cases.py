@@ -8,11 +8,11 @@ from pathlib import Path
 
 import onnx
 from onnx import numpy_helper
+from support import onnx_cases
 from support.program import ROOT, TIMEOUT
 
 PROBE = Path(os.environ.get("OPERATOR_PROBE", ROOT / "build/sanitized/operator-probe"))
-ONNX_DATA = Path(onnx.__file__).parent / "backend/test/data"
-ONNX_CASES = sorted(path.parent for path in ONNX_DATA.glob("*/*/model.onnx"))
+ONNX_CASES = onnx_cases.folders()
 
 # An allocation that hostile sizes make too large must fail as it does in a worker, and not end the process.
 SANITIZERS = {

@@ -71,7 +71,7 @@ def test_result_is_valid_and_equivalent_or_refused_by_name(graphlathe, tmp_path,
 COMPOSITE_CASES = (
     r"test_(attention|rotary|einsum|group_norm|instancenorm|layer_norm|rms_norm|l[12]norm|mvn|batchnorm_e(psilon|xample)$"
     r"|reduce_(l1|l2|log_sum|sum_square)|(log)?softmax|gemm|[sc]?elu|gelu|hard[sS]|mish|swish|soft(plus|sign)|shrink|prelu"
-    r"|leakyrelu|thresholded|sum|mean)(?!.*(expanded|empty_set))"
+    r"|swiglu|geglu|expm1|log1p|groupedmatmul|leakyrelu|thresholded|sum|mean)(?!.*(expanded|empty_set))"
 )
 
 
@@ -85,3 +85,34 @@ def test_composites_come_apart_and_give_the_outputs_that_onnx_expects(graphlathe
     assert model.graph.node[-1].op_type not in oracle.operators(tmp_path / "model.onnx")
     (tmp_path / "test_data_set_0").symlink_to(folder / "test_data_set_0")
     assert_same(run_case(graphlathe, tmp_path, model), read_outputs(folder / "test_data_set_0", model), True)
+
+
+# What has no form before opset 28; docs/targets.md lists it.
+NO_OLDER_FORM = r"logcumsumexp|pack|float6|FLOAT6|bfloat16|causal_conv|linear_attention"
+NEWEST_CASES = (
+    r"test_(attention.*window|bitshift|cast_.*FLOAT6|celu|compress|dequantizepacked|expm1|gathernd|geglu|gemm|grouped|hamming"
+    r"|log1p|logcumsumexp|mod_|pack|reduce_log_sum|scatter_?(elements|nd)|spacetodepth|swiglu)(?!.*expanded)"
+)
+
+
+def opset_of(path):
+    return next(entry.version for entry in onnx.load(path).opset_import if not entry.domain)
+
+
+@pytest.mark.parametrize(
+    "folder", [f for f in ONNX_CASES if re.match(NEWEST_CASES, f.name)], ids=lambda folder: folder.name
+)
+def test_the_newest_operators_go_down_to_opset_24_and_up_again(graphlathe, tmp_path, folder):
+    """ONNX Runtime stops short of these opsets, so the checker and the expected outputs judge."""
+    model, source = onnx.load(folder / "model.onnx"), folder / "model.onnx"
+    (tmp_path / "test_data_set_0").symlink_to(folder / "test_data_set_0")
+    for opset in (24, 29):
+        done = graphlathe("optimize", source, "model.onnx", "--opset", opset, code=None)
+        if done.returncode and opset == 24:
+            assert re.search(REFUSAL, done.stderr) and re.search(NO_OLDER_FORM, folder.name), done.stderr
+            continue
+        assert done.returncode == 0, done.stderr
+        source = tmp_path / "model.onnx"
+        assert opset_of(source) == opset
+        onnx.checker.check_model(source, full_check=True)
+        assert_same(run_case(graphlathe, tmp_path, model), read_outputs(folder / "test_data_set_0", model), True)

@@ -9,9 +9,11 @@ import pytest
 from conformance.cases import ONNX_CASES, probe, read_outputs, run_case
 
 # Each of these must end as a refusal; docs/operators.md lists them.
-LEFT_OUT = r"image_decoder|gradient_of|flexattention_(causal_mask|prob_mod|relative_positional|score_mod|soft_cap)$"
+LEFT_OUT = r"image_decoder|gradient_of"
 # ONNX's reference code divides by a fractional size here. The specification and ONNX Runtime use the result's size.
 DISPUTED = r"resize_downsample_scales_(linear|cubic)_align_corners"
+# And here it counts what `ceil_mode` adds as padding, which ONNX Runtime and PyTorch leave out.
+DISPUTED += r"|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 # The expected elements are draws of NumPy's generator.
 RANDOM = r"bernoulli|training_dropout(?!_zero_ratio)"
 
@@ -49,7 +51,7 @@ def test_gives_the_expected_outputs(graphlathe, folder):
 @pytest.mark.parametrize("folder", sorted({*ONNX_CASES} - {*RUNNABLE}), ids=lambda folder: folder.name)
 def test_refuses_what_is_left_out(graphlathe, folder):
     message = graphlathe.refuses("run", folder / "model.onnx", "--samples", folder / "test_data_set_0")
-    assert re.search("ImageDecoder|Gradient|FlexAttention", message)
+    assert re.search("ImageDecoder|Gradient", message)
 
 
 SINGLE_OPERATORS = [folder for folder in RUNNABLE if "expanded" not in folder.name]

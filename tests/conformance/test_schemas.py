@@ -14,7 +14,7 @@ from conformance.cases import our_schemas
 THEIR_NAMES = sorted({(schema.domain, schema.name) for schema in defs.get_all_schemas_with_history()})
 LEFT_OUT = operator_table.LEFT_OUT
 
-# These hold a subgraph that we do not run, so a node that has one passes through as an unknown operator.
+# Only the interpreter knows these subgraphs. To the passes, a node that has one is an unknown operator.
 UNLISTED_ATTRIBUTES = {"FlexAttention": {"score_mod", "prob_mod"}}
 # Subgraphs and shape rules decide which types these take.
 TYPES_CHECKED_ELSEWHERE = {"If", "Loop", "Scan", "SequenceMap"}
@@ -93,6 +93,14 @@ def test_schema_is_that_of_onnx(domain, name):
         for fault in faults(domain, name, opset):
             found[fault].append(opset)
     assert not found, "\n".join(f"{name} at {opsets}: {fault}" for fault, opsets in found.items())
+
+
+def test_the_table_has_every_version_of_every_operator():
+    """A newer pin fails here until the table follows. Read its notes too: a meaning can change by itself."""
+    versions = {(s.domain, s.name, s.since_version) for s in defs.get_all_schemas_with_history() if not s.deprecated}
+    wanted = {key for key in versions if key[2] in operator_table.opsets(key[0]) and not {key[1], key[1:]} & LEFT_OUT}
+    assert not wanted - set(our_schemas())
+    assert max(opset for domain, _, opset in our_schemas() if not domain) == defs.onnx_opset_version()
 
 
 def test_documented_table_is_current():

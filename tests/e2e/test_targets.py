@@ -36,7 +36,7 @@ def test_interface_takes_other_types_and_keeps_its_names(graphlathe, lookup):
         ("--output-types", "scores:string", "no numeric type 'string'"),
         ("--ir-version", "3", "cannot hold a weight that is not listed as an input"),
         ("--ir-version", "0", "ir_version must be from"),
-        ("--opset", "28", "opset must be from 11 to 27"),
+        ("--opset", "30", "opset must be from 11 to 29"),
     ],
 )
 def test_refuses_with_the_cause(graphlathe, lookup, flag, value, words):

@@ -1,27 +1,24 @@
 """With no pass run, a model comes back as it came, as bytes and as text."""
 
-from pathlib import Path
-
 import numpy as np
 import onnx
 import onnx.parser
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from support import models
+from support import models, onnx_cases
 
-BACKEND = Path(onnx.__file__).parent / "backend/test/data"
 UNTOUCHED = ("--passes", "none", "--verify", "off", "--overridable", "keep")
 
 
 def backend_models():
     """ONNX's test models. Of an operator's expanded variants, which are much alike, the first stands for all."""
     seen = set()
-    for path in sorted(BACKEND.glob("*/*/model.onnx")):
-        name = path.parent.name
+    for folder in onnx_cases.folders():
+        name = folder.name
         kind = name.split("_")[1] if "expanded" in name else name
         if kind not in seen:
             seen.add(kind)
-            yield path
+            yield folder / "model.onnx"
 
 
 def is_valid(model):

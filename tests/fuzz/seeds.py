@@ -17,11 +17,10 @@ import onnx
 import onnx.printer
 import tomllib
 from generated import graphs
-from support import models
+from support import models, onnx_cases
 from support.program import ROOT
 
 CASES = ROOT / "tests/cases"
-OPERATOR_CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 LARGEST_SEED = 33_000
 WEIGHT_SUFFIXES = (".caffemodel", ".params", ".index", ".data-00000-of-00001", "data_0")
 
@@ -78,9 +77,9 @@ def onnx_models():
             continue  # it uses one of our additions to the syntax
     yield from (models.parse(path.read_text()) for path in sorted(CASES.glob("traps/*.onnxtxt")))
     by_operator = {}
-    for path in sorted(OPERATOR_CASES.glob("*/model.onnx")):
-        if "expanded" not in path.parent.name:
-            model = onnx.load(path)
+    for folder in onnx_cases.folders():
+        if "expanded" not in folder.name:
+            model = onnx.load(folder / "model.onnx")
             by_operator.setdefault(model.graph.node[0].op_type, []).append(model)
     yield from (cases[end] for cases in by_operator.values() for end in (0, -1))
 

@@ -19,6 +19,7 @@ static void require_dtype(Need *need, int32_t dtype) {
     require(need, dtype == DT_FLOAT4E2M1, 11, "the type float4e2m1");
     require(need, dtype == DT_FLOAT8E8M0, 12, "the type float8e8m0");
     require(need, dtype_in(dtype, ONLY(INT2) | ONLY(UINT2)), 13, "a 2-bit integer type");
+    require(need, dtype_in(dtype, FLOAT6S), 14, "a 6-bit float type");
 }
 
 static bool has_unlisted_weights(Ctx *cx, const Onnx__Graph *graph) {

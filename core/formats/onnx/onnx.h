@@ -12,7 +12,7 @@
 #include "core/formats/onnx/onnx.pb-c.h"
 #include "core/formats/protobuf/protobuf.h"
 
-enum { OLDEST_IR_VERSION = 3, NEWEST_IR_VERSION = 13, LOCATION_EXTERNAL = 1 };
+enum { OLDEST_IR_VERSION = 3, NEWEST_IR_VERSION = 14, LOCATION_EXTERNAL = 1 };
 
 typedef enum {
     ONNX_UNDEFINED,

@@ -117,7 +117,7 @@ Onnx__Entry *parse_entry(Scanner *s) {
 
 /* ONNX gives narrow floats as bit patterns. A list that has a decimal point in it is taken as values. */
 static bool lists_values(const Scanner *s, DType dtype) {
-    if (!dtype_is_float(dtype) || dtypes[dtype].bits < 8 || dtypes[dtype].bits > 16) return false;
+    if (!dtype_is_float(dtype) || dtypes[dtype].bits < 6 || dtypes[dtype].bits > 16) return false;
     Scanner ahead = *s;
     for (char c; (c = scan_peek(&ahead)) && c != '}'; ahead.at++)
         if (c == '.') return true;

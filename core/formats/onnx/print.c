@@ -123,7 +123,7 @@ static Tensor as_listed(Ctx *cx, const Tensor *t) {
     if (dtype_in(t->dtype, COMPLEX)) {
         list.dtype = t->dtype == DT_COMPLEX64 ? DT_FLOAT : DT_DOUBLE;
         list.dims[0] *= 2;
-    } else if (bits > 0 && bits < 8) {
+    } else if (bits == 2 || bits == 4) {
         Onnx__Tensor packed = ONNX__TENSOR__INIT;
         if (onnx_encode_tensor(cx, t, &packed))
             list = (Tensor){KIND_TENSOR, DT_UINT8, 1, {(int64_t)packed.raw_data.len}, packed.raw_data.data};

@@ -1,6 +1,7 @@
 /* TensorProto and SparseTensorProto, to and from tensors. */
 #include <inttypes.h>
 
+#include "core/base/bits.h"
 #include "core/formats/onnx/onnx.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are used as the files hold them");
@@ -11,21 +12,21 @@ size_t onnx_packed_size(const Tensor *t) {
     return is_packed(t->dtype) ? ((size_t)tensor_count(t) * dtypes[t->dtype].bits + 7) / 8 : tensor_bytes(t);
 }
 
-/* The first element has the lowest bits. */
+/* The first element has the lowest bits. One of 6 bits may go on in the next byte. */
 static void unpack_bits(const uint8_t *packed, Tensor *t) {
-    int bits = dtypes[t->dtype].bits, per_byte = 8 / bits;
+    int bits = dtypes[t->dtype].bits;
     int sign = dtype_in(t->dtype, ONLY(INT4) | ONLY(INT2)) ? 1 << (bits - 1) : 0;
     for (int64_t i = 0, count = tensor_count(t); i < count; i++) {
-        int element = packed[i / per_byte] >> i % per_byte * bits & ((1 << bits) - 1);
+        int element = (int)bits_at(packed, i * bits, bits);
         ((uint8_t *)t->data)[i] = (uint8_t)((element ^ sign) - sign);
     }
 }
 
 static void pack_bits(const Tensor *t, uint8_t *packed) {
-    int bits = dtypes[t->dtype].bits, per_byte = 8 / bits;
+    int bits = dtypes[t->dtype].bits;
     memset(packed, 0, onnx_packed_size(t));
     for (int64_t i = 0, count = tensor_count(t); i < count; i++)
-        packed[i / per_byte] |= (((uint8_t *)t->data)[i] & ((1 << bits) - 1)) << i % per_byte * bits;
+        bits_put(packed, i * bits, bits, ((uint8_t *)t->data)[i]);
 }
 
 static bool wrong_amount(Ctx *cx, const Tensor *t, size_t needed, size_t found, const char *unit) {
@@ -61,6 +62,14 @@ static bool take_widened(Ctx *cx, const void *list, size_t count, size_t width, 
     return !is_packed(t->dtype) || take_bytes(cx, narrowed, count, t);
 }
 
+/* Unlike the other packed types, these have a number of the list each. */
+static bool take_sixes(Ctx *cx, const int32_t *list, size_t count, Tensor *t) {
+    if (count != (size_t)tensor_count(t)) return wrong_amount(cx, t, tensor_count(t), count, "values");
+    if (!allocate_like(cx, t)) return false;
+    for (size_t i = 0; i < count; i++) ((uint8_t *)t->data)[i] = list[i] & 63;
+    return true;
+}
+
 static bool take_strings(Ctx *cx, const Onnx__Tensor *message, Tensor *t) {
     size_t count = message->n_string_data;
     if (count != (size_t)tensor_count(t)) return wrong_amount(cx, t, tensor_count(t), count, "strings");
@@ -93,6 +102,8 @@ bool onnx_decode_tensor(Ctx *cx, const Onnx__Tensor *message, Tensor *t) {
     case DT_INT64: return take_widened(cx, message->int64_data, message->n_int64_data, sizeof(int64_t), t);
     case DT_UINT32:
     case DT_UINT64: return take_widened(cx, message->uint64_data, message->n_uint64_data, sizeof(uint64_t), t);
+    case DT_FLOAT6E2M3:
+    case DT_FLOAT6E3M2: return take_sixes(cx, message->int32_data, message->n_int32_data, t);
     default: return take_widened(cx, message->int32_data, message->n_int32_data, sizeof(int32_t), t);
     }
 }

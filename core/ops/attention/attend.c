@@ -29,7 +29,7 @@ static Span visible_keys(const Attention *a, Place at) {
     if (a->key_counts) keys.end = clamped(a->key_counts[at.batch], 0, keys.end);
     if (!a->first_query_places) return keys;
     int64_t after = a->first_query_places[at.batch] + at.query + 1;
-    keys.end = clamped(after, 0, keys.end);
+    if (a->lookahead >= 0) keys.end = clamped(after + a->lookahead, 0, keys.end);
     if (a->window > 0) keys.begin = clamped(after - a->window, 0, keys.end);
     return keys;
 }

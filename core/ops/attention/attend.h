@@ -21,8 +21,9 @@ typedef struct {
 
     /* Which keys a query sees. Each list has an entry for each batch entry, or is NULL for no such bound. */
     const int64_t *key_counts;
-    const int64_t *first_query_places; /* causal: a query sees no key after its own place */
-    int64_t window;                    /* causal, if positive: nor more than this many */
+    const int64_t *first_query_places; /* among the keys; the next two count from a query's own place */
+    int64_t window;                    /* if positive, it sees only so many keys up to there */
+    int64_t lookahead;                 /* and so many after it: 0 is causal, and -1 is no bound */
     const double *sinks;               /* for each head, the score of a key that has no value; or NULL */
     bool zeroes_hidden_rows;           /* a query that sees no key gives zeros, where Softmax would give NaN */
 

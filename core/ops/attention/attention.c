@@ -1,6 +1,7 @@
 /* ONNX's own Attention, and FlexAttention without its subgraphs. */
 #include <math.h>
 
+#include "core/base/bounds.h"
 #include "core/ops/attention/attend.h"
 #include "core/ops/delegate.h"
 #include "core/ops/expect.h"
@@ -50,6 +51,8 @@ static bool attention_shape(Ctx *cx, const Node *n, const Type in[], Type out[])
     int64_t stage = attr_int(n, "qk_matmul_output_mode");
     if (stage < SCORES_SCALED || stage > SCORES_AFTER_SOFTMAX)
         return fail(cx, E_BAD_MODEL, "qk_matmul_output_mode must be from 0 to 3");
+    if (attr_int(n, "left_window_size") < -1 || attr_int(n, "right_window_size") < -1)
+        return fail(cx, E_BAD_MODEL, "the size of a window must be -1, for no bound, or more");
     if (!read_sizes(cx, n, in, &s) || !add_past(cx, in, &s) || !attention_sizes_fit(cx, &s, &in[MASK]) ||
         !expect_shape(cx, &in[KEY_COUNTS], SHAPE(s.batch), "nonpad_kv_seqlen") ||
         !attr_dtype(cx, n, "softmax_precision", FLOATS, DT_UNDEFINED, &precision))
@@ -93,13 +96,30 @@ static bool take_operands(Ctx *cx, const Node *n, const Tensor in[], Attention *
            split_heads(cx, &in[V], NULL, 0, kv_heads, in[V].dims[2] / kv_heads, &a->v);
 }
 
+/* The queries follow the past keys, or else are the last of the keys that are in use. */
+static const int64_t *first_query_places(Ctx *cx, const Tensor in[]) {
+    int64_t batch = in[Q].dims[0], queries = in[Q].dims[in[Q].rank - 2];
+    if (tensor_present(&in[PAST_KEY]) || !tensor_present(&in[KEY_COUNTS]))
+        return same_for_each(cx, batch, in[PAST_KEY].dims[2]);
+    int64_t *places = TEMP(cx, int64_t, batch);
+    for (int64_t i = 0; i < batch; i++) places[i] = clamped(tensor_int(&in[KEY_COUNTS], i), 0, INT32_MAX) - queries;
+    return places;
+}
+
+/* -1 for no bound. */
+static int64_t window_side(const Node *n, const char *name) {
+    return attr_of(n, name) ? smaller(attr_int(n, name), INT64_C(1) << 48) : -1;
+}
+
 static bool attention_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
     Attention a = {.softcap = attr_float(n, "softcap"),
                    .zeroes_hidden_rows = true,
                    .scores = &out[SCORES],
                    .stage = attr_int(n, "qk_matmul_output_mode")};
     if (tensor_present(&in[KEY_COUNTS])) a.key_counts = in[KEY_COUNTS].data;
-    if (attr_int(n, "is_causal")) a.first_query_places = same_for_each(cx, in[Q].dims[0], in[PAST_KEY].dims[2]);
+    a.first_query_places = first_query_places(cx, in);
+    a.window = window_side(n, "left_window_size") + 1;
+    a.lookahead = attr_int(n, "is_causal") ? 0 : window_side(n, "right_window_size");
     if (take_operands(cx, n, in, &a) && prepend_past(cx, n, &in[PAST_KEY], &a.k) &&
         prepend_past(cx, n, &in[PAST_VALUE], &a.v) && take_mask(cx, n, &in[MASK], &a)) {
         fill_output(&out[PRESENT_KEY], &a.k);
@@ -135,7 +155,8 @@ const OpDef attention_ops[] = {
                   {"past_value", FLOATS, OPTIONAL}, {"nonpad_kv_seqlen", ONLY(INT64), OPTIONAL, .since = 24}),
      .attrs = ATTR_DEFS(INT_ATTR("is_causal", 0), OPTIONAL_ATTR("q_num_heads", INT), OPTIONAL_ATTR("kv_num_heads", INT),
                         INT_ATTR("qk_matmul_output_mode", 0), OPTIONAL_ATTR("scale", FLOAT), FLOAT_ATTR("softcap", 0),
-                        OPTIONAL_ATTR("softmax_precision", INT)),
+                        OPTIONAL_ATTR("softmax_precision", INT), INT_ATTR("left_window_size", -1, .since = 25),
+                        INT_ATTR("right_window_size", -1, .since = 25)),
      .outputs = OUTPUT_COUNT,
      .flags = OP_HALF_AS_FLOAT,
      .shape = attention_shape,

@@ -91,6 +91,31 @@ static bool running_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
     return true;
 }
 
+static bool log_running_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
+    out[0] = in[0];
+    return !type_has_rank(&in[0]) || wrap_axis(cx, attr_int(n, "axis"), in[0].rank, &(int){0});
+}
+
+/* log(e^a + e^b) */
+static double log_sum(double a, double b) {
+    if (a == b) return a + M_LN2; /* the difference of two infinities would be NaN */
+    return fmax(a, b) + log1p(exp(-fabs(a - b)));
+}
+
+static bool log_running_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
+    Lines lines;
+    if (!lines_along(cx, &in[0], attr_int(n, "axis"), &lines)) return false;
+    Vec x = vec_whole(&in[0]), result = vec_whole(&out[0]);
+    for (int64_t line = 0; line < lines.count; line++) {
+        double total = -INFINITY;
+        for (int64_t left = lines.length, at = line_start(lines, line); left > 0; left--, at += lines.inner) {
+            total = log_sum(total, vec_get(x, at));
+            vec_set(result, at, total);
+        }
+    }
+    return true;
+}
+
 #define FINDS_EXTREME                                                                                                  \
     TYPES_THEN_BFLOAT16(IEEE_FLOATS | INTEGERS, 13),                                                                   \
         .attrs =                                                                                                       \
@@ -108,5 +133,7 @@ const OpDef along_axis_ops[] = {
     {"CumSum", .since = 11, .types = ONLY(FLOAT) | ONLY(DOUBLE) | WIDE_INTEGERS, .more_types = {{14, FLOATS}},
      KEEPS_RUNNING},
     {"CumProd", .since = 26, .types = FLOATS | WIDE_INTEGERS, KEEPS_RUNNING},
+    {"LogCumSumExp", .since = 29, .types = FLOATS, .attrs = ATTR_DEFS(INT_ATTR("axis", 0)), .flags = WIDENED,
+     .shape = log_running_shape, .eval = log_running_eval},
     {0},
 };

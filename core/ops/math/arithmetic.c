@@ -29,7 +29,7 @@ static int64_t signed_modulo(int64_t a, int64_t b) {
 
 static double real_modulo(double a, double b) {
     double rest = fmod(a, b);
-    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+    return rest == 0 ? copysign(0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
 static int64_t signed_power(int64_t base, int64_t exponent) {

@@ -134,13 +134,15 @@ static bool bit_cast_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[
 #define ROUNDING_ATTRS INT_ATTR("saturate", 1, .since = 19), STRING_ATTR("round_mode", "up", .since = 24)
 
 const OpDef cast_ops[] = {
-    {"Cast", .since = 6, .types = FIRST_TYPES, .more_types = {{9, ONLY(STRING)}, {13, ONLY(BFLOAT16)}, NEWER_TYPES},
+    {"Cast", .since = 6, .types = FIRST_TYPES,
+     .more_types = {{9, ONLY(STRING)}, {13, ONLY(BFLOAT16)}, NEWER_TYPES, {28, FLOAT6S}},
      .attrs = ATTR_DEFS(REQUIRED_ATTR("to", INT), ROUNDING_ATTRS), .flags = OP_ELEMENTWISE | OP_UNALIGNED,
      .shape = cast_shape, .eval = cast_eval},
     {"CastLike", .since = 15, .types = FIRST_TYPES | ONLY(STRING) | ONLY(BFLOAT16), .more_types = {NEWER_TYPES},
-     .operands = OPERANDS({"input"}, {"target_type", ANY_DTYPE & ~COMPLEX}), .attrs = ATTR_DEFS(ROUNDING_ATTRS),
-     .flags = OP_UNALIGNED, .shape = cast_like_shape, .eval = cast_eval},
-    {"BitCast", .since = 26, .types = ANY_DTYPE & ~ONLY(STRING), .attrs = ATTR_DEFS(REQUIRED_ATTR("to", INT)),
-     .flags = OP_ELEMENTWISE | OP_EXACT | OP_UNALIGNED, .shape = bit_cast_shape, .eval = bit_cast_eval},
+     .operands = OPERANDS({"input"}, {"target_type", ANY_DTYPE & ~(COMPLEX | FLOAT6S)}),
+     .attrs = ATTR_DEFS(ROUNDING_ATTRS), .flags = OP_UNALIGNED, .shape = cast_like_shape, .eval = cast_eval},
+    {"BitCast", .since = 26, .types = ANY_DTYPE & ~(ONLY(STRING) | FLOAT6S),
+     .attrs = ATTR_DEFS(REQUIRED_ATTR("to", INT)), .flags = OP_ELEMENTWISE | OP_EXACT | OP_UNALIGNED,
+     .shape = bit_cast_shape, .eval = bit_cast_eval},
     {0},
 };

@@ -31,7 +31,11 @@ ON_BITS(bits_of_both, (a) & (b));
 ON_BITS(bits_of_either, a | b);
 ON_BITS(bits_of_one_only, a ^ b);
 ON_BITS(shifted_left, b < 64 ? a << b : 0);
-ON_BITS(shifted_right, b < 64 ? a >> b : 0);
+/* A negative distance counts as a large one, and shifts every bit out. */
+PAIR_LOOP(shifted_right_signed, int64_t, int64_t, a >> (b >= 0 && b < 64 ? b : 63))
+PAIR_LOOP(shifted_right_unsigned, uint64_t, uint64_t, b < 64 ? a >> b : 0)
+static const PairLoops shifted_right = {.signed_integers = shifted_right_signed,
+                                        .unsigned_integers = shifted_right_unsigned};
 
 static bool truth_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     bool fits = aligned_shape(cx, n, in, out) && (type_has_rank(&in[1]) || set_rank(cx, &out[0], RANK_UNKNOWN));
@@ -111,7 +115,7 @@ const OpDef logic_ops[] = {
     {"BitwiseAnd", MIXES_BITS(bits_of_both)},
     {"BitwiseOr", MIXES_BITS(bits_of_either)},
     {"BitwiseXor", MIXES_BITS(bits_of_one_only)},
-    {"BitShift", .since = 11, .types = UNSIGNED, .operands = OPERANDS({"X"}, {"Y"}),
+    {"BitShift", .since = 11, .types = UNSIGNED, .more_types = {{28, SIGNED}}, .operands = OPERANDS({"X"}, {"Y"}),
      .attrs = ATTR_DEFS(REQUIRED_ATTR("direction", STRING)), .flags = EXACT, .shape = shape_of_broadcast,
      .eval = shift_eval},
     {"Where", .since = 9, TYPES_THEN_BFLOAT16(IEEE_FLOATS | INTEGERS | ONLY(BOOL) | ONLY(STRING) | COMPLEX, 16),

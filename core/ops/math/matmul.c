@@ -77,18 +77,23 @@ static Dim matmul_flops(Ctx *cx, const Node *n, const Type in[], const Type out[
     return matmul_flop_count(cx, &in[0], &out[0]);
 }
 
-static Dim factor_size(const Node *n, const Type *factor, const char *transposing, int axis) {
-    return factor->rank == 2 ? factor->dims[attr_int(n, transposing) ? 1 - axis : axis] : dim_unknown();
+/* With its last two axes swapped, if the attribute asks and it has two. */
+static Type as_multiplied(const Node *n, const Type *factor, const char *transposing) {
+    Type turned = *factor;
+    if (factor->rank < 2 || !attr_int(n, transposing)) return turned;
+    turned.dims[factor->rank - 1] = factor->dims[factor->rank - 2];
+    turned.dims[factor->rank - 2] = factor->dims[factor->rank - 1];
+    return turned;
 }
 
+/* From opset 29, A has any rank. */
 static bool gemm_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
-    if (!expect_rank(cx, &in[0], 2, "A") || !expect_rank(cx, &in[1], 2, "B")) return false;
-    if (dim_equal(factor_size(n, &in[0], "transA", 1), factor_size(n, &in[1], "transB", 0)) == NO)
-        return fail(cx, E_BAD_MODEL, "%s cannot be multiplied by %s", type_text(cx, &in[0]), type_text(cx, &in[1]));
-    out[0] = type_tensor(in[0].dtype ? in[0].dtype : in[1].dtype, 2);
-    out[0].dims[0] = factor_size(n, &in[0], "transA", 0);
-    out[0].dims[1] = factor_size(n, &in[1], "transB", 1);
-    return expect_broadcast_into(cx, &in[2], &out[0]);
+    if ((n->opset < 29 && !expect_rank(cx, &in[0], 2, "A")) || !expect_rank(cx, &in[1], 2, "B")) return false;
+    Type a = as_multiplied(n, &in[0], "transA"), b = as_multiplied(n, &in[1], "transB");
+    if (n->opset < 29 && !type_has_rank(&a)) a = type_tensor(a.dtype, 2);
+    if (!type_has_rank(&b)) b = type_tensor(b.dtype, 2);
+    if (!out[0].dtype) out[0].dtype = in[1].dtype;
+    return matmul_result_shape(cx, &a, &b, &out[0]) && expect_broadcast_into(cx, &in[2], &out[0]);
 }
 
 static void scale_integers(Tensor *t, double factor) {
@@ -119,17 +124,23 @@ static bool add_scaled(Ctx *cx, Tensor *out, const Tensor *addend, double factor
 
 /* C is added last, so that a MatMul and an Add give the same bits. */
 static bool gemm_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
-    Factor a = {in[0].data, in[0].dims[1], attr_int(n, "transA")},
+    int last = in[0].rank - 1;
+    Factor a = {in[0].data, in[0].dims[last], last > 0 && attr_int(n, "transA")},
            b = {in[1].data, in[1].dims[1], attr_int(n, "transB")};
-    int64_t columns = out->dims[1], depth = in[0].dims[!a.transposed];
-    matrix_multiply(&(Product){out->dtype, out->dims[0], columns, depth, a, b, out->data, columns});
+    int64_t columns = out->dims[last], depth = in[0].dims[last - a.transposed];
+    int64_t rows = a.transposed ? out->dims[last - 1] : tensor_span(out, 0, last); /* in one product */
+    for (int64_t row = 0; row < tensor_span(out, 0, last); row += rows) {
+        a.at = tensor_at(&in[0], row * depth);
+        matrix_multiply(&(Product){out->dtype, rows, columns, depth, a, b, tensor_at(out, row * columns), columns});
+    }
     scale(out, attr_float(n, "alpha"));
     double beta = attr_float(n, "beta");
     return !tensor_present(&in[2]) || beta == 0 || add_scaled(cx, out, &in[2], beta);
 }
 
 static Dim gemm_flops(Ctx *cx, const Node *n, const Type in[], const Type out[]) {
-    return dim_mul(cx, dim_mul(cx, dim_of(2), factor_size(n, &in[0], "transA", 1)), type_count(cx, &out[0]));
+    Type a = as_multiplied(n, &in[0], "transA");
+    return matmul_flop_count(cx, &a, &out[0]);
 }
 
 #define PRODUCT \

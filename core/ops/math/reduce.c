@@ -196,6 +196,7 @@ static Dim reduce_flops(Ctx *cx, const Node *n, const Type in[], const Type out[
         fold, finish                                                                                                   \
     }
 #define TOTALS TYPES_THEN_BFLOAT16(IEEE_FLOATS | WIDE_INTEGERS, 13), .flags = OP_HALF_AS_FLOAT
+#define REALS .types = FLOATS, .flags = OP_HALF_AS_FLOAT
 #define EXTREMES                                                                            \
     .types = IEEE_FLOATS | WIDE_INTEGERS,                                                   \
     .more_types = {{12, ONLY(INT8) | ONLY(UINT8)}, {13, ONLY(BFLOAT16)}, {20, ONLY(BOOL)}}, \
@@ -208,8 +209,10 @@ const OpDef reduce_ops[] = {
     {"ReduceL1", TOTALS, REDUCES(18, MAGNITUDES, AS_IT_IS)},
     {"ReduceL2", TOTALS, REDUCES(18, SQUARES, ROOT)},
     {"ReduceSumSquare", TOTALS, REDUCES(18, SQUARES, AS_IT_IS)},
-    {"ReduceLogSum", TOTALS, REDUCES(18, SUM, LOG)},
-    {"ReduceLogSumExp", TOTALS, REDUCES(18, LARGEST, LOG_SUM_EXP)},
+    {"ReduceLogSum", .until = 28, TOTALS, REDUCES(18, SUM, LOG)},
+    {"ReduceLogSum", .since = 28, REALS, REDUCES(18, SUM, LOG)},
+    {"ReduceLogSumExp", .until = 28, TOTALS, REDUCES(18, LARGEST, LOG_SUM_EXP)},
+    {"ReduceLogSumExp", .since = 28, REALS, REDUCES(18, LARGEST, LOG_SUM_EXP)},
     {"ReduceMax", EXTREMES, REDUCES(18, LARGEST, AS_IT_IS)},
     {"ReduceMin", EXTREMES, REDUCES(18, SMALLEST, AS_IT_IS)},
     {0},

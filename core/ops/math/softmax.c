@@ -5,6 +5,14 @@
 
 static void softmax_row(const void *job, int64_t index, Vec to, Vec x) { vec_softmax(to, x); }
 
+/* The largest element adds 1 to the sum, beside which a small rest would be lost. */
+static double sum_without_top(Vec x, double top) {
+    double sum = 0;
+    for (int64_t i = 0; i < x.count; i++)
+        if (vec_get(x, i) != top) sum += exp(vec_get(x, i) - top);
+    return sum;
+}
+
 static void log_softmax_row(const void *job, int64_t index, Vec to, Vec x) {
     double room[256], top = vec_max(x), sum = 0;
     for (int64_t done = 0; done < x.count; done += COUNT_OF(room)) {
@@ -12,7 +20,7 @@ static void log_softmax_row(const void *job, int64_t index, Vec to, Vec x) {
         vec_exp_below(powers, vec_part(x, done, powers.count), top);
         sum += vec_sum(powers);
     }
-    vec_affine(to, x, top, 1, -log(sum));
+    vec_affine(to, x, top, 1, x.wide && sum < 2 ? -log1p(sum_without_top(x, top)) : -log(sum));
 }
 
 static void hardmax_row(const void *job, int64_t index, Vec to, Vec x) {

@@ -63,6 +63,8 @@ FUNCTION(square_root, sqrt(x));
 FUNCTION(reciprocal, 1 / x);
 FUNCTION(exponential, exp(x));
 FUNCTION(logarithm, log(x));
+FUNCTION(exponential_less_one, expm1(x));
+FUNCTION(logarithm_of_next, log1p(x));
 FUNCTION(error_function, erf(x));
 FUNCTION(sine, sin(x));
 FUNCTION(cosine, cos(x));
@@ -221,6 +223,8 @@ const OpDef unary_ops[] = {
     {"Reciprocal", FLOATS_THEN_BFLOAT16(13), APPLIES(reciprocal, ROUNDS)},
     {"Exp", FLOATS_THEN_BFLOAT16(13), APPLIES(exponential, ROUNDS)},
     {"Log", FLOATS_THEN_BFLOAT16(13), APPLIES(logarithm, ROUNDS)},
+    {"Expm1", .since = 29, .types = FLOATS, APPLIES(exponential_less_one, ROUNDS)},
+    {"Log1p", .since = 29, .types = FLOATS, APPLIES(logarithm_of_next, ROUNDS)},
     {"Erf", .since = 9, .until = 13, .types = IEEE_FLOATS | INTEGERS, APPLIES(error_function, ROUNDS)},
     {"Erf", .since = 13, .types = FLOATS, APPLIES(error_function, ROUNDS)},
     {"Sin", .since = 7, FLOATS_THEN_BFLOAT16(22), APPLIES(sine, ROUNDS)},
@@ -242,7 +246,7 @@ const OpDef unary_ops[] = {
     {"Elu", FLOATS_THEN_BFLOAT16(22), ALPHA(1), APPLIES(elu, ROUNDS)},
     {"Selu", .since = 6, FLOATS_THEN_BFLOAT16(22), APPLIES(selu, ROUNDS),
      .attrs = ATTR_DEFS(FLOAT_ATTR("alpha", 1.67326319F), FLOAT_ATTR("gamma", 1.05070102F))},
-    {"Celu", .since = 12, .types = ONLY(FLOAT), ALPHA(1), APPLIES(celu, ROUNDS)},
+    {"Celu", .since = 12, .types = ONLY(FLOAT), .more_types = {{28, FLOATS}}, ALPHA(1), APPLIES(celu, ROUNDS)},
     {"Sigmoid", FLOATS_THEN_BFLOAT16(13), APPLIES(sigmoid, ROUNDS)},
     {"HardSigmoid", FLOATS_THEN_BFLOAT16(22), APPLIES(hard_sigmoid, ROUNDS),
      .attrs = ATTR_DEFS(FLOAT_ATTR("alpha", 0.2F), FLOAT_ATTR("beta", 0.5F))},

@@ -91,7 +91,7 @@ static bool lp_norm_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
 }
 
 static bool mean_variance_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
-    const double epsilon = 1e-9;
+    double epsilon = attr_of(n, "epsilon") ? attr_float(n, "epsilon") : 1e-9F;
     Ints axes = attr_ints(n, "axes");
     Tensor kept = in[0];
     for (int i = 0, axis; i < (axes.count ? axes.count : kept.rank); i++) {
@@ -126,7 +126,8 @@ const OpDef axis_norm_ops[] = {
     {"LpNormalization", FLOATS_THEN_BFLOAT16(22), .attrs = ATTR_DEFS(INT_ATTR("axis", -1), INT_ATTR("p", 2)),
      .flags = OP_HALF_AS_FLOAT, .shape = lp_norm_shape, .eval = lp_norm_eval},
     {"MeanVarianceNormalization", .since = 9, FLOATS_THEN_BFLOAT16(13),
-     .attrs = ATTR_DEFS({{"axes", ATTR_INTS, .ints = {(const int64_t[]){0, 2, 3}, 3}}}), .flags = OP_HALF_AS_FLOAT,
-     .shape = shape_of_first, .eval = mean_variance_eval},
+     .attrs = ATTR_DEFS({{"axes", ATTR_INTS, .ints = {(const int64_t[]){0, 2, 3}, 3}}},
+                        FLOAT_ATTR("epsilon", 1e-9F, .since = 29)),
+     .flags = OP_HALF_AS_FLOAT, .shape = shape_of_first, .eval = mean_variance_eval},
     {0},
 };

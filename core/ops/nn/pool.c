@@ -187,23 +187,14 @@ static bool unpool_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
            expect_size(cx, type_count(cx, &in[2]), dim_of(out[0].rank), "the length of 'output_shape'");
 }
 
-/* An index counts within the shape that the attributes give; `output_shape` only adds room at the ends of the axes. */
 static bool unpool_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
-    Type given = type_of_tensor(&in[0]), natural = given;
-    if (!spread_window_shape(cx, n, &given, NULL, &natural)) return false;
     Vec x = vec_whole(&in[0]), result = vec_whole(&out[0]);
     vec_fill(result, 0);
     for (int64_t i = 0; i < x.count; i++) {
-        int64_t index = ((const int64_t *)in[1].data)[i], rest = index, at = 0, span = 1;
-        bool inside = index >= 0;
-        for (int axis = out->rank - 1; axis >= 0 && inside; span *= out->dims[axis--]) {
-            int64_t size = natural.dims[axis].number;
-            inside = size > 0 && rest % size < out->dims[axis];
-            at += inside ? rest % size * span : 0;
-            rest /= inside ? size : 1;
-        }
-        if (!inside || rest) return fail(cx, E_BAD_DATA, "the index %" PRId64 " lies outside its result", index);
-        vec_set(result, at, vec_get(x, i));
+        int64_t index = ((const int64_t *)in[1].data)[i];
+        if (index < 0 || index >= result.count)
+            return fail(cx, E_BAD_DATA, "the index %" PRId64 " lies outside its result", index);
+        vec_set(result, index, vec_get(x, i));
     }
     return true;
 }

@@ -100,6 +100,7 @@ const OpDef unique_ops[] = {
     {.name = "Unique",
      .since = 11,
      .types = PLAIN_TYPES,
+     BFLOAT16_SINCE(28),
      .attrs = ATTR_DEFS(OPTIONAL_ATTR("axis", INT), INT_ATTR("sorted", 1)),
      .outputs = 4,
      .flags = OP_ALLOCATES | OP_EXACT,

@@ -143,8 +143,8 @@ static bool qgemm_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     const Type *y_scale = &in[qgemm.y_scale], *y_zero = &in[qgemm.y_zero];
     if (type_present(y_scale) != type_present(y_zero))
         return fail(cx, E_UNSUPPORTED, "it needs both y_scale and y_zero_point, or neither");
-    if (!expect_single(cx, &in[qgemm.a_scale], "a_scale") || !expect_single(cx, y_scale, "y_scale") ||
-        !expect_single(cx, y_zero, "y_zero_point") ||
+    if (!expect_rank(cx, &in[0], 2, "A") || !expect_single(cx, &in[qgemm.a_scale], "a_scale") ||
+        !expect_single(cx, y_scale, "y_scale") || !expect_single(cx, y_zero, "y_zero_point") ||
         !delegate_shape(cx, n, "Gemm", delegate_attrs(cx, n, "Gemm"), (Type[]){in[0], in[qgemm.b], in[qgemm.bias]}, 3,
                         out))
         return false;

@@ -153,7 +153,7 @@ static bool run_quantization(Ctx *cx, const Node *n, const Tensor in[], Tensor o
     load_floats(scales, &in[SCALE], 0, parameters);
     if (tensor_present(&in[ZERO_POINT])) load_floats(zeros, &in[ZERO_POINT], 0, parameters);
     Quantization q = {&in[X], &out[0], .size = 1, .inner = count, .scales = scales, .zeros = zeros};
-    q.saturates = attr_int(n, "saturate") || out[0].dtype == DT_FLOAT4E2M1;
+    q.saturates = attr_int(n, "saturate");
     q.precision = (DType)attr_int(n, "precision");
     if (parameters != 1) {
         int axis;
@@ -204,7 +204,8 @@ static bool dynamic_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
     .more_types = {{19, FLOAT8S},                                               \
                    {21, ONLY(INT16) | ONLY(UINT16) | ONLY(INT4) | ONLY(UINT4)}, \
                    {23, ONLY(FLOAT4E2M1)},                                      \
-                   {25, ONLY(INT2) | ONLY(UINT2)}}
+                   {25, ONLY(INT2) | ONLY(UINT2)},                              \
+                   {28, FLOAT6S}}
 #define GRANULARITY INT_ATTR("axis", 1, .since = 13), INT_ATTR("block_size", 0, .since = 21)
 
 const OpDef quantize_ops[] = {

@@ -33,9 +33,9 @@ static bool get_element_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor o
     return tensor_present(&in[0]) || fail(cx, E_BAD_DATA, "its input holds no value");
 }
 
-#define OPTIONAL_OP(op_name, step, arity)                                                                 \
-    .name = op_name, .types = PLAIN_TYPES, .operands = OPERANDS({"input", 0, arity, .kind = KIND_OTHER}), \
-    .shape = step##_shape, .eval = step##_eval
+#define OPTIONAL_OP(op_name, step, arity)                                   \
+    .name = op_name, .types = PLAIN_TYPES, .more_types = {{28, ANY_DTYPE}}, \
+    .operands = OPERANDS({"input", 0, arity, .kind = KIND_OTHER}), .shape = step##_shape, .eval = step##_eval
 
 const OpDef optional_ops[] = {
     {OPTIONAL_OP("Optional", wrap, OPTIONAL), .since = 15, .attrs = ATTR_DEFS(OPTIONAL_ATTR("type", OTHER)),

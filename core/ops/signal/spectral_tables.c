@@ -19,7 +19,8 @@ static bool cosines_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
 }
 
 static bool cosines_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
-    const Cosines *weights = n->op->detail;
+    Cosines given = {attr_float(n, "alpha"), attr_float(n, "beta")};
+    const Cosines *weights = n->op->detail ? n->op->detail : &given;
     double period = (double)(out[0].dims[0] - !attr_int(n, "periodic"));
     for (int64_t i = 0; i < out[0].dims[0]; i++) {
         double angle = 2 * M_PI * (double)i / period;
@@ -70,7 +71,14 @@ static bool mel_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
 
 const OpDef spectral_tables_ops[] = {
     {.name = "HannWindow", COSINE_WINDOW(0.5, 0.5)},
-    {.name = "HammingWindow", COSINE_WINDOW(25.0 / 46, 21.0 / 46)},
+    {.name = "HammingWindow", .until = 29, COSINE_WINDOW(25.0 / 46, 21.0 / 46)},
+    {.name = "HammingWindow",
+     .since = 29,
+     .types = INDICES,
+     .shape = cosines_shape,
+     .eval = cosines_eval,
+     .attrs = ATTR_DEFS(INT_ATTR("output_datatype", DT_FLOAT), INT_ATTR("periodic", 1), FLOAT_ATTR("alpha", 0.54F),
+                        FLOAT_ATTR("beta", 0.46F))},
     {.name = "BlackmanWindow", COSINE_WINDOW(0.42, 0.5, 0.08)},
     {.name = "MelWeightMatrix",
      .since = 17,

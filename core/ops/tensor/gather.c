@@ -138,10 +138,10 @@ static bool gather_nd_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out
                   tensor_span(&in[1], 0, last));
 }
 
-typedef enum { OVERWRITE, ADD, MULTIPLY, MAXIMUM, MINIMUM, NO_SUCH_REDUCTION } Reduction;
+typedef enum { OVERWRITE, ADD, MULTIPLY, MAXIMUM, MINIMUM, MEAN, NO_SUCH_REDUCTION } Reduction;
 
 static Reduction reduction_of(const Node *n) {
-    static const char *const names[] = {"none", "add", "mul", "max", "min"};
+    static const char *const names[] = {"none", "add", "mul", "max", "min", "mean"};
     Reduction reduction = OVERWRITE;
     while (attr_of(n, "reduction") && reduction < NO_SUCH_REDUCTION &&
            !same(names[reduction], attr_string(n, "reduction")))
@@ -152,9 +152,11 @@ static Reduction reduction_of(const Node *n) {
 static bool scatter_fits(Ctx *cx, const Node *n, const Type *updates, const Type *wanted) {
     Reduction reduction = reduction_of(n);
     if (reduction == NO_SUCH_REDUCTION)
-        return fail(cx, E_BAD_MODEL, "its reduction is '%s', and must be none, add, mul, max or min",
+        return fail(cx, E_BAD_MODEL, "its reduction is '%s', and must be none, add, mul, max, min or mean",
                     attr_string(n, "reduction"));
-    if (reduction != OVERWRITE && dtype_in(updates->dtype, COMPLEX | ONLY(STRING)))
+    if (reduction == MEAN && n->opset < 29) return fail(cx, E_UNSUPPORTED, "the reduction 'mean' needs opset 29");
+    if (reduction != OVERWRITE &&
+        dtype_in(updates->dtype, COMPLEX | ONLY(STRING) | (reduction == MEAN ? ONLY(BOOL) : 0)))
         return fail(cx, E_UNSUPPORTED, "it cannot reduce elements of type %s", dtype_name(updates->dtype));
     if (!type_has_rank(wanted)) return true;
     if (!expect_rank(cx, updates, wanted->rank, "updates")) return false;
@@ -176,10 +178,49 @@ static void reduce_element(Reduction reduction, Tensor *data, int64_t place, con
     tensor_set_int(data, place, (int64_t)result);
 }
 
-static bool scatter(const Node *n, const Tensor in[], Tensor *out, const int64_t *places, int64_t block) {
+/* Wide enough that no sum of elements overflows. */
+typedef struct {
+    long double real;
+    __int128 whole;
+} Total;
+
+static void add_to_total(Total *total, const Tensor *t, int64_t index) {
+    if (dtype_is_float(t->dtype))
+        total->real += tensor_real(t, index);
+    else
+        total->whole += t->dtype == DT_UINT64 ? (__int128)(uint64_t)tensor_int(t, index) : tensor_int(t, index);
+}
+
+/* The element itself counts once. Integers are rounded down. */
+static void scatter_means(Ctx *cx, const Tensor *updates, Tensor *data, const int64_t *places, int64_t block) {
+    int64_t count = tensor_count(updates) / block, blocks = tensor_count(data) / block;
+    int64_t *latest = TEMP(cx, int64_t, blocks), *earlier = TEMP(cx, int64_t, count); /* chains, counted from 1 */
+    for (int64_t i = 0; i < count; i++) {
+        earlier[i] = latest[places[i]];
+        latest[places[i]] = i + 1;
+    }
+    for (int64_t at = 0; at < blocks * block; at++) {
+        if (!latest[at / block]) continue;
+        Total total = {0};
+        int64_t terms = 1;
+        add_to_total(&total, data, at);
+        for (int64_t i = latest[at / block]; i; i = earlier[i - 1], terms++)
+            add_to_total(&total, updates, (i - 1) * block + at % block);
+        if (dtype_is_float(data->dtype))
+            tensor_set_real(data, at, (double)(total.real / terms));
+        else
+            tensor_set_int(data, at, (int64_t)(total.whole / terms - (total.whole % terms < 0)));
+    }
+}
+
+static bool scatter(Ctx *cx, const Node *n, const Tensor in[], Tensor *out, const int64_t *places, int64_t block) {
     if (!places) return false;
     memcpy(out->data, in->data, tensor_bytes(in));
     Reduction reduction = reduction_of(n);
+    if (reduction == MEAN) {
+        scatter_means(cx, &in[2], out, places, block);
+        return true;
+    }
     for (int64_t i = 0, count = tensor_count(&in[2]) / block; i < count; i++) {
         if (reduction == OVERWRITE)
             copy_element(tensor_at(out, places[i] * block), tensor_at(&in[2], i * block),
@@ -197,7 +238,7 @@ static bool scatter_elements_shape(Ctx *cx, const Node *n, const Type in[], Type
 }
 
 static bool scatter_elements_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
-    return scatter(n, in, out, element_places(cx, n, &in[0], &in[1]), 1);
+    return scatter(cx, n, in, out, element_places(cx, n, &in[0], &in[1]), 1);
 }
 
 static bool scatter_nd_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
@@ -208,7 +249,7 @@ static bool scatter_nd_shape(Ctx *cx, const Node *n, const Type in[], Type out[]
 
 static bool scatter_nd_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
     int depth = (int)in[1].dims[in[1].rank - 1];
-    return scatter(n, in, out, tuple_places(cx, &in[0], &in[1], 0), tensor_span(in, depth, in->rank));
+    return scatter(cx, n, in, out, tuple_places(cx, &in[0], &in[1], 0), tensor_span(in, depth, in->rank));
 }
 
 static bool tensor_scatter_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
@@ -279,7 +320,8 @@ const OpDef gather_ops[] = {
     {"GatherElements", .since = 11, WITH_BFLOAT16, .operands = OPERANDS({"data"}, {"indices", INDICES}),
      .attrs = ATTR_DEFS(INT_ATTR("axis", 0)), .flags = MOVES_BYTES, .shape = gather_elements_shape,
      .eval = gather_elements_eval},
-    {"GatherND", .since = 11, WITH_BFLOAT16, .operands = OPERANDS({"data"}, {"indices", ONLY(INT64)}),
+    {"GatherND", .since = 11, WITH_BFLOAT16,
+     .operands = OPERANDS({"data"}, {"indices", ONLY(INT64), .more_types = {29, INDICES}}),
      .attrs = ATTR_DEFS(INT_ATTR("batch_dims", 0, .since = 12)), .flags = MOVES_BYTES, .shape = gather_nd_shape,
      .eval = gather_nd_eval},
     {"Scatter", .since = 9, .types = PLAIN_TYPES, .operands = OPERANDS({"data"}, {"indices", INDICES}, {"updates"}),
@@ -288,14 +330,15 @@ const OpDef gather_ops[] = {
     {"ScatterElements", .since = 11, WITH_BFLOAT16, .operands = OPERANDS({"data"}, {"indices", INDICES}, {"updates"}),
      .attrs = ATTR_DEFS(INT_ATTR("axis", 0), REDUCTION_ATTR), .flags = OP_UNALIGNED, .shape = scatter_elements_shape,
      .eval = scatter_elements_eval},
-    {"ScatterND", .since = 11, WITH_BFLOAT16, .operands = OPERANDS({"data"}, {"indices", ONLY(INT64)}, {"updates"}),
+    {"ScatterND", .since = 11, WITH_BFLOAT16,
+     .operands = OPERANDS({"data"}, {"indices", ONLY(INT64), .more_types = {29, INDICES}}, {"updates"}),
      .attrs = ATTR_DEFS(REDUCTION_ATTR), .flags = OP_UNALIGNED, .shape = scatter_nd_shape, .eval = scatter_nd_eval},
-    {"TensorScatter", .since = 24, .types = ANY_DTYPE & ~(ONLY(INT2) | ONLY(UINT2)),
+    {"TensorScatter", .since = 24, .types = ANY_DTYPE & ~(ONLY(INT2) | ONLY(UINT2) | FLOAT6S),
      .operands = OPERANDS({"past_cache"}, {"update"}, {"write_indices", ONLY(INT64), OPTIONAL}),
      .attrs = ATTR_DEFS(INT_ATTR("axis", -2), STRING_ATTR("mode", "linear")), .flags = MOVES_BYTES,
      .shape = tensor_scatter_shape, .eval = tensor_scatter_eval},
-    {"Compress", .since = 9, .types = PLAIN_TYPES, .operands = OPERANDS({"input"}, {"condition", ONLY(BOOL)}),
-     .attrs = ATTR_DEFS(OPTIONAL_ATTR("axis", INT)), .flags = MOVES_BYTES | OP_ALLOCATES, .shape = compress_shape,
-     .eval = compress_eval},
+    {"Compress", .since = 9, .types = PLAIN_TYPES, BFLOAT16_SINCE(28),
+     .operands = OPERANDS({"input"}, {"condition", ONLY(BOOL)}), .attrs = ATTR_DEFS(OPTIONAL_ATTR("axis", INT)),
+     .flags = MOVES_BYTES | OP_ALLOCATES, .shape = compress_shape, .eval = compress_eval},
     {0},
 };

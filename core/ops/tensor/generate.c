@@ -156,7 +156,7 @@ const OpDef generate_ops[] = {
     {"EyeLike", .since = 9, .types = IEEE_FLOATS | INTEGERS | ONLY(BOOL), .more_types = {{22, ONLY(BFLOAT16)}},
      .attrs = ATTR_DEFS(OPTIONAL_ATTR("dtype", INT), INT_ATTR("k", 0)), .flags = MOVES_BYTES, .shape = eye_like_shape,
      .eval = eye_like_eval},
-    {"OneHot", .since = 9, .types = PLAIN_TYPES,
+    {"OneHot", .since = 9, .types = PLAIN_TYPES, BFLOAT16_SINCE(28),
      .operands = OPERANDS({"indices", IEEE_FLOATS | INTEGERS}, {"depth", IEEE_FLOATS | INTEGERS}, {"values"}),
      .attrs = ATTR_DEFS(INT_ATTR("axis", -1)), .flags = MOVES_BYTES, .shape = one_hot_shape, .eval = one_hot_eval},
     {"NonZero", .since = 9, WITH_BFLOAT16, .flags = OP_EXACT | OP_ALLOCATES, .shape = non_zero_shape,

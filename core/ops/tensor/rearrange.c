@@ -67,6 +67,9 @@ static bool divide_evenly(Ctx *cx, Dim *size, Dim divisor) {
 }
 
 static bool start_block_shape(Ctx *cx, const Node *n, const Type in[], Type out[], Dim *block) {
+    const char *mode = attr_string(n, "mode");
+    if (*mode && !same(mode, "DCR") && !same(mode, "CRD"))
+        return fail(cx, E_BAD_MODEL, "its mode is '%s', and must be DCR or CRD", mode);
     *block = dim_of(attr_int(n, "blocksize"));
     if (block->number < 1 || block->number > INT32_MAX)
         return fail(cx, E_BAD_MODEL, "its blocksize is %" PRId64 ", and must be positive and small", block->number);
@@ -75,9 +78,6 @@ static bool start_block_shape(Ctx *cx, const Node *n, const Type in[], Type out[
 }
 
 static bool depth_to_space_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
-    const char *mode = attr_string(n, "mode");
-    if (*mode && !same(mode, "DCR") && !same(mode, "CRD"))
-        return fail(cx, E_BAD_MODEL, "its mode is '%s', and must be DCR or CRD", mode);
     Dim block;
     if (!start_block_shape(cx, n, in, out, &block)) return false;
     out->dims[2] = dim_mul(cx, out->dims[2], block);
@@ -110,7 +110,7 @@ static bool depth_to_space_eval(Ctx *cx, const Node *n, const Tensor in[], Tenso
 static bool space_to_depth_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
     int64_t block = attr_int(n, "blocksize");
     return transpose_as(out, in, INTS(in->dims[0], in->dims[1], out->dims[2], block, out->dims[3], block),
-                        INTS(0, 3, 5, 1, 2, 4));
+                        same(attr_string(n, "mode"), "CRD") ? INTS(0, 1, 3, 5, 2, 4) : INTS(0, 3, 5, 1, 2, 4));
 }
 
 static bool reverse_sequence_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
@@ -148,9 +148,10 @@ const OpDef rearrange_ops[] = {
     {"DepthToSpace", WITH_BFLOAT16,
      .attrs = ATTR_DEFS(REQUIRED_ATTR("blocksize", INT), STRING_ATTR("mode", "DCR", .since = 11)), .flags = MOVES_BYTES,
      .shape = depth_to_space_shape, .eval = depth_to_space_eval},
-    {"SpaceToDepth", WITH_BFLOAT16, .attrs = ATTR_DEFS(REQUIRED_ATTR("blocksize", INT)), .flags = MOVES_BYTES,
+    {"SpaceToDepth", WITH_BFLOAT16,
+     .attrs = ATTR_DEFS(REQUIRED_ATTR("blocksize", INT), STRING_ATTR("mode", "DCR", .since = 28)), .flags = MOVES_BYTES,
      .shape = space_to_depth_shape, .eval = space_to_depth_eval},
-    {"ReverseSequence", .since = 10, .types = PLAIN_TYPES,
+    {"ReverseSequence", .since = 10, .types = PLAIN_TYPES, BFLOAT16_SINCE(28),
      .operands = OPERANDS({"input"}, {"sequence_lens", ONLY(INT64)}),
      .attrs = ATTR_DEFS(INT_ATTR("batch_axis", 1), INT_ATTR("time_axis", 0)), .flags = MOVES_BYTES,
      .shape = reverse_sequence_shape, .eval = reverse_sequence_eval},

@@ -265,7 +265,7 @@ static bool finish(Ctx *cx, Graph *g, Values outputs) {
 }
 
 Model *example_for(Ctx *cx, const Rule *rule, uint64_t seed) {
-    static const int opsets[] = {9, 11, 13, 17, 18, 20, 23, 24}, ranks[] = {1, 2, 2, 3, 3, 4, 4, 5};
+    static const int opsets[] = {9, 11, 13, 17, 18, 20, 23, 24, NEWEST_OPSET}, ranks[] = {1, 2, 2, 3, 3, 4, 4, 5};
     static const DType types[] = {DT_FLOAT, DT_FLOAT, DT_FLOAT, DT_FLOAT, DT_FLOAT16, DT_DOUBLE, DT_INT32, DT_INT64};
     const RuleBody *body = rule->body;
     Model *model = model_new(cx, op_find);

@@ -13,10 +13,9 @@ static json_t *inputs_json(const OpDef *op, int opset) {
     json_t *inputs = json_array();
     for (const Operand *operand = op_operands(op); operand->name; operand++)
         if (opset >= operand->since)
-            json_array_append_new(inputs,
-                                  json_pack("{s:s, s:i, s:b, s:o}", "name", operand->name, "arity", operand->arity,
-                                            "shared", !operand->types, "types",
-                                            dtypes_json(operand->types ? operand->types : op_types(op, opset))));
+            json_array_append_new(inputs, json_pack("{s:s, s:i, s:b, s:o}", "name", operand->name, "arity",
+                                                    operand->arity, "shared", !operand->types, "types",
+                                                    dtypes_json(operand_dtypes(op, operand, opset))));
     return inputs;
 }
 
