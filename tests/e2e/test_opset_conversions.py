@@ -1,20 +1,18 @@
-"""Forms that another opset says otherwise, against ONNX Runtime and the outputs that ONNX's own tests expect."""
-
-from pathlib import Path
+"""Forms that another opset says otherwise, against ONNX Runtime and NumPy."""
 
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
 from support import oracle
 
-ONNX_DATA = Path(onnx.__file__).parent / "backend/test/data"
 X = np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype(np.float32)
 
 
 def saved(graphlathe, opset, graph):
     path = graphlathe.folder / "model.onnx"
-    onnx.save(onnx.parser.parse_model(f'<ir_version: {3 if opset < 7 else 9}, opset_import: ["" : {opset}]> {graph}'), path)
+    onnx.save(
+        onnx.parser.parse_model(f'<ir_version: {3 if opset < 7 else 9}, opset_import: ["" : {opset}]> {graph}'), path
+    )
     return path
 
 
@@ -85,20 +83,31 @@ def test_affine_grid_goes_down(graphlathe, aligned, sizes):
     oracle.assert_close(converted(graphlathe, path, 13).run(None, feed), oracle.session(path).run(None, feed))
 
 
-def arrays(folder, kind):
-    return [numpy_helper.to_array(onnx.load_tensor(str(path))) for path in sorted(folder.glob(f"*/{kind}_*.pb"))]
+ROW = "r = ReduceMean<axes=[0,2,3], keepdims=0>(x) c = Abs(r)"  # one number for each channel
+C = np.abs(X.mean((0, 2, 3), keepdims=True))
+FLAT = X.reshape(2, 60)
+OPSET_6 = [
+    (f"{ROW} y = PRelu(x, c)", np.where(X < 0, C * X, X)),
+    (f"{ROW} y = BatchNormalization<is_test=1, epsilon=0.5>(x, c, c, c, c)", (X - C) / np.sqrt(C + 0.5) * C + C),
+    (f"{ROW} y = Add<broadcast=1, axis=1>(x, c)", X + C),
+    ("m = ReduceMax(x) y = Mul<broadcast=1>(x, m)", X * X.max()),
+    (
+        "f = Flatten(x) b = ReduceMax<axes=[1], keepdims=0>(f) y = Gemm<broadcast=1, transB=1>(f, f, b)",
+        FLAT @ FLAT.T + FLAT.max(1),
+    ),
+    ("y = Softmax<axis=1>(x)", (np.exp(FLAT) / np.exp(FLAT).sum(1, keepdims=True)).reshape(X.shape)),
+    ("a, b = Split<axis=2>(x) y = Mul(a, b)", X[:, :, :2] * X[:, :, 2:]),
+    ("y = Pad<pads=[0,0,1,2,0,0,3,0]>(x)", np.pad(X, [(0, 0), (0, 0), (1, 3), (2, 0)])),
+    ("a = Abs(x) y = Pow(a, x)", np.abs(X) ** X),
+    ("y = Clip<min=-0.5, max=0.5>(x)", X.clip(-0.5, 0.5)),
+    ("s = Slice<axes=[0], starts=[0], ends=[1]>(x) y = Squeeze<axes=[0]>(s)", X[0]),
+]
 
 
-OPSET_6 = ["PReLU_2d_multiparam", "BatchNorm2d_eval", "Linear", "Softmin", "GLU_dim", "PixelShuffle", "ZeroPad2d"]
-OPSET_6 += [f"operator_{name}" for name in ("add_size1_broadcast", "add_broadcast", "addmm", "pow", "clip", "index")]
-
-
-@pytest.mark.parametrize("name", OPSET_6)
-def test_pytorchs_exports_of_opset_6_go_up(graphlathe, name):
-    [folder] = ONNX_DATA.glob(f"pytorch-*/test_{name}")
-    session = converted(graphlathe, folder / "model.onnx", 14)
-    feed = dict(zip((value.name for value in session.get_inputs()), arrays(folder, "input"), strict=True))
-    oracle.assert_close(session.run(None, feed), arrays(folder, "output"))
+@pytest.mark.parametrize(("nodes", "expected"), OPSET_6, ids=[nodes.split("y = ")[1] for nodes, _ in OPSET_6])
+def test_the_forms_of_opset_6_go_up(graphlathe, nodes, expected):
+    path = saved(graphlathe, 6, f"g (float[2,3,4,5] x) => (float{list(expected.shape)} y) {{ {nodes} }}")
+    oracle.assert_close(converted(graphlathe, path, 14).run(None, {"x": X})[0], expected)
 
 
 EARLY_FORMS = [
