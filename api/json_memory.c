@@ -3,10 +3,13 @@
 #include <jansson.h>
 #include <stdlib.h>
 
+#include "core/base/heap.h"
+
 static _Thread_local JsonMark failures;
 static _Thread_local Ctx *guarded;
 
 void *json_allocate(size_t size) {
+    heap_expect(size);
     void *memory = malloc(size);
     if (!memory && guarded) ctx_out_of_memory(guarded);
     failures += !memory;

@@ -283,7 +283,12 @@ paths:
     get:
       operationId: getModel
       summary: The optimised model
+      description: |
+        Each block is checked before it is sent. A result that turns out damaged is made again, and the request waits
+        for that; after 20 seconds, or those of `Prefer: wait=N`, it gets 503 with the code `repairing`.
+        Damage that is found after the status line cuts the download short.
       parameters:
+        - $ref: "#/components/parameters/Prefer"
         - {name: Range, in: header, schema: {type: string}, example: bytes=0-99}
         - {name: If-Range, in: header, schema: {type: string}}
         - {name: If-None-Match, in: header, schema: {type: string}}
@@ -414,7 +419,7 @@ paths:
   /readyz:
     get:
       operationId: getReadiness
-      summary: Readiness, which needs both stores and ends with SIGTERM
+      summary: Whether a job could be taken now; it answers within two seconds
       security: []
       responses:
         "200": {$ref: "#/components/responses/Object"}
@@ -532,7 +537,7 @@ components:
       description: The job's state does not allow it.
       content: *problem
     TooLarge:
-      description: The request or the model is past a stated limit.
+      description: The request or the model is past a stated limit, or would take you past your quota.
       content: *problem
     Unprocessable:
       description: |
@@ -739,6 +744,8 @@ components:
             queued: {type: integer}
             running: {type: integer}
             queue_limit: {type: integer}
+            stored_bytes: {type: integer, description: Its files and records.}
+            quota_bytes: {type: integer, description: What it may store; 0 stands for no limit.}
         workers:
           description: Of this replica.
           type: object
@@ -746,6 +753,8 @@ components:
             total: {type: integer}
             ready: {type: integer}
             busy: {type: integer}
+            spare: {type: integer, description: "Further ones, for short jobs and for tenants that long jobs keep out."}
+            spare_busy: {type: integer}
         throughput:
           description: Jobs that ended, of all tenants and replicas.
           type: object
@@ -758,6 +767,7 @@ components:
           properties:
             upload_bytes: {type: integer}
             job_bytes: {type: integer}
+            memory_bytes: {type: integer, description: For all running jobs together.}
             job_seconds: {type: number}
             retention_seconds: {type: number}
         confinement:

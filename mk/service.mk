@@ -14,10 +14,15 @@ $(BUILD)/unit-tests: $(BUILD)/objects/server/worker/confine.o
 # Servers and checkers for tests/service that Debian lacks, or would start as a service. Tests use any on the PATH,
 # and say which they skipped for want of one.
 TOOLS := build/tools
+# Ubuntu 22.04's, Debian 13's, and the newest.
+LIBCURLS := 7.81.0 8.14.1 8.23.0
 .PHONY: test-tools
-test-tools: ## fetch MinIO, nginx, kustomize and Compose (if micromamba is here) and promtool into build/tools
+test-tools: ## fetch MinIO, nginx, kustomize, Compose and other libcurls (if micromamba is here) and promtool into build/
 	@[ -e $(TOOLS)/bin/minio ] || ! command -v micromamba > /dev/null || { rm -rf $(TOOLS) && \
 	    micromamba create -y -q -p $(abspath $(TOOLS)) -c conda-forge minio-server nginx kustomize docker-compose; }
+	@for version in $(LIBCURLS); do folder=$(abspath build/libcurl)/$$version; \
+	    [ -e $$folder/lib/libcurl.so.4 ] || ! command -v micromamba > /dev/null || { rm -rf $$folder && \
+	    micromamba create -y -q -p $$folder -c conda-forge libcurl=$$version; } || exit; done
 	-@[ -e $(TOOLS)/bin/promtool ] || { mkdir -p $(TOOLS)/bin && cd $(TOOLS) && \
 	    { apt-get -qq download promtool || apt-get -qq download prometheus; } 2> /dev/null && \
 	    dpkg-deb --fsys-tarfile prom*.deb | tar -x -C bin --strip-components 3 ./usr/bin/promtool && rm prom*.deb; }
@@ -25,7 +30,7 @@ test-tools: ## fetch MinIO, nginx, kustomize and Compose (if micromamba is here)
 SERVICE_SCRIPT = PYTHONPATH=tests GRAPHLATHE_BINARY=$(BUILD)/graphlathe .venv/bin/python
 
 .PHONY: fault-run bench-service
-fault-run: all .venv/ready ## 1,000 jobs on three replicas, while replicas, workers and PostgreSQL are killed
+fault-run: all .venv/ready ## 1,000 jobs on three replicas, while processes are killed, stores frozen and blobs damaged
 	$(SERVICE_SCRIPT) -m service.fault_run 1000
 
 bench-service: all .venv/ready ## the daemon's rate, delay and memory; FLAGS='--upload 5' for a large upload

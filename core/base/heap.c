@@ -15,6 +15,7 @@ enum {
     LARGEST_KEPT_BLOCK = 32 << 20, /* the most that glibc permits */
     MOST_KEPT_IDLE = 128 << 20,
     SMALLEST_WORTH_A_CHECK = 32 << 10,
+    BETWEEN_WATCHES = 4 << 20,
 };
 
 /* From where on the heap has yet to be advised; 0 if it is not ours to tune. */
@@ -34,7 +35,19 @@ static void advise(uintptr_t begin, uintptr_t end) {
     if (begin < end) madvise((void *)begin, end - begin, MADV_HUGEPAGE);
 }
 
+static void (*watcher)(size_t size);
+static _Thread_local size_t unwatched;
+
+void heap_watch(void (*before_growth)(size_t size)) { watcher = before_growth; }
+
+void heap_expect(size_t size) {
+    if (!watcher || (unwatched += size) < BETWEEN_WATCHES) return;
+    unwatched = 0;
+    watcher(size);
+}
+
 void *heap_alloc(size_t size) {
+    heap_expect(size);
     void *block = malloc(size);
     if (!block || size < SMALLEST_WORTH_A_CHECK || !advised_end) return block;
     if (size >= LARGEST_KEPT_BLOCK) advise((uintptr_t)block, (uintptr_t)block + size);

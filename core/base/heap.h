@@ -7,3 +7,9 @@
 void heap_keep_freed_memory(void);
 /* As malloc, but asks for huge pages once the heap has grown enough to fill them. */
 void *heap_alloc(size_t size);
+
+/* `before_growth` is called, on the thread that allocates, for every few megabytes and with the size of the latest
+ * block. It may wait. */
+void heap_watch(void (*before_growth)(size_t size));
+/* Tells the watcher of an allocation that does not go through `heap_alloc`. */
+void heap_expect(size_t size);

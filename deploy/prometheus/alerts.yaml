@@ -12,6 +12,15 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: A replica cannot reach the job store.}
+      - alert: GraphlatheFilesUnreachable
+        expr: graphlathe_files_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: A replica cannot use the blob store or its scratch folder.}
+      - alert: GraphlatheFilesDamaged
+        expr: increase(graphlathe_damaged_files_total[1h]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Stored files were missing or damaged. None was served; check the disk or the bucket."}
       - alert: GraphlatheDiskFull
         expr: >
           increase(graphlathe_http_responses_total{status="507"}[10m]) > 0

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static const char *hexadecimal(Ctx *cx, const uint8_t *bytes, size_t size) {
+const char *hexadecimal(Ctx *cx, const uint8_t *bytes, size_t size) {
     char *text = NEW(cx, char, 2 * size + 1);
     base16_encode_update(text, size, bytes);
     return text;

@@ -11,5 +11,6 @@ enum { ID_LENGTH = 24 };
 const char *random_id(Ctx *cx);
 bool is_id(const char *text);
 
+const char *hexadecimal(Ctx *cx, const uint8_t *bytes, size_t size);
 const char *digest_of(Ctx *cx, Str bytes);
 const char *digest_finish(Ctx *cx, struct sha256_ctx *hash);

@@ -6,9 +6,21 @@
 /* The tenant of every request while there are no tokens. */
 #define DEFAULT_TENANT "default"
 
+enum {
+    UNSET = -1,
+    MEMORY_PARTS = 17, /* one of these parts of --memory is kept for small jobs */
+};
+
+typedef struct {
+    const char *tenant; /* NULL for all that have none of their own */
+    int64_t bytes;
+} Quota;
+
+typedef VEC(Quota) Quotas;
+
 typedef struct {
     const char *listen, *data;
-    int64_t workers;
+    int64_t workers, spare_workers;
 
     const char *token_file, *tls_cert, *tls_key;
     bool make_token, no_auth;
@@ -18,7 +30,8 @@ typedef struct {
     Names s3_sources;
 
     int64_t queue_limit, max_upload, max_connections;
-    int64_t job_memory, job_threads;
+    Quotas quotas;
+    int64_t memory, job_memory, job_threads;
     double job_timeout, rule_timeout, client_timeout, retention, lease, drain; /* seconds */
     bool cache;
 

@@ -7,7 +7,7 @@
 
 #include "server/daemon/machine.h"
 
-typedef enum { TEXT, LIST, SWITCH, COUNT, SIZE, DURATION } FlagType;
+typedef enum { TEXT, LIST, SWITCH, COUNT, SIZE, DURATION, QUOTAS } FlagType;
 
 typedef struct {
     const char *name, *placeholder;
@@ -27,6 +27,7 @@ static const Flag flags[] = {
     {"listen", "HOST:PORT", TEXT, AT(listen), "127.0.0.1:8080", "the address to serve on"},
     {"data", "DIR", TEXT, AT(data), "graphlathe-data", "where jobs, models and scratch files are kept"},
     {"workers", "N", COUNT, AT(workers), NULL, "jobs that run at once; 0 only takes them in (one a core)", 0, 1000},
+    {"spare-workers", "N", COUNT, AT(spare_workers), "4", "more, for short jobs and for tenants that long jobs keep out", 0, 1000},
 
     {.help = "Access"},
     {"token-file", "FILE", TEXT, AT(token_file), NULL, "require bearer tokens, one NAME TOKEN a line; SIGHUP rereads it"},
@@ -46,9 +47,11 @@ static const Flag flags[] = {
     {.help = "Limits"},
     {"job-timeout", "TIME", DURATION, AT(job_timeout), "1h", "the longest that a job may run; 0 for no limit"},
     {"rule-timeout", "TIME", DURATION, AT(rule_timeout), "30s", "the same for a rule check, which others wait behind", 0.1},
-    {"job-memory", "SIZE", SIZE, AT(job_memory), NULL, "a job's heap; 0 for no limit (80% of the machine or container)"},
+    {"memory", "SIZE", SIZE, AT(memory), NULL, "the heap of all jobs together; 0 for no limit (85% of the machine or container)"},
+    {"job-memory", "SIZE", SIZE, AT(job_memory), NULL, "one job's heap; 0 for no limit (16/17 of --memory)"},
     {"job-threads", "N", COUNT, AT(job_threads), NULL, "threads for each job (the cores, shared among running jobs)", 0, 1000},
     {"queue-limit", "N", COUNT, AT(queue_limit), "1000", "waiting jobs for each tenant", 1, 1e6},
+    {"quota", "SIZE,NAME=SIZE", QUOTAS, AT(quotas), NULL, "what each tenant may store; 0 for no limit (with several, half the room)"},
     {"max-upload", "SIZE", SIZE, AT(max_upload), "32G", "the largest request", 1},
     {"max-connections", "N", COUNT, AT(max_connections), "1024", "open connections; three quarters may wait for jobs", 4, 1e5},
     {"client-timeout", "TIME", DURATION, AT(client_timeout), "60s", "how long a client may stall", 0.1},
@@ -81,7 +84,8 @@ void flags_print_help(FILE *out) {
     }
     fputs("\nDefaults are in brackets. A SIZE is like 512M or 4G, and a TIME like 90s, 15m, 12h or 7d.\n"
           "Each flag is also an environment variable: --token-file is GRAPHLATHE_TOKEN_FILE.\n"
-          "S3 credentials come from AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_SESSION_TOKEN and AWS_REGION.\n",
+          "S3's region and credentials come from the usual AWS_ variables: keys, a web identity, a file or a "
+          "container.\n",
           out);
 }
 
@@ -136,6 +140,18 @@ static Names split_list(Ctx *cx, const char *text) {
     return items;
 }
 
+static bool set_quotas(Ctx *cx, const char *text, Quotas *quotas) {
+    *quotas = (Quotas){0};
+    Names items = split_list(cx, text);
+    EACH(item, items) {
+        const char *equals = strchr(*item, '=');
+        Quota quota = {equals ? str_copy(cx, (Str){*item, equals - *item}) : NULL};
+        if (!set_number(cx, &(Flag){.type = SIZE}, equals ? equals + 1 : *item, &quota.bytes)) return false;
+        PUSH(cx, *quotas, quota);
+    }
+    return true;
+}
+
 static bool set(Ctx *cx, const Flag *flag, const char *source, const char *text, ServeSettings *settings) {
     void *place = (char *)settings + flag->offset;
     if (!*text)
@@ -144,6 +160,8 @@ static bool set(Ctx *cx, const Flag *flag, const char *source, const char *text,
         *(const char **)place = text;
     else if (flag->type == LIST)
         *(Names *)place = split_list(cx, text);
+    else if (flag->type == QUOTAS)
+        set_quotas(cx, text, place);
     else if (flag->type == SWITCH)
         set_switch(cx, text, place);
     else
@@ -197,13 +215,23 @@ static bool check_together(Ctx *cx, const ServeSettings *settings) {
     return true;
 }
 
+static void settle_memory(Ctx *cx, ServeSettings *settings) {
+    int64_t usual = machine_memory(cx) / 20 * MEMORY_PARTS;
+    if (settings->memory == UNSET) settings->memory = usual;
+    int64_t shared = settings->memory ? settings->memory : usual;
+    if (settings->job_memory == UNSET) settings->job_memory = shared - shared / MEMORY_PARTS;
+}
+
 bool flags_read(Ctx *cx, int argc, char **argv, ServeSettings *settings) {
-    *settings = (ServeSettings){.workers = machine_cores(), .job_memory = machine_memory() / 5 * 4};
+    *settings = (ServeSettings){.workers = machine_cores(cx), .memory = UNSET, .job_memory = UNSET};
     EACH_FLAG(flag) {
         if (!flag->name) continue;
         const char *variable = variable_of(cx, flag), *value = getenv(variable);
         if (!value || !*value) value = flag->usual;
         if (value && !set(cx, flag, variable, value, settings)) return false;
     }
-    return read_arguments(cx, argc, argv, settings) && (settings->help || check_together(cx, settings));
+    if (!read_arguments(cx, argc, argv, settings)) return false;
+    settle_memory(cx, settings);
+    if (!settings->workers) settings->spare_workers = 0;
+    return settings->help || check_together(cx, settings);
 }

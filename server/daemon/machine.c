@@ -2,36 +2,87 @@
 
 #include <math.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <uv.h>
 
-/* cgroup v2 writes "QUOTA PERIOD", or "max PERIOD" for no limit. */
-static double quota_in_cores(void) {
-    char line[64], *rest = line;
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
-    if (!file) return INFINITY;
-    double quota = fgets(line, sizeof line, file) ? strtod(line, &rest) : 0;
-    fclose(file);
-    return quota > 0 ? ceil(quota / strtod(rest, NULL)) : INFINITY;
+#include "server/base/disk.h"
+
+/* Empty for a file that cannot be read. */
+static char *text_of(Ctx *cx, const char *path) {
+    Str contents;
+    if (file_read(cx, path, SMALL_FILE_BYTES, &contents)) return str_copy(cx, contents);
+    cx->error.code = E_NONE;
+    return NEW(cx, char, 1);
 }
 
-int machine_cores(void) {
+static Names split(Ctx *cx, char *text, const char *separator) {
+    Names fields = {0};
+    while (text) PUSH(cx, fields, strsep(&text, separator));
+    return fields;
+}
+
+static bool lists(Ctx *cx, const char *list, const char *name) {
+    return names_have(split(cx, str_copy(cx, str_of(list)), ","), name);
+}
+
+/* From lines of NUMBER:CONTROLLERS:PATH. Version 2 lists no controllers, so for it `controller` is "". */
+static const char *own_cgroup(Ctx *cx, const char *controller) {
+    Names lines = split(cx, text_of(cx, "/proc/self/cgroup"), "\n");
+    EACH(line, lines) {
+        char *path = strchr(*line, ':');
+        const char *controllers = path ? (path++, strsep(&path, ":")) : NULL;
+        if (path && lists(cx, controllers, controller)) return path;
+    }
+    return NULL;
+}
+
+/* The folders of our cgroup and of those above it, as far as they are mounted. A line of mountinfo is
+ * ID PARENT DEVICE ROOT MOUNT_POINT ... - TYPE SOURCE OPTIONS, and in a container ROOT is often its own cgroup. */
+static Names cgroup_folders(Ctx *cx, const char *controller) {
+    enum { ROOT = 3, MOUNT_POINT = 4, FEWEST_FIELDS = 10 };
+    Names lines = split(cx, text_of(cx, "/proc/self/mountinfo"), "\n"), folders = {0};
+    EACH(line, lines) {
+        Names fields = split(cx, (char *)*line, " ");
+        if (fields.count < FEWEST_FIELDS) continue;
+        const char *type = fields.at[fields.count - 3], *options = fields.at[fields.count - 1];
+        bool is_ours = same(type, "cgroup2") || (same(type, "cgroup") && lists(cx, options, controller));
+        const char *own = is_ours ? own_cgroup(cx, same(type, "cgroup2") ? "" : controller) : NULL;
+        if (!own) continue;
+        const char *root = same(fields.at[ROOT], "/") ? "" : fields.at[ROOT];
+        char *below = str_copy(cx, str_of(starts_with(own, root) && !strstr(own, "/..") ? own + strlen(root) : ""));
+        for (char *end = below + strlen(below); end; end = strrchr(below, '/')) {
+            *end = '\0';
+            PUSH(cx, folders, format(cx, "%s%s", fields.at[MOUNT_POINT], below));
+        }
+    }
+    return folders;
+}
+
+/* No limit is written "max" or -1. `*rest` is what follows the number. */
+static double limit_in(Ctx *cx, const char *folder, const char *name, char **rest) {
+    double limit = strtod(text_of(cx, format(cx, "%s/%s", folder, name)), rest);
+    return limit > 0 ? limit : INFINITY;
+}
+
+int machine_cores(Ctx *cx) {
     cpu_set_t allowed;
-    return (int)fmin(sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1, quota_in_cores());
+    double cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+    Names folders = cgroup_folders(cx, "cpu");
+    EACH(folder, folders) {
+        char *period;
+        double quota = limit_in(cx, *folder, "cpu.max", &period);
+        if (isfinite(quota)) cores = fmin(cores, ceil(quota / strtod(period, NULL)));
+        quota = limit_in(cx, *folder, "cpu.cfs_quota_us", NULL);
+        if (isfinite(quota)) cores = fmin(cores, ceil(quota / limit_in(cx, *folder, "cpu.cfs_period_us", NULL)));
+    }
+    return (int)fmax(cores, 1);
 }
 
-/* Before 1.45, libuv knows the limit under cgroup v1 only. */
-static uint64_t container_memory(void) {
-    char line[64];
-    FILE *file = fopen("/sys/fs/cgroup/memory.max", "re");
-    if (!file) return uv_get_constrained_memory();
-    uint64_t limit = fgets(line, sizeof line, file) ? strtoull(line, NULL, 10) : 0;
-    fclose(file);
-    return limit;
-}
-
-int64_t machine_memory(void) {
-    uint64_t total = uv_get_total_memory(), limit = container_memory();
-    return (int64_t)(limit && limit < total ? limit : total);
+int64_t machine_memory(Ctx *cx) {
+    double bytes = (double)uv_get_total_memory();
+    Names folders = cgroup_folders(cx, "memory");
+    EACH(folder, folders)
+        bytes = fmin(bytes, fmin(limit_in(cx, *folder, "memory.max", NULL),
+                                 limit_in(cx, *folder, "memory.limit_in_bytes", NULL)));
+    return (int64_t)bytes;
 }

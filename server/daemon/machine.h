@@ -1,7 +1,7 @@
-/* What this process may use: the machine's, or less if its container says so. */
+/* What this process may use: the machine's, or less if its cgroup, or one above that, says so. */
 #pragma once
 
-#include <stdint.h>
+#include "core/base/ctx.h"
 
-int machine_cores(void);
-int64_t machine_memory(void);
+int machine_cores(Ctx *cx);
+int64_t machine_memory(Ctx *cx);

@@ -1,5 +1,6 @@
 /* graphlathed: starts the stores, the pool and the HTTP server, and takes them down again in good order. */
 #include <malloc.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -15,7 +16,7 @@
 #include "server/http/server.h"
 #include "server/jobs/pool.h"
 
-enum { TICK_MILLISECONDS = 250, DRAINING_TICK_MILLISECONDS = 20, EXIT_USAGE = 2 };
+enum { TICK_MILLISECONDS = 250, DRAINING_TICK_MILLISECONDS = 20, EXIT_USAGE = 2, CLOSING_SECONDS = 4 };
 
 /* For requests that were told of the shutdown to send their answers. */
 static const double farewell_seconds = 1;
@@ -41,6 +42,13 @@ static void leave_loop(Daemon *daemon) {
     for (int i = 0; i < COUNT_OF(daemon->signals); i++) uv_close((uv_handle_t *)&daemon->signals[i], NULL);
 }
 
+/* A store that hangs must not keep the daemon. Ending at any moment is safe: leases bring its jobs back. */
+static void *cut_short(void *exit_code) {
+    for (unsigned left = CLOSING_SECONDS; left;) left = sleep(left);
+    log_warning("stopped", "{s:s}", "cause", "a store has not answered; what it was asked is left to the next start");
+    _exit((int)(intptr_t)exit_code);
+}
+
 static void on_tick(uv_timer_t *timer) {
     Daemon *daemon = timer->data;
     Service *service = daemon->service;
@@ -52,6 +60,9 @@ static void on_tick(uv_timer_t *timer) {
         daemon->deadline = seconds_now() + farewell_seconds;
         events_wake_all(service->events);
         pool_close(daemon->pool);
+        pthread_t watchdog;
+        if (pthread_create(&watchdog, NULL, cut_short, (void *)(intptr_t)!ok(daemon->cx)) == 0)
+            pthread_detach(watchdog);
     } else if (service->closing && (quiet || late)) {
         leave_loop(daemon);
     }
@@ -70,6 +81,7 @@ static void reread_tokens(Daemon *daemon) {
         log_info("tokens reread", "{}");
     else
         log_failure("tokens unchanged", NULL, &error);
+    daemon->service->has_several_tenants = tokens_name_several(daemon->tokens);
 }
 
 /* A second signal does not wait for running jobs. Without tokens to reread, a hang-up ends the daemon as usual. */
@@ -170,8 +182,9 @@ static bool serve(Ctx *cx, void *argument) {
     if (settings->check_health) return check_health(cx, settings);
     prepare_process();
     if (!listener_open(cx, settings, &daemon->listener) ||
-        !(daemon->service = service_open(cx, settings, machine_cores())) || !load_tokens(cx, daemon))
+        !(daemon->service = service_open(cx, settings, machine_cores(cx))) || !load_tokens(cx, daemon))
         return false;
+    daemon->service->has_several_tenants = daemon->tokens && tokens_name_several(daemon->tokens);
     run_loop(cx, daemon);
     if (daemon->server) http_stop(daemon->server);
     if (ok(cx)) log_info("stopped", "{}");

@@ -4,7 +4,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "api/json_memory.h"
+#include "server/base/log.h"
 #include "server/http/tar.h"
+#include "server/jobs/integrity.h"
 
 typedef struct {
     int64_t begin, end;
@@ -12,46 +15,57 @@ typedef struct {
 
 /* What is left to send of one piece. */
 typedef struct {
-    const char *bytes;
-    BlobReader reader;
+    Str ready;
+    StoredReader reader;
     int64_t left;
 } Stretch;
 
 typedef struct {
-    Client *client;
+    Request *request;
     VEC(Stretch) stretches;
     int current;
 } Download;
 
-static ssize_t produce(void *source, uint64_t position, char *buffer, size_t room) {
-    Download *download = source;
-    if (download->current == download->stretches.count) return MHD_CONTENT_READER_END_OF_STREAM;
-    Stretch *stretch = &download->stretches.at[download->current];
-    ssize_t size = stretch->left < (int64_t)room ? stretch->left : (ssize_t)room;
-    client_enters(download->client, BEING_SERVED);
-    if (stretch->bytes) {
-        memcpy(buffer, stretch->bytes, size);
-        stretch->bytes += size;
-    } else if ((size = stretch->reader.read(stretch->reader.source, buffer, size)) <= 0) {
-        return MHD_CONTENT_READER_END_WITH_ERROR;
-    }
-    client_moved(download->client, size);
-    if (!(stretch->left -= size)) download->current++;
-    return size;
+static bool refill(Ctx *cx, void *argument) {
+    Stretch *stretch = argument;
+    return stored_next(cx, &stretch->reader, &stretch->ready);
 }
 
-/* Every blob is opened before the status line goes out, so that a store that is down gives an error and not a stump. */
+/* Once the status line is out, a damaged block can be refused only by cutting the download short. */
+static ssize_t produce(void *source, uint64_t position, char *buffer, size_t room) {
+    Download *download = source;
+    Request *request = download->request;
+    if (download->current == download->stretches.count) return MHD_CONTENT_READER_END_OF_STREAM;
+    Stretch *stretch = &download->stretches.at[download->current];
+    client_enters(request->client, BEING_SERVED);
+    if (!stretch->ready.size && !json_guard(&request->cx, refill, stretch)) {
+        log_failure("download cut short", request->job->id, &request->cx.error);
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    }
+    size_t size = stretch->ready.size < room ? stretch->ready.size : room;
+    memcpy(buffer, stretch->ready.data, size);
+    stretch->ready = (Str){stretch->ready.data + size, stretch->ready.size - size};
+    client_moved(request->client, size);
+    if (!(stretch->left -= (int64_t)size)) download->current++;
+    return (ssize_t)size;
+}
+
+/* Each file's first block is read before the status line goes out, so that most faults give an error and not a stump.
+ */
 static Download *open_download(Request *request, Pieces pieces, Span span) {
     Ctx *cx = &request->cx;
-    Blobs *blobs = request->service->blobs;
     Download *download = NEW(cx, Download, 1);
-    download->client = request->client;
+    download->request = request;
     EACH(piece, pieces) {
         int64_t begin = span.begin > 0 ? span.begin : 0, end = span.end < piece->size ? span.end : piece->size;
         span = (Span){span.begin - piece->size, span.end - piece->size};
         if (begin >= end) continue;
-        Stretch stretch = {.bytes = piece->blob ? NULL : piece->bytes + begin, .left = end - begin};
-        if (piece->blob && !blobs->open(cx, blobs, piece->blob, begin, stretch.left, &stretch.reader)) return NULL;
+        Stretch stretch = {.left = end - begin};
+        if (piece->file)
+            stretch.reader = stored_open(cx, request->service, request->job, piece->file, begin, end);
+        else
+            stretch.ready = (Str){piece->bytes + begin, stretch.left};
+        if (piece->file && !refill(cx, &stretch)) return NULL;
         PUSH(cx, download->stretches, stretch);
     }
     return download;
@@ -83,6 +97,7 @@ static const char *header_of_get(const Request *request, const char *name) {
 
 bool reply_files(Request *request, JobFiles files, const char *media_type, const char *save_as) {
     Ctx *cx = &request->cx;
+    if (!files_vouch(cx, request->service, request->job, files)) return false;
     Pieces pieces = pieces_of(cx, files);
     int64_t size = pieces_size(pieces);
     const char *tag = format(cx, "\"%s\"", files.at[0].blob); /* a blob never changes */

@@ -3,5 +3,6 @@
 
 #include "server/http/request.h"
 
-/* Several files go as a tar. `save_as` is the name that a browser offers, or NULL to show it in place. */
+/* The files are those of `request->job`. Several go as a tar. `save_as` is the name that a browser offers, or NULL to
+ * show it in place. */
 bool reply_files(Request *request, JobFiles files, const char *media_type, const char *save_as);

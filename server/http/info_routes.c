@@ -5,7 +5,9 @@
 #include "api/options.h"
 #include "server/base/json.h"
 #include "server/http/routes.h"
-#include "server/store/queue.h"
+#include "server/jobs/health.h"
+#include "server/jobs/quota.h"
+#include "server/store/ledger.h"
 
 enum { THROUGHPUT_MINUTES = 15 };
 
@@ -32,20 +34,26 @@ bool get_status(Request *request) {
     if (!queue_depth(cx, service->database, request->tenant, &depth) ||
         !queue_throughput(cx, service->database, finished, THROUGHPUT_MINUTES))
         return false;
+    int64_t stored = ledger_usage(cx, service->database, request->tenant);
+    if (!ok(cx)) return false;
     json_t *per_minute = json_kept(cx, json_array());
     for (int i = 0; i < THROUGHPUT_MINUTES; i++) json_array_append_new(per_minute, json_integer(finished[i]));
     // clang-format off
-    json_t *status = json_pack("{s:s, s:s, s:b, s:{s:I, s:I, s:f}, s:{s:s, s:I, s:I, s:I}, s:{s:I, s:i, s:i},"
-                               " s:{s:I, s:O}, s:{s:I, s:I, s:f, s:f}, s:O}",
+    json_t *status = json_pack("{s:s, s:s, s:b, s:{s:I, s:I, s:f}, s:{s:s, s:I, s:I, s:I, s:I, s:I},"
+                               " s:{s:I, s:i, s:i, s:I, s:i}, s:{s:I, s:O}, s:{s:I, s:I, s:I, s:f, s:f}, s:O}",
         "version", GRAPHLATHE_VERSION, "replica", service->replica, "draining", (int)service->draining,
         "queue", "queued", (json_int_t)depth.queued, "running", (json_int_t)depth.running,
                  "longest_wait_seconds", depth.longest_wait,
         "tenant", "name", request->tenant, "queued", (json_int_t)depth.tenant_queued,
                   "running", (json_int_t)depth.tenant_running, "queue_limit", (json_int_t)settings->queue_limit,
+                  "stored_bytes", (json_int_t)stored,
+                  "quota_bytes", (json_int_t)quota_of(service, request->tenant, stored),
         "workers", "total", (json_int_t)settings->workers, "ready", (int)service->ready_workers,
-                   "busy", (int)service->busy_workers,
+                   "busy", (int)service->busy_workers, "spare", (json_int_t)settings->spare_workers,
+                   "spare_busy", (int)service->busy_spares,
         "throughput", "last_minute", (json_int_t)finished[THROUGHPUT_MINUTES - 1], "per_minute", per_minute,
         "limits", "upload_bytes", (json_int_t)settings->max_upload, "job_bytes", (json_int_t)settings->job_memory,
+                  "memory_bytes", (json_int_t)settings->memory,
                   "job_seconds", settings->job_timeout, "retention_seconds", settings->retention,
         "confinement", worker_fact(request, "confinement"));
     // clang-format on
@@ -57,12 +65,13 @@ bool get_health(Request *request) {
 }
 
 bool get_readiness(Request *request) {
-    Ctx *cx = &request->cx;
-    Service *service = request->service;
-    if (service->draining)
+    if (request->service->draining)
         return refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "draining", "the daemon is shutting down");
-    return queue_depth(cx, service->database, NULL, &(QueueDepth){0}) &&
-           service->blobs->is_reachable(cx, service->blobs) && get_health(request);
+    Health health = health_check(request->service);
+    if (!health.database.code && !health.files.code) return get_health(request);
+    const char *told = s3_complaint_for_clients(&request->cx, health.files.code ? health.files.message : "");
+    return refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, "io", "the store of %s cannot be used; %s",
+                  health.database.code ? "jobs" : "files", told ? told : "the daemon's log has the cause");
 }
 
 static double resident_bytes(void) {
@@ -79,10 +88,12 @@ bool get_metrics(Request *request) {
     Ctx *cx = &request->cx;
     Service *service = request->service;
     Text out = {0};
-    QueueDepth depth;
-    bool reached = queue_depth(cx, service->database, NULL, &depth);
-    cx->error.code = E_NONE;
-    metrics_print_gauge(cx, &out, "database_up", "Whether the job store answers.", reached);
+    Health health = health_check(service);
+    QueueDepth depth = health.depth;
+    bool reached = !health.database.code;
+    metrics_print_gauge(cx, &out, "database_up", "Whether the job store takes jobs.", reached);
+    metrics_print_gauge(cx, &out, "files_up", "Whether the blob store and the scratch folder take files.",
+                        !health.files.code);
     if (reached) {
         metrics_print_gauge(cx, &out, "queue_depth", "Jobs waiting, in the whole cluster.", (double)depth.queued);
         metrics_print_gauge(cx, &out, "jobs_running", "Jobs running, in the whole cluster.", (double)depth.running);
@@ -93,6 +104,11 @@ bool get_metrics(Request *request) {
                         (double)service->settings->workers);
     metrics_print_gauge(cx, &out, "workers_ready", "Workers that are up.", service->ready_workers);
     metrics_print_gauge(cx, &out, "workers_busy", "Workers that have a job.", service->busy_workers);
+    metrics_print_gauge(cx, &out, "spare_workers_busy", "Spare workers that have a job.", service->busy_spares);
+    metrics_print_gauge(cx, &out, "job_memory_bytes", "What running jobs hold of --memory.",
+                        (double)service->granted_memory);
+    metrics_print_gauge(cx, &out, "jobs_waiting_for_memory", "Running jobs that wait for room.",
+                        service->short_of_memory);
     metrics_print_gauge(cx, &out, "http_requests_open", "Requests in progress.", request->server->requests);
     metrics_print_gauge(cx, &out, "resident_bytes", "The daemon's memory, without its workers.", resident_bytes());
     metrics_print(cx, service->metrics, &out);

@@ -7,6 +7,7 @@
 #include "server/base/log.h"
 #include "server/http/download.h"
 #include "server/http/job_view.h"
+#include "server/http/repair.h"
 #include "server/http/routes.h"
 #include "server/http/wait.h"
 #include "server/jobs/upkeep.h"
@@ -82,18 +83,20 @@ bool get_model(Request *request) {
     if (job->state != SUCCEEDED)
         return refuse(request, MHD_HTTP_CONFLICT, "no-result", "the job is %s, so it has no model%s",
                       job_state_names[job->state], is_final(job->state) ? "" : " yet");
-    const char *verdict = verdict_of(&request->cx, job);
     add_header(request, "Graphlathe-Job", job->id);
-    if (verdict) add_header(request, "Graphlathe-Verification", verdict);
-    return reply_model(request);
+    return reply_or_repair(request, reply_model, USUAL_REPAIR_SECONDS);
 }
 
-bool get_counterexample(Request *request) {
+static bool reply_counterexample(Request *request) {
     JobFiles files = files_with_role(&request->cx, request->job->outcome.files, "counterexample");
     if (!files.count)
         return refuse(request, MHD_HTTP_NOT_FOUND, "not-found",
                       "the job has no counterexample; only a mismatch or a rollback leaves one");
     return reply_files(request, files, "application/octet-stream", JOB_COUNTEREXAMPLE_FILE);
+}
+
+bool get_counterexample(Request *request) {
+    return reply_or_repair(request, reply_counterexample, USUAL_REPAIR_SECONDS);
 }
 
 bool cancel_job(Request *request) {

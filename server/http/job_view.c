@@ -67,11 +67,14 @@ bool reply_job(Request *request, unsigned status) {
     return reply_json(request, status, job_as_json(&request->cx, request->service->settings, request->job));
 }
 
-const char *verdict_of(Ctx *cx, const Job *job) {
-    return json_string_at(json_restore(cx, job->outcome.summary), "verification");
+bool add_verdict(Request *request) {
+    const char *verdict = json_string_at(json_restore(&request->cx, request->job->outcome.summary), "verification");
+    if (verdict) add_header(request, "Graphlathe-Verification", verdict);
+    return true;
 }
 
 bool reply_model(Request *request) {
     JobFiles result = files_with_role(&request->cx, request->job->outcome.files, "result");
-    return reply_files(request, result, media_type_of(result), result.count > 1 ? "model.tar" : JOB_MODEL_FILE);
+    return reply_files(request, result, media_type_of(result), result.count > 1 ? "model.tar" : JOB_MODEL_FILE) &&
+           add_verdict(request);
 }

@@ -97,7 +97,8 @@ static json_t *problem_of_request(Request *request) {
     const char *detail = error->message;
     if (error_is_fatal(error->code)) log_failure("request failed", request->job ? request->job->id : NULL, error);
     if (error->code == E_MEMORY) detail = SHORT_OF_MEMORY;
-    if (error->code == E_IO) detail = "the server cannot reach its store just now; try again shortly";
+    if (error->code == E_IO && !(detail = s3_complaint_for_clients(cx, error->message)))
+        detail = "the server cannot reach its store just now; try again shortly";
     if (error->code == E_DISK_FULL)
         detail = "the server's disk is full, so nothing was changed; delete old jobs, or give it more room";
     return problem(cx, status_for(error->code, false), error_name(error->code), detail);

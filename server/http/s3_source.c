@@ -46,10 +46,12 @@ static bool copy_object(Request *request, Spool *spool, S3Object object) {
     Ctx *cx = &request->cx;
     S3Call call = {.method = "GET", .object = object};
     S3Answer *answer = s3_send(cx, request->service->s3, &call);
-    if (call.status / 100 == 4) {
+    if (!answer && call.status && s3_trouble(call.status, call.code) == S3_LASTING) {
+        const char *told = s3_complaint_for_clients(cx, cx->error.message);
         cx->error.code = E_NONE;
         return fail(cx, E_BAD_MODEL, "s3://%s/%s %s", object.bucket, object.key,
-                    call.status == 404 ? "does not exist" : "cannot be read with the daemon's credentials");
+                    call.status == MHD_HTTP_NOT_FOUND || !told ? "does not exist"
+                                                               : format(cx, "cannot be read; %s", told));
     }
     if (!answer) return false;
     char block[BLOCK_BYTES];

@@ -143,7 +143,9 @@ static void tell_of(const Request *request) {
     snprintf(label, sizeof label, "%u", status);
     metrics_record(request->service->metrics, METRIC_RESPONSES, label, 1);
     if (request->upload) metrics_record(request->service->metrics, METRIC_UPLOADED, "", (double)request->received);
-    if (ok(&request->cx) || request->job_failed || error_is_fatal(request->cx.error.code)) return;
+    bool is_probe =
+        request->route && request->route->access == OPEN_TO_PROBES; /* its cause is logged once, elsewhere */
+    if (ok(&request->cx) || request->job_failed || is_probe || error_is_fatal(request->cx.error.code)) return;
     log_info("request refused", "{s:s?, s:i, s:s*, s:s*, s:o}", "route", request->route ? request->route->path : NULL,
              "status", (int)status, "tenant", request->tenant, "job", request->job ? request->job->id : NULL, "detail",
              json_of_text(request->cx.error.message));

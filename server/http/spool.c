@@ -7,23 +7,46 @@
 #include <unistd.h>
 
 #include "core/base/limits.h"
+#include "server/base/brief.h"
 #include "server/base/disk.h"
 #include "server/base/json.h"
+#include "server/store/references.h"
 
-enum { BYTES_BETWEEN_FLUSHES = 8 << 20 };
+enum { BYTES_BETWEEN_FLUSHES = 8 << 20, SMALL_UPLOAD_BYTES = MAX_JSON_BODY_BYTES, FILES_BETWEEN_STORES = 64 };
+
+/* Files that a job has come to refer to are safe from this. */
+static bool take_back_stored(Ctx *cx, void *argument) {
+    const Spool *spool = argument;
+    const Service *service = spool->service;
+    return files_disown(cx, service->database, spool->files) && service->blobs->folder &&
+           blobs_sweep(cx, service->database, service->blobs);
+}
 
 static void close_spool(void *resource) {
     Spool *spool = resource;
     if (spool->fd >= 0) close(spool->fd);
+    if (spool->has_stored) briefly(NULL, take_back_stored, spool);
+    spool->fd = -1;
+    spool->has_stored = false;
 }
 
 static void remove_file(void *path) { unlink(path); }
 
-Spool *spool_new(Ctx *cx, const Service *service) {
+Spool *spool_new(Ctx *cx, Reservation *room, int64_t most) {
     Spool *spool = NEW(cx, Spool, 1);
-    *spool = (Spool){.cx = cx, .service = service, .fd = -1};
+    *spool = (Spool){.cx = cx, .service = room->service, .room = room, .most = most, .fd = -1};
     ctx_defer(cx, close_spool, spool);
     return spool;
+}
+
+/* Stores the files before the last, and what has come of the last if `with_last`. */
+static bool store_so_far(Spool *spool, bool with_last) {
+    const Service *service = spool->service;
+    JobFiles whole = {spool->files.at, spool->files.count - 1};
+    spool->has_stored = true;
+    return files_store(spool->cx, service->database, service->blobs, whole) &&
+           (!with_last || file_store_so_far(spool->cx, service->database, service->blobs, &spool->files.at[whole.count],
+                                            spool->most));
 }
 
 static bool is_printable(const char *name) {
@@ -79,6 +102,7 @@ bool spool_begin(Spool *spool, const char *role, const char *name) {
     char *path = format(cx, "%s/upload-%s", spool->service->scratch, random_id(cx));
     ctx_defer(cx, remove_file, path);
     PUSH(cx, spool->files, (JobFile){.role = role, .name = names_join(cx, steps, "/"), .path = path});
+    if (spool->files.count % FILES_BETWEEN_STORES == 0 && !store_so_far(spool, false)) return false;
     sha256_init(&spool->hash);
     spool->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return spool->fd >= 0 || error_from_errno(&cx->error, "cannot make %s", path);
@@ -93,7 +117,7 @@ bool fail_as_too_large(Ctx *cx, const Service *service) {
 /* Frees the space now: the rest of the body may take long to arrive, and others need the disk. */
 static bool give_up(Spool *spool) {
     close_spool(spool);
-    spool->fd = -1;
+    reservation_end(spool->room);
     EACH(file, spool->files)
         if (file->path) unlink(file->path);
     return false;
@@ -105,13 +129,17 @@ bool spool_write(Spool *spool, Str bytes) {
     spool->total += (int64_t)bytes.size;
     spool->unflushed += (int64_t)bytes.size;
     if (spool->total > spool->service->settings->max_upload) fail_as_too_large(cx, spool->service);
-    if (spool->unflushed >= BYTES_BETWEEN_FLUSHES) {
+    if (ok(cx) && reserve(cx, spool->room, spool->room->written + (int64_t)bytes.size, true))
+        file_write(cx, spool->fd, bytes, "the upload");
+    spool->room->written += (int64_t)bytes.size;
+    if (bytes.size) sha256_update(&spool->hash, bytes.size, (const uint8_t *)bytes.data);
+    if (ok(cx) && spool->unflushed >= BYTES_BETWEEN_FLUSHES) {
         spool->unflushed = 0;
         sync_file_range(spool->fd, 0, 0, SYNC_FILE_RANGE_WRITE); /* so that little is left for the final fsync */
-        require_room(cx, spool->service->scratch, 0);
+        if (require_room(cx, spool->service->scratch, 0) && spool->total > SMALL_UPLOAD_BYTES)
+            store_so_far(spool, true);
     }
-    if (bytes.size) sha256_update(&spool->hash, bytes.size, (const uint8_t *)bytes.data);
-    return (ok(cx) && file_write(cx, spool->fd, bytes, "the upload")) || give_up(spool);
+    return ok(cx) || give_up(spool);
 }
 
 bool spool_end(Spool *spool) {

@@ -2,12 +2,15 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "core/base/limits.h"
 #include "server/base/json.h"
 #include "server/http/download.h"
 #include "server/http/job_view.h"
+#include "server/http/repair.h"
 #include "server/http/routes.h"
 #include "server/http/upload.h"
 #include "server/http/wait.h"
+#include "server/jobs/integrity.h"
 #include "server/jobs/submit.h"
 #include "server/store/queue.h"
 
@@ -44,18 +47,31 @@ static bool check_queue(Request *request, const char *key) {
            (key && records_find_by_key(cx, database, request->tenant, key)) || refuse_as_full(request);
 }
 
+/* A repeat of an accepted request must get through even at the quota. In JSON, a file is counted twice and in base64.
+ */
+static int64_t size_of_repeat(Request *request, const char *key) {
+    if (!key || !has_quota(request->service, request->tenant)) return 0;
+    const Job *first = records_find_by_key(&request->cx, request->service->database, request->tenant, key);
+    if (!first) return 0;
+    int64_t size = files_size(first->inputs);
+    return (size < MAX_JSON_BODY_BYTES ? 3 * size : size) + MAX_OPTION_BYTES +
+           first->inputs.count * 2 * MAX_UPLOAD_NAME_BYTES;
+}
+
 static bool prepare_job(Request *request, JobKind kind) {
     const char *key = request_header(request, "Idempotency-Key");
     return check_not_draining(request) && (!key || check_key(request, key)) && check_queue(request, key) &&
-           (request->upload = upload_begin(request, kind));
+           (request->upload = upload_begin(request, kind, size_of_repeat(request, key)));
 }
 
 bool prepare_optimize(Request *request) { return prepare_job(request, JOB_OPTIMIZE); }
 
 bool prepare_verify(Request *request) { return prepare_job(request, JOB_VERIFY); }
 
+/* It stores nothing for long, and so passes as a repeat does. */
 bool prepare_rule_check(Request *request) {
-    return check_not_draining(request) && (request->upload = upload_begin(request, JOB_CHECK_RULES));
+    return check_not_draining(request) &&
+           (request->upload = upload_begin(request, JOB_CHECK_RULES, 2 * (int64_t)MAX_OPTION_BYTES));
 }
 
 /* Sets `request->job`. */
@@ -92,12 +108,12 @@ static bool refuse_as_unfinished(Request *request) {
 
 static bool reply_with_outcome(Request *request) {
     const Job *job = request->job;
-    const char *verdict = verdict_of(&request->cx, job);
-    if (verdict) add_header(request, "Graphlathe-Verification", verdict);
-    if (job->state != SUCCEEDED) return refuse_as_job_did(request);
     bool wants_json = header_has(request, MHD_HTTP_HEADER_ACCEPT, "application/json") &&
                       !header_has(request, MHD_HTTP_HEADER_ACCEPT, "application/octet-stream");
-    return job->kind == JOB_VERIFY || wants_json ? reply_job(request, MHD_HTTP_OK) : reply_model(request);
+    if (job->state == SUCCEEDED && job->kind == JOB_OPTIMIZE && !wants_json)
+        return reply_or_repair(request, reply_model, INFINITY);
+    add_verdict(request);
+    return job->state == SUCCEEDED ? reply_job(request, MHD_HTTP_OK) : refuse_as_job_did(request);
 }
 
 bool post_job(Request *request) {
@@ -107,6 +123,7 @@ bool post_job(Request *request) {
     if (!upload_finish(request->upload, &submission.job) || (isinf(wait) && !require_seat(request))) return false;
     if (isfinite(wait) && wait > 0 && !take_seat(request)) wait = 0;
     if (!submit(request, &submission)) return false;
+    reservation_end(request->upload->spool->room);
     add_header(request, "Graphlathe-Job", request->job->id);
     if (!await_job(request, wait, true)) return false;
     if (wait > 0 && is_final(request->job->state)) return reply_with_outcome(request);
@@ -146,18 +163,26 @@ static json_t *reading_options(Ctx *cx, const Job *job) {
     return options;
 }
 
-bool get_graph(Request *request) {
-    Ctx *cx = &request->cx;
-    const Job *job = request->job;
+static bool is_after(const Request *request) {
     const char *side = request_parameter(request, "side");
-    if (!side) side = "after";
-    if (!expect_parameters(request, "side")) return false;
-    if (!same(side, "before") && !same(side, "after")) return fail(cx, E_USAGE, "'side' is 'before' or 'after'");
-    bool after = same(side, "after"), is_result = after && job->kind == JOB_OPTIMIZE;
+    return !side || same(side, "after");
+}
+
+static bool vouch_for_source(Request *request) {
+    return files_vouch(&request->cx, request->service, request->job,
+                       model_on_side(&request->cx, request->job, is_after(request)));
+}
+
+static bool reply_graph(Request *request) {
+    Ctx *cx = &request->cx;
+    bool after = is_after(request), is_result = after && request->job->kind == JOB_OPTIMIZE;
+    if (!(is_result ? reply_or_repair(request, vouch_for_source, USUAL_REPAIR_SECONDS) : vouch_for_source(request)))
+        return false;
+    const Job *job = request->job;
     Submission submission = {.job = {.kind = JOB_GRAPH,
                                      .parent = job->id,
                                      /* No client's key can hold a tab. */
-                                     .idempotency_key = format(cx, "%s\t%s", job->id, side),
+                                     .idempotency_key = format(cx, "%s\t%s", job->id, after ? "after" : "before"),
                                      .options = is_result ? json_kept(cx, json_object()) : reading_options(cx, job),
                                      .labels = json_kept(cx, json_object()),
                                      .inputs = model_on_side(cx, job, after)}};
@@ -167,4 +192,19 @@ bool get_graph(Request *request) {
     EACH(file, submission.job.inputs) file->role = "model";
     return run_on_the_side(request, &submission) &&
            reply_files(request, files_with_role(cx, request->job->outcome.files, "graph"), "application/json", NULL);
+}
+
+bool get_graph(Request *request) {
+    Ctx *cx = &request->cx;
+    Job *job = request->job;
+    if (!expect_parameters(request, "side")) return false;
+    if (!is_after(request) && !same(request_parameter(request, "side"), "before"))
+        return fail(cx, E_USAGE, "'side' is 'before' or 'after'");
+    if (reply_graph(request) || cx->error.code != E_INTERNAL || request->job->kind != JOB_GRAPH) return ok(cx);
+    /* The stored graph, or the result that it is made from, has turned out damaged. */
+    const char *graph = request->job->id;
+    cx->error.code = E_NONE;
+    request->job_failed = false;
+    request->job = job;
+    return records_remove(cx, request->service->database, graph) && reply_graph(request);
 }

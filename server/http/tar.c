@@ -41,14 +41,14 @@ static void add_member(Ctx *cx, Pieces *pieces, const char *name, char type, Pie
 Pieces pieces_of(Ctx *cx, JobFiles files) {
     Pieces pieces = {0};
     if (files.count == 1) {
-        PUSH(cx, pieces, (Piece){.blob = files.at[0].blob, .size = files.at[0].size});
+        PUSH(cx, pieces, (Piece){.file = files.at, .size = files.at[0].size});
         return pieces;
     }
     EACH(file, files) {
         size_t length = strlen(file->name);
         if (length > sizeof((TarHeader){0}).name)
             add_member(cx, &pieces, "././@LongLink", 'L', (Piece){.bytes = file->name, .size = (int64_t)length + 1});
-        add_member(cx, &pieces, file->name, '0', (Piece){.blob = file->blob, .size = file->size});
+        add_member(cx, &pieces, file->name, '0', (Piece){.file = file, .size = file->size});
     }
     PUSH(cx, pieces, (Piece){.bytes = zeros, .size = sizeof zeros});
     return pieces;

@@ -3,9 +3,10 @@
 
 #include "server/store/job.h"
 
-/* A stretch of a download: from a blob, or else from `bytes`. */
+/* A stretch of a download: from a stored file, or else from `bytes`. */
 typedef struct {
-    const char *blob, *bytes;
+    const JobFile *file;
+    const char *bytes;
     int64_t size;
 } Piece;
 

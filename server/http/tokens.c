@@ -95,3 +95,9 @@ const char *tokens_tenant(Ctx *cx, Tokens *tokens, const char *token) {
     pthread_mutex_unlock(&tokens->lock);
     return *tenant ? tenant : NULL;
 }
+
+bool tokens_name_several(const Tokens *tokens) {
+    EACH(token, tokens->current->tokens)
+        if (!same(token->tenant, tokens->current->tokens.at[0].tenant)) return true;
+    return false;
+}

@@ -11,3 +11,5 @@ Tokens *tokens_load(Ctx *cx, const char *path);
 bool tokens_reload(Tokens *tokens, Error *error);
 /* NULL if the token is nobody's. The time taken does not depend on how nearly it matches. */
 const char *tokens_tenant(Ctx *cx, Tokens *tokens, const char *token);
+/* Whether they stand for more than one tenant. For the thread that reloads them. */
+bool tokens_name_several(const Tokens *tokens);

@@ -184,19 +184,25 @@ static json_t *normal_options(Upload *upload) {
     return ok(cx) ? options : NULL;
 }
 
-Upload *upload_begin(Request *request, JobKind kind) {
+Upload *upload_begin(Request *request, JobKind kind, int64_t repeated) {
     Ctx *cx = &request->cx;
+    const Service *service = request->service;
+    int64_t length = request_length(request);
+    Reservation *room = reservation_new(cx, service, request->tenant);
+    room->repeated = repeated;
+    restore_scratch(service);
     Upload *upload = NEW(cx, Upload, 1);
     *upload = (Upload){.request = request,
                        .kind = kind,
                        .form = form_of(request),
                        .options = json_kept(cx, json_object()),
-                       .spool = spool_new(cx, request->service)};
+                       .spool = spool_new(cx, room, length > 0 ? length : service->settings->max_upload)};
     EACH(pair, request->query)
         upload_add_option(upload, pair->name, json_kept(cx, json_string(pair->value ? pair->value : "true")));
-    int64_t length = request_length(request);
     bool accepted = ok(cx) && normal_options(upload) && check_size(upload, length) &&
-                    require_room(cx, request->service->scratch, length) && begin_body(upload);
+                    require_room(cx, service->scratch, length) && reserve(cx, room, length, false) &&
+                    begin_body(upload);
+    if (!accepted) reservation_end(room);
     return accepted ? upload : NULL;
 }
 
@@ -210,7 +216,8 @@ static bool end_body(Upload *upload) {
     if (upload->form == JSON_BODY) {
         if (!spool_end(upload->spool)) return false;
         const char *path = upload->spool->files.at[0].path;
-        upload->spool = spool_new(&upload->request->cx, upload->request->service);
+        upload->spool =
+            spool_new(&upload->request->cx, upload->spool->room, upload->request->service->settings->max_upload);
         return read_json_body(upload, path);
     }
     return (!upload->parser || multipart_end(upload->parser)) && end_part(upload);

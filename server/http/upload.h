@@ -24,8 +24,8 @@ typedef struct Upload {
     size_t text_bytes;
 } Upload;
 
-/* Refuses what the headers and the query already show to be wrong. */
-Upload *upload_begin(Request *request, JobKind kind);
+/* Refuses what the headers and the query already show to be wrong. `repeated` is as in Reservation. */
+Upload *upload_begin(Request *request, JobKind kind, int64_t repeated);
 bool upload_take(Upload *upload, Str bytes);
 /* Fills in the job's kind, inputs, options and labels. */
 bool upload_finish(Upload *upload, Job *job);

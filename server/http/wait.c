@@ -88,14 +88,14 @@ bool peek_at_job(Service *service, const char *id, JobProgress *progress, Error 
     return seen;
 }
 
-static bool wait_for_end(Request *request, Watch *watch, double seconds, bool submitter) {
+static bool watch_until_end(Request *request, Watch *watch, double seconds, bool submitter) {
     Service *service = request->service;
     double deadline = seconds_now() + seconds, last_seen = seconds_now();
     while (!(submitter ? service->closing : service->draining) && !client_has_left(request->client)) {
         JobProgress progress;
         Error error;
         double now = seconds_now();
-        if (peek_at_job(service, request->job->id, &progress, &error)) {
+        if (peek_at_job(service, watch->job, &progress, &error)) {
             if (!progress.exists || is_final(progress.state)) break;
             last_seen = now;
         } else if (now - last_seen > longest_outage) {
@@ -108,14 +108,20 @@ static bool wait_for_end(Request *request, Watch *watch, double seconds, bool su
     return true;
 }
 
+bool wait_for_end(Request *request, const char *id, double seconds, bool submitter) {
+    Service *service = request->service;
+    Watch *watch = watch_job(&request->cx, service->events, id);
+    service->waiting_submitters += submitter;
+    bool waited = watch_until_end(request, watch, seconds, submitter);
+    service->waiting_submitters -= submitter;
+    return waited;
+}
+
 bool await_job(Request *request, double seconds, bool submitter) {
     Ctx *cx = &request->cx;
     Service *service = request->service;
     if (is_final(request->job->state) || seconds <= 0) return true;
-    Watch *watch = watch_job(cx, service->events, request->job->id);
-    service->waiting_submitters += submitter;
-    bool waited = wait_for_end(request, watch, seconds, submitter);
-    service->waiting_submitters -= submitter;
+    bool waited = wait_for_end(request, request->job->id, seconds, submitter);
     Job *latest = waited ? records_find(cx, service->database, request->tenant, request->job->id) : NULL;
     if (!latest) return refuse(request, MHD_HTTP_NOT_FOUND, "not-found", "the job was deleted before it ended");
     request->job = latest;

@@ -16,6 +16,8 @@ bool refuse_as_crowded(Request *request);
 /* Waits up to `seconds` for `request->job` to end, and reads it again. A client that leaves cancels nothing.
  * The daemon's drain waits for a `submitter`, and ends any other wait. */
 bool await_job(Request *request, double seconds, bool submitter);
+/* The waiting alone, for any job. */
+bool wait_for_end(Request *request, const char *id, double seconds, bool submitter);
 
 /* Reads how a job is doing, with no memory left behind. */
 bool peek_at_job(Service *service, const char *id, JobProgress *progress, Error *error);

@@ -9,7 +9,7 @@
 #include "server/base/json.h"
 #include "server/base/log.h"
 #include "server/jobs/folder.h"
-#include "server/store/queue.h"
+#include "server/jobs/quota.h"
 #include "server/store/records.h"
 #include "server/store/references.h"
 #include "server/worker/protocol.h"
@@ -17,14 +17,13 @@
 enum {
     MAX_CRASHES = 3,
     MAX_ATTEMPTS = 10, /* counting those that were lost with a whole replica, which the job may have brought down */
-    STORE_TRIES = 120,
+    STORE_SECONDS = 60,
     MICROSECONDS_BETWEEN_TRIES = 500000,
 };
 
 static bool claim(Ctx *cx, void *argument) {
     Attempt *attempt = argument;
-    Service *service = attempt->service;
-    attempt->job = queue_claim(cx, service->database, attempt->lane, service->replica, service->settings->lease);
+    attempt->job = queue_claim(cx, attempt->service->database, &attempt->claim);
     attempt->claimed_at = seconds_now();
     return ok(cx);
 }
@@ -37,12 +36,12 @@ static bool prepare(Ctx *cx, void *argument) {
     if (job->attempts > MAX_ATTEMPTS)
         return fail(cx, E_INTERNAL,
                     "the server went down %d times while it ran this job; if it ran out of memory, "
-                    "set --job-memory below what the server has",
+                    "set --memory below what the server has",
                     MAX_ATTEMPTS);
-    if (attempt->lane == MAIN_LANE && job->attempts == 1)
+    if (is_listed(job) && job->attempts == 1)
         metrics_record(attempt->service->metrics, METRIC_WAIT, "", (double)(job->started_at - job->created_at) / 1e6);
     attempt->folder = format(cx, "%s/%s", attempt->service->scratch, job->lease);
-    return folder_lay_out(cx, attempt->service->blobs, job, attempt->folder, attempt->threads);
+    return folder_lay_out(cx, attempt->service, job, attempt->folder, attempt->threads, &attempt->unwanted);
 }
 
 void attempt_prepare(Attempt *attempt) { json_guard(&attempt->cx, prepare, attempt); }
@@ -59,19 +58,31 @@ double attempt_time_limit(const Attempt *attempt) {
     return has_rule_timeout(attempt) ? settings->rule_timeout : settings->job_timeout;
 }
 
-/* Did the attempt fail in a way that is worth another? If so, clears the error and waits a moment. */
-static bool worth_retrying(Ctx *cx, const Attempt *attempt, int tries) {
-    if (cx->error.code != E_IO || tries == STORE_TRIES || attempt->service->closing) return false;
-    if (tries == 1) log_failure("store unreachable", attempt->job->id, &cx->error);
+/* Did a step fail in a way that is worth another try? If so, clears the error and waits a moment. `*since` starts at 0.
+ */
+static bool worth_retrying(Ctx *cx, const Attempt *attempt, double *since) {
+    if (cx->error.code != E_IO || attempt->service->closing) return false;
+    if (!*since) {
+        log_failure("store unreachable", attempt->job->id, &cx->error);
+        *since = seconds_now();
+    }
+    if (seconds_now() - *since > STORE_SECONDS) return false;
     cx->error.code = E_NONE;
     usleep(MICROSECONDS_BETWEEN_TRIES);
     return true;
 }
 
 static bool put_back(Ctx *cx, const Attempt *attempt, Setback setback) {
-    for (int tries = 1; !queue_release(cx, attempt->service->database, attempt->job, setback); tries++)
-        if (!worth_retrying(cx, attempt, tries)) return false;
+    for (double since = 0; !queue_release(cx, attempt->service->database, attempt->job, setback);)
+        if (!worth_retrying(cx, attempt, &since)) return false;
     return true;
+}
+
+static void tell_of_repair(const Attempt *attempt, const Outcome *outcome) {
+    const char *state = job_state_names[outcome->code ? FAILED : SUCCEEDED];
+    log_info("job run again", "{s:s, s:s, s:s, s:s*}", "job", attempt->job->parent, "tenant", attempt->job->tenant,
+             "state", state, "detail", outcome->message);
+    metrics_record(attempt->service->metrics, METRIC_REPAIRS, state, 1);
 }
 
 static void tell_of(Ctx *cx, const Attempt *attempt, const Outcome *outcome, Names followers) {
@@ -103,10 +114,22 @@ static Outcome no_room(Ctx *cx) {
     return failure(cx, E_DISK_FULL, "the server has no room for the result; delete old jobs, then run this one again");
 }
 
-static bool store_outputs(Ctx *cx, const Attempt *attempt, JobFiles files) {
+/* A repair takes the place of what the tenant held, and a person who is at the quota may still look at a graph. */
+static bool fits_quota(Ctx *cx, const Attempt *attempt, const Outcome *outcome, Reservation *room) {
+    room->written = files_size(outcome->files);
+    return !is_listed(attempt->job) ||
+           reserve(cx, room, room->written + (outcome->report ? (int64_t)strlen(outcome->report) : 0), false);
+}
+
+static bool store_outputs(Ctx *cx, const Attempt *attempt, const Outcome *outcome) {
     Service *service = attempt->service;
-    for (int tries = 1; files.count && !files_store(cx, service->database, service->blobs, files); tries++)
-        if (!worth_retrying(cx, attempt, tries)) return false;
+    Reservation *room = reservation_new(cx, service, attempt->job->tenant);
+    for (double since = 0; !fits_quota(cx, attempt, outcome, room) ||
+                           !files_store(cx, service->database, service->blobs, outcome->files);) {
+        /* Files that have left the scratch folder will not come back by waiting. */
+        if ((outcome->files.count && access(attempt->folder, F_OK) != 0) || !worth_retrying(cx, attempt, &since))
+            return false;
+    }
     return true;
 }
 
@@ -122,16 +145,20 @@ static Outcome too_late(Ctx *cx, const Attempt *attempt) {
 static bool finish(Ctx *cx, const Attempt *attempt, Outcome outcome) {
     Database *database = attempt->service->database;
     JobFiles stored = outcome.files;
-    if (!store_outputs(cx, attempt, stored)) {
-        if (cx->error.code != E_DISK_FULL) return false;
+    if (!store_outputs(cx, attempt, &outcome)) {
+        Error cause = cx->error;
+        if (cause.code != E_DISK_FULL && cause.code != E_LIMIT) return false;
         cx->error.code = E_NONE;
-        outcome = no_room(cx);
+        outcome = cause.code == E_DISK_FULL
+                      ? no_room(cx)
+                      : failure(cx, E_LIMIT, format(cx, "the result was not kept: %s", cause.message));
     }
     Names followers;
     bool finished;
-    for (int tries = 1; !(finished = queue_finish(cx, database, attempt->job, &outcome, &followers)); tries++)
-        if (!worth_retrying(cx, attempt, tries)) break;
-    if (finished && attempt->lane == MAIN_LANE) tell_of(cx, attempt, &outcome, followers);
+    for (double since = 0; !(finished = queue_finish(cx, database, attempt->job, &outcome, &followers));)
+        if (!worth_retrying(cx, attempt, &since)) break;
+    if (finished && is_listed(attempt->job)) tell_of(cx, attempt, &outcome, followers);
+    if (finished && attempt->job->repairs) tell_of_repair(attempt, &outcome);
     return (finished && outcome.files.count) || !stored.count ? ok(cx) : files_disown(cx, database, stored);
 }
 
@@ -146,9 +173,17 @@ static bool after_crash(Ctx *cx, const Attempt *attempt, const char *cause) {
 static const char *cause_of_death(Ctx *cx, int status) {
     if (WIFEXITED(status)) return format(cx, "it exited with code %d and no result", WEXITSTATUS(status));
     if (WTERMSIG(status) == SIGKILL)
-        return "it was killed (SIGKILL), most likely for memory; run fewer workers, or give the server more";
+        return "it was killed (SIGKILL), most likely for memory; lower --memory, or give the server more";
     return format(cx, "it died of signal %d (%s); if it had enough memory, please report this as a bug",
                   WTERMSIG(status), strsignal(WTERMSIG(status)));
+}
+
+/* The next attempt has its memory before its time starts. */
+static bool after_time_limit(Ctx *cx, const Attempt *attempt, Outcome outcome) {
+    if (attempt->waited > attempt_time_limit(attempt) / 10) return put_back(cx, attempt, TRY_VOID);
+    outcome.code = E_TIMEOUT;
+    outcome.message = too_late(cx, attempt).message;
+    return finish(cx, attempt, outcome);
 }
 
 static bool after_exit(Ctx *cx, const Attempt *attempt) {
@@ -157,7 +192,11 @@ static bool after_exit(Ctx *cx, const Attempt *attempt) {
     Outcome outcome;
     if (status != 0 || !folder_collect(cx, attempt->job, attempt->folder, &outcome))
         return after_crash(cx, attempt, cause_of_death(cx, status));
-    if (outcome.code == E_TIMEOUT) outcome.message = too_late(cx, attempt).message;
+    if (!folder_is_intact(cx, attempt->job, attempt->folder)) {
+        log_warning("inputs changed during the job", "{s:s}", "job", attempt->job->id);
+        return ok(cx) && put_back(cx, attempt, TRY_FAILED);
+    }
+    if (outcome.code == E_TIMEOUT) return after_time_limit(cx, attempt, outcome);
     if (outcome.code == E_DISK_FULL || !require_room(cx, attempt->folder, 0)) {
         cx->error.code = E_NONE;
         path_remove_all(attempt->folder); /* makes room for the record */
@@ -175,11 +214,15 @@ static bool after_no_start(Ctx *cx, Attempt *attempt) {
         return finish(cx, attempt, failure(cx, cause.code, cause.message));
     /* While the store is away no job is to blame. Otherwise this one must not head its tenant's queue for ever. */
     Blobs *blobs = attempt->service->blobs;
-    bool counts = blobs->is_reachable(cx, blobs);
+    bool counts = blobs->is_usable(cx, blobs);
     cx->error.code = E_NONE;
     attempt->store_failed = true;
     if (!counts || attempt->job->attempts < MAX_ATTEMPTS) return put_back(cx, attempt, counts ? TRY_FAILED : TRY_VOID);
-    return finish(cx, attempt, failure(cx, E_IO, "the server could not fetch the job's files; its log has the cause"));
+    const char *told = s3_complaint_for_clients(cx, cause.message);
+    return finish(
+        cx, attempt,
+        failure(cx, E_IO,
+                format(cx, "the server could not fetch the job's files; %s", told ? told : "its log has the cause")));
 }
 
 static bool conclude(Ctx *cx, void *argument) {
@@ -189,10 +232,10 @@ static bool conclude(Ctx *cx, void *argument) {
     case ENDED_EXITED: return after_exit(cx, attempt);
     case ENDED_WORKER_DIED: return after_crash(cx, attempt, "the worker process was killed");
     case ENDED_UNPREPARED: return after_no_start(cx, attempt);
-    case ENDED_GIVEN_UP: cx->error.code = E_NONE; return put_back(cx, attempt, TRY_VOID);
+    case ENDED_GIVEN_UP: cx->error.code = E_NONE; return put_back(cx, attempt, attempt->setback);
     case ENDED_LATE: break;
     }
-    return finish(cx, attempt, too_late(cx, attempt));
+    return after_time_limit(cx, attempt, (Outcome){0});
 }
 
 static bool try_again(Ctx *cx, void *attempt) { return put_back(cx, attempt, TRY_FAILED); }
@@ -211,7 +254,8 @@ void attempt_conclude(Attempt *attempt) {
     Error error = attempt->cx.error;
     if (!run_step(attempt, conclude, &error)) {
         log_failure("job could not be recorded", attempt->job->id, &error);
-        if (error.code != E_MEMORY || !run_step(attempt, try_again, &(Error){0})) attempt->store_failed = true;
+        bool may_go_back = error.code == E_MEMORY || (attempt->folder && access(attempt->folder, F_OK) != 0);
+        if (!may_go_back || !run_step(attempt, try_again, &(Error){0})) attempt->store_failed = true;
     }
     if (attempt->folder) path_remove_all(attempt->folder);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/jobs/service.h"
-#include "server/store/job.h"
+#include "server/store/queue.h"
 
 typedef enum {
     ENDED_EXITED,      /* `status` is the child's wait status */
@@ -15,11 +15,14 @@ typedef enum {
 typedef struct {
     Ctx cx;
     Service *service;
-    Lane lane;
+    Claim claim;
     int threads;
     Job *job;           /* NULL if none was waiting */
     const char *folder; /* below the scratch folder, by the lease's name */
     double claimed_at;
+    atomic_bool unwanted; /* the job is to be dropped */
+    Setback setback;      /* of ENDED_GIVEN_UP */
+    double waited;        /* seconds of its time limit that went on waiting for memory */
     Ending ending;
     int status;
     bool store_failed; /* taking another job at once would be futile */

@@ -1,7 +1,6 @@
 #include "server/jobs/events.h"
 
-#include <math.h>
-
+#include "server/base/clock.h"
 #include "server/store/records.h"
 
 struct Events {
@@ -72,8 +71,7 @@ Watch *watch_job(Ctx *cx, Events *events, const char *job) {
 }
 
 void watch_wait(Watch *watch, double seconds) {
-    double whole, fraction = modf(seconds_now() + seconds, &whole);
-    struct timespec until = {(time_t)whole, (long)(fraction * 1e9)};
+    struct timespec until = moment_in(seconds);
     pthread_mutex_lock(&watch->events->lock);
     while (!watch->stirred &&
            pthread_cond_clockwait(&watch->changed, &watch->events->lock, CLOCK_MONOTONIC, &until) == 0)

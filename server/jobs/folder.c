@@ -5,6 +5,7 @@
 
 #include "server/base/disk.h"
 #include "server/base/json.h"
+#include "server/jobs/integrity.h"
 #include "server/worker/protocol.h"
 
 enum { MAX_OUTCOME_BYTES = 32 << 20 };
@@ -33,14 +34,22 @@ static json_t *describe_task(Ctx *cx, const Job *job, int threads) {
                                    "options", job->options, "data_name", data_name_of(job), "threads", threads));
 }
 
-bool folder_lay_out(Ctx *cx, Blobs *blobs, const Job *job, const char *folder, int threads) {
-    if (!make_parents(cx, format(cx, "%s/" OUTCOME_FILE, folder))) return false;
+bool folder_lay_out(Ctx *cx, Service *service, const Job *job, const char *folder, int threads,
+                    const atomic_bool *unwanted) {
+    if (!make_parents(cx, format(cx, "%s/" OUTCOME_FILE, folder)) || !files_vouch(cx, service, job, job->inputs))
+        return false;
     EACH(file, job->inputs) {
         const char *path = format(cx, "%s/%s", folder, place_of(cx, file));
-        if (!make_parents(cx, path) || !blobs->fetch(cx, blobs, file->blob, path)) return false;
+        if (!make_parents(cx, path) || !stored_fetch(cx, service, job, file, path, unwanted)) return false;
     }
     const char *task = json_print(cx, describe_task(cx, job, threads), JSON_COMPACT);
     return write_new_file(cx, format(cx, "%s/" TASK_FILE, folder), str_of(task));
+}
+
+bool folder_is_intact(Ctx *cx, const Job *job, const char *folder) {
+    EACH(file, job->inputs)
+        if (!checksums_fit(cx, file, format(cx, "%s/%s", folder, place_of(cx, file)))) return false;
+    return true;
 }
 
 /* -1 for anything but a regular file. */

@@ -1,8 +1,4 @@
-/* Each slot has one worker process, and takes one job at a time through these phases:
- *
- *     IDLE -> CLAIMING -> PREPARING -> RUNNING -> CONCLUDING -> IDLE
- *
- * RUNNING happens in the process, and the others that block on libuv's threads. A slot outlives its process. */
+/* Moves the slots through their phases (slot.h). */
 #include "server/jobs/pool.h"
 
 #include <inttypes.h>
@@ -10,48 +6,26 @@
 #include <stdlib.h>
 
 #include "server/base/log.h"
-#include "server/jobs/attempt.h"
-#include "server/jobs/process.h"
+#include "server/jobs/budget.h"
+#include "server/jobs/chore.h"
+#include "server/jobs/places.h"
 #include "server/jobs/upkeep.h"
-#include "server/store/queue.h"
-#include "server/worker/protocol.h"
 
 enum { TICK_MILLISECONDS = 500, TICKS_BETWEEN_UPKEEP = 4 };
 
-typedef enum { IDLE, CLAIMING, PREPARING, RUNNING_JOB, CONCLUDING } Phase;
-
+/* One claim at a time for each kind of place, so that news of one job does not send every idle slot to the database. */
 typedef struct {
-    Pool *pool;
-    Lane lane;
-    WorkerProcess *process;
-    bool ready;
-
-    Phase phase;
-    Attempt attempt;
-    uv_work_t work;
-    bool stopping; /* the job is to be dropped */
-    char stage[STAGE_SIZE];
-    double fraction, stage_began;
-    bool moved;
-} Slot;
-
-/* Work for a libuv thread that recurs, but never overlaps itself. */
-typedef struct {
-    uv_work_t work;
-    Ctx cx;
-    bool busy, failing;
-} Chore;
+    bool may_have_work, claiming, failing;
+    bool resting; /* until the next tick, as the store has just failed */
+} Demand;
 
 struct Pool {
     uv_loop_t *loop;
     Service *service;
     void (*started)(void *owner, const Error *error);
     void *owner;
-    VEC(Slot) slots;
-    struct {
-        bool may_have_work, claiming;
-        bool resting; /* until the next tick, as the store has just failed */
-    } lanes[LANE_COUNT];
+    Slots slots;
+    Demand demands[SIDE + 1]; /* by Place; a guest begins as a trial */
     uv_async_t news;
     uv_timer_t timer;
     unsigned ticks;
@@ -61,17 +35,23 @@ struct Pool {
 };
 
 static void dispatch(Pool *pool);
-
-static bool holds_job(const Slot *slot) { return slot->phase > CLAIMING; }
+static void share_memory(Pool *pool);
 
 static void count_workers(Pool *pool) {
-    int ready = 0, busy = 0;
+    Service *service = pool->service;
+    int ready = 0, busy = 0, spares = 0, short_of_memory = 0;
+    int64_t granted = 0;
     EACH(slot, pool->slots) {
-        ready += slot->lane == MAIN_LANE && slot->ready;
-        busy += slot->lane == MAIN_LANE && holds_job(slot);
+        ready += slot->lane == MAIN_LANE && slot->ready && ready < service->settings->workers;
+        if (holds_job(slot) && slot->place != SIDE) ++*(slot->place == WORKER ? &busy : &spares);
+        short_of_memory += is_short_of_memory(slot);
+        granted += slot->granted;
     }
-    pool->service->ready_workers = ready;
-    pool->service->busy_workers = busy;
+    service->ready_workers = ready;
+    service->busy_workers = busy;
+    service->busy_spares = spares;
+    service->short_of_memory = short_of_memory;
+    service->granted_memory = granted;
 }
 
 static void enter(Slot *slot, Phase phase, uv_work_cb work, uv_after_work_cb after) {
@@ -95,7 +75,7 @@ static void enter_stage(Slot *slot, const char *stage, double fraction) {
 }
 
 static void become_idle(Slot *slot) {
-    if (slot->attempt.store_failed) slot->pool->lanes[slot->lane].resting = true;
+    if (slot->attempt.store_failed) slot->pool->demands[slot->place].resting = true;
     ctx_close(&slot->attempt.cx);
     enter_stage(slot, "", 0);
     enter(slot, IDLE, NULL, NULL);
@@ -106,38 +86,89 @@ static void conclude_work(uv_work_t *work) { attempt_conclude(&((Slot *)work->da
 
 static void after_conclude(uv_work_t *work, int status) {
     Slot *slot = work->data;
-    slot->pool->lanes[slot->lane].may_have_work = true; /* an equal job may have been waiting for this one */
+    slot->pool->demands[slot->place].may_have_work = true; /* an equal job may have been waiting for this one */
     become_idle(slot);
 }
 
 static void conclude(Slot *slot, Ending ending, int status) {
     bool has_result = ending == ENDED_EXITED && status == 0;
-    slot->attempt.ending = slot->stopping && !has_result ? ENDED_GIVEN_UP : ending;
+    slot->attempt.ending = slot->attempt.unwanted && !has_result ? ENDED_GIVEN_UP : ending;
     slot->attempt.status = status;
+    if (slot->phase == RUNNING_JOB && is_short_of_memory(slot))
+        slot->attempt.waited += seconds_now() - slot->wanted_since;
+    slot->granted = slot->wanted = 0;
     enter_stage(slot, "storing", 0);
     enter(slot, CONCLUDING, conclude_work, after_conclude);
+    share_memory(slot->pool);
+}
+
+static void stop_job(Slot *slot) {
+    bool is_news = !atomic_exchange(&slot->attempt.unwanted, true);
+    if (slot->phase == RUNNING_JOB && is_news) process_tell(slot->process, "stop\n");
+    if (slot->phase == READY) conclude(slot, ENDED_GIVEN_UP, 0);
+}
+
+static void displace(Slot *slot, Setback setback, const char *cause) {
+    log_info("job displaced", "{s:s, s:s}", "job", slot->attempt.job->id, "cause", cause);
+    metrics_record(slot->pool->service->metrics, METRIC_DISPLACED, cause, 1);
+    slot->attempt.setback = setback;
+    stop_job(slot);
+}
+
+static void run_if_ready(Slot *slot) {
+    if (slot->attempt.unwanted || !slot->ready) {
+        conclude(slot, ENDED_GIVEN_UP, 0);
+    } else if (!is_short_of_memory(slot)) {
+        enter(slot, RUNNING_JOB, NULL, NULL);
+        process_tell(slot->process, "run %g %" PRId64 " %" PRId64 " " SCRATCH_FOLDER "/%s\n",
+                     attempt_time_limit(&slot->attempt), slot->pool->service->settings->job_memory, slot->granted,
+                     slot->attempt.job->lease);
+    }
+}
+
+static void grant(Slot *slot) {
+    slot->granted = slot->wanted;
+    slot->moved = true;
+    if (slot->phase == READY) {
+        run_if_ready(slot);
+        return;
+    }
+    slot->attempt.waited += seconds_now() - slot->wanted_since;
+    process_tell(slot->process, "go\n");
+}
+
+static void share_memory(Pool *pool) {
+    int64_t budget = pool->service->settings->memory;
+    for (Slot *slot; (slot = budget_next_to_grant(pool->slots, budget));) grant(slot);
+    for (Slot *slot; (slot = budget_next_to_give_way(pool->slots, budget));) displace(slot, TRY_VOID, "memory");
+    count_workers(pool);
+}
+
+static void want_memory(Slot *slot, int64_t bytes) {
+    slot->wanted = bytes;
+    slot->wanted_since = seconds_now();
+    if (!is_short_of_memory(slot)) grant(slot);
+    share_memory(slot->pool);
+    if (is_short_of_memory(slot) && bytes > slot->attempt.job->memory) slot->attempt.job->memory = bytes;
+    slot->moved = true;
 }
 
 static void prepare_work(uv_work_t *work) { attempt_prepare(&((Slot *)work->data)->attempt); }
 
 static void after_prepare(uv_work_t *work, int status) {
     Slot *slot = work->data;
-    const ServeSettings *settings = slot->pool->service->settings;
     if (!ok(&slot->attempt.cx)) {
         conclude(slot, ENDED_UNPREPARED, 0);
-    } else if (slot->stopping || !slot->ready) {
-        conclude(slot, ENDED_GIVEN_UP, 0);
-    } else {
-        enter(slot, RUNNING_JOB, NULL, NULL);
-        process_tell(slot->process, "run %g %" PRId64 " %s\n", attempt_time_limit(&slot->attempt), settings->job_memory,
-                     slot->attempt.job->lease);
+        return;
     }
+    enter(slot, READY, NULL, NULL);
+    want_memory(slot, slot->attempt.unwanted ? 0 : slot->attempt.job->memory);
 }
 
 /* A job that starts alone gets every core, and one that has company a share. */
 static int threads_for_next_job(const Service *service) {
     if (service->settings->job_threads) return (int)service->settings->job_threads;
-    int share = service->cores / (service->busy_workers + 1);
+    int share = service->cores / (service->busy_workers + service->busy_spares + 1);
     return share > 1 ? share : 1;
 }
 
@@ -146,13 +177,17 @@ static void claim_work(uv_work_t *work) { attempt_claim(&((Slot *)work->data)->a
 static void after_claim(uv_work_t *work, int status) {
     Slot *slot = work->data;
     Pool *pool = slot->pool;
-    pool->lanes[slot->lane].claiming = false;
+    Demand *demand = &pool->demands[slot->place];
+    if (slot->attempt.store_failed && !demand->failing)
+        log_failure("no job could be taken", NULL, &slot->attempt.cx.error);
+    demand->failing = slot->attempt.store_failed;
+    demand->claiming = false;
     if (!slot->attempt.job) {
         become_idle(slot);
         return;
     }
-    pool->lanes[slot->lane].may_have_work = true;
-    slot->stopping = pool->closing;
+    demand->may_have_work = true;
+    slot->attempt.unwanted = pool->closing;
     slot->attempt.threads = threads_for_next_job(pool->service);
     enter_stage(slot, "fetching", 0);
     enter(slot, PREPARING, prepare_work, after_prepare);
@@ -164,21 +199,43 @@ static bool takes_work(const Pool *pool) {
     return !pool->closing && (!pool->service->draining || pool->service->waiting_submitters > 0);
 }
 
-/* One claim at a time for each lane, so that news of one job does not send every idle slot to the database. */
-static void dispatch(Pool *pool) {
-    EACH(slot, pool->slots) {
-        __auto_type lane = &pool->lanes[slot->lane];
-        if (slot->phase != IDLE || !slot->ready || !takes_work(pool)) continue;
-        if (!lane->may_have_work || lane->claiming || lane->resting) continue;
-        lane->may_have_work = false;
-        lane->claiming = true;
-        slot->attempt = (Attempt){.service = pool->service, .lane = slot->lane};
-        enter(slot, CLAIMING, claim_work, after_claim);
-    }
+static bool describe_spare(Ctx *cx, void *argument) {
+    Slot *slot = argument;
+    return place_spare(cx, slot->pool->slots, slot->pool->service->settings, &slot->attempt.claim);
 }
 
-static void look_for_work(Pool *pool) {
-    for (Lane lane = 0; lane < LANE_COUNT; lane++) pool->lanes[lane].may_have_work = true;
+static void claim_for(Slot *slot) {
+    Pool *pool = slot->pool;
+    Service *service = pool->service;
+    bool has_vacancy = places_taken(pool->slots, WORKER) < service->settings->workers;
+    Place place = slot->lane == SIDE_LANE ? SIDE : has_vacancy ? WORKER : TRIAL;
+    Demand *demand = &pool->demands[place];
+    if (!demand->may_have_work || demand->claiming || demand->resting) return;
+    slot->place = place;
+    slot->attempt = (Attempt){.service = service, .claim = {slot->lane, service->replica, service->settings->lease}};
+    if (place == TRIAL && !ctx_guard(&slot->attempt.cx, describe_spare, slot)) {
+        ctx_close(&slot->attempt.cx);
+        return;
+    }
+    demand->may_have_work = false;
+    demand->claiming = true;
+    enter(slot, CLAIMING, claim_work, after_claim);
+}
+
+static void dispatch(Pool *pool) {
+    const ServeSettings *settings = pool->service->settings;
+    promote_guests(pool->slots, settings);
+    EACH(slot, pool->slots)
+        if (!keeps_a_place(pool->slots, settings, slot)) displace(slot, TRY_TOO_LONG, "time");
+    EACH(slot, pool->slots)
+        if (slot->phase == IDLE && slot->ready && takes_work(pool)) claim_for(slot);
+    count_workers(pool);
+}
+
+/* While the workers keep up, spares look only at each tick. */
+static void look_for_work(Pool *pool, bool is_tick) {
+    pool->demands[WORKER].may_have_work = pool->demands[SIDE].may_have_work = true;
+    if (is_tick || workers_are_held(pool->slots, pool->service->settings)) pool->demands[TRIAL].may_have_work = true;
     dispatch(pool);
 }
 
@@ -196,7 +253,9 @@ static void on_line(void *owner, char *line) {
         slot->ready = true;
         count_workers(pool);
         report_start(pool, NULL);
-        look_for_work(pool);
+        look_for_work(pool, true);
+    } else if (slot->phase == RUNNING_JOB && starts_with(line, "need ")) {
+        want_memory(slot, strtoll(line + strlen("need "), NULL, 10));
     } else if (slot->phase == RUNNING_JOB && starts_with(line, "stage ")) {
         long permille = strtol(line + strlen("stage "), &line, 10);
         enter_stage(slot, line + strspn(line, " "), permille >= 0 && permille <= 1000 ? (double)permille / 1000 : 0);
@@ -217,9 +276,13 @@ static void on_worker_exit(void *owner, int64_t exit_code, int signal) {
     report_start(slot->pool, &(Error){E_INTERNAL, "a worker process ended as it started; the lines above may say why"});
 }
 
+/* A spare's process starts when all the others have a job, and then stays. */
 static void start_missing_workers(Pool *pool) {
+    int64_t wanted = pool->service->busy_workers + pool->service->busy_spares + 1;
+    if (wanted < pool->service->settings->workers) wanted = pool->service->settings->workers;
+    EACH(slot, pool->slots) wanted -= slot->lane == MAIN_LANE && slot->process;
     EACH(slot, pool->slots) {
-        if (slot->process || pool->closing) continue;
+        if (slot->process || pool->closing || (slot->lane == MAIN_LANE && wanted-- <= 0)) continue;
         Error error = {0};
         slot->process = process_start(pool->loop, pool->service, (WorkerEvents){on_line, on_worker_exit, slot}, &error);
         if (slot->process) continue;
@@ -228,35 +291,16 @@ static void start_missing_workers(Pool *pool) {
     }
 }
 
-static void stop_job(Slot *slot) {
-    if (slot->phase == RUNNING_JOB && !slot->stopping) process_tell(slot->process, "stop\n");
-    slot->stopping = true;
-}
-
-static void begin_chore(Pool *pool, Chore *chore, uv_work_cb work, uv_after_work_cb after) {
-    chore->busy = true;
-    chore->work.data = pool;
-    uv_queue_work(pool->loop, &chore->work, work, after);
-}
-
-/* An outage is logged when it begins, and not at every tick. */
-static void end_chore(Chore *chore, const char *event) {
-    if (!ok(&chore->cx) && !chore->failing) log_failure(event, NULL, &chore->cx.error);
-    chore->failing = !ok(&chore->cx);
-    ctx_close(&chore->cx);
-    chore->cx = (Ctx){0};
-    chore->busy = false;
-}
-
 static bool note_leases(Ctx *cx, void *argument) {
     Pool *pool = argument;
     pool->renewals.at = NEW(cx, Renewal, pool->slots.count);
     pool->renewals.count = 0;
     EACH(slot, pool->slots) {
         if (!holds_job(slot)) continue;
+        const char *stage = is_short_of_memory(slot) ? "waiting for memory" : slot->stage;
         pool->renewals.at[pool->renewals.count++] = (Renewal){.job = str_copy(cx, str_of(slot->attempt.job->id)),
                                                               .lease = str_copy(cx, str_of(slot->attempt.job->lease)),
-                                                              .stage = str_copy(cx, str_of(slot->stage)),
+                                                              .stage = str_copy(cx, str_of(stage)),
                                                               .fraction = slot->fraction,
                                                               .moved = slot->moved};
         slot->moved = false;
@@ -270,42 +314,27 @@ static bool renew_leases(Ctx *cx, void *argument) {
                        pool->service->settings->lease);
 }
 
-static void heartbeat_work(uv_work_t *work) {
-    ctx_guard(&((Pool *)work->data)->heartbeat.cx, renew_leases, work->data);
-}
-
 /* This is also how a cancellation reaches the job, whichever replica was asked for it. */
-static void after_heartbeat(uv_work_t *work, int status) {
-    Pool *pool = work->data;
+static void drop_lost_jobs(void *argument) {
+    Pool *pool = argument;
     EACH(renewal, pool->renewals)
         EACH(slot, pool->slots)
             if (renewal->lost && holds_job(slot) && same(slot->attempt.job->lease, renewal->lease)) stop_job(slot);
-    end_chore(&pool->heartbeat, "leases could not be renewed");
 }
 
-static bool do_upkeep(Ctx *cx, void *pool) { return upkeep(cx, ((Pool *)pool)->service); }
-
-static void upkeep_work(uv_work_t *work) { ctx_guard(&((Pool *)work->data)->upkeep.cx, do_upkeep, work->data); }
-
-static void after_upkeep(uv_work_t *work, int status) { end_chore(&((Pool *)work->data)->upkeep, "store unreachable"); }
+static bool do_upkeep(Ctx *cx, void *service) { return upkeep(cx, service); }
 
 static void on_tick(uv_timer_t *timer) {
     Pool *pool = timer->data;
     start_missing_workers(pool);
     if (pool->closing) return;
-    if (!pool->heartbeat.busy) {
-        if (ctx_guard(&pool->heartbeat.cx, note_leases, pool))
-            begin_chore(pool, &pool->heartbeat, heartbeat_work, after_heartbeat);
-        else
-            end_chore(&pool->heartbeat, "leases could not be listed");
-    }
-    if (pool->ticks++ % TICKS_BETWEEN_UPKEEP == 0 && !pool->upkeep.busy)
-        begin_chore(pool, &pool->upkeep, upkeep_work, after_upkeep);
-    for (Lane lane = 0; lane < LANE_COUNT; lane++) pool->lanes[lane].resting = false;
-    look_for_work(pool);
+    chore_begin(pool->loop, &pool->heartbeat, note_leases);
+    if (pool->ticks++ % TICKS_BETWEEN_UPKEEP == 0) chore_begin(pool->loop, &pool->upkeep, NULL);
+    for (Place place = 0; place <= SIDE; place++) pool->demands[place].resting = false;
+    look_for_work(pool, true);
 }
 
-static void on_news(uv_async_t *news) { look_for_work(news->data); }
+static void on_news(uv_async_t *news) { look_for_work(news->data, false); }
 
 static void hear_of_work(void *pool, const char *news) { uv_async_send(&((Pool *)pool)->news); }
 
@@ -314,9 +343,15 @@ static void forget_facts(void *service) { free(((Service *)service)->worker_fact
 Pool *pool_start(Ctx *cx, uv_loop_t *loop, Service *service, void (*started)(void *owner, const Error *error),
                  void *owner) {
     Pool *pool = NEW(cx, Pool, 1);
-    *pool = (Pool){.loop = loop, .service = service, .started = started, .owner = owner};
-    for (int64_t i = 0; i <= service->settings->workers; i++)
-        PUSH(cx, pool->slots, (Slot){.pool = pool, .lane = i < service->settings->workers ? MAIN_LANE : SIDE_LANE});
+    *pool = (Pool){.loop = loop,
+                   .service = service,
+                   .started = started,
+                   .owner = owner,
+                   .heartbeat = {"leases could not be renewed", renew_leases, drop_lost_jobs, pool},
+                   .upkeep = {"store unreachable", do_upkeep, NULL, service}};
+    int64_t main_slots = service->settings->workers + service->settings->spare_workers;
+    for (int64_t i = 0; i <= main_slots; i++)
+        PUSH(cx, pool->slots, (Slot){.pool = pool, .lane = i < main_slots ? MAIN_LANE : SIDE_LANE});
     ctx_defer(cx, forget_facts, service);
     /* Every slot may be blocked on a large transfer, and the heartbeat must still go out. */
     setenv("UV_THREADPOOL_SIZE", format(cx, "%d", pool->slots.count + 2), true);
@@ -330,7 +365,7 @@ Pool *pool_start(Ctx *cx, uv_loop_t *loop, Service *service, void (*started)(voi
 
 bool pool_is_idle(const Pool *pool) {
     EACH(slot, pool->slots)
-        if (slot->phase != IDLE) return false;
+        if (holds_job(slot)) return false;
     return true;
 }
 
@@ -339,8 +374,9 @@ void pool_close(Pool *pool) {
     events_on_work(pool->service->events, (Audience){0});
     uv_close((uv_handle_t *)&pool->news, NULL);
     uv_close((uv_handle_t *)&pool->timer, NULL);
+    EACH(slot, pool->slots) slot->attempt.unwanted = true;
     EACH(slot, pool->slots) {
-        slot->stopping = true;
+        stop_job(slot);
         if (slot->process) process_kill(slot->process);
     }
 }

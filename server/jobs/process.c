@@ -90,7 +90,7 @@ WorkerProcess *process_start(uv_loop_t *loop, const Service *service, WorkerEven
     uv_process_options_t options = {.file = service->program,
                                     .args = (char *[]){(char *)service->program, "worker", NULL},
                                     .env = environment,
-                                    .cwd = service->scratch,
+                                    .cwd = service->data,
                                     .stdio = streams,
                                     .stdio_count = COUNT_OF(streams),
                                     .exit_cb = on_process_exit};
@@ -111,7 +111,7 @@ void process_tell(WorkerProcess *worker, const char *format, ...) {
     va_start(args, format);
     uv_buf_t text = uv_buf_init(line, vsnprintf(line, sizeof line, format, args));
     va_end(args);
-    /* At most two short lines are ever unread, so the pipe has room. */
+    /* At most three short lines are ever unread, so the pipe has room. */
     if (uv_try_write((uv_stream_t *)&worker->input, &text, 1) != (int)text.len) process_kill(worker);
 }
 

@@ -5,11 +5,15 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/base/file.h"
 #include "server/base/digest.h"
 #include "server/base/disk.h"
+#include "server/base/log.h"
+#include "server/jobs/health.h"
+#include "server/jobs/quota.h"
 #include "server/jobs/upkeep.h"
 #include "server/store/schema.h"
 
@@ -41,7 +45,7 @@ static bool open_data_folder(Ctx *cx, Service *service) {
     const char *given = service->settings->data;
     const char *data = make_parents(cx, format(cx, "%s/", given)) ? resolved(cx, given) : NULL;
     if (!data || !lock_folder(cx, data)) return false;
-    service->scratch = format(cx, "%s/graphlathe-scratch", data);
+    service->scratch = format(cx, "%s/" SCRATCH_FOLDER, data);
     service->data = data;
     path_remove_all(service->scratch);
     ballast_drop(cx, data); /* so that it can start on a full disk */
@@ -87,7 +91,7 @@ static bool open_blobs(Ctx *cx, Service *service, const char *data) {
         service->blobs = blobs_in_bucket(cx, service->s3, settings->blobs);
     else
         service->blobs = blobs_in_folder(cx, settings->blobs ? settings->blobs : format(cx, "%s/blobs", data));
-    return service->blobs && service->blobs->is_reachable(cx, service->blobs);
+    return service->blobs && service->blobs->is_usable(cx, service->blobs);
 }
 
 Service *service_open(Ctx *cx, const ServeSettings *settings, int cores) {
@@ -104,5 +108,11 @@ Service *service_open(Ctx *cx, const ServeSettings *settings, int cores) {
     bool opened = service->database && schema_prepare(cx, service->database) && open_blobs(cx, service, data) &&
                   recover_jobs(cx, service, service->replica);
     ballast_keep(cx, data);
+    service->reservations = reservations_new(cx);
+    service->probes = probes_new(cx, service);
     return opened ? service : NULL;
+}
+
+void restore_scratch(const Service *service) {
+    if (mkdir(service->scratch, 0700) == 0) log_warning("scratch folder made again", "{}");
 }

@@ -8,6 +8,8 @@
 #include "server/jobs/metrics.h"
 #include "server/store/blobs.h"
 
+#define SCRATCH_FOLDER "graphlathe-scratch"
+
 typedef struct {
     const ServeSettings *settings;
     const char *replica; /* this daemon's name in leases; the same after a restart */
@@ -22,9 +24,14 @@ typedef struct {
     S3 *s3; /* NULL unless a setting needs it */
     Events *events;
     Metrics *metrics;
+    struct Probes *probes;
+    struct Reservations *reservations;
+    int64_t stock_cursor; /* upkeep's own */
 
     char *worker_facts; /* JSON from the first worker that is ready, before any request */
-    atomic_int ready_workers, busy_workers;
+    atomic_int ready_workers, busy_workers, busy_spares, short_of_memory;
+    atomic_int_least64_t granted_memory;
+    atomic_bool has_several_tenants;
     atomic_int waiting_submitters;
     atomic_bool draining; /* no new jobs are taken */
     atomic_bool closing;  /* no request waits any longer */
@@ -33,3 +40,5 @@ typedef struct {
 /* Locks the data folder, opens the stores, and puts back the jobs that this replica was running when it last ended.
  * Everything closes with the context. */
 Service *service_open(Ctx *cx, const ServeSettings *settings, int cores);
+/* Makes the scratch folder again if something, such as a cleaner of old files, has removed it. */
+void restore_scratch(const Service *service);

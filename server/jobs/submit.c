@@ -3,6 +3,7 @@
 #include "server/base/digest.h"
 #include "server/base/json.h"
 #include "server/base/log.h"
+#include "server/jobs/integrity.h"
 #include "server/store/references.h"
 #include "server/worker/protocol.h"
 
@@ -25,47 +26,40 @@ static void identify(Ctx *cx, const Service *service, Submission *submission) {
         job->cache_key = digest_of(cx, str_of(format(cx, "%s %s", work, service->build)));
 }
 
-/* A restored backup may have the record without its files. */
-static bool has_its_result(Ctx *cx, Blobs *blobs, const Job *job) {
-    JobFiles result = files_with_role(cx, job->outcome.files, "result");
-    if (!result.count || blobs->open(cx, blobs, result.at[0].blob, 0, 1, &(BlobReader){0})) return true;
-    if (cx->error.code == E_INTERNAL) cx->error.code = E_NONE;
-    return false;
+static Recording record(Ctx *cx, Service *service, Job *job) {
+    if (!ok(cx) || !files_store(cx, service->database, service->blobs, job->inputs)) return NOT_RECORDED;
+    return records_add(cx, service->database, job, service->settings->queue_limit);
 }
 
-/* The new job is its own record, with its own labels and lifetime, but stores no file a second time. */
+/* The new job is its own record, with its own labels and lifetime, but stores no file a second time. It keeps its own
+ * upload unless the earlier one was seen whole: a result that is too large to read now can then be made again. */
 static Recording record_beside_equal(Ctx *cx, Service *service, Job *job) {
     const Job *equal = job->cache_key ? records_find_equal(cx, service->database, job->cache_key) : NULL;
-    if (!equal || !has_its_result(cx, service->blobs, equal)) return ok(cx) ? SOURCE_GONE : NOT_RECORDED;
+    if (!equal || files_examine(cx, service, equal, equal->outcome.files) == UNUSABLE)
+        return ok(cx) ? SOURCE_GONE : NOT_RECORDED;
     Job twin = *job;
-    twin.inputs = equal->inputs;
+    if (files_examine(cx, service, equal, equal->inputs) == WHOLE) twin.inputs = equal->inputs;
     if (equal->state == SUCCEEDED) {
         twin.state = SUCCEEDED;
         twin.outcome = equal->outcome;
         twin.reused = equal->reused ? equal->reused : equal->id;
     }
-    Recording recording = records_add(cx, service->database, &twin, service->settings->queue_limit);
+    Recording recording = record(cx, service, &twin);
     if (recording == RECORDED) *job = twin;
     return recording;
 }
 
-static Recording record_with_files(Ctx *cx, Service *service, Job *job) {
-    Recording recording = NOT_RECORDED;
-    if (files_store(cx, service->database, service->blobs, job->inputs))
-        recording = records_add(cx, service->database, job, service->settings->queue_limit);
-    if (recording != RECORDED) {
-        Error cause = cx->error;
-        cx->error.code = E_NONE;
-        files_disown(cx, service->database, job->inputs); /* if this fails too, they go after a day */
-        cx->error = cause;
-    }
-    return recording;
+/* If this fails too, the files go after a day. */
+static void let_go_of(Ctx *cx, Service *service, JobFiles files) {
+    Error cause = cx->error;
+    cx->error.code = E_NONE;
+    files_disown(cx, service->database, files);
+    cx->error = cause;
 }
 
 static void tell_of(Service *service, const Job *job) {
     if (lane_of(job->kind) != MAIN_LANE) return;
-    json_int_t bytes = 0;
-    EACH(file, job->inputs) bytes += file->size;
+    json_int_t bytes = files_size(job->inputs);
     log_info("job accepted", "{s:s, s:s, s:s, s:I, s:s*}", "job", job->id, "tenant", job->tenant, "kind",
              job_kind_name(job->kind), "bytes", bytes, "reused", job->reused);
     metrics_record(service->metrics, METRIC_ACCEPTED, job_kind_name(job->kind), 1);
@@ -83,7 +77,8 @@ Recording submit_job(Ctx *cx, Service *service, Submission *submission, Job **ho
     identify(cx, service, submission);
     if ((*holder = key_holder(cx, service, job))) return KEY_IN_USE;
     Recording recording = ok(cx) ? record_beside_equal(cx, service, job) : NOT_RECORDED;
-    if (recording == SOURCE_GONE) recording = record_with_files(cx, service, job);
+    if (recording == SOURCE_GONE) recording = record(cx, service, job);
+    if (recording != RECORDED) let_go_of(cx, service, job->inputs);
     if (recording == RECORDED) tell_of(service, job);
     if (recording == KEY_IN_USE && !(*holder = key_holder(cx, service, job))) {
         fail(cx, E_IO, "the job with the same idempotency key was removed just now");

@@ -2,6 +2,7 @@
 
 #include "server/base/disk.h"
 #include "server/base/log.h"
+#include "server/store/ledger.h"
 #include "server/store/queue.h"
 #include "server/store/records.h"
 #include "server/store/references.h"
@@ -35,7 +36,11 @@ bool upkeep(Ctx *cx, Service *service) {
     recover_jobs(cx, service, NULL);
     if (service->settings->retention > 0) expire(cx, service, MAIN_LANE, service->settings->retention);
     expire(cx, service, SIDE_LANE, side_job_seconds);
+    ledger_compact(cx, service->database);
     double until = seconds_now() + sweep_seconds;
+    while (service->stock_cursor >= 0 && ledger_take_stock(cx, service->database, &service->stock_cursor) &&
+           seconds_now() < until)
+        continue;
     while (blobs_sweep(cx, service->database, service->blobs) > 0 && seconds_now() < until) continue;
     return ok(cx);
 }

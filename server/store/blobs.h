@@ -1,5 +1,5 @@
 /* Where uploads and results are kept: a folder, or an S3 bucket. A blob is written once and never changed.
- * E_IO means that trying again later may work; a blob that should exist and does not is E_INTERNAL. */
+ * E_IO means that trying again later may work. A blob that is missing or damaged is E_INTERNAL. */
 #pragma once
 
 #include <sys/types.h>
@@ -12,15 +12,25 @@ typedef struct {
     void *source;
 } BlobReader;
 
+/* Stores a file while it grows. One that is not finished is given up when the context closes. */
+typedef struct BlobWriter {
+    /* The first `size` bytes will not change, and with `is_all` no more will come. They may go in the background. */
+    bool (*send)(Ctx *cx, struct BlobWriter *writer, int64_t size, bool is_all);
+    /* After `is_all`. The blob is durable once this returns. */
+    bool (*finish)(Ctx *cx, struct BlobWriter *writer);
+} BlobWriter;
+
 typedef struct Blobs {
-    /* Durable once it returns. The file stays where it is, and must not change afterwards. */
-    bool (*put)(Ctx *cx, struct Blobs *blobs, const char *key, const char *path);
-    /* Makes a file, for reading only, at `path`. */
-    bool (*fetch)(Ctx *cx, struct Blobs *blobs, const char *key, const char *path);
-    /* The reader gives at least the `size` bytes from `offset`, and closes with the context. */
+    /* For the file at `path`, which stays where it is and will have at most `most` bytes. */
+    BlobWriter *(*create)(Ctx *cx, struct Blobs *blobs, const char *key, const char *path, int64_t most);
+    /* The reader starts at `offset`, may end after `size` bytes, and closes with the context. */
     bool (*open)(Ctx *cx, struct Blobs *blobs, const char *key, int64_t offset, int64_t size, BlobReader *reader);
+    /* Gives the blob a second name, with no copy. False with no error where that cannot be done. */
+    bool (*link)(Ctx *cx, struct Blobs *blobs, const char *key, const char *path);
+    /* One that is not there is no error. */
     bool (*remove)(Ctx *cx, struct Blobs *blobs, const char *key);
-    bool (*is_reachable)(Ctx *cx, struct Blobs *blobs);
+    bool (*is_usable)(Ctx *cx, struct Blobs *blobs);
+    const char *folder; /* NULL for a bucket */
 } Blobs;
 
 Blobs *blobs_in_folder(Ctx *cx, const char *folder);

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "server/base/clock.h"
 #include "server/store/driver.h"
 
 enum { MAX_CONNECTIONS = 8 };
@@ -28,7 +29,7 @@ struct Session {
     Names news;
 };
 
-static void close_database(void *resource) {
+static void close_idle_connections(void *resource) {
     Database *database = resource;
     while (database->idle_count) database->driver->disconnect(database->idle[--database->idle_count]);
 }
@@ -42,21 +43,26 @@ Database *database_open(Ctx *cx, const char *address, Audience audience) {
                            .writer = PTHREAD_MUTEX_INITIALIZER,
                            .lock = PTHREAD_MUTEX_INITIALIZER,
                            .returned = PTHREAD_COND_INITIALIZER};
-    ctx_defer(cx, close_database, database);
+    ctx_defer(cx, close_idle_connections, database);
     if (!session_end(session_begin(cx, database, READING))) return NULL;
     return !database->driver->listen || database->driver->listen(cx, address, audience) ? database : NULL;
 }
 
 const Dialect *database_dialect(const Database *database) { return &database->driver->dialect; }
 
+static bool fail_as_busy(Ctx *cx) { return fail(cx, E_IO, "the job store has been busy for %d s", QUERY_SECONDS); }
+
 /* Takes a place in the pool, and the connection that is idle there if there is one. */
-static void *borrow(Database *database) {
+static bool borrow(Database *database, void **connection, struct timespec until) {
     pthread_mutex_lock(&database->lock);
-    while (database->lent_count == MAX_CONNECTIONS) pthread_cond_wait(&database->returned, &database->lock);
-    database->lent_count++;
-    void *connection = database->idle_count ? database->idle[--database->idle_count] : NULL;
+    while (database->lent_count == MAX_CONNECTIONS &&
+           pthread_cond_clockwait(&database->returned, &database->lock, CLOCK_MONOTONIC, &until) == 0)
+        continue;
+    bool has_place = database->lent_count < MAX_CONNECTIONS;
+    database->lent_count += has_place;
+    *connection = has_place && database->idle_count ? database->idle[--database->idle_count] : NULL;
     pthread_mutex_unlock(&database->lock);
-    return connection;
+    return has_place;
 }
 
 static void give_back(Database *database, void *connection) {
@@ -67,9 +73,13 @@ static void give_back(Database *database, void *connection) {
     pthread_mutex_unlock(&database->lock);
 }
 
-static void *unless_broken(const Driver *driver, void *connection) {
-    if (!connection || driver->is_reusable(connection)) return connection;
-    driver->disconnect(connection);
+/* What has silenced one connection has most likely silenced the idle ones too, and each would cost a deadline. */
+static void *unless_broken(Database *database, void *connection) {
+    if (!connection || database->driver->is_reusable(connection)) return connection;
+    database->driver->disconnect(connection);
+    pthread_mutex_lock(&database->lock);
+    close_idle_connections(database);
+    pthread_mutex_unlock(&database->lock);
     return NULL;
 }
 
@@ -82,7 +92,7 @@ static void release(void *resource) {
     Session *session = resource;
     if (!session->open) return;
     session->open = false;
-    give_back(session->database, unless_broken(session->database->driver, session->connection));
+    give_back(session->database, unless_broken(session->database, session->connection));
     if (excludes_writers(session)) pthread_mutex_unlock(&session->database->writer);
 }
 
@@ -92,9 +102,16 @@ Session *session_begin(Ctx *cx, Database *database, Intent intent) {
     *session = (Session){.cx = cx, .database = database, .intent = intent};
     if (!ok(cx)) return session;
     ctx_defer(cx, release, session);
-    if (excludes_writers(session)) pthread_mutex_lock(&database->writer);
-    session->open = true;
-    session->connection = unless_broken(driver, borrow(database));
+    struct timespec until = moment_in(QUERY_SECONDS);
+    bool has_turn =
+        !excludes_writers(session) || pthread_mutex_clocklock(&database->writer, CLOCK_MONOTONIC, &until) == 0;
+    session->open = has_turn && borrow(database, &session->connection, until);
+    if (!session->open) {
+        if (has_turn && excludes_writers(session)) pthread_mutex_unlock(&database->writer);
+        fail_as_busy(cx);
+        return session;
+    }
+    session->connection = unless_broken(database, session->connection);
     if (!session->connection) session->connection = driver->connect(cx, database->address);
     if (intent != READING) session_script(session, driver->begin[intent]);
     return session;
@@ -107,6 +124,13 @@ bool session_end(Session *session) {
     Audience audience = session->database->audience;
     EACH(news, session->news) audience.hear(audience.listener, *news);
     return true;
+}
+
+bool database_check(Ctx *cx, Database *database) {
+    if (!database->driver->check) return true;
+    Session *session = session_begin(cx, database, READING);
+    if (ok(cx)) database->driver->check(cx, session->connection);
+    return session_end(session);
 }
 
 void session_abandon(Session *session) {

@@ -1,6 +1,7 @@
 /* SQL over a pool of connections. SQLite and PostgreSQL run the same statements, but for the words in `Dialect`.
  *
- * A failure sticks to the context: later statements do nothing and return no rows, and `session_end` rolls back. */
+ * A failure sticks to the context: later statements do nothing and return no rows, and `session_end` rolls back.
+ * Nothing here waits without a deadline. */
 #pragma once
 
 #include "core/base/text.h"
@@ -21,7 +22,10 @@ typedef struct {
     const char *serial_key;  /* the type of a key that counts up */
     const char *for_share;   /* keeps the selected rows until the transaction ends */
     const char *skip_locked; /* the same, passing over rows that another holds */
-    const char *prelude;     /* lets one replica at a time set up the schema, and provides now_us() */
+    const char *lock_schema; /* lets one replica at a time look at the schema and change it */
+    const char *find_schema; /* has a row if the tables were made */
+    const char *make_clock;  /* provides now_us() */
+    const char *copy_grants; /* lets whoever may use `jobs` use the tables that were added later */
 } Dialect;
 
 /* Told of each announcement once it is committed, whichever replica made it. It is called on any thread. */
@@ -33,6 +37,8 @@ typedef struct {
 /* `address` is a postgresql:// URL, or the path of a SQLite file. The database closes with the context. */
 Database *database_open(Ctx *cx, const char *address, Audience audience);
 const Dialect *database_dialect(const Database *database);
+/* Fails if the store is known to be damaged, though some statements may still work. */
+bool database_check(Ctx *cx, Database *database);
 
 Session *session_begin(Ctx *cx, Database *database, Intent intent);
 bool session_end(Session *session);

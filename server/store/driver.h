@@ -3,6 +3,8 @@
 
 #include "server/store/database.h"
 
+enum { QUERY_SECONDS = 10 }; /* for a statement, and for the wait for a connection */
+
 typedef struct {
     Dialect dialect;
     bool one_writer;
@@ -15,6 +17,7 @@ typedef struct {
     bool (*script)(Ctx *cx, void *connection, const char *statements);
     bool (*query)(Ctx *cx, void *connection, const char *statement, const char *const *parameters, int count,
                   Rows *rows);
+    bool (*check)(Ctx *cx, void *connection); /* may be NULL */
 
     /* For an engine that several daemons share: a statement that sends $1 to all of them, and a way to hear it
      * until the context closes. */

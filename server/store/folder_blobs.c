@@ -5,61 +5,75 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/base/brief.h"
 #include "server/base/disk.h"
 #include "server/store/blobs.h"
 
 typedef struct {
-    Blobs blobs;
-    const char *root;
-} FolderBlobs;
-
-static const char *root_of(const Blobs *blobs) { return ((const FolderBlobs *)blobs)->root; }
+    BlobWriter writer;
+    const char *source, *shelf, *place;
+    bool linked;
+    off_t copied;
+    int64_t size;
+} FolderWriter;
 
 static const char *shelf_of(Ctx *cx, const Blobs *blobs, const char *key) {
-    return format(cx, "%s/%.2s", root_of(blobs), key);
+    return format(cx, "%s/%.2s", blobs->folder, key);
 }
 
 static const char *path_of(Ctx *cx, const Blobs *blobs, const char *key) {
     return format(cx, "%s/%s", shelf_of(cx, blobs, key), key);
 }
 
-static bool link_or_copy(Ctx *cx, const char *from, const char *to) {
-    if (link(from, to) == 0) return true;
-    int source = open(from, O_RDONLY | O_CLOEXEC);
-    int target = source < 0 ? -1 : open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
-    ssize_t copied = target < 0 ? -1 : 1;
-    while (copied > 0) copied = sendfile(target, source, NULL, 1 << 30);
-    if (copied < 0) error_from_errno(&cx->error, "cannot copy %s to %s", from, to);
-    if (source >= 0) close(source);
-    if (target >= 0) close(target);
-    return ok(cx);
+static bool copy_more(Ctx *cx, void *argument) {
+    FolderWriter *file = argument;
+    int source = open_for_reading(cx, file->source);
+    int target = source < 0 ? -1 : open(file->place, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (target >= 0) close_with_context(cx, target);
+    bool going = target >= 0 && lseek(target, file->copied, SEEK_SET) >= 0;
+    while (going && file->copied < file->size)
+        going = sendfile(target, source, &file->copied, file->size - file->copied) > 0;
+    if (!going) return error_from_errno(&cx->error, "cannot copy %s to %s", file->source, file->place);
+    sync_file_range(target, 0, 0, SYNC_FILE_RANGE_WRITE);
+    return true;
 }
 
-static bool put_blob(Ctx *cx, Blobs *blobs, const char *key, const char *path) {
-    const char *shelf = shelf_of(cx, blobs, key), *place = path_of(cx, blobs, key);
-    if (mkdir(shelf, 0700) == 0 && !sync_path(cx, root_of(blobs))) return false;
-    chmod(path, 0400);
-    if (link_or_copy(cx, path, place) && sync_path(cx, place) && sync_path(cx, shelf)) return true;
-    unlink(place);
-    return false;
+static bool send_file(Ctx *cx, BlobWriter *writer, int64_t size, bool is_all) {
+    FolderWriter *file = (FolderWriter *)writer;
+    file->size = size;
+    return file->linked || briefly(&cx->error, copy_more, file);
 }
 
-static bool exists(Ctx *cx, const char *path, const char *key) {
-    return access(path, F_OK) == 0 || errno != ENOENT ||
-           fail(cx, E_INTERNAL, "the stored file %s is missing from the blob folder; send the model again", key);
+static bool finish_file(Ctx *cx, BlobWriter *writer) {
+    const FolderWriter *file = (FolderWriter *)writer;
+    chmod(file->place, 0400);
+    return sync_path(cx, file->place) && sync_path(cx, file->shelf);
 }
 
-static bool fetch_blob(Ctx *cx, Blobs *blobs, const char *key, const char *path) {
-    const char *place = path_of(cx, blobs, key);
-    return exists(cx, place, key) && link_or_copy(cx, place, path);
+static BlobWriter *create_blob(Ctx *cx, Blobs *blobs, const char *key, const char *path, int64_t most) {
+    FolderWriter *file = NEW(cx, FolderWriter, 1);
+    *file = (FolderWriter){{send_file, finish_file}, path, shelf_of(cx, blobs, key), path_of(cx, blobs, key)};
+    if (mkdir(file->shelf, 0700) == 0 && !sync_path(cx, blobs->folder)) return NULL;
+    file->linked =
+        link(path, file->place) == 0 || (errno == EEXIST && unlink(file->place) == 0 && link(path, file->place) == 0);
+    return &file->writer;
 }
 
-static ssize_t read_file(void *fd, char *buffer, size_t size) { return read((int)(intptr_t)fd, buffer, size); }
+static bool link_blob(Ctx *cx, Blobs *blobs, const char *key, const char *path) {
+    return link(path_of(cx, blobs, key), path) == 0;
+}
+
+/* What the disk cannot read is as lost as what is not there. */
+static ssize_t read_file(void *fd, char *buffer, size_t size) {
+    ssize_t given = read((int)(intptr_t)fd, buffer, size);
+    return given < 0 && (errno == EIO || errno == EBADMSG) ? 0 : given;
+}
 
 static bool open_blob(Ctx *cx, Blobs *blobs, const char *key, int64_t offset, int64_t size, BlobReader *reader) {
     const char *place = path_of(cx, blobs, key);
-    if (!exists(cx, place, key)) return false;
     int fd = open(place, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT && access(blobs->folder, F_OK) == 0)
+        return fail(cx, E_INTERNAL, "missing from the blob folder");
     if (fd < 0) return error_from_errno(&cx->error, "cannot open %s", place);
     *reader = (BlobReader){read_file, (void *)(intptr_t)fd};
     close_with_context(cx, fd);
@@ -71,12 +85,12 @@ static bool remove_blob(Ctx *cx, Blobs *blobs, const char *key) {
     return unlink(place) == 0 || errno == ENOENT || error_from_errno(&cx->error, "cannot remove %s", place);
 }
 
-static bool is_reachable(Ctx *cx, Blobs *blobs) {
-    return access(root_of(blobs), W_OK) == 0 || error_from_errno(&cx->error, "cannot write in %s", root_of(blobs));
+static bool is_usable(Ctx *cx, Blobs *blobs) {
+    return access(blobs->folder, W_OK) == 0 || error_from_errno(&cx->error, "cannot write in %s", blobs->folder);
 }
 
 Blobs *blobs_in_folder(Ctx *cx, const char *folder) {
-    FolderBlobs *store = NEW(cx, FolderBlobs, 1);
-    *store = (FolderBlobs){{put_blob, fetch_blob, open_blob, remove_blob, is_reachable}, folder};
-    return make_parents(cx, format(cx, "%s/", folder)) ? &store->blobs : NULL;
+    Blobs *blobs = NEW(cx, Blobs, 1);
+    *blobs = (Blobs){create_blob, open_blob, link_blob, remove_blob, is_usable, folder};
+    return make_parents(cx, format(cx, "%s/", folder)) ? blobs : NULL;
 }

@@ -11,6 +11,12 @@ JobState job_state_named(const char *name) {
     return state;
 }
 
+int64_t files_size(JobFiles files) {
+    int64_t size = 0;
+    EACH(file, files) size += file->size;
+    return size;
+}
+
 JobFiles files_with_role(Ctx *cx, JobFiles files, const char *role) {
     JobFiles chosen = {0};
     EACH(file, files)
@@ -28,7 +34,7 @@ const char *files_to_text(Ctx *cx, JobFiles files) {
     return json_canonical(cx, list);
 }
 
-static JobFiles files_from_text(Ctx *cx, const char *text) {
+JobFiles files_from_text(Ctx *cx, const char *text) {
     JobFiles files = {0};
     json_t *list = json_restore(cx, text), *entry;
     size_t index;
@@ -70,6 +76,10 @@ Job *job_from_row(Ctx *cx, const char **cells) {
     job->outcome.files = files_from_text(cx, *cells++);
     job->inputs = files_from_text(cx, *cells++);
     job->options = json_restore(cx, *cells++);
-    job->outcome.report = *cells;
+    job->outcome.report = *cells++;
+    job->parent = *cells++;
+    job->repairs = *cells++;
+    job->is_long = cell_integer(*cells++);
+    job->memory = cell_integer(*cells);
     return job;
 }

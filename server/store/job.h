@@ -15,7 +15,10 @@ typedef struct {
     int64_t size;
     const char *sha256; /* of inputs only */
     const char *blob;
-    const char *path; /* of a local file that this job brings to the store; NULL if another job did */
+    const char *path;        /* of a local file that this job brings to the store; NULL if another job did */
+    struct Storing *storing; /* how far that has got */
+    const char *checksums;   /* once it is stored, or looked up in the ledger; NULL for a blob of schema 1 */
+    bool damaged;
 } JobFile;
 
 typedef VEC(JobFile) JobFiles;
@@ -32,7 +35,8 @@ typedef struct {
     const char *id, *tenant;
     JobKind kind;
     JobState state;
-    const char *parent; /* the job that this one shows the graph of, and is removed with */
+    const char *parent;  /* the job that this one serves, and is removed with. Clients do not see such a job */
+    const char *repairs; /* the first of the outputs that this job is to make again, as one of them is damaged */
     const char *name;
     json_t *options, *labels;
     JobFiles inputs;
@@ -43,6 +47,8 @@ typedef struct {
     const char *reused;      /* the equal job whose result this one shares */
 
     int attempts, crashes;
+    bool is_long;      /* too long for a trial on a spare worker, as far as is known */
+    int64_t memory;    /* what an earlier attempt asked for and had to wait for */
     const char *lease; /* names one attempt; only its holder may finish the job */
     const char *stage;
     double fraction;
@@ -56,16 +62,20 @@ JobState job_state_named(const char *name);
 static inline bool is_final(JobState state) { return state >= SUCCEEDED; }
 static inline Lane lane_of(JobKind kind) { return kind == JOB_OPTIMIZE || kind == JOB_VERIFY ? MAIN_LANE : SIDE_LANE; }
 
+static inline bool is_listed(const Job *job) { return lane_of(job->kind) == MAIN_LANE && !job->parent; }
+
+int64_t files_size(JobFiles files);
 JobFiles files_with_role(Ctx *cx, JobFiles files, const char *role);
 const char *files_to_text(Ctx *cx, JobFiles files);
+JobFiles files_from_text(Ctx *cx, const char *text);
 
 /* What to select for `job_from_row`. The brief form drops the report, and options or file lists that are very long. */
 #define JOB_SHORT_COLUMNS                                                                                       \
     "seq, id, tenant, kind, state, fingerprint, cache_key, reused, attempts, crashes, lease, stage, permille, " \
     "created_at, started_at, finished_at, error_code, error_message, name, labels, summary, outputs"
-#define JOB_COLUMNS JOB_SHORT_COLUMNS ", inputs, options, report"
+#define JOB_COLUMNS JOB_SHORT_COLUMNS ", inputs, options, report, parent, repairs, is_long, memory"
 #define JOB_BRIEF_COLUMNS                                                    \
     JOB_SHORT_COLUMNS ", CASE WHEN length(inputs) < 16384 THEN inputs END, " \
-                      "CASE WHEN length(options) < 16384 THEN options END, NULL"
+                      "CASE WHEN length(options) < 16384 THEN options END, NULL, NULL, NULL, 0, 0"
 
 Job *job_from_row(Ctx *cx, const char **cells);

@@ -1,40 +1,55 @@
 #include "server/store/queue.h"
 
 #include "server/base/digest.h"
+#include "server/store/ledger.h"
 #include "server/store/records.h"
 #include "server/store/references.h"
 
 static const char *microseconds(Ctx *cx, double seconds) { return sql_integer(cx, (int64_t)(seconds * 1e6)); }
 
+/* Each with the number of its running jobs. */
 static Rows tenants_in_turn(Ctx *cx, Database *database, const char *lane) {
     Session *session = session_begin(cx, database, READING);
-    Rows tenants =
-        SQL(session,
-            "SELECT tenant FROM (SELECT DISTINCT tenant FROM jobs WHERE state = 'queued' AND lane = $1) AS waiting"
-            " ORDER BY (SELECT count(*) FROM jobs WHERE state = 'running' AND lane = $1 AND tenant = waiting.tenant),"
-            " coalesce((SELECT max(started_at) FROM jobs WHERE tenant = waiting.tenant AND started_at IS NOT NULL), 0)",
-            lane);
+    Rows tenants = SQL(
+        session,
+        "SELECT tenant, (SELECT count(*) FROM jobs WHERE state = 'running' AND lane = $1 AND tenant = waiting.tenant)"
+        " FROM (SELECT DISTINCT tenant FROM jobs WHERE state = 'queued' AND lane = $1) AS waiting ORDER BY 2,"
+        " coalesce((SELECT max(started_at) FROM jobs WHERE tenant = waiting.tenant AND started_at IS NOT NULL), 0)",
+        lane);
     session_end(session);
     return tenants;
 }
 
-Job *queue_claim(Ctx *cx, Database *database, Lane lane, const char *replica, double lease_seconds) {
-    const char *lane_number = sql_integer(cx, lane);
-    Rows tenants = tenants_in_turn(cx, database, lane_number), claimed = {0};
+/* The newest goes first on a spare, so that a job sent after a batch does not wait for each of the batch to be tried.
+ */
+static const char *choice_for(Ctx *cx, const Claim *claim, bool has_none_running) {
+    if (!claim->is_spare) return "ORDER BY seq";
+    return format(
+        cx,
+        "AND is_long <= %d AND created_at <= now_us() - %s ORDER BY is_long, CASE WHEN is_long = 1 THEN seq END,"
+        " upload_bytes > 16777216, upload_bytes > 1048576, seq DESC",
+        claim->takes_long && has_none_running, microseconds(cx, claim->least_wait));
+}
+
+Job *queue_claim(Ctx *cx, Database *database, const Claim *claim) {
+    const char *lane = sql_integer(cx, claim->lane);
+    Rows tenants = tenants_in_turn(cx, database, lane), claimed = {0};
     if (!tenants.count) return NULL;
-    /* A job whose equal is running stays behind, to share that one's result. */
-    const char *claim =
-        format(cx,
-               "UPDATE jobs SET state = 'running', attempts = attempts + 1, started_at = now_us(), replica = $3,"
-               " lease = $4, lease_until = now_us() + $5 WHERE seq = (SELECT seq FROM jobs AS next"
-               "  WHERE state = 'queued' AND lane = $1 AND tenant = $2"
-               "  AND NOT EXISTS (SELECT 1 FROM jobs WHERE cache_key = next.cache_key AND state = 'running')"
-               "  ORDER BY seq LIMIT 1%s) RETURNING " JOB_COLUMNS,
-               database_dialect(database)->skip_locked);
     Session *session = session_begin(cx, database, WRITING_LAZILY);
-    for (int i = 0; i < tenants.count && !claimed.count; i++)
-        claimed =
-            SQL(session, claim, lane_number, tenants.at[i][0], replica, random_id(cx), microseconds(cx, lease_seconds));
+    for (int i = 0; i < tenants.count && !claimed.count; i++) {
+        if (names_have(claim->passed_over, tenants.at[i][0])) continue;
+        /* A job whose equal is running stays behind, to share that one's result. */
+        const char *take =
+            format(cx,
+                   "UPDATE jobs SET state = 'running', attempts = attempts + 1, started_at = now_us(), replica = $3,"
+                   " lease = $4, lease_until = now_us() + $5 WHERE seq = (SELECT seq FROM jobs AS next"
+                   "  WHERE state = 'queued' AND lane = $1 AND tenant = $2"
+                   "  AND NOT EXISTS (SELECT 1 FROM jobs WHERE cache_key = next.cache_key AND state = 'running')"
+                   "  %s LIMIT 1%s) RETURNING " JOB_COLUMNS,
+                   choice_for(cx, claim, !cell_integer(tenants.at[i][1])), database_dialect(database)->skip_locked);
+        claimed = SQL(session, take, lane, tenants.at[i][0], claim->replica, random_id(cx),
+                      microseconds(cx, claim->lease_seconds));
+    }
     Job *job = claimed.count ? job_from_row(cx, claimed.at[0]) : NULL;
     return session_end(session) ? job : NULL;
 }
@@ -54,27 +69,29 @@ bool queue_renew(Ctx *cx, Database *database, Renewal *renewals, int count, doub
     return ok(cx);
 }
 
-static Rows finish_followers(Session *session, const Job *job, const Outcome *outcome, const char *outputs) {
+static Rows finish_followers(Session *session, const Job *job, const Outcome *outcome, const char *outputs,
+                             const char *report_bytes) {
     return SQL(session,
                "UPDATE jobs SET state = 'succeeded', finished_at = now_us(), reused = $2, outputs = $3, summary = $4,"
-               " report = $5 WHERE cache_key = $1 AND state = 'queued' RETURNING id",
-               job->cache_key, job->id, outputs, outcome->summary, outcome->report);
+               " report = $5, record_bytes = record_bytes + $6 WHERE cache_key = $1 AND state = 'queued' RETURNING id",
+               job->cache_key, job->id, outputs, outcome->summary, outcome->report, report_bytes);
 }
 
 bool queue_finish(Ctx *cx, Database *database, const Job *job, const Outcome *outcome, Names *followers) {
     bool failed = outcome->code != E_NONE;
     const char *outputs = files_to_text(cx, outcome->files);
+    int64_t report_bytes = outcome->report ? (int64_t)strlen(outcome->report) : 0;
     Session *session = session_begin(cx, database, WRITING);
-    Rows ended =
-        SQL(session,
-            "UPDATE jobs SET state = $3, finished_at = now_us(), lease = NULL, stage = NULL, error_code = $4,"
-            " error_message = $5, outputs = $6, summary = $7, report = $8"
-            " WHERE id = $1 AND lease = $2 RETURNING id",
-            job->id, job->lease, job_state_names[failed ? FAILED : SUCCEEDED],
-            failed ? error_name(outcome->code) : NULL, outcome->message, outputs, outcome->summary, outcome->report);
+    Rows ended = SQL(session,
+                     "UPDATE jobs SET state = $3, finished_at = now_us(), lease = NULL, stage = NULL, error_code = $4,"
+                     " error_message = $5, outputs = $6, summary = $7, report = $8, record_bytes = record_bytes + $9"
+                     " WHERE id = $1 AND lease = $2 RETURNING id",
+                     job->id, job->lease, job_state_names[failed ? FAILED : SUCCEEDED],
+                     failed ? error_name(outcome->code) : NULL, outcome->message, outputs, outcome->summary,
+                     outcome->report, sql_integer(cx, report_bytes));
     *followers = (Names){0};
     if (ended.count && !failed && job->cache_key) {
-        Rows equals = finish_followers(session, job, outcome, outputs);
+        Rows equals = finish_followers(session, job, outcome, outputs, sql_integer(cx, report_bytes));
         EACH(row, equals) {
             PUSH(cx, ended, *row);
             PUSH(cx, *followers, (*row)[0]);
@@ -84,15 +101,34 @@ bool queue_finish(Ctx *cx, Database *database, const Job *job, const Outcome *ou
         references_add(cx, database, session, (*row)[0], outcome->files);
         session_announce(session, (*row)[0]);
     }
+    if (ended.count)
+        ledger_charge(cx, session, job->tenant,
+                      ended.count * report_bytes + ledger_enter(cx, session, job->tenant, outcome->files));
+    if (ended.count && job->repairs && (!failed || outcome->files.count))
+        records_replace_outputs(cx, database, session, job, outcome);
     return session_end(session) && ended.count;
+}
+
+/* Checkpoints of one model have nearly one size, and take about as long. The size of a tiny model tells nothing. */
+static void mark_likes_as_long(Ctx *cx, Database *database, Session *session, const Job *job) {
+    int64_t size = files_size(job->inputs);
+    if (size < 1 << 20) return;
+    const char *mark = format(cx,
+                              "UPDATE jobs SET is_long = 1 WHERE seq IN (SELECT seq FROM jobs WHERE state = 'queued'"
+                              " AND lane = %d AND tenant = $1 AND upload_bytes BETWEEN $2 AND $3 AND is_long = 0"
+                              " AND options = (SELECT options FROM jobs WHERE id = $4)%s)",
+                              MAIN_LANE, database_dialect(database)->skip_locked);
+    SQL(session, mark, job->tenant, sql_integer(cx, size - size / 50), sql_integer(cx, size + size / 50), job->id);
 }
 
 bool queue_release(Ctx *cx, Database *database, const Job *job, Setback setback) {
     Session *session = session_begin(cx, database, WRITING);
     SQL(session,
         "UPDATE jobs SET state = 'queued', lease = NULL, stage = NULL, attempts = attempts - $3,"
-        " crashes = crashes + $4 WHERE id = $1 AND lease = $2",
-        job->id, job->lease, setback == TRY_VOID ? "1" : "0", setback == TRY_CRASHED ? "1" : "0");
+        " crashes = crashes + $4, is_long = $5, memory = $6 WHERE id = $1 AND lease = $2",
+        job->id, job->lease, sql_integer(cx, setback < TRY_FAILED), sql_integer(cx, setback == TRY_CRASHED),
+        sql_integer(cx, job->is_long || setback == TRY_TOO_LONG), sql_integer(cx, job->memory));
+    if (setback == TRY_TOO_LONG) mark_likes_as_long(cx, database, session, job);
     session_announce(session, job->id);
     session_announce(session, NEWS_OF_WORK);
     return session_end(session);

@@ -4,9 +4,21 @@
 
 #include "server/store/job.h"
 
-/* Takes the oldest job of the tenant with the fewest running, and among those the one served longest ago.
- * NULL with no error if none is waiting. */
-Job *queue_claim(Ctx *cx, Database *database, Lane lane, const char *replica, double lease_seconds);
+typedef struct {
+    Lane lane;
+    const char *replica;
+    double lease_seconds;
+
+    /* A spare worker looks for a job that may be short: not `is_long`, with a small upload, and new. */
+    bool is_spare;
+    bool takes_long;   /* failing that, for a long one of a tenant that has none running */
+    double least_wait; /* seconds */
+    Names passed_over; /* tenants */
+} Claim;
+
+/* Takes a job of the tenant with the fewest running, and among those the one served longest ago: its oldest, unless the
+ * worker is a spare. NULL with no error if none is waiting. */
+Job *queue_claim(Ctx *cx, Database *database, const Claim *claim);
 
 typedef struct {
     const char *job, *lease, *stage;
@@ -22,12 +34,13 @@ bool queue_renew(Ctx *cx, Database *database, Renewal *renewals, int count, doub
 bool queue_finish(Ctx *cx, Database *database, const Job *job, const Outcome *outcome, Names *followers);
 
 typedef enum {
-    TRY_VOID,    /* not the job's fault, and not counted */
-    TRY_FAILED,  /* counts among its attempts */
-    TRY_CRASHED, /* and among its crashes */
+    TRY_VOID,     /* not the job's fault, and not counted */
+    TRY_TOO_LONG, /* the same; it and its likes get no further trial on a spare worker */
+    TRY_FAILED,   /* counts among its attempts */
+    TRY_CRASHED,  /* and among its crashes */
 } Setback;
 
-/* Puts the job back. */
+/* Puts the job back, with its `memory`. */
 bool queue_release(Ctx *cx, Database *database, const Job *job, Setback setback);
 /* Puts back the jobs whose leases ran out, and all those of `dead_replica` if it is given. Returns their ids. */
 Names queue_recover(Ctx *cx, Database *database, const char *dead_replica);

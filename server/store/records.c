@@ -4,10 +4,15 @@
 #include <stdio.h>
 
 #include "server/base/json.h"
+#include "server/store/ledger.h"
 #include "server/store/references.h"
 #include "server/worker/protocol.h"
 
-enum { SEARCHED_FILES = 16 };
+enum {
+    SEARCHED_FILES = 16,
+    ROW_BYTES = 1024,          /* about what a job takes in the store, besides its long texts */
+    LARGEST_TRIAL = 256 << 20, /* of an upload: fetching and reading a larger one takes longer than a trial */
+};
 
 static Names label_pairs(Ctx *cx, json_t *labels) {
     Names pairs = {0};
@@ -34,16 +39,24 @@ static Recording insert(Ctx *cx, Database *database, Session *session, Job *job,
     const char *lane = sql_integer(cx, lane_of(job->kind));
     Names labels = label_pairs(cx, job->labels);
     bool done = job->state == SUCCEEDED;
+    const char *search = search_text(cx, job, labels), *inputs = files_to_text(cx, job->inputs);
+    const char *options = json_print(cx, job->options, JSON_COMPACT), *report = job->outcome.report;
+    int64_t record_bytes =
+        ROW_BYTES + (int64_t)(strlen(search) + strlen(inputs) + strlen(options) + (report ? strlen(report) : 0));
+    int64_t upload_bytes = files_size(job->inputs);
     Rows added = SQL(
         session,
         "INSERT INTO jobs (id, tenant, kind, lane, parent, state, idempotency_key, fingerprint, cache_key, reused,"
-        " name, labels, search, inputs, options, outputs, summary, report, created_at, finished_at)"
-        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, now_us(),"
-        " CASE WHEN $6 = 'succeeded' THEN now_us() END) ON CONFLICT DO NOTHING RETURNING created_at, finished_at",
+        " name, labels, search, inputs, options, outputs, summary, report, repairs, upload_bytes, record_bytes,"
+        " is_long, created_at, finished_at)"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22,"
+        " now_us(), CASE WHEN $6 = 'succeeded' THEN now_us() END)"
+        " ON CONFLICT DO NOTHING RETURNING created_at, finished_at",
         job->id, job->tenant, job_kind_name(job->kind), lane, job->parent, job_state_names[job->state],
         job->idempotency_key, job->fingerprint, job->cache_key, job->reused, job->name, json_canonical(cx, job->labels),
-        search_text(cx, job, labels), files_to_text(cx, job->inputs), json_print(cx, job->options, JSON_COMPACT),
-        done ? files_to_text(cx, job->outcome.files) : NULL, job->outcome.summary, job->outcome.report);
+        search, inputs, options, done ? files_to_text(cx, job->outcome.files) : NULL, job->outcome.summary, report,
+        job->repairs, sql_integer(cx, upload_bytes), sql_integer(cx, record_bytes),
+        sql_integer(cx, upload_bytes > LARGEST_TRIAL));
     if (!added.count) return KEY_IN_USE;
     job->created_at = cell_integer(added.at[0][0]);
     job->finished_at = cell_integer(added.at[0][1]);
@@ -54,6 +67,7 @@ static Recording insert(Ctx *cx, Database *database, Session *session, Job *job,
     if (!references_add(cx, database, session, job->id, job->inputs) ||
         !references_add(cx, database, session, job->id, job->outcome.files))
         return SOURCE_GONE;
+    ledger_charge(cx, session, job->tenant, record_bytes + ledger_enter(cx, session, job->tenant, job->inputs));
     EACH(label, labels) SQL(session, "INSERT INTO job_labels VALUES ($1, $2) ON CONFLICT DO NOTHING", job->id, *label);
     if (!done) session_announce(session, NEWS_OF_WORK);
     return RECORDED;
@@ -73,6 +87,16 @@ Recording records_add(Ctx *cx, Database *database, Job *job, int64_t queue_limit
     else
         session_abandon(session);
     return ok(cx) ? recording : NOT_RECORDED;
+}
+
+bool records_rehearse(Ctx *cx, Database *database, const char *id) {
+    json_t *empty = json_kept(cx, json_object());
+    Job job = {.id = id, .tenant = "", .options = empty, .labels = empty, .fingerprint = id, .cache_key = id};
+    PUSH(cx, job.inputs, (JobFile){.role = "model", .name = "", .blob = id, .path = ""});
+    Session *session = session_begin(cx, database, WRITING_LAZILY);
+    insert(cx, database, session, &job, INT64_MAX);
+    session_abandon(session);
+    return ok(cx);
 }
 
 static Job *find_one(Ctx *cx, Database *database, const char *statement, const char *first, const char *second) {
@@ -131,7 +155,8 @@ static const char *like_pattern(Ctx *cx, const char *words) {
 
 Jobs records_list(Ctx *cx, Database *database, const JobFilter *filter) {
     Query query = {0};
-    text_printf(cx, &query.text, "SELECT " JOB_BRIEF_COLUMNS " FROM jobs WHERE lane = %d", MAIN_LANE);
+    text_printf(cx, &query.text, "SELECT " JOB_BRIEF_COLUMNS " FROM jobs WHERE lane = %d AND parent IS NULL",
+                MAIN_LANE);
     narrow(cx, &query, "tenant =", filter->tenant, "");
     narrow(cx, &query, "state =", filter->state, "");
     narrow(cx, &query, "kind =", filter->kind, "");
@@ -158,17 +183,40 @@ bool records_cancel(Ctx *cx, Database *database, const char *id) {
     return session_end(session) && cancelled.count;
 }
 
-bool records_remove(Ctx *cx, Database *database, const char *id) {
-    Session *session = session_begin(cx, database, WRITING);
-    Rows removed = SQL(session, "DELETE FROM jobs WHERE id = $1 RETURNING id", id);
-    Rows graphs = SQL(session, "DELETE FROM jobs WHERE parent = $1 RETURNING id", id);
-    EACH(graph, graphs) PUSH(cx, removed, *graph);
+#define REMOVED " RETURNING id, tenant, record_bytes"
+
+static void clear_away(Ctx *cx, Session *session, Rows removed) {
     EACH(row, removed) {
         SQL(session, "DELETE FROM job_labels WHERE job = $1", (*row)[0]);
         references_drop(session, (*row)[0]);
+        ledger_charge(cx, session, (*row)[1], -cell_integer((*row)[2]));
         session_announce(session, (*row)[0]);
     }
+}
+
+bool records_remove(Ctx *cx, Database *database, const char *id) {
+    Session *session = session_begin(cx, database, WRITING);
+    clear_away(cx, session, SQL(session, "DELETE FROM jobs WHERE id = $1" REMOVED, id));
+    clear_away(cx, session, SQL(session, "DELETE FROM jobs WHERE parent = $1" REMOVED, id));
     return session_end(session);
+}
+
+void records_replace_outputs(Ctx *cx, Database *database, Session *session, const Job *repair, const Outcome *outcome) {
+    Rows holders = SQL(session,
+                       "SELECT id, outputs FROM jobs WHERE parent IS NULL AND state = $2"
+                       " AND id IN (SELECT job FROM job_blobs WHERE blob = $1) ORDER BY seq",
+                       repair->repairs, job_state_names[outcome->code ? FAILED : SUCCEEDED]);
+    const char *outputs = files_to_text(cx, outcome->files);
+    EACH(holder, holders) {
+        const char *id = (*holder)[0];
+        if (!SQL(session, "UPDATE jobs SET outputs = $2, summary = $3, report = $4 WHERE id = $1 RETURNING id", id,
+                 outputs, outcome->summary, outcome->report)
+                 .count)
+            continue;
+        references_drop_files(session, id, files_from_text(cx, (*holder)[1]));
+        references_add(cx, database, session, id, outcome->files);
+        clear_away(cx, session, SQL(session, "DELETE FROM jobs WHERE parent = $1 AND kind = 'graph'" REMOVED, id));
+    }
 }
 
 Names records_older_than(Ctx *cx, Database *database, Lane lane, double seconds) {

@@ -16,6 +16,8 @@ typedef enum {
 
 /* The job is QUEUED, or SUCCEEDED with an outcome that it reuses. Sets its times. */
 Recording records_add(Ctx *cx, Database *database, Job *job, int64_t queue_limit);
+/* Does what recording a job does, with this unused id, and undoes it. */
+bool records_rehearse(Ctx *cx, Database *database, const char *id);
 
 Job *records_find(Ctx *cx, Database *database, const char *tenant, const char *id);
 Job *records_find_by_key(Ctx *cx, Database *database, const char *tenant, const char *idempotency_key);
@@ -47,5 +49,8 @@ Jobs records_list(Ctx *cx, Database *database, const JobFilter *filter);
 /* False with no error if the job had already ended. */
 bool records_cancel(Ctx *cx, Database *database, const char *id);
 bool records_remove(Ctx *cx, Database *database, const char *id);
+/* Inside the transaction that ends `repair`. Each job that holds the lost outputs, and ended as the repair has, gets
+ * the new ones and the report on them. */
+void records_replace_outputs(Ctx *cx, Database *database, Session *session, const Job *repair, const Outcome *outcome);
 /* The ids of some jobs that ended more than `seconds` ago. Graphs are not among them: they go with their parent. */
 Names records_older_than(Ctx *cx, Database *database, Lane lane, double seconds);

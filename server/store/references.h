@@ -7,8 +7,11 @@
 #include "server/store/blobs.h"
 #include "server/store/job.h"
 
-/* Stores each file that has a `path`, and gives it its key. Unless a job refers to it within a day, it is removed. */
+/* Stores each file that has a `path`, and gives it its key and its checksums. Unless a job refers to it within a day,
+ * it is removed. A second call goes on with those that the first did not finish. */
 bool files_store(Ctx *cx, Database *database, Blobs *blobs, JobFiles files);
+/* Makes a start on a file that is still arriving, and will have at most `most` bytes. */
+bool file_store_so_far(Ctx *cx, Database *database, Blobs *blobs, JobFile *file, int64_t most);
 /* Lets `blobs_sweep` have stored files now. Any that a job does refer to are safe. */
 bool files_disown(Ctx *cx, Database *database, JobFiles files);
 /* Removes some of the loose blobs that are due, and returns how many it looked at. */
@@ -17,3 +20,4 @@ int blobs_sweep(Ctx *cx, Database *database, Blobs *blobs);
 /* For use inside a job's transaction. False if a file that was borrowed from another job is gone. */
 bool references_add(Ctx *cx, Database *database, Session *session, const char *job, JobFiles files);
 void references_drop(Session *session, const char *job);
+void references_drop_files(Session *session, const char *job, JobFiles files);

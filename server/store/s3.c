@@ -2,16 +2,29 @@
 
 #include <ctype.h>
 #include <curl/curl.h>
+#include <math.h>
+#include <nettle/base64.h>
+#include <nettle/md5.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
 
-enum { TRIES = 3, IDLE_LINKS = 16, SILENT_SECONDS = 60, SHORT_ANSWER_BYTES = 64 << 10 };
+#include "server/base/disk.h"
+#include "server/store/signing.h"
+
+enum { TRIES = 6, IDLE_LINKS = 16, SHORT_ANSWER_BYTES = 64 << 10, BLOCK_BYTES = 64 << 10, INSUFFICIENT_STORAGE = 507 };
+
+/* In seconds. No third or later try begins after `last_try`, plus what its body may take. */
+static const double usual_patience = 10, last_try = 8, first_pause = 0.1, longest_pause = 5;
+/* What we have handed over may still be in a buffer or on its way to a disk, so it buys S3 more time. */
+static const double slowest_bytes_a_second = 1 << 20;
 
 struct S3 {
-    const char *endpoint, *signing, *access_key, *secret_key, *session_token;
+    const char *origin, *host, *root; /* as in https://host:9000, host:9000 and /root */
+    const char *region, *user_agent;
+    Credentials *credentials;
     pthread_mutex_t lock;
     CURLM *idle[IDLE_LINKS]; /* each keeps a connection alive */
     int idle_count;
@@ -29,41 +42,37 @@ struct S3Answer {
     double last_sign_of_life;
     bool ended;
     CURLcode result;
-    char etag[128];
+    char region[64], retry_after[16];
+    const char *text; /* of a short answer, or an error */
 };
 
-static const char *variable(const char *name) {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
+static void close_idle_links(S3 *s3) {
+    pthread_mutex_lock(&s3->lock);
+    while (s3->idle_count) curl_multi_cleanup(s3->idle[--s3->idle_count]);
+    pthread_mutex_unlock(&s3->lock);
 }
 
-static void disconnect(void *resource) {
-    S3 *s3 = resource;
-    while (s3->idle_count) curl_multi_cleanup(s3->idle[--s3->idle_count]);
+static void disconnect(void *s3) {
+    close_idle_links(s3);
     curl_global_cleanup();
 }
 
 S3 *s3_connect(Ctx *cx, const char *endpoint) {
-    const char *region = variable("AWS_REGION");
-    if (!region) region = variable("AWS_DEFAULT_REGION");
-    if (!region) region = "us-east-1";
-    if (!endpoint) endpoint = variable("AWS_ENDPOINT_URL");
-    if (!endpoint) endpoint = format(cx, "https://s3.%s.amazonaws.com", region);
-    size_t length = strlen(endpoint);
+    if (!endpoint) endpoint = aws_endpoint(cx, "s3");
+    const char *host = strstr(endpoint, "://") ? strstr(endpoint, "://") + strlen("://") : endpoint;
+    const char *root = host + strcspn(host, "/");
+    size_t length = strlen(root);
     S3 *s3 = NEW(cx, S3, 1);
-    *s3 = (S3){.endpoint = str_copy(cx, (Str){endpoint, length - (endpoint[length - 1] == '/')}),
-               .signing = format(cx, "aws:amz:%s:s3", region),
-               .access_key = variable("AWS_ACCESS_KEY_ID"),
-               .secret_key = variable("AWS_SECRET_ACCESS_KEY"),
-               .session_token = variable("AWS_SESSION_TOKEN"),
+    *s3 = (S3){.origin = str_copy(cx, (Str){endpoint, root - endpoint}),
+               .host = str_copy(cx, (Str){host, root - host}),
+               .root = str_copy(cx, (Str){root, length - (length && root[length - 1] == '/')}),
+               .region = aws_region(),
                .lock = PTHREAD_MUTEX_INITIALIZER};
-    if (!s3->access_key || !s3->secret_key) {
-        fail(cx, E_USAGE, "S3 needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
-        return NULL;
-    }
     curl_global_init(CURL_GLOBAL_DEFAULT);
     ctx_defer(cx, disconnect, s3);
-    return s3;
+    s3->user_agent =
+        format(cx, "graphlathe/" GRAPHLATHE_VERSION " libcurl/%s", curl_version_info(CURLVERSION_NOW)->version);
+    return (s3->credentials = credentials_find(cx)) ? s3 : NULL;
 }
 
 bool s3_parse_address(Ctx *cx, const char *address, S3Object *object) {
@@ -73,17 +82,6 @@ bool s3_parse_address(Ctx *cx, const char *address, S3Object *object) {
         return fail(cx, E_USAGE, "'%.200s' is not an address of the form s3://BUCKET/KEY", address);
     *object = (S3Object){str_copy(cx, (Str){bucket, length}), bucket + length + (bucket[length] == '/')};
     return true;
-}
-
-const char *s3_encode(Ctx *cx, const char *text, const char *spared) {
-    Text encoded = {0};
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        if (isalnum(*at) || strchr("-._~", *at) || strchr(spared, *at))
-            text_append(cx, &encoded, (Str){(const char *)at, 1});
-        else
-            text_printf(cx, &encoded, "%%%02X", *at);
-    }
-    return text_string(&encoded);
 }
 
 static size_t give_body(char *buffer, size_t unit, size_t count, void *context) {
@@ -113,26 +111,36 @@ static size_t take_body(char *data, size_t unit, size_t size, void *context) {
     return size;
 }
 
-static size_t take_header(char *line, size_t unit, size_t size, void *context) {
+static void keep_header(Str line, const char *name, char *value, size_t room) {
+    size_t start = strlen(name), end = line.size;
+    if (line.size <= start || strncasecmp(line.data, name, start) != 0) return;
+    while (start < end && isspace((unsigned char)line.data[start])) start++;
+    while (start < end && isspace((unsigned char)line.data[end - 1])) end--;
+    snprintf(value, room, "%.*s", (int)(end - start), line.data + start);
+}
+
+static size_t take_header(char *data, size_t unit, size_t size, void *context) {
     S3Answer *answer = context;
-    const size_t name = strlen("ETag: "), line_end = 2;
-    if (size > name + line_end && strncasecmp(line, "ETag: ", name) == 0)
-        snprintf(answer->etag, sizeof answer->etag, "%.*s", (int)(size - name - line_end), line + name);
+    Str line = {data, size};
+    keep_header(line, "ETag:", answer->call.etag, sizeof answer->call.etag);
+    keep_header(line, "Retry-After:", answer->retry_after, sizeof answer->retry_after);
+    keep_header(line, "x-amz-bucket-region:", answer->region, sizeof answer->region);
     return size;
 }
 
-static void add_header(S3Answer *answer, const char *line) {
-    struct curl_slist *longer = curl_slist_append(answer->headers, line);
-    if (longer) answer->headers = longer;
-}
-
-static void describe_request(Ctx *cx, S3Answer *answer) {
+static void describe_request(Ctx *cx, S3Answer *answer, Keys keys, const char *content_md5) {
     const S3 *s3 = answer->s3;
     const S3Call *call = &answer->call;
     CURL *transfer = answer->transfer;
-    curl_easy_setopt(transfer, CURLOPT_URL,
-                     format(cx, "%s/%s/%s%s%s", s3->endpoint, call->object.bucket, s3_encode(cx, call->object.key, "/"),
-                            call->query ? "?" : "", call->query ? call->query : ""));
+    const char *path = format(cx, "%s/%s/%s", s3->root, call->object.bucket, url_encode(cx, call->object.key, "/"));
+    const char *query = call->query ? call->query : "";
+    Names lines = sign_for_s3(cx, (Unsigned){call->method, s3->host, path, query, content_md5}, keys, s3->region);
+    EACH(line, lines) {
+        struct curl_slist *longer = curl_slist_append(answer->headers, *line);
+        if (!longer) ctx_out_of_memory(cx);
+        answer->headers = longer;
+    }
+    curl_easy_setopt(transfer, CURLOPT_URL, format(cx, "%s%s%s%s", s3->origin, path, *query ? "?" : "", query));
     curl_easy_setopt(transfer, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(transfer, CURLOPT_CUSTOMREQUEST, call->method);
     curl_easy_setopt(transfer, CURLOPT_NOBODY, (long)same(call->method, "HEAD"));
@@ -143,11 +151,7 @@ static void describe_request(Ctx *cx, S3Answer *answer) {
         curl_easy_setopt(transfer, CURLOPT_READFUNCTION, give_body);
         curl_easy_setopt(transfer, CURLOPT_READDATA, answer);
     }
-    curl_easy_setopt(transfer, CURLOPT_AWS_SIGV4, s3->signing);
-    curl_easy_setopt(transfer, CURLOPT_USERNAME, s3->access_key);
-    curl_easy_setopt(transfer, CURLOPT_PASSWORD, s3->secret_key);
-    add_header(answer, "x-amz-content-sha256: UNSIGNED-PAYLOAD");
-    if (s3->session_token) add_header(answer, format(cx, "x-amz-security-token: %s", s3->session_token));
+    curl_easy_setopt(transfer, CURLOPT_USERAGENT, s3->user_agent);
     curl_easy_setopt(transfer, CURLOPT_HTTPHEADER, answer->headers);
     curl_easy_setopt(transfer, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(transfer, CURLOPT_CONNECTTIMEOUT, 5L);
@@ -181,45 +185,14 @@ static void advance(S3Answer *answer) {
         answer->taken = answer->pending_size = 0;
         bool broken = curl_multi_perform(answer->link, &(int){0}) != CURLM_OK;
         const CURLMsg *end = curl_multi_info_read(answer->link, &(int){0});
-        if (end || broken || seconds_now() - answer->last_sign_of_life > SILENT_SECONDS) {
+        double patience = fmax(answer->call.patience, usual_patience) + (double)answer->sent / slowest_bytes_a_second;
+        if (end || broken || (!answer->pending_size && seconds_now() - answer->last_sign_of_life > patience)) {
             answer->ended = true;
             answer->result = end ? end->data.result : CURLE_OPERATION_TIMEDOUT;
         } else if (!answer->pending_size) {
             curl_multi_poll(answer->link, NULL, 0, 1000, NULL);
         }
     }
-}
-
-static S3Answer *send_once(Ctx *cx, S3 *s3, S3Call *call) {
-    S3Answer *answer = NEW(cx, S3Answer, 1);
-    *answer = (S3Answer){.s3 = s3, .call = *call};
-    if (call->text) answer->call.size = (int64_t)strlen(call->text);
-    ctx_defer(cx, close_answer, answer);
-    pthread_mutex_lock(&s3->lock);
-    answer->link = s3->idle_count ? s3->idle[--s3->idle_count] : curl_multi_init();
-    pthread_mutex_unlock(&s3->lock);
-    if (!answer->link || !(answer->transfer = curl_easy_init())) ctx_out_of_memory(cx);
-    describe_request(cx, answer);
-    curl_multi_add_handle(answer->link, answer->transfer);
-    advance(answer);
-    curl_easy_getinfo(answer->transfer, CURLINFO_RESPONSE_CODE, &call->status);
-    if (answer->result != CURLE_OK) call->status = 0;
-    return answer;
-}
-
-S3Answer *s3_send(Ctx *cx, S3 *s3, S3Call *call) {
-    S3Answer *answer = send_once(cx, s3, call);
-    for (int tries = 1; tries < TRIES && (call->status == 0 || call->status >= 500); tries++) {
-        s3_close(answer);
-        usleep(50000 << tries);
-        answer = send_once(cx, s3, call);
-    }
-    if (call->status / 100 == 2) return answer;
-    const char *cause = call->status ? s3_element(cx, s3_text(cx, answer), "Code") : curl_easy_strerror(answer->result);
-    s3_close(answer);
-    fail(cx, call->status == 507 ? E_DISK_FULL : E_IO, "S3: %s s3://%s/%s: %s", call->method, call->object.bucket,
-         call->object.key, cause ? cause : format(cx, "status %ld", call->status));
-    return NULL;
 }
 
 ssize_t s3_read(S3Answer *answer, char *buffer, size_t size) {
@@ -232,7 +205,7 @@ ssize_t s3_read(S3Answer *answer, char *buffer, size_t size) {
     return (ssize_t)size;
 }
 
-const char *s3_text(Ctx *cx, S3Answer *answer) {
+static const char *read_text(Ctx *cx, S3Answer *answer) {
     Text text = {0};
     char block[4096];
     for (ssize_t size; text.size < SHORT_ANSWER_BYTES && (size = s3_read(answer, block, sizeof block)) > 0;)
@@ -241,11 +214,98 @@ const char *s3_text(Ctx *cx, S3Answer *answer) {
     return text_string(&text);
 }
 
-const char *s3_etag(const S3Answer *answer) { return answer->etag; }
+/* These words go into messages, so they are cut at anything odd. */
+static void keep_word(char *word, size_t room, const char *text) {
+    size_t size = 0;
+    for (; text && size < room - 1 && (isalnum((unsigned char)text[size]) || text[size] == '-'); size++)
+        word[size] = text[size];
+    word[size] = '\0';
+}
 
-const char *s3_element(Ctx *cx, const char *xml, const char *name) {
-    const char *tag = format(cx, "<%s>", name), *start = strstr(xml, tag);
-    if (!start) return NULL;
-    start += strlen(tag);
-    return str_copy(cx, (Str){start, strcspn(start, "<")});
+/* Whether it worked. */
+static bool hear_out(Ctx *cx, S3Answer *answer, S3Call *call, bool reads_text) {
+    advance(answer);
+    curl_easy_getinfo(answer->transfer, CURLINFO_RESPONSE_CODE, &call->status);
+    bool worked = call->status / 100 == 2;
+    answer->text = reads_text || !worked ? read_text(cx, answer) : "";
+    if (answer->result != CURLE_OK && call->status < 300) call->status = 0;
+    if (answer->result == CURLE_OPERATION_TIMEDOUT) close_idle_links(answer->s3); /* they would be as silent */
+    memcpy(call->etag, answer->call.etag, sizeof call->etag);
+    keep_word(call->code, sizeof call->code, xml_element(cx, answer->text, "Code"));
+    const char *region = xml_element(cx, answer->text, "Region");
+    keep_word(answer->region, sizeof answer->region, region ? region : answer->region);
+    return worked && call->status && (!call->ends_with || strstr(answer->text, call->ends_with));
+}
+
+static S3Answer *start(Ctx *cx, S3 *s3, const S3Call *call, const char *content_md5) {
+    Keys keys;
+    if (!credentials_keys(cx, s3->credentials, &keys)) return NULL;
+    S3Answer *answer = NEW(cx, S3Answer, 1);
+    *answer = (S3Answer){.s3 = s3, .call = *call};
+    ctx_defer(cx, close_answer, answer);
+    pthread_mutex_lock(&s3->lock);
+    answer->link = s3->idle_count ? s3->idle[--s3->idle_count] : curl_multi_init();
+    pthread_mutex_unlock(&s3->lock);
+    if (!answer->link || !(answer->transfer = curl_easy_init())) ctx_out_of_memory(cx);
+    describe_request(cx, answer, keys, content_md5);
+    curl_multi_add_handle(answer->link, answer->transfer);
+    return answer;
+}
+
+/* With it S3 refuses a body that was damaged on its way, and a bucket with Object Lock takes none without. */
+static const char *md5_of_body(Ctx *cx, const S3Call *call) {
+    struct md5_ctx hash;
+    md5_init(&hash);
+    char block[BLOCK_BYTES];
+    for (int64_t at = 0, size; at < call->size; at += size) {
+        size = call->size - at < BLOCK_BYTES ? call->size - at : BLOCK_BYTES;
+        if (!call->text && !read_exactly(cx, call->fd, block, size, call->offset + at)) return NULL;
+        md5_update(&hash, size, (const uint8_t *)(call->text ? call->text + at : block));
+    }
+    uint8_t digest[MD5_DIGEST_SIZE];
+    md5_digest(&hash, sizeof digest, digest);
+    char *text = NEW(cx, char, BASE64_ENCODE_RAW_LENGTH(sizeof digest) + 1);
+    base64_encode_raw(text, sizeof digest, digest);
+    return text;
+}
+
+static void complain(Ctx *cx, const S3Call *call, const S3Answer *answer) {
+    const char *place = format(cx, "%s s3://%s/%s", call->method, call->object.bucket, call->object.key);
+    if (!call->status)
+        fail(cx, E_IO, "S3: %s: %s", place, curl_easy_strerror(answer->result));
+    else
+        fail(cx, call->status == INSUFFICIENT_STORAGE ? E_DISK_FULL : E_IO, "%s",
+             s3_complaint(cx, call->status, call->code, answer->region, place));
+}
+
+/* The pauses double, and are spread so that requests which failed together do not come back together. */
+static double pause_after(const S3Answer *answer, int tries) {
+    double spread = 0.5 + 0.5 * fmod(seconds_now() * 1e6, 997) / 997;
+    return fmin(fmax(first_pause * (1 << (tries - 1)) * spread, strtod(answer->retry_after, NULL)), longest_pause);
+}
+
+static S3Answer *persist(Ctx *cx, S3 *s3, S3Call *call, bool reads_text) {
+    if (call->text) call->size = (int64_t)strlen(call->text);
+    const char *content_md5 = same(call->method, "PUT") ? md5_of_body(cx, call) : NULL;
+    double until = seconds_now() + last_try + call->patience + 2 * (double)call->size / slowest_bytes_a_second;
+    for (int tries = 1; ok(cx); tries++) {
+        S3Answer *answer = start(cx, s3, call, content_md5);
+        if (!answer || hear_out(cx, answer, call, reads_text)) return answer;
+        s3_close(answer);
+        S3Trouble trouble = s3_trouble(call->status, call->code);
+        bool may_help = trouble == S3_PASSING || (trouble == S3_CREDENTIALS && credentials_reject(s3->credentials));
+        /* A connection that has gone silent says little of the next, so the first failure is always tried again. */
+        if (may_help && tries < (call->tries ? call->tries : TRIES) && (tries == 1 || seconds_now() < until))
+            usleep((useconds_t)(pause_after(answer, tries) * 1e6));
+        else
+            complain(cx, call, answer);
+    }
+    return NULL;
+}
+
+S3Answer *s3_send(Ctx *cx, S3 *s3, S3Call *call) { return persist(cx, s3, call, false); }
+
+const char *s3_exchange(Ctx *cx, S3 *s3, S3Call *call) {
+    const S3Answer *answer = persist(cx, s3, call, true);
+    return answer ? answer->text : NULL;
 }

@@ -3,5 +3,5 @@
 
 #include "server/store/database.h"
 
-/* Makes the tables if there are none. Refuses a store that a later release wrote. */
+/* Makes the tables, or brings them up to date. Refuses a store that a later release wrote. */
 bool schema_prepare(Ctx *cx, Database *database);

@@ -1,12 +1,13 @@
 /* The engine for one machine: a file in the data folder. */
 #include <errno.h>
 #include <sqlite3.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "server/store/driver.h"
 
-enum { CACHED_STATEMENTS = 64, BUSY_MILLISECONDS = 10000 };
+enum { CACHED_STATEMENTS = 64 };
 
 typedef struct {
     sqlite3 *handle;
@@ -14,7 +15,11 @@ typedef struct {
     int next_victim;
 } Connection;
 
+/* Since a statement met a damaged page, and until the whole file has passed a check. */
+static atomic_bool damaged;
+
 static bool complain(Ctx *cx, sqlite3 *handle) {
+    if (sqlite3_errcode(handle) == SQLITE_CORRUPT || sqlite3_errcode(handle) == SQLITE_NOTADB) damaged = true;
     bool full = sqlite3_errcode(handle) == SQLITE_FULL || sqlite3_system_errno(handle) == ENOSPC;
     return fail(cx, full ? E_DISK_FULL : E_IO, "SQLite: %s", sqlite3_errmsg(handle));
 }
@@ -43,7 +48,7 @@ static void *open_connection(Ctx *cx, const char *path) {
     if (!connection) ctx_out_of_memory(cx);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     if (sqlite3_open_v2(path, &connection->handle, flags, NULL) != SQLITE_OK ||
-        sqlite3_busy_timeout(connection->handle, BUSY_MILLISECONDS) != SQLITE_OK ||
+        sqlite3_busy_timeout(connection->handle, QUERY_SECONDS * 1000) != SQLITE_OK ||
         sqlite3_create_function(connection->handle, "now_us", 0, SQLITE_UTF8, NULL, now_us, NULL, NULL) != SQLITE_OK)
         complain(cx, connection->handle);
     else if (run_script(cx, connection,
@@ -99,8 +104,26 @@ static bool run_query(Ctx *cx, void *resource, const char *text, const char *con
     return ok(cx);
 }
 
+static bool check(Ctx *cx, void *resource) {
+    int moved = 0;
+    sqlite3_file_control(((Connection *)resource)->handle, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    if (moved) return fail(cx, E_IO, "SQLite: the job store's file was moved or removed; put it back, and restart");
+    if (!damaged) return true;
+    Rows findings = {0};
+    sqlite3_db_release_memory(((Connection *)resource)->handle); /* or it would check the pages that it remembers */
+    if (run_query(cx, resource, "PRAGMA quick_check(1)", NULL, 0, &findings) && findings.count)
+        damaged = !same(findings.at[0][0], "ok");
+    return ok(cx) && (!damaged || fail(cx, E_IO, "SQLite: the job store is damaged; restore it from a backup"));
+}
+
 const Driver sqlite_driver = {
-    .dialect = {.serial_key = "INTEGER PRIMARY KEY AUTOINCREMENT", .for_share = "", .skip_locked = "", .prelude = ""},
+    .dialect = {.serial_key = "INTEGER PRIMARY KEY AUTOINCREMENT",
+                .for_share = "",
+                .skip_locked = "",
+                .lock_schema = "",
+                .find_schema = "SELECT 1 FROM sqlite_master WHERE name = 'graphlathe_schema'",
+                .make_clock = "",
+                .copy_grants = ""},
     .one_writer = true,
     .begin = {[WRITING] = "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
               [WRITING_LAZILY] = "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE"},
@@ -109,4 +132,5 @@ const Driver sqlite_driver = {
     .is_reusable = is_reusable,
     .script = run_script,
     .query = run_query,
+    .check = check,
 };

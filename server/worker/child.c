@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "api/escape.h"
+#include "server/worker/share.h"
 
 #ifdef __SANITIZE_ADDRESS__
 static const bool can_limit_memory = false; /* the sanitizer's shadow memory counts as data */
@@ -19,13 +20,13 @@ static const double seconds_between_notes = 0.1;
 
 typedef struct {
     int fd;
-    StageNote last;
+    Note last;
     double sent_at;
 } Notes;
 
 static void send_note(void *listener, const char *stage, double fraction) {
     Notes *notes = listener;
-    StageNote note = {.permille = fraction > 0 && fraction <= 1 ? (int)(fraction * 1000) : 0};
+    Note note = {.permille = fraction > 0 && fraction <= 1 ? (int)(fraction * 1000) : 0};
     snprintf(note.stage, sizeof note.stage, "%s", stage);
     double now = seconds_now();
     if (same(note.stage, notes->last.stage) && now - notes->sent_at < seconds_between_notes) return;
@@ -72,12 +73,13 @@ static void run_task(const Order *order, Notes *notes, JobResult *result) {
     run_job(&request, result);
 }
 
-int child_run(const Order *order, const Confinement *confinement, int notes_fd) {
+int child_run(const Order *order, const Confinement *confinement, Pipes pipes) {
     JobResult result = {0};
     if (chdir(order->folder) != 0) return EXIT_FAILURE;
     setenv("TMPDIR", OUTPUT_FOLDER, true);
+    share_follow_heap(order, pipes);
     if (limit_memory(order->memory, &result.error) && confine(confinement, ".", OUTPUT_FOLDER, &result.error))
-        run_task(order, &(Notes){.fd = notes_fd}, &result);
+        run_task(order, &(Notes){.fd = pipes.notes}, &result);
     json_t *outcome = json_pack("{s:s, s:o, s:o?}", "code", error_name(result.error.code), "message",
                                 json_of_text(result.error.message), "report", result.report);
     if (json_dump_file(outcome, OUTCOME_FILE, JSON_COMPACT) == 0) return EXIT_SUCCESS;

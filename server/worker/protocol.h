@@ -2,11 +2,12 @@
  *
  * The daemon lays a job out in a folder below the worker's working directory, and they exchange lines:
  *
- *     worker   ready JSON                the passes, and the confinement that this kernel allows
- *     daemon   run SECONDS BYTES FOLDER  with the limits on time and memory; 0 for none
- *     worker   stage PERMILLE NAME       any number of times
- *     daemon   stop                      ignored if the job has ended
- *     worker   ended STATUS              the child's wait status, or "late" if it was killed for its time
+ *     worker   ready JSON                        the passes, and the confinement that this kernel allows
+ *     daemon   run SECONDS BYTES GRANTED FOLDER  the limits on time and memory (0 for none), and its share of the
+ * budget worker   stage PERMILLE NAME               any number of times worker   need BYTES                        a
+ * new share, larger or smaller; the job waits for the answer daemon   go                                the answer
+ *     daemon   stop                              like "go", ignored if the job has ended
+ *     worker   ended STATUS                      the child's wait status, or "late" if it was killed for its time
  *
  * The long-lived process sees only these lines, so a child inherits nothing of an earlier tenant's job. */
 #pragma once

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,6 +14,8 @@
 
 #include "core/base/text.h"
 #include "server/worker/child.h"
+
+#define MOST_BYTES (INT64_C(1) << 50)
 
 /* A job gets this long past its limit to stop by itself, which gives the better message. */
 static const double grace_seconds = 1;
@@ -29,8 +32,11 @@ static bool read_line(char *line, size_t size) {
 
 /* False once the child has closed its end, which it does by exiting. */
 static bool relay_note(int notes) {
-    StageNote note;
+    Note note;
     if (read(notes, &note, sizeof note) != sizeof note) return false;
+    if (note.is_need)
+        return dprintf(STDOUT_FILENO, "need %" PRId64 "\n",
+                       note.bytes < 0 || note.bytes > MOST_BYTES ? MOST_BYTES : note.bytes) > 0;
     note.stage[STAGE_SIZE - 1] = '\0';
     for (char *at = note.stage; *at; at++)
         if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\') *at = '?';
@@ -38,39 +44,49 @@ static bool relay_note(int notes) {
     return true;
 }
 
+/* False for anything but leave to go on. */
+static bool relay_answer(int answers) {
+    char line[8];
+    return read_line(line, sizeof line) && same(line, "go") && write(answers, "", 1) == 1;
+}
+
 /* Returns when the child has ended, is to be stopped, or is late; true for the last. */
-static bool watch(int notes, double seconds) {
+static bool watch(int notes, int answers, double seconds) {
     double deadline = seconds_now() + seconds + grace_seconds;
     struct pollfd sources[] = {{.fd = STDIN_FILENO, .events = POLLIN}, {.fd = notes, .events = POLLIN}};
     while (seconds == 0 || seconds_now() < deadline) {
         if (poll(sources, COUNT_OF(sources), 250) <= 0) continue;
-        if (sources[0].revents || !relay_note(notes)) return false;
+        if (!(sources[0].revents ? relay_answer(answers) : relay_note(notes))) return false;
     }
     return true;
 }
 
-static _Noreturn void become_child(const Order *order, const Confinement *confinement, pid_t parent, int notes) {
+static _Noreturn void become_child(const Order *order, const Confinement *confinement, pid_t parent, Pipes pipes) {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(EXIT_FAILURE);
     /* The lines to and from the daemon are the parent's alone. */
     int nothing = open("/dev/null", O_RDWR);
     if (nothing < 0 || dup2(nothing, STDIN_FILENO) < 0 || dup2(nothing, STDOUT_FILENO) < 0) _exit(EXIT_FAILURE);
     close(nothing);
-    _exit(child_run(order, confinement, notes));
+    _exit(child_run(order, confinement, pipes));
 }
 
 static bool run_order(const Order *order, const Confinement *confinement) {
-    int notes[2];
-    if (pipe(notes) != 0) return false;
+    int notes[2], answers[2];
+    if (pipe(notes) != 0 || pipe(answers) != 0) return false;
     pid_t parent = getpid(), child = fork();
     if (child < 0) return false;
     if (child == 0) {
         close(notes[0]);
-        become_child(order, confinement, parent, notes[1]);
+        close(answers[1]);
+        become_child(order, confinement, parent, (Pipes){notes[1], answers[0]});
     }
     close(notes[1]);
-    bool late = watch(notes[0], order->seconds);
+    fcntl(answers[1], F_SETFL, O_NONBLOCK); /* a child that never reads must not stall its watcher */
+    bool late = watch(notes[0], answers[1], order->seconds);
     kill(child, SIGKILL); /* a child that is already exiting keeps its own status */
     close(notes[0]);
+    close(answers[0]); /* only now, so that an answer to a child that has just died raises no SIGPIPE */
+    close(answers[1]);
     int status;
     if (waitpid(child, &status, 0) != child) return false;
     return (late ? dprintf(STDOUT_FILENO, "ended late\n") : dprintf(STDOUT_FILENO, "ended %d\n", status)) > 0;
@@ -80,6 +96,7 @@ static bool parse_order(char *line, Order *order) {
     if (!starts_with(line, "run ")) return false;
     order->seconds = strtod(line + strlen("run "), &line);
     order->memory = strtoll(line, &line, 10);
+    order->granted = strtoll(line, &line, 10);
     order->folder = line + strspn(line, " ");
     return true;
 }

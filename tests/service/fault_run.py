@@ -1,11 +1,13 @@
-"""Sends jobs to three replicas while replicas and workers are killed and PostgreSQL crashes.
+"""Sends jobs to three replicas while replicas and workers are killed, stores crash and freeze, and blobs are damaged.
 
 `make fault-run` is the long form, and test_cluster.py has the short one.
 """
 
+import hashlib
 import os
 import random
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -17,11 +19,21 @@ from pathlib import Path
 import requests
 from support.daemon import ASYNC, eventually
 
-from service.samples import number_in, numbered
-from service.servers import Minio, Postgres
+from service.samples import flip_a_bit, number_in, numbered
+from service.servers import Minio, Postgres, frozen
 from service.stores import ClusterStore
 
 CLIENTS = 8
+FAULTS = {
+    "replica": 3,
+    "worker": 3,
+    "postgres": 1,
+    "job": 3,
+    "blobs": 4,
+    "frozen backends": 1,
+    "frozen postgres": 1,
+    "frozen s3": 1,
+}
 
 
 def persist(replicas, chance, method, path, **arguments):
@@ -35,19 +47,28 @@ def persist(replicas, chance, method, path, **arguments):
     return eventually(attempt, f"{method} {path}")[0]
 
 
-def submit_job(replicas, number):
-    chance, headers = random.Random(number), ASYNC | {"Idempotency-Key": str(number)}
+def submit_job(replicas, number, sendings=1):
+    chance, headers = random.Random(number), ASYNC | {"Idempotency-Key": f"{number}-{sendings}"}
     accepted = persist(replicas, chance, "POST", "/optimize", data=numbered(number), headers=headers)
     assert accepted.status_code == 202, accepted.text
     return accepted.json()["id"]
 
 
-def check_job(replicas, number, submitted):
-    chance, path = random.Random(number), f"/jobs/{submitted.result()}"
+def check_job(replicas, number, ids):
+    """Nothing can mend a damaged upload, so a client that is told of one sends its model again, and adds to `ids`."""
+    chance, path = random.Random(number), f"/jobs/{ids[-1]}"
     job = persist(replicas, chance, "GET", path, headers={"Prefer": "wait=100"}).json()
-    assert job["state"] == "succeeded", job
-    assert number_in(persist(replicas, chance, "GET", f"{path}/model").content) == number
-    return job["attempts"]
+    while not job["finished_at"]:
+        job = persist(replicas, chance, "GET", path, headers={"Prefer": "wait=100"}).json()
+    model = persist(replicas, chance, "GET", f"{path}/model")
+    if not model.ok:
+        assert "damaged" in model.text and "send the model again" in model.text, model.text
+        ids.append(submit_job(replicas, number, len(ids) + 1))
+        return check_job(replicas, number, ids)
+    digests = [hashlib.sha256(contents).hexdigest() for contents in (numbered(number), model.content)]
+    assert digests == [job["report"][side]["sha256"] for side in ("before", "after")]
+    assert number_in(model.content) == number
+    return ids
 
 
 def kill_replica(replica):
@@ -62,23 +83,42 @@ def kill_one(processes, chance):
         os.kill(chance.choice(processes), signal.SIGKILL)
 
 
-def cause_fault(kind, store, replica, chance):
+def damage_blobs(store, chance):
+    for key in store.execute("SELECT blob FROM blobs ORDER BY random() LIMIT 4"):
+        with suppress(subprocess.CalledProcessError):  # it has been replaced meanwhile
+            store.harm(key, chance.choice([flip_a_bit, lambda whole: whole[:-1]]))
+
+
+def cause_fault(kind, store, replica, chance, freeze_seconds):
+    postgres = store.postgres
     if kind == "replica":
         kill_replica(replica)
     elif kind == "worker":
         kill_one(replica.workers(), chance)
     elif kind == "job":
         kill_one(replica.job_processes(), chance)
+    elif kind == "blobs":
+        damage_blobs(store, chance)
+    elif kind == "postgres":
+        postgres.crash()
+        postgres.start()
     else:
-        store.postgres.crash()
-        store.postgres.start()
+        victims = {
+            "frozen s3": [store.minio.process.pid],
+            "frozen postgres": postgres.processes(),
+            "frozen backends": postgres.backends(),
+        }
+        with frozen(*victims[kind]):
+            time.sleep(freeze_seconds)
 
 
-def fault_run(store, count, seed=0):
-    """Asserts that every accepted job ended once, with the right model. Returns what happened."""
-    chance, faults, kinds = random.Random(seed), Counter(), ["replica", "worker", "postgres", "job"]
+def fault_run(store, count, seed=0, freezes=(0.5,)):
+    """Asserts that every accepted job ended once, with the right model. Returns what happened.
+
+    `freezes` has the seconds that the first freeze of each kind lasts, then the second, and so on round."""
+    chance, faults, kinds = random.Random(seed), Counter(), list(FAULTS)
     with ExitStack() as stack, ThreadPoolExecutor(CLIENTS) as pool:
-        flags = ("--lease", "2s", "--workers", 2)
+        flags = ("--lease", "2s", "--workers", 2, "--spare-workers", 2)
         replicas = [stack.enter_context(store.daemon(*flags, name=f"replica-{i}")) for i in range(3)]
         store.execute(
             """CREATE TABLE endings (job TEXT);
@@ -87,18 +127,31 @@ def fault_run(store, count, seed=0):
             CREATE TRIGGER endings AFTER UPDATE OF finished_at ON jobs FOR EACH ROW EXECUTE FUNCTION note_ending()"""
         )
         jobs = [pool.submit(submit_job, replicas, number) for number in range(count)]
-        checks = [pool.submit(check_job, replicas, number, job) for number, job in enumerate(jobs)]
+        checks = [pool.submit(lambda n: check_job(replicas, n, [jobs[n].result()]), number) for number in range(count)]
         while kinds or wait(checks, timeout=0).not_done:
             time.sleep(chance.uniform(0.1, 0.6))
-            kind = kinds.pop(0) if kinds else chance.choice(["replica", "worker", "job"] * 3 + ["postgres"])
-            cause_fault(kind, store, chance.choice(replicas), chance)
+            kind = kinds.pop(0) if kinds else chance.choices(list(FAULTS), FAULTS.values())[0]
+            cause_fault(kind, store, chance.choice(replicas), chance, freezes[faults[kind] % len(freezes)])
             faults[kind] += 1
-        ids, attempts = [job.result() for job in jobs], [check.result() for check in checks]
-    assert sorted(store.execute("SELECT id FROM jobs")) == sorted(ids), "a retry made a second job"
-    assert sorted(store.execute("SELECT job FROM endings")) == sorted(ids), "a job ended twice"
-    return {"jobs": count, "faults": dict(faults), "jobs tried more than once": sum(n > 1 for n in attempts)}
+        # Once more, for what was damaged after it had been fetched.
+        ids = sorted(
+            job for sent in pool.map(lambda n: check_job(replicas, n, checks[n].result()), range(count)) for job in sent
+        )
+    assert sorted(store.execute("SELECT id FROM jobs WHERE parent IS NULL")) == ids, "a retry made a second job"
+    endings = Counter(store.execute("SELECT job FROM endings"))
+    born_ended = set(store.execute("SELECT id FROM jobs WHERE finished_at - created_at < 1"))
+    assert all(endings[job] == (job not in born_ended) for job in ids), "a job did not end exactly once"
+    return {
+        "jobs": count,
+        "faults": dict(faults),
+        "jobs tried more than once": int(store.execute("SELECT count(*) FROM jobs WHERE attempts > 1")[0]),
+        "results made again": sum(
+            event["state"] == "succeeded" for each in replicas for event in each.events("job run again")
+        ),
+        "models sent again": len(ids) - count,
+    }
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, Postgres() as postgres, Minio(Path(folder)) as minio:
-        print(fault_run(ClusterStore(Path(folder), postgres, minio), int(sys.argv[1])))
+        print(fault_run(ClusterStore(Path(folder), postgres, minio), int(sys.argv[1]), freezes=(12, 1, 3, 1)))

@@ -1,9 +1,14 @@
 """What the service tests send, and how they read the answers."""
 
+import socket
+from urllib.parse import urlsplit
+
 import onnx
+import pytest
 from onnx import numpy_helper
 from support import models
 from support.daemon import Client, eventually
+from support.program import BINARY
 
 TOKENS = {"red": "r" * 32, "blue": "b" * 32}
 
@@ -40,3 +45,32 @@ def problem(answer, status):
 def job_process(daemon, other_than=()):
     """Waits until a worker has forked for a job."""
     return eventually(lambda: [pid for pid in daemon.job_processes() if pid not in other_than], "a job to start")[0]
+
+
+def dense(width):
+    """Its weights take four times the square of `width` in bytes, and so do its result's."""
+    graph = f"g (float[1,{width}] x) => (float[1,{width}] y) {{ y = MatMul(x, w) }}"
+    return models.parse(graph, w=(width, width)).SerializeToString()
+
+
+def flip_a_bit(contents, at=None):
+    at = len(contents) // 2 if at is None else at
+    return contents[:at] + bytes([contents[at] ^ 1]) + contents[at + 1 :]
+
+
+unless_sanitized = pytest.mark.skipif("sanitized" in BINARY.parts, reason="the sanitizer has its own use of memory")
+
+
+def connect(daemon, opening=b"", buffer=None):
+    address = urlsplit(daemon.url)
+    connection = socket.socket()
+    if buffer:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, buffer)
+    connection.settimeout(60)
+    connection.connect((address.hostname, address.port))
+    connection.sendall(opening)
+    return connection
+
+
+def megabytes(count):
+    return (bytes(1 << 20) for _ in range(count))

@@ -8,11 +8,12 @@ import signal
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 import requests
-from support.daemon import eventually
+from support.daemon import children_of, eventually
 from support.program import ROOT
 
 
@@ -22,13 +23,40 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def missing(name):
+    """The test is skipped, but in CI it fails."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed; see `make test-tools`")
+
+
 def tool(name, *folders):
-    """The program's path. Without it a test is skipped, but in CI it fails."""
+    """The program's path."""
     places = [ROOT / "build/tools/bin", *os.environ["PATH"].split(os.pathsep), "/usr/sbin", *folders]
     path = shutil.which(name, path=os.pathsep.join(map(str, places)))
-    if not path:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed; see `make test-tools`")
-    return path
+    return path or missing(name)
+
+
+def in_own_mounts(script):
+    """A launcher for a daemon, which first runs the script where nobody else sees its mounts."""
+    launcher = ("unshare", "--map-root-user", "--mount", "sh", "-c", f'{script} && exec "$@"', "sh")
+    if subprocess.run([*launcher, "true"], capture_output=True).returncode:
+        pytest.skip("this needs a user namespace, which this machine does not allow")
+    return launcher
+
+
+@contextmanager
+def frozen(*processes):
+    """Their connections stay open, and nothing answers."""
+
+    def signal_all(number):
+        for pid in processes:
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+    signal_all(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        signal_all(signal.SIGCONT)
 
 
 class Postgres:
@@ -53,18 +81,30 @@ class Postgres:
         self.process.send_signal(signal.SIGQUIT)
         self.process.wait()
 
-    def url(self, database):
-        return f"postgresql://tester@127.0.0.1:{self.port}/{database}"
+    def processes(self):
+        return [self.process.pid, *children_of(self.process.pid)]
+
+    def backends(self, application="graphlathe"):
+        statement = f"SELECT pid FROM pg_stat_activity WHERE application_name = '{application}'"
+        return [int(pid) for pid in self.query(self.url("postgres"), statement)]
+
+    def url(self, database, role="tester"):
+        return f"postgresql://{role}@127.0.0.1:{self.port}/{database}"
 
     def query(self, url, statement):
         command = [self.programs / "psql", "-XAtq", "-v", "ON_ERROR_STOP=1", "-c", statement, url]
-        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
 
     def new_database(self):
         """A schema of its own does as well, and is much quicker to make."""
         name = f"test_{secrets.token_hex(4)}"
         self.query(self.url("postgres"), f"CREATE SCHEMA {name}")
         return f"{self.url('postgres')}?options=-csearch_path%3D{name}"
+
+    def whole_database(self, settings=""):
+        name = f"test_{secrets.token_hex(4)}"
+        self.query(self.url("postgres"), f"CREATE DATABASE {name} TEMPLATE template0 {settings}")
+        return self.url(name)
 
     def __enter__(self):
         self.start()
@@ -105,16 +145,22 @@ class Minio:
         self.process.kill()
         self.process.wait()
 
-    def call(self, method, path, body=None):
-        command = ["curl", "-sS", "--fail-with-body", "-X", method, "--aws-sigv4", "aws:amz:us-east-1:s3"]
-        command += ["-u", f"{self.key}:{self.secret}", "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]
+    def call(self, method, path, body=None, *headers, service="s3"):
+        command = ["curl", "-sS", "--fail-with-body", "-X", method, "--aws-sigv4", f"aws:amz:us-east-1:{service}"]
+        command += ["-u", f"{self.key}:{self.secret}", *(word for header in headers for word in ("-H", header))]
+        command += ["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"] if service == "s3" else []
         command += ["--data-binary", "@-"] if body is not None else []
         return subprocess.run([*command, f"{self.url}/{path}"], input=body, check=True, capture_output=True).stdout
 
-    def new_bucket(self):
+    def new_bucket(self, *headers):
         name = f"test-{secrets.token_hex(4)}"
-        self.call("PUT", name, b"")
+        self.call("PUT", name, b"", *headers)
         return name
+
+    def temporary_keys(self):
+        """An id, a secret and a session token."""
+        answer = self.call("POST", "", b"Action=AssumeRole&Version=2011-06-15", service="sts").decode()
+        return [re.search(f"<{name}>(.*?)<", answer)[1] for name in ("AccessKeyId", "SecretAccessKey", "SessionToken")]
 
     def listing(self, bucket, element="Key"):
         found, query = [], "list-type=2"

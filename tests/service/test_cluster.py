@@ -46,7 +46,7 @@ def test_a_large_model_goes_up_in_parts(cluster):
     with cluster.daemon() as daemon:
         result = onnx.load_from_string(daemon.optimize(model, verify="off").content)
     assert result.graph.initializer[0].raw_data == model.graph.initializer[0].raw_data
-    assert ["-2" in tag for tag in cluster.minio.listing(cluster.bucket, "ETag")] == [True, True]
+    assert ["-3" in tag for tag in cluster.minio.listing(cluster.bucket, "ETag")] == [True, True]
 
 
 def test_a_model_is_read_only_from_the_listed_prefixes(cluster, minio, token_file, tmp_path):

@@ -2,44 +2,34 @@
 
 import os
 import signal
-import socket
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import onnx
 import pytest
 from support import models
 from support.daemon import ASYNC, Daemon, children_of, eventually
-from support.program import BINARY
 
-from service.samples import endless, job_process, number_in, numbered, problem, tenants
+from service.samples import (
+    connect,
+    endless,
+    job_process,
+    megabytes,
+    number_in,
+    numbered,
+    problem,
+    tenants,
+    unless_sanitized,
+)
+from service.servers import in_own_mounts
 
 MANY_RULES = "".join(f"rule r{i}\n  match Neg(Neg(x))\n  emit x\n" for i in range(500)).encode()
-
-unless_sanitized = pytest.mark.skipif("sanitized" in BINARY.parts, reason="the sanitizer has its own use of memory")
-
-
-def connect(daemon, opening=b"", buffer=None):
-    address = urlsplit(daemon.url)
-    connection = socket.socket()
-    if buffer:
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, buffer)
-    connection.settimeout(60)
-    connection.connect((address.hostname, address.port))
-    connection.sendall(opening)
-    return connection
 
 
 def upload_head(length):
     return f"POST /optimize HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n".encode()
-
-
-def megabytes(count):
-    return (bytes(1 << 20) for _ in range(count))
 
 
 def peak_kilobytes(daemon):
@@ -93,10 +83,7 @@ def test_deep_file_names_take_little_memory(local):
 
 def test_a_full_disk_gives_507_and_no_damage(tmp_path):
     (tmp_path / "data").mkdir()
-    mount = f'mount -t tmpfs -o size=64m none {tmp_path}/data && exec "$@"'
-    launcher = ("unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh")
-    if subprocess.run([*launcher, "true"], capture_output=True).returncode:
-        pytest.skip("a small disk needs a user namespace, which this machine does not allow")
+    launcher = in_own_mounts(f"mount -t tmpfs -o size=64m none {tmp_path}/data")
     with Daemon(tmp_path, "--workers", 1, launcher=launcher) as daemon:
         kept, doomed = (daemon.finished(daemon.submit(numbered(i)))["id"] for i in range(2))
         for body in (bytes(40 << 20), megabytes(80)):

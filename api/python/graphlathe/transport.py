@@ -78,6 +78,8 @@ class Transport:
                         ServiceError(f"cannot reach {_shown(self._url)}: {broken or type(broken).__name__}"),
                         0,
                     )
+                if getattr(error, "code", None) == "repairing":  # no outage: it lasts as long as the job did
+                    deadline = None
                 if bytes_kept() > most_kept:  # the earlier outage is over, and this is a new one
                     deadline, backoff, most_kept = None, _FIRST_PAUSE, bytes_kept()
                 deadline = deadline or time.monotonic() + self._retry_for

@@ -7,6 +7,7 @@
  * whatever its size, so no input can forge one. */
 #include <stdlib.h>
 
+#include "core/base/heap.h"
 #include "core/base/limits.h"
 #include "core/formats/protobuf/protobuf.h"
 
@@ -91,6 +92,7 @@ static size_t mapped_element_size(const ProtobufCFieldDescriptor *known) {
 static bool emit(Scan *scan, const void *data, size_t size) {
     if (size > scan->capacity - scan->size) {
         size_t capacity = 2 * scan->capacity + size;
+        heap_expect(capacity - scan->capacity);
         char *larger = realloc(scan->skeleton, capacity);
         if (!larger) return fail(scan->cx, E_MEMORY, "out of memory while reading the model; give the job more");
         scan->skeleton = larger;

@@ -12,5 +12,4 @@ configMapGenerator:
     literals:
       - GRAPHLATHE_BLOBS=s3://graphlathe
       - GRAPHLATHE_WORKERS=2
-      - GRAPHLATHE_JOB_MEMORY=3500M # two of these, and the daemon, fit in the pod's limit
       - GRAPHLATHE_DRAIN=100s

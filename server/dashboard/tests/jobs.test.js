@@ -1,6 +1,9 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { assertAccessible, daemon, downloaded, open, ownDaemon, pageTest, press, sees } from "./browser.js";
-import { scratchFile } from "./harness.js";
+import { ROOT, scratchFile } from "./harness.js";
 import { EXAMPLE, SLOW, WASTEFUL } from "./models.js";
 
 function rowCountIs(page, count) {
@@ -33,7 +36,7 @@ pageTest("the list is live, paged, searched and filtered, and its jobs cancelled
 });
 
 pageTest("a job's progress is live, and outlasts a restart in its middle", async (page, t) => {
-  const own = await ownDaemon(t, "--workers", "1");
+  const own = await ownDaemon(t, "--workers", "1", "--spare-workers", "0");
   const slow = await own.optimize("slow.onnx", SLOW, {}, false);
   const waiting = await own.optimize("net.onnx", WASTEFUL, {}, false);
   const second = await page.context().newPage();
@@ -50,6 +53,25 @@ pageTest("a job's progress is live, and outlasts a restart in its middle", async
   await sees(page, "This job was cancelled");
   await sees(second, "The result computes the same");
 });
+
+const STORES = join(ROOT, "tests/cases/stores");
+for (const archive of readdirSync(STORES)) {
+  pageTest(`the reports and graphs in ${archive} are shown`, async (page, t) => {
+    const folder = dirname(scratchFile(`${archive}/sqlite`));
+    execFileSync("tar", ["-xf", join(STORES, archive), "-C", folder, "--no-same-owner"]);
+    const old = await ownDaemon(t, "--data", join(folder, "sqlite"), "--workers", "0");
+    const jobs = Object.values(JSON.parse(readFileSync(join(folder, "sqlite/answers.json")))).map(({ job }) => job);
+    await open(page, "jobs", old);
+    await rowCountIs(page, jobs.length);
+    for (const job of jobs.filter(({ report }) => report)) {
+      await open(page, `jobs/${job.id}`, old);
+      await sees(page, `case=${job.labels.case}`);
+      await sees(page, job.kind === "verify" ? /differ/ : "The result computes the same");
+      await open(page, `jobs/${job.id}/graph`, old);
+      await page.locator(".box").first().waitFor();
+    }
+  });
+}
 
 pageTest("a token signs in, and serves events, graphs and downloads", async (page, t) => {
   const token = "t".repeat(32);
