@@ -102,7 +102,9 @@ bool spool_begin(Spool *spool, const char *role, const char *name) {
     char *path = format(cx, "%s/upload-%s", spool->service->scratch, random_id(cx));
     ctx_defer(cx, remove_file, path);
     PUSH(cx, spool->files, (JobFile){.role = role, .name = names_join(cx, steps, "/"), .path = path});
-    if (spool->files.count % FILES_BETWEEN_STORES == 0 && !store_so_far(spool, false)) return false;
+    bool each_file_is_a_call = !spool->service->blobs->folder;
+    if (each_file_is_a_call && spool->files.count % FILES_BETWEEN_STORES == 0 && !store_so_far(spool, false))
+        return false;
     sha256_init(&spool->hash);
     spool->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return spool->fd >= 0 || error_from_errno(&cx->error, "cannot make %s", path);
