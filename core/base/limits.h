@@ -25,12 +25,14 @@
 #define MAX_JSON_VALUES 200000
 #define MAX_OPTION_BYTES (1 << 20) /* all the options of a request, with its rules and edits */
 #define MAX_RULES_BYTES (1 << 20)
-#define MAX_RULES 500           /* in one file, with the definitions */
-#define MAX_RULE_TERMS 2000     /* in one rule, once its definitions are expanded */
-#define MAX_RULE_DEPTH 100      /* of nesting in one rule */
-#define MAX_MATCH_STEPS 200000  /* for one rule at one node */
-#define MAX_RULE_STEPS 200000   /* for the guards and the result of one match */
-#define MAX_RULE_GENERATIONS 32 /* rewrites of rewrites, with no other node taken in */
+#define MAX_RULES 500            /* in one file, with the definitions */
+#define MAX_RULE_TERMS 2000      /* in one rule, once its definitions are expanded */
+#define MAX_RULE_DEPTH 100       /* of nesting in one rule */
+#define MAX_MATCH_STEPS 200000   /* for one rule at one node */
+#define MAX_RULE_STEPS 200000    /* for the guards and the result of one match */
+#define FREE_RULE_STEPS 1000     /* for one rule at one node */
+#define MAX_RULE_RESERVE 4000000 /* steps beyond those, for one rule in one job; a large model has more */
+#define MAX_RULE_GENERATIONS 32  /* rewrites of rewrites, with no other node taken in */
 
 #define MAX_ATTRIBUTES 1000                   /* of one node */
 #define MAX_OPSETS 1000                       /* that one model or function imports */

@@ -185,6 +185,8 @@ bool value_name_is_shared(const Value *v);
 bool node_name_is_shared(const Node *n);
 /* Names every value that has no name yet. */
 void model_name_values(Ctx *cx, Model *model);
+/* The same for one node's results, and the constants that it reads. */
+void node_name_values(Ctx *cx, Node *n);
 /* NULL if none has the name. */
 Value *values_find(Values values, const char *name);
 Names values_names(Ctx *cx, Values values);

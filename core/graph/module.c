@@ -42,10 +42,12 @@ static const char *module_of(Ctx *cx, const Node *n) {
     return module && *module ? module : NULL;
 }
 
+void node_assign_module(Ctx *cx, Node *n) { n->module = module_of(cx, n); }
+
 void modules_assign(Ctx *cx, Model *model) {
     Graphs graphs = model_graphs(cx, model);
     EACH(g, graphs)
-        EACH_NODE(n, *g) n->module = module_of(cx, n);
+        EACH_NODE(n, *g) node_assign_module(cx, n);
 }
 
 const char *node_path(Ctx *cx, const Node *n) {

@@ -6,6 +6,7 @@
 /* Sets each node's `module` from exporter metadata or from its name. A node that has neither lies in the module of the
  * node that holds it, or in one named after the function that it is part of. */
 void modules_assign(Ctx *cx, Model *model);
+void node_assign_module(Ctx *cx, Node *n);
 
 /* Any exporter's spelling as a dotted path: "/layer2/layer2.0/bn1" and "/layer2/0/bn1" give "layer2.0.bn1". */
 const char *module_path(Ctx *cx, const char *spelling);

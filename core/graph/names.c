@@ -52,15 +52,19 @@ static void name_if_nameless(Ctx *cx, Value *v, const char *hint) {
     if (!v->name) value_set_name(cx, v, fresh_value_name(cx, v->graph->model, hint));
 }
 
+void node_name_values(Ctx *cx, Node *n) {
+    for (int i = 0; i < n->in_count; i++)
+        if (n->in[i] && n->in[i]->weight && n->in[i]->graph) name_if_nameless(cx, n->in[i], "constant");
+    for (int i = 0; i < n->out_count; i++)
+        if (!n->out[i]->name) name_if_nameless(cx, n->out[i], format(cx, "%s_output", *n->name ? n->name : n->op_type));
+}
+
 void model_name_values(Ctx *cx, Model *model) {
     Graphs graphs = model_graphs(cx, model);
     EACH(g, graphs) {
         EACH(input, (*g)->inputs) name_if_nameless(cx, *input, "input");
         EACH(weight, (*g)->weights) name_if_nameless(cx, *weight, "constant");
-        EACH_NODE(n, *g)
-            for (int i = 0; i < n->out_count; i++)
-                if (!n->out[i]->name)
-                    name_if_nameless(cx, n->out[i], format(cx, "%s_output", *n->name ? n->name : n->op_type));
+        EACH_NODE(n, *g) node_name_values(cx, n);
     }
 }
 

@@ -1,7 +1,6 @@
 #include "passes/edit/edits.h"
 
-#include "core/graph/module.h"
-#include "core/infer/infer.h"
+#include "core/ops/op.h"
 #include "passes/edit/interface.h"
 #include "passes/edit/place.h"
 #include "passes/engine/rules.h"
@@ -11,7 +10,7 @@ typedef struct {
     Ctx *cx;
     Model *model;
     EmitScope weights;
-    Map untyped_before; /* by node */
+    Revision revision;
     const Edit *edit;
     Place place;
 } Editor;
@@ -137,15 +136,39 @@ static bool insert_after(Editor *editor) {
     return true;
 }
 
+static void add_if_named(Ctx *cx, Values *found, Values values, const char *name) {
+    EACH(v, values)
+        if ((*v)->name && same((*v)->name, name) && !value_is_omitted(*v)) PUSH(cx, *found, *v);
+}
+
+static void add_named_in(Ctx *cx, Values *found, const Graph *g, const char *name) {
+    add_if_named(cx, found, g->inputs, name);
+    add_if_named(cx, found, g->weights, name);
+    EACH_NODE(n, g) {
+        add_if_named(cx, found, (Values){n->out, n->out_count}, name);
+        EACH(attr, n->attrs)
+            if (attr_subgraph(attr)) add_named_in(cx, found, attr->graph, name);
+    }
+}
+
+/* In any graph. Listing all values for each edit would take far more memory. */
+static Values tensors_named(Ctx *cx, const Model *model, const char *name) {
+    Values found = {0};
+    if (!map_get(&model->value_names, name)) return found;
+    add_named_in(cx, &found, model->graph, name);
+    EACH(function, model->functions) add_named_in(cx, &found, (*function)->body, name);
+    return found;
+}
+
 /* A tensor of that name in the node's own graph or one around it. */
 static Value *visible_tensor(Ctx *cx, const Node *reader, const char *name) {
-    Values values = model_values(cx, reader->graph->model);
+    Values values = tensors_named(cx, reader->graph->model, name);
+    EACH(v, values)
+        if (node_ancestor_in(reader, (*v)->graph)) return *v;
     Names known = {0};
-    EACH(v, values) {
-        if (!node_ancestor_in(reader, (*v)->graph)) continue;
-        if (same((*v)->name, name)) return *v;
-        PUSH(cx, known, (*v)->name);
-    }
+    values = model_values(cx, reader->graph->model);
+    EACH(v, values)
+        if (node_ancestor_in(reader, (*v)->graph)) PUSH(cx, known, (*v)->name);
     fail(cx, E_USAGE, "it can see no tensor '%s'%s", name, did_you_mean(cx, name, known));
     return NULL;
 }
@@ -157,7 +180,7 @@ static bool reconnect(Editor *editor) {
     Value *source = old ? visible_tensor(cx, n, editor->edit->text) : NULL;
     if (!source) return false;
     node_set_input(cx, n, editor->edit->port, source);
-    return graph_sort(cx, source->graph);
+    return true;
 }
 
 /* JSON does not tell 1 from 1.0. */
@@ -195,12 +218,14 @@ static bool set_attribute(Editor *editor) {
 static bool rename_node(Editor *editor) {
     Ctx *cx = editor->cx;
     const char *name = editor->edit->text;
-    Node *n = place_find(cx, editor->model, editor->edit->place, &editor->place) ? lone_node(editor) : NULL;
+    Node *n = place_find(&editor->revision, editor->edit->place, &editor->place) ? lone_node(editor) : NULL;
     if (!n) return false;
-    EACH_NODE(other, n->graph)
+    for (const Node *other = map_get(&editor->model->node_names, name) ? n->graph->first : NULL; other;
+         other = other->next)
         if (other != n && same(other->name, name))
             return fail(cx, E_USAGE, "another node is called '%s' already", name);
     node_set_name(cx, n, name);
+    revision_refile(&editor->revision, n);
     return true;
 }
 
@@ -208,14 +233,8 @@ static bool rename_node(Editor *editor) {
 static bool rename_anything(Editor *editor) {
     Ctx *cx = editor->cx;
     const Edit *edit = editor->edit;
-    Values values = model_values(cx, editor->model), named = {0};
-    bool taken = false;
-    EACH(v, values) {
-        if (same((*v)->name, edit->place))
-            PUSH(cx, named, *v);
-        else
-            taken |= same((*v)->name, edit->text);
-    }
+    Values named = tensors_named(cx, editor->model, edit->place);
+    bool taken = !same(edit->place, edit->text) && tensors_named(cx, editor->model, edit->text).count;
     if (!named.count) return rename_node(editor);
     if (taken) return fail(cx, E_USAGE, "another tensor is called '%s' already", edit->text);
     EACH(v, named) value_set_name(cx, *v, edit->text);
@@ -227,11 +246,10 @@ static bool apply_edit(Editor *editor) {
         [EDIT_ERASE] = erase,     [EDIT_BEFORE] = insert_before, [EDIT_AFTER] = insert_after,
         [EDIT_REPLACE] = replace, [EDIT_CONNECT] = reconnect,    [EDIT_SET] = set_attribute,
     };
-    Ctx *cx = editor->cx;
     const Edit *edit = editor->edit;
     if (edit->kind == EDIT_RENAME) return rename_anything(editor);
-    return place_find(cx, editor->model, edit->place, &editor->place) && actions[edit->kind](editor) &&
-           graph_sort(cx, editor->place.graph);
+    return place_find(&editor->revision, edit->place, &editor->place) && actions[edit->kind](editor) &&
+           revision_settle(&editor->revision, editor->place.graph);
 }
 
 static bool blame(Ctx *cx, int number, const Edit *edit) {
@@ -239,43 +257,20 @@ static bool blame(Ctx *cx, int number, const Edit *edit) {
     return error_prefix(&cx->error, "edit %d, at '%s'", number, edit->place);
 }
 
-/* Inference passes over a type that an operator does not take, and over any fault in a subgraph, which may never run.
- * It leaves such a node's results without a type. */
-static Nodes untyped_nodes(Ctx *cx, const Model *model) {
-    Graphs graphs = model_graphs(cx, model);
-    Nodes untyped = {0};
-    EACH(g, graphs)
-        EACH_NODE(n, *g)
-            if (n->op && !n->out[0]->type.dtype) PUSH(cx, untyped, n);
-    return untyped;
-}
-
-static bool note_untyped(Editor *editor) {
-    Nodes untyped = untyped_nodes(editor->cx, editor->model);
-    EACH(n, untyped) *map_slot_by_address(editor->cx, &editor->untyped_before, *n) = *n;
-    return true;
-}
-
-static bool refuse_newly_untyped(Editor *editor) {
-    Nodes untyped = untyped_nodes(editor->cx, editor->model);
-    EACH(n, untyped)
-        if (!map_get_by_address(&editor->untyped_before, *n) && !infer_node(editor->cx, *n)) return false;
-    return true;
-}
-
-/* A body that breaks makes its loop's shapes unknown, which would hide the break. So it is seen on its first trip too.
- */
-static bool infer_and_look(Editor *editor, bool (*look)(Editor *editor)) {
-    Ctx *cx = editor->cx;
-    Model *model = editor->model;
-    if (!infer_model(cx, model) || !look(editor)) return false;
-    if (model_graphs(cx, model).count == 1 + model->functions.count) return true;
-    return infer_first_trips(cx, model) && look(editor) && infer_model(cx, model);
+/* Only inference afresh sees a break on a loop's first trip. Where that is cheap after each edit, the right one is
+ * blamed. */
+static bool infer_after_edit(Editor *editor, int edit_count) {
+    enum { MOST_INFERRED_AFRESH = 100000 };
+    if (editor->revision.has_subgraphs && (int64_t)edit_count * editor->model->node_count <= MOST_INFERRED_AFRESH)
+        return revision_infer_all(&editor->revision);
+    return revision_infer(&editor->revision, editor->place.graph ? editor->place.graph : editor->model->graph);
 }
 
 bool edits_apply(Ctx *cx, Model *model, Edits edits, NamedTensors weights) {
-    Editor editor = {cx, model};
-    if (!infer_and_look(&editor, note_untyped)) return false;
+    Editor editor = {cx, model, .revision = {cx, model}};
+    Names places = {0};
+    EACH(edit, edits) PUSH(cx, places, edit->place);
+    if (!revision_begin(&editor.revision, places)) return false;
     EACH(weight, weights) {
         Value *v = graph_add_weight(cx, model->graph, fresh_value_name(cx, model, weight->name), &weight->tensor);
         PUSH(cx, editor.weights.values, (NamedValue){format(cx, "$%s", weight->name), v});
@@ -287,9 +282,7 @@ bool edits_apply(Ctx *cx, Model *model, Edits edits, NamedTensors weights) {
         editor.edit = &edits.at[i];
         editor.place = (Place){0};
         if (!in_time(cx) || !apply_edit(&editor)) return blame(cx, i + 1, editor.edit);
-        model_name_values(cx, model);
-        modules_assign(cx, model);
-        if (infer_and_look(&editor, refuse_newly_untyped)) {
+        if (infer_after_edit(&editor, edits.count)) {
             broken.code = E_NONE;
             continue;
         }
@@ -297,7 +290,12 @@ bool edits_apply(Ctx *cx, Model *model, Edits edits, NamedTensors weights) {
         if (!broken.code) broken = cx->error;
         if (!forgive(cx)) return false;
     }
-    cx->error = broken;
+    model_name_values(cx, model);
+    if (!revision_infer_all(&editor.revision) && !error_is_fatal(cx->error.code)) {
+        cx->error.code = E_USAGE;
+        error_prefix(&cx->error, "after the edits");
+        if (broken.code) cx->error = broken;
+    }
     graph_sweep_weights(model->graph);
     refresh_output_types(cx, model);
     return ok(cx);

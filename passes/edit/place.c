@@ -1,7 +1,6 @@
 #include "passes/edit/place.h"
 
 #include "core/graph/module.h"
-#include "core/infer/infer.h"
 #include "passes/simplify/inline.h"
 
 bool place_holds(const Place *place, const Node *n) {
@@ -9,24 +8,26 @@ bool place_holds(const Place *place, const Node *n) {
     return n && map_get_by_address(&place->members, n);
 }
 
-static Node *call_on_the_way(Ctx *cx, const Model *model, const char *spelling) {
-    const char *path = module_path(cx, spelling);
-    Graphs graphs = model_graphs(cx, model);
-    EACH(g, graphs)
-        EACH_NODE(n, *g)
-            if (n->function && !(*g)->function && *n->name && path_is_within(path, node_path(cx, n))) return n;
+static Node *call_on_the_way(Ctx *cx, const Graph *g, const char *path) {
+    EACH_NODE(n, g) {
+        if (n->function && *n->name && path_is_within(path, node_path(cx, n))) return n;
+        EACH(attr, n->attrs) {
+            Node *inner = attr_subgraph(attr) ? call_on_the_way(cx, attr->graph, path) : NULL;
+            if (inner) return inner;
+        }
+    }
     return NULL;
 }
 
-static Nodes nodes_at(Ctx *cx, Model *model, const char *spelling) {
+static Nodes nodes_at(Revision *revision, const char *spelling) {
+    Ctx *cx = revision->cx;
     for (;;) {
-        Nodes nodes = module_nodes(cx, model, spelling);
-        Node *call = nodes.count ? NULL : call_on_the_way(cx, model, spelling);
+        Nodes nodes = revision_nodes_at(revision, spelling);
+        Node *call = nodes.count ? NULL : call_on_the_way(cx, revision->model->graph, module_path(cx, spelling));
         if (!call || !inline_call(cx, call)) return nodes;
         note(cx, "The call '%s' was inlined, so that an edit inside it leaves the function's other calls alone.",
              call->name);
-        modules_assign(cx, model);
-        if (!infer_model(cx, model)) return nodes;
+        if (!revision_settle(revision, call->graph) || !revision_infer(revision, call->graph)) return nodes;
     }
 }
 
@@ -57,9 +58,10 @@ static void find_module_boundary(Ctx *cx, Place *place) {
     }
 }
 
-bool place_find(Ctx *cx, Model *model, const char *spelling, Place *place) {
-    Nodes nodes = nodes_at(cx, model, spelling);
-    if (!nodes.count) return fail_no_such_module(cx, model, spelling);
+bool place_find(Revision *revision, const char *spelling, Place *place) {
+    Ctx *cx = revision->cx;
+    Nodes nodes = nodes_at(revision, spelling);
+    if (!nodes.count) return fail_no_such_module(cx, revision->model, spelling);
     *place = (Place){nodes.at[0]->graph};
     EACH(each, nodes) {
         Node *n = *each;

@@ -1,7 +1,7 @@
 /* The part of a graph that an edit names. */
 #pragma once
 
-#include "core/graph/graph.h"
+#include "passes/edit/revision.h"
 
 typedef struct {
     Graph *graph;
@@ -13,6 +13,6 @@ typedef struct {
 } Place;
 
 /* A path that leads into a function call has that call inlined, so that the other calls stay as they are. */
-bool place_find(Ctx *cx, Model *model, const char *spelling, Place *place);
+bool place_find(Revision *revision, const char *spelling, Place *place);
 /* Whether the node is one of them, or is in a subgraph of one. */
 bool place_holds(const Place *place, const Node *n);

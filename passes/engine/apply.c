@@ -1,13 +1,20 @@
 /* The worklist. Rules of several nodes start at a graph's end, so that a pattern is met whole before any rule can
- * change a part of it. */
+ * change a part of it.
+ *
+ * Two things keep the work linear. A wide node is tried again only when nothing else is pending, and once for all the
+ * changes to its inputs; so a Concat that takes in another, and is taken in by the next, doubles and does not creep.
+ * And a rule has only so many steps at each node; what it takes beyond them comes from a reserve for the whole job. */
 #include "passes/engine/fire.h"
+
+enum { FREE_IF_IT_FIRES = 4 * FREE_RULE_STEPS, STEPS_PER_VALUE = 100 };
 
 typedef struct {
     const Rule *rule;
     const Rule *parsed; /* NULL until it is needed */
     RuleTally *tally;
     Miss miss;
-    bool stopped;
+    int64_t spent; /* of its reserve */
+    bool stopped, ran_short;
 } Tracked;
 
 typedef VEC(Tracked *) Candidates;
@@ -27,6 +34,9 @@ typedef struct Descent {
 typedef struct RuleMemory {
     Map tracked, indexes, descents;
     Nodes pending;
+    Nodes postponed; /* the wide ones, the first first */
+    Map is_postponed;
+    int64_t reserve;    /* of each rule */
     int64_t nodes_left; /* that rewrites of rewrites may make; a rule that multiplies nodes ends here first */
 } RuleMemory;
 
@@ -41,6 +51,7 @@ static RuleMemory *memory_of(PassRun *run) {
     if (run->rule_memory) return run->rule_memory;
     run->rule_memory = NEW(run->cx, RuleMemory, 1);
     run->rule_memory->nodes_left = (int64_t)MAX_RULE_GENERATIONS * (run->model->node_count + MAX_RULE_TERMS);
+    run->rule_memory->reserve = MAX_RULE_RESERVE + (int64_t)STEPS_PER_VALUE * run->model->value_count;
     return run->rule_memory;
 }
 
@@ -113,6 +124,22 @@ static void stop_cycle(PassRun *run, const Descent *descent, const Node *at) {
                  (*culprit)->rule->name);
 }
 
+static void postpone_wide_nodes(Ctx *cx, RuleMemory *memory, int first) {
+    int kept = first;
+    for (int i = first; i < memory->pending.count; i++) {
+        Node *n = memory->pending.at[i];
+        if (n->in_count + n->out_count <= WIDE) {
+            memory->pending.at[kept++] = n;
+        } else if (!map_get_by_address(&memory->is_postponed, n)) {
+            *map_slot_by_address(cx, &memory->is_postponed, n) = n;
+            PUSH(cx, memory->postponed, n);
+        }
+    }
+    memory->pending.count = kept;
+}
+
+static bool may_accept_match(Match *m, int found) { return may_fire(((Attempt *)m->owner)->run, m, found); }
+
 static bool accept_match(Match *m) {
     Attempt *attempt = m->owner;
     RuleMemory *memory = attempt->memory;
@@ -124,10 +151,36 @@ static bool accept_match(Match *m) {
     for (int i = first_touched; i < memory->pending.count; i++)
         if (memory->pending.at[i]->id >= first_new_id)
             *map_slot_by_address(m->cx, &memory->descents, memory->pending.at[i]) = descent;
+    postpone_wide_nodes(m->cx, memory, first_touched);
     if (parent) memory->nodes_left -= attempt->run->model->node_count - first_new_id;
     if (descent->generation >= MAX_RULE_GENERATIONS || (parent && memory->nodes_left < 0))
         stop_cycle(attempt->run, descent, m->anchor);
     return true;
+}
+
+/* A conversion that was asked for must be made, whatever it takes. */
+static bool try_rule(Attempt *attempt, const Rule *rule, Node *n) {
+    PassRun *run = attempt->run;
+    Tracked *tried = attempt->tried;
+    int64_t left = attempt->memory->reserve - tried->spent;
+    Match m = {run->cx,
+               rule,
+               n,
+               &tried->miss,
+               accept_match,
+               may_accept_match,
+               attempt,
+               run->requested ? INT64_MAX : left + FREE_RULE_STEPS};
+    bool fired = match_rule(&m);
+    int64_t extra = m.steps - (fired ? FREE_IF_IT_FIRES : FREE_RULE_STEPS);
+    if (extra > 0) tried->spent += extra < left ? extra : left;
+    if (fired || m.steps <= m.allowance || tried->ran_short || !same(tried->tally->pass, rule->name)) return fired;
+    tried->ran_short = true;
+    note(run->cx,
+         "The rule '%s' has used up its steps on nodes with many inputs or readers, and from %s on it passes "
+         "over such places.",
+         rule->name, node_label(run->cx, n));
+    return false;
 }
 
 static bool try_rules(PassRun *run, const Index *index, Node *n) {
@@ -141,11 +194,24 @@ static bool try_rules(PassRun *run, const Index *index, Node *n) {
         if (!tried->tally) tried->tally = rule_tally(run, tried->rule->name);
         double start = seconds_now();
         const Rule *rule = parsed(run->cx, tried);
-        bool fired = rule && match_rule(&(Match){run->cx, rule, n, &tried->miss, accept_match, &attempt});
+        bool fired = rule && try_rule(&attempt, rule, n);
         tried->tally->seconds += seconds_now() - start;
         if (fired || !in_time(run->cx)) return fired;
     }
     return false;
+}
+
+static bool drain(PassRun *run, const Index *index) {
+    RuleMemory *memory = run->rule_memory;
+    bool fired = false;
+    for (int next = 0; ok(run->cx) && (memory->pending.count || next < memory->postponed.count);) {
+        bool is_pending = memory->pending.count > 0;
+        Node *n = is_pending ? memory->pending.at[--memory->pending.count] : memory->postponed.at[next++];
+        if (!is_pending) *map_slot_by_address(run->cx, &memory->is_postponed, n) = NULL;
+        fired |= try_rules(run, index, n);
+    }
+    memory->pending.count = memory->postponed.count = 0;
+    return fired;
 }
 
 bool rules_apply(PassRun *run, Graph *g, Rules rules) {
@@ -153,13 +219,11 @@ bool rules_apply(PassRun *run, Graph *g, Rules rules) {
     const Index *index = index_of(run, rules);
     Nodes *pending = &run->rule_memory->pending;
     for (bool fired = true; fired && ok(run->cx);) {
-        fired = false;
         /* Where no pattern has parts, going forwards moves each use only once along a chain that dissolves. */
         for (Node *n = index->looks_upstream ? g->first : g->last; n; n = index->looks_upstream ? n->next : n->previous)
             PUSH(run->cx, *pending, n);
-        while (pending->count && ok(run->cx)) fired |= try_rules(run, index, pending->at[--pending->count]);
+        fired = drain(run, index);
     }
-    pending->count = 0;
     return ok(run->cx);
 }
 

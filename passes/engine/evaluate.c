@@ -13,10 +13,13 @@ Datum refuse(Evaluation *ev, const char *format, ...) {
 }
 
 static bool take_steps(Evaluation *ev, int64_t count) {
-    if (count > MAX_RULE_STEPS - ev->steps)
-        refuse(ev, "it takes more than %d steps", MAX_RULE_STEPS);
-    else
+    int64_t most = ev->most_steps && ev->most_steps < MAX_RULE_STEPS ? ev->most_steps : MAX_RULE_STEPS;
+    if (count > most - ev->steps) {
+        ev->steps = most + 1;
+        refuse(ev, "it takes more than %" PRId64 " steps", most);
+    } else {
         ev->steps += count;
+    }
     return ok(ev->cx);
 }
 
@@ -136,12 +139,19 @@ static Datum evaluate_outputs(Evaluation *ev, const Expr *e) {
     return (Datum){D_LIST, .list = evaluate_operator(ev, e->args.at[0], wanted, e->count)};
 }
 
+static Datum evaluate_name(Evaluation *ev, const Expr *e) {
+    if (ev->slots[e->slot].kind != D_UNBOUND) return ev->slots[e->slot];
+    if (!ev->awaited || !ev->awaited[e->slot]) return datum_none();
+    ev->met_awaited = true;
+    return refuse(ev, "'%s' is not found yet", e->name);
+}
+
 static Datum evaluate_kind(Evaluation *ev, const Expr *e) {
     const Expr *const *args = e->args.at;
     switch (e->kind) {
     case X_LITERAL: return e->literal;
     case X_NAME:
-    case X_NAMED: return ev->slots[e->slot].kind == D_UNBOUND ? datum_none() : ev->slots[e->slot];
+    case X_NAMED: return evaluate_name(ev, e);
     case X_LET:
         if (ev->slots[e->slot].kind == D_UNBOUND) ev->slots[e->slot] = evaluate(ev, args[0]);
         return ev->slots[e->slot];

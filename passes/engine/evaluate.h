@@ -15,6 +15,10 @@ typedef struct {
     int64_t room;     /* bytes that new constants may take */
 
     int64_t steps;
+    int64_t most_steps; /* 0 for MAX_RULE_STEPS */
+    /* While some results are still to be found, by slot: whether those may bind it. Reading one then fails. */
+    const bool *awaited;
+    bool met_awaited;
     struct Owned *owned;
     const Expr *failed_at;
     const OpDef *too_new; /* the operator that failed, if a newer opset has it */

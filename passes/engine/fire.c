@@ -2,6 +2,9 @@
 
 #include "passes/engine/evaluate.h"
 
+/* An input or output of a new node takes memory, and so counts as several steps. */
+enum { STEPS_PER_PORT = 8 };
+
 typedef struct {
     Match *m;
     Rewrite rw;
@@ -21,9 +24,11 @@ static bool give_up(Firing *f, int progress, const Expr *part, const char *reaso
     return false;
 }
 
+static const char *why_not(Truth truth) { return truth == NO ? "does not hold" : "cannot be shown to hold"; }
+
 static bool guard_holds(Firing *f, const Expr *guard, int progress) {
     Truth truth = datum_holds(evaluate(&f->ev, guard));
-    return truth == YES || give_up(f, progress, guard, truth == NO ? "does not hold" : "cannot be shown to hold");
+    return truth == YES || give_up(f, progress, guard, why_not(truth));
 }
 
 static bool guards_hold(Firing *f) {
@@ -46,7 +51,10 @@ static void list_results(Firing *f) {
         EACH(d, parts[i]) f->results.at[f->results.count++] = d->kind == D_VALUE ? d->value : NULL;
 }
 
+/* Results mostly come in the order of their node's outputs, which spares a wide node the search. */
 static bool is_result(const Firing *f, const Value *v) {
+    if (v->index < f->results.count && f->results.at[v->index] == v) return true;
+    f->m->steps += f->results.count;
     EACH(result, f->results)
         if (*result == v) return true;
     return false;
@@ -73,7 +81,7 @@ static bool mark_going(const Firing *f) {
         for (Found *found = f->m->nodes; found; found = found->earlier)
             for (int i = 0; i < found->node->out_count && found->goes; i++) {
                 const Value *v = found->node->out[i];
-                if (is_result(f, v) || only_going_nodes_read(f->m, v)) continue;
+                if (only_going_nodes_read(f->m, v) || is_result(f, v)) continue;
                 all = found->goes = false;
                 changed = true;
             }
@@ -87,7 +95,8 @@ static int64_t bytes_freed(const Match *m) {
     for (const Found *found = m->nodes; found; found = found->earlier)
         for (int i = 0; i < found->node->in_count && found->goes; i++) {
             const Value *v = found->node->in[i];
-            if (v && v->type.data && only_going_nodes_read(m, v)) bytes += (int64_t)tensor_bytes(v->type.data);
+            if (v && v->type.data && v->uses == &found->node->uses[i] && only_going_nodes_read(m, v))
+                bytes += (int64_t)tensor_bytes(v->type.data);
         }
     return bytes;
 }
@@ -159,6 +168,14 @@ static void list_readers(const Firing *f, Nodes *touched) {
             if (use->node->graph == f->m->anchor->graph && use->node->out_count) PUSH(f->ev.cx, *touched, use->node);
 }
 
+/* Charges for the nodes that were made, and the readers that would move to them. */
+static bool is_affordable(Firing *f) {
+    Match *m = f->m;
+    EACH(n, f->rw.b.made) m->steps += STEPS_PER_PORT * ((int64_t)(*n)->in_count + (*n)->out_count);
+    EACH(each, f->rw.replacements) m->steps += each->old->use_count;
+    return m->steps + f->ev.steps <= m->allowance;
+}
+
 static bool rewrite_match(Firing *f, Nodes *touched) {
     const RuleBody *body = f->m->rule->body;
     const Expr *ending = body->group ? body->group : body->emits.at[0];
@@ -172,6 +189,7 @@ static bool rewrite_match(Firing *f, Nodes *touched) {
         note_newer_opset(f);
         return give_up(f, EMIT_FAILED, ending, NULL);
     }
+    if (!is_affordable(f)) return give_up(f, EMIT_COSTLY, ending, "takes more steps than the rule has left");
     if (!all_go && (body->group || rewrite_gain(&f->rw) <= 0))
         return give_up(f, EMIT_COSTLY, ending, "would not pay, since other nodes read a value inside the match");
     int before = touched->count;
@@ -182,17 +200,53 @@ static bool rewrite_match(Firing *f, Nodes *touched) {
     return give_up(f, COMMIT_REFUSED, ending, "changes nothing, reads a later value, or is ruled out by the options");
 }
 
-bool fire(PassRun *run, Match *m, Nodes *touched) {
+/* In TEMP memory. */
+static void begin_firing(Firing *f, PassRun *run, Match *m) {
     Ctx *cx = m->cx;
-    Arena mark = temp_mark(cx);
-    Firing f = {m, rewrite_at(run, m->rule->name, m->anchor)};
     int slots = m->rule->body->slot_count;
-    f.ev = (Evaluation){cx, &f.rw.b, run, memcpy(TEMP(cx, Datum, slots), m->slots, slots * sizeof(Datum))};
-    f.ev.room = run->policy->fold_limit;
+    *f = (Firing){m, rewrite_at(run, m->rule->name, m->anchor)};
+    f->ev = (Evaluation){cx, &f->rw.b, run, memcpy(TEMP(cx, Datum, slots), m->slots, slots * sizeof(Datum))};
+    f->ev.room = run->policy->fold_limit;
+    f->ev.most_steps = m->allowance > m->steps ? m->allowance - m->steps : 1;
+}
+
+static void end_firing(Firing *f, bool fired) {
+    if (!fired) rewrite_abandon(&f->rw);
+    f->m->steps += f->ev.steps;
+    evaluation_close(&f->ev);
+}
+
+bool fire(PassRun *run, Match *m, Nodes *touched) {
+    Arena mark = temp_mark(m->cx);
+    Firing f;
+    begin_firing(&f, run, m);
     bool fired = guards_hold(&f) && rewrite_match(&f, touched);
-    if (!fired) rewrite_abandon(&f.rw);
-    m->steps += (int)f.ev.steps;
-    evaluation_close(&f.ev);
-    temp_release(cx, mark);
+    end_firing(&f, fired);
+    temp_release(m->cx, mark);
     return fired;
+}
+
+/* An evaluation that fails leaves its `let` names as none, so each guard gets one of its own. */
+static bool guard_may_hold(PassRun *run, Match *m, const Expr *guard, const bool awaited[]) {
+    Arena mark = temp_mark(m->cx);
+    Firing f;
+    begin_firing(&f, run, m);
+    f.ev.awaited = awaited;
+    Truth truth = datum_holds(evaluate(&f.ev, guard));
+    bool may_hold = truth == YES || f.ev.met_awaited || give_up(&f, m->progress, guard, why_not(truth));
+    end_firing(&f, false);
+    temp_release(m->cx, mark);
+    return may_hold;
+}
+
+bool may_fire(PassRun *run, Match *m, int found) {
+    const RuleBody *body = m->rule->body;
+    Arena mark = temp_mark(m->cx);
+    bool *awaited = TEMP(m->cx, bool, body->slot_count), may = true;
+    for (int slot = 0; slot < body->slot_count; slot++) awaited[slot] = body->last_results[slot] >= found;
+    for (const Condition *condition = m->conditions; condition && may; condition = condition->earlier)
+        may = guard_may_hold(run, m, condition->guard, awaited);
+    EACH(guard, body->guards) may = may && guard_may_hold(run, m, *guard, awaited);
+    temp_release(m->cx, mark);
+    return may;
 }

@@ -92,6 +92,7 @@ static Datum outputs_of(Ctx *cx, const Node *n) {
 }
 
 static bool match_operands(Match *m, const Expr *pattern, Node *n, const Goal *next) {
+    if (!take_match_steps(m, n->in_count)) return false;
     Goal operands = {G_SEQUENCE, pattern, operands_of(m->cx, n), n, .next = next};
     Goal attrs = {G_ATTRS, pattern, .node = n, .next = &operands};
     if (solve(m, &attrs)) return true;
@@ -128,11 +129,16 @@ static Node *maker_that_fits(const Match *m, const Expr *pattern, Datum subject)
     return n && operator_of(m, pattern, n) && is_matchable(m, n) ? n : NULL;
 }
 
+static bool has_one_output(const Node *n) {
+    for (int i = 1; i < n->out_count; i++)
+        if (node_has_output(n, i)) return false;
+    return true;
+}
+
 static bool match_operator(Match *m, const Expr *pattern, Datum subject, const Goal *next) {
     Node *n = subject.kind == D_VALUE ? maker_that_fits(m, pattern, subject) : NULL;
     if (!n) return miss(m, pattern, subject);
-    if (subject.value->index == 0 && (n->out_count == 1 || outputs_of(m->cx, n).list.count == 1))
-        return match_node(m, pattern, n, next);
+    if (subject.value->index == 0 && has_one_output(n)) return match_node(m, pattern, n, next);
     if (is_closest_yet(m)) record_miss(m, pattern, "meets a node with several outputs; name them, as in (a, b) = ...");
     return false;
 }
@@ -140,6 +146,7 @@ static bool match_operator(Match *m, const Expr *pattern, Datum subject, const G
 static bool match_outputs(Match *m, const Expr *pattern, Datum subject, const Goal *next) {
     Node *n = maker_that_fits(m, pattern->args.at[1], subject);
     if (!n) return miss(m, pattern->args.at[1], subject);
+    if (!take_match_steps(m, n->out_count)) return false;
     Goal node = {G_NODE, pattern->args.at[1], .node = n, .next = next};
     return solve(m, &(Goal){G_SEQUENCE, pattern->args.at[0], outputs_of(m->cx, n), .next = &node});
 }
@@ -171,7 +178,7 @@ static bool match_absent(Match *m, const Expr *pattern, const Goal *next) {
 static bool match_one(Match *m, const Expr *pattern, Datum subject, const Goal *at) {
     const Expr *const *args = pattern->args.at;
     bool absent = subject.kind == D_NONE;
-    if (++m->steps > MAX_MATCH_STEPS) return false;
+    if (!take_match_steps(m, 1)) return false;
     switch (pattern->kind) {
     case X_ANY: return solve(m, at->next);
     case X_NAME: return absent ? miss(m, pattern, subject) : bind_slot(m, pattern, subject, at->next);
@@ -209,7 +216,8 @@ static bool match_sequence(Match *m, const Goal *goal) {
     Goal rest = {G_SEQUENCE, goal->pattern, items_from(items, 1), goal->node, goal->index + 1, goal->next};
     Goal at = {.node = goal->node, .next = &rest};
     if (pattern->kind != X_SPREAD) return match_one(m, pattern, items.count ? items.at[0] : datum_none(), &at);
-    for (int taken = rest.index == patterns.count ? items.count : 0; taken <= items.count; taken++) {
+    for (int taken = rest.index == patterns.count ? items.count : 0; taken <= items.count && take_match_steps(m, 0);
+         taken++) {
         rest.subject = items_from(items, taken);
         if (match_one(m, pattern->args.at[0], datum_list(items.at, taken), &at)) return true;
     }
@@ -254,15 +262,25 @@ static bool match_result_at(Match *m, int index, Node *n) {
     return match_one(m, m->rule->body->results.at[index].pattern, datum_value(n->out[0]), &(Goal){.next = &rest});
 }
 
+/* Among many readers, the search starts beside one that is matched already. From the head of the list it would pass
+ * again over all that earlier rewrites have put there. */
+static const Use *first_to_try(const Match *m, const Value *v) {
+    for (const Found *found = m->nodes; found && v->use_count > WIDE; found = found->earlier)
+        for (int i = 0; i < found->node->in_count && i < WIDE; i++)
+            if (found->node->in[i] == v) return &found->node->uses[i];
+    return v->uses;
+}
+
 /* A match rewrites the graph, and so ends the walk over these uses. */
 static bool seek_result(Match *m, int index, const Value *from, int reach) {
     const Result *result = &m->rule->body->results.at[index];
-    EACH_USE(use, from) {
+    const Use *use = first_to_try(m, from);
+    for (int left = from->use_count; left > 0 && use; left--, use = use->next ? use->next : from->uses) {
         Node *n = use->node;
-        if (++m->steps > MAX_MATCH_STEPS) return false;
+        if (!take_match_steps(m, 1)) return false;
         if (!operator_is_among(result->operators, n)) continue;
         if (operator_is_among(result->roots, n) && !is_found(m, n) && match_result_at(m, index, n)) return true;
-        for (int i = 0; i < n->out_count && reach > 1; i++)
+        for (int i = 0; i < n->out_count && reach > 1 && take_match_steps(m, 1); i++)
             if (seek_result(m, index, n->out[i], reach - 1)) return true;
     }
     return false;
@@ -271,6 +289,7 @@ static bool seek_result(Match *m, int index, const Value *from, int reach) {
 static bool match_result(Match *m, int index) {
     const RuleBody *body = m->rule->body;
     if (index == body->results.count) return m->accept(m);
+    if (!m->may_accept(m, index)) return false;
     Datum link = m->slots[body->results.at[index].link];
     if (link.kind == D_VALUE && seek_result(m, index, link.value, body->results.at[index].reach)) return true;
     if (is_closest_yet(m)) record_miss(m, body->results.at[index].pattern, "is not found beside it");

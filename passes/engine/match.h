@@ -3,6 +3,8 @@
 
 #include "passes/engine/syntax.h"
 
+enum { WIDE = 16 }; /* more inputs, outputs or readers than this are not walked over more often than need be */
+
 /* The furthest that a rule has come without firing. */
 typedef struct {
     int progress;
@@ -16,15 +18,18 @@ struct Match {
     const Rule *rule;
     Node *anchor; /* gives the first result */
     Miss *miss;
-    bool (*accept)(Match *m); /* called for each way that the pattern fits, until it returns true */
+    bool (*accept)(Match *m);                /* called for each way that the pattern fits, until it returns true */
+    bool (*may_accept)(Match *m, int found); /* called when that many results are found, and more must be sought */
     void *owner;
+    int64_t allowance; /* of steps, with those of the guards and of what is built */
 
     /* What has been found. All of it is TEMP memory. */
     Datum *slots;
     const Expr **checked; /* by slot: the X_NAMED whose pattern its value is known to fit */
     struct Found *nodes;
     const struct Condition *conditions;
-    int progress, steps;
+    int progress;
+    int64_t steps;
 };
 
 typedef struct Found {
@@ -40,8 +45,14 @@ typedef struct Condition {
     const struct Condition *earlier;
 } Condition;
 
-/* Set the first six fields. Returns whether `accept` returned true. */
+/* Set the first eight fields. Returns whether `accept` returned true. */
 bool match_rule(Match *m);
+
+/* Counts them, and returns whether the search may go on. */
+static inline bool take_match_steps(Match *m, int64_t count) {
+    m->steps += count;
+    return m->steps <= MAX_MATCH_STEPS && m->steps <= m->allowance;
+}
 
 /* Whether a failure now would be the furthest yet, and so is worth describing to `record_miss`. */
 static inline bool is_closest_yet(const Match *m) { return m->progress > m->miss->progress; }

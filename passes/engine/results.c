@@ -69,6 +69,14 @@ static void survey(Plan *plan, const Expr *e, int distance) {
         survey(plan, e->args.at[i], distance + (e->kind == X_OPERATOR));
 }
 
+static void note_names(Plan *plan, const Expr *e) {
+    if (!first_visit(plan, e)) return;
+    bool binds = e->kind == X_NAME || e->kind == X_NAMED || (e->kind == X_OPERATOR && e->slot != NO_SLOT);
+    if (binds) plan->body->last_results[e->slot] = (int)(plan->result - plan->body->results.at);
+    for (int i = 0; i < (e->kind == X_IF ? 1 : e->args.count); i++) note_names(plan, e->args.at[i]);
+    EACH(attr, e->attrs) note_names(plan, *attr);
+}
+
 static int count_of(Exprs list) {
     EACH(e, list)
         if ((*e)->kind == X_SPREAD) return -1;
@@ -91,8 +99,11 @@ static bool emits_fit(Ctx *cx, const RuleBody *body) {
 bool plan_results(Ctx *cx, RuleBody *body) {
     Plan plan = {cx, body, .found_earlier = NEW(cx, bool, body->slot_count),
                  .found_here = NEW(cx, bool, body->slot_count)};
+    body->last_results = NEW(cx, int, body->slot_count);
     EACH(result, body->results) {
         plan.result = result;
+        plan.seen = (Map){0};
+        note_names(&plan, result->pattern);
         plan.seen = (Map){0};
         if (!find_roots(&plan, result->pattern)) return false;
         plan.seen = (Map){0};

@@ -113,6 +113,7 @@ typedef struct RuleBody {
     Exprs givens; /* X_PAIR of a name and what check-rules should try for it; with a `name`, a list of shapes */
     const Expr *group;
     int slot_count;
+    int *last_results; /* by slot: the last result whose pattern has that name */
     bool is_single_node;
 } RuleBody;
 

@@ -12,6 +12,7 @@
 
 enum {
     LARGEST_REGION = 16,
+    MOST_SIBLINGS = 8,
     MOST_INDICES = 1 << 13,
     /* Runtimes gather block by block, which is slow for short blocks unless there are few. */
     SHORTEST_BLOCK = 16,
@@ -198,13 +199,42 @@ static bool is_worth_it(const PassRun *run, const Region *region) {
             typical_elements(region->cx, &last->type) <= MOST_SHORT_BLOCKS || gathers_as_much(region, &result));
 }
 
+/* NULL if one Gather will not do, or is not worth it. */
+static Value *gather_for(Rewrite *rw, Region *region) {
+    Arena mark = temp_mark(region->cx);
+    const Tensor *traced = find_moving_axes(region) && is_worth_it(rw->run, region) ? trace_indices(region) : NULL;
+    rw->b.before = region->nodes[0];
+    Value *gathered = traced ? build_gather(rw, region, traced) : NULL;
+    temp_release(region->cx, mark);
+    return gathered;
+}
+
 static bool replace_region(PassRun *run, Region *region) {
-    Arena mark = temp_mark(run->cx);
     Rewrite rw = rewrite_at(run, run->pass, region->nodes[0]);
-    const Tensor *traced = find_moving_axes(region) && is_worth_it(run, region) ? trace_indices(region) : NULL;
-    Value *gathered = traced ? build_gather(&rw, region, traced) : NULL;
-    temp_release(run->cx, mark);
-    return replace_if_it_saves(&rw, region->nodes[0]->out[0], gathered, 1);
+    return replace_if_it_saves(&rw, region->nodes[0]->out[0], gather_for(&rw, region), 1);
+}
+
+/* Gathers or Slices that share out a shuffled tensor, as in ShuffleNet, free the shuffle only if all go together. */
+static bool replace_siblings(PassRun *run, const Region *region) {
+    const Value *shared = region->nodes[0]->in[0];
+    if (data_inputs(region->nodes[0]) != 1 || shared->use_count < 2 || shared->use_count > MOST_SIBLINGS) return false;
+    Nodes siblings = {0};
+    EACH_USE(use, shared) {
+        Node *n = use->node;
+        if (n->graph != region->nodes[0]->graph || use->index || !(node_is(n, "Gather") || node_is(n, "Slice")) ||
+            !is_mover(n))
+            return false;
+        PUSH(run->cx, siblings, n);
+    }
+    Rewrite rw = rewrite_at(run, run->pass, region->nodes[0]);
+    EACH(n, siblings) {
+        Region own = *region;
+        own.nodes[0] = *n;
+        rewrite_replace(&rw, (*n)->out[0], ok(run->cx) ? gather_for(&rw, &own) : NULL);
+    }
+    if (nodes_saved(&rw) >= 1) return rewrite_commit(&rw);
+    rewrite_abandon(&rw);
+    return false;
 }
 
 /* The values that a region reads from outside itself. */
@@ -243,7 +273,9 @@ static void gather_into(PassRun *run, Node *last) {
         region.nodes[region.count++] = n;
     }
     for (; region.count >= 2; region.count--)
-        if ((region.source = sources[region.count - 1]) && replace_region(run, &region)) return;
+        if ((region.source = sources[region.count - 1]) &&
+            (replace_region(run, &region) || replace_siblings(run, &region)))
+            return;
 }
 
 bool movements_to_gather(PassRun *run, Graph *g) {
