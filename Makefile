@@ -27,7 +27,8 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(patsubst $(BUILD)/%,%,$(1)))
 
 PROTOS := $(sort $(shell find core -name '*.proto'))
 PROTO_SOURCES := $(PROTOS:%.proto=$(BUILD)/generated/%.pb-c.c)
-RULES := $(sort $(wildcard passes/rules/*.rules))
+PRELUDE := passes/rules/prelude.rules
+RULES := $(PRELUDE) $(filter-out $(PRELUDE),$(sort $(wildcard passes/rules/*.rules)))
 
 ENGINE_OBJECTS := $(call objects,$(call sources,core passes) $(PROTO_SOURCES))
 LIBRARY_OBJECTS := $(ENGINE_OBJECTS) $(call objects,$(call sources,api) generated/builtin_rule_files.c)

@@ -51,8 +51,9 @@ static bool verify_result(Ctx *cx, const Optimization *o, const PassRun *run, Ve
                             "the rewritten model is not valid, so it is withheld; `skip` can leave a pass out");
     }
     if (run->layout_changes && !layouts_adapt(cx, baseline, result, run->layout_changes)) return false;
-    return verify_models(cx, baseline, result, &settings->checks, verdict) &&
-           job_save_counterexample(cx, o->job, verdict);
+    VerifyOptions checks = settings->checks;
+    checks.taken_apart = run->taken_apart;
+    return verify_models(cx, baseline, result, &checks, verdict) && job_save_counterexample(cx, o->job, verdict);
 }
 
 static bool meets_requirement(const JobState *job, const Verdict *verdict) {
@@ -60,6 +61,16 @@ static bool meets_requirement(const JobState *job, const Verdict *verdict) {
     return fail(job->cx, E_UNCHECKED, "no model is returned, because the verdict is '%s' and not '%s': %s",
                 verify_status_name(verdict->status), verify_status_name(job->settings.required),
                 verdict->advice ? verdict->advice : "supply samples");
+}
+
+static void advise_on_names(const JobState *job, PassRun *run) {
+    int gain = pipeline_gain_by_names(run);
+    if (!forgive(run->cx) || gain <= 0) return;
+    const char *advice =
+        format(run->cx,
+               "If input sizes that share a name are always equal, set assume=names: at least %d more node%s would go.",
+               gain, gain > 1 ? "s" : "");
+    json_array_append_new(json_object_get(job->report, "notes"), json_string(advice));
 }
 
 static bool attempt(Ctx *cx, void *argument) {
@@ -80,7 +91,8 @@ static bool attempt(Ctx *cx, void *argument) {
     if (!write_result(cx, o, &sides[1])) return false;
     if (!job->settings.verifies) {
         job_report(cx, job, sides, NULL, &run, &o->rollback);
-        return true;
+        advise_on_names(job, &run);
+        return ok(cx);
     }
 
     job_enter_stage(job, STAGE_VERIFY);
@@ -88,8 +100,11 @@ static bool attempt(Ctx *cx, void *argument) {
     if (!verify_result(cx, o, &run, &verdict)) return false;
     o->again = rollback_again(job->cx, &o->rollback, &run, &verdict);
     if (o->again) return true;
+    if (!verdict.drifts.count) rollback_note_drift(cx, &o->rollback);
     job_report(cx, job, sides, &verdict, &run, &o->rollback);
-    return ok(job->cx) && meets_requirement(job, &verdict);
+    if (!ok(job->cx) || !meets_requirement(job, &verdict)) return false;
+    advise_on_names(job, &run);
+    return ok(cx);
 }
 
 static void close_attempt(void *cx) { ctx_close(cx); }

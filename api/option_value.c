@@ -220,10 +220,13 @@ static json_t *as_list(const Option *option, json_t *given, Error *error) {
                                                                           : NULL;
     if (!list) return refuse(option, given, wanted, error);
     for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *item = json_array_get(list, i);
-        if (item_fits(option->kind, text_or_empty(item)) && strlen(text_or_empty(item)) == json_string_length(item))
-            continue;
-        refuse(option, json_is_string(item) ? item : given, wanted, error);
+        json_t *item = json_array_get(list, i);
+        bool fits =
+            item_fits(option->kind, text_or_empty(item)) && strlen(text_or_empty(item)) == json_string_length(item);
+        json_t *kept = !fits             ? refuse(option, json_is_string(item) ? item : given, wanted, error)
+                       : option->choices ? as_choice(option, item, error)
+                                         : json_incref(item);
+        if (kept && json_array_set_new(list, i, kept) == 0) continue;
         json_decref(list);
         return NULL;
     }

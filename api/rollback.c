@@ -1,6 +1,6 @@
 #include "api/rollback.h"
 
-enum { MOST_RERUNS = 8 };
+enum { MOST_RERUNS = 8, MOST_AMPLIFIER_SEARCHES = 3 };
 
 /* The result is right when the passes stop after `good` rewrites, and differs after `bad`. */
 typedef struct Bisection {
@@ -29,6 +29,7 @@ static const char *touched_value(const RewriteRecord *record, const Map *values)
 void rollback_apply(const Rollback *rollback, Policy *policy) {
     policy->bans.at = rollback->bans.at;
     policy->bans.count = policy->bans.capacity = rollback->bans.count;
+    policy->amplifiers = rollback->amplifiers;
     policy->stops_early = rollback->bisection != NULL;
     policy->most_rewrites = rollback->bisection ? rollback->bisection->probe : 0;
 }
@@ -135,9 +136,33 @@ static bool undo_unchecked(Ctx *cx, Rollback *rollback, const PassRun *run, cons
     return true;
 }
 
+/* What comes before the amplifier is to keep its bits. If that is not enough, so is all that comes before the output.
+ */
+static bool avoid_drift(Ctx *cx, Rollback *rollback, const Verdict *verdict) {
+    bool searches = rollback->amplifier_searches++ < MOST_AMPLIFIER_SEARCHES;
+    Names known = rollback->amplifiers;
+    EACH(drift, verdict->drifts) {
+        const char *value =
+            searches && drift->amplified && !names_have(known, drift->amplified) ? drift->amplified : drift->output;
+        if (!names_have(rollback->amplifiers, value)) PUSH(cx, rollback->amplifiers, keep(cx, value));
+    }
+    if (!rollback->first_drift) rollback->first_drift = keep(cx, verdict->drifts.at[0].message);
+    return rollback->amplifiers.count > known.count;
+}
+
+void rollback_note_drift(Ctx *cx, const Rollback *rollback) {
+    if (rollback->amplifiers.count)
+        note(cx, "Nothing is rounded anew on the way to '%s', because of a first attempt: %s",
+             names_join(cx, rollback->amplifiers, "' and '"), rollback->first_drift);
+}
+
 bool rollback_again(Ctx *cx, Rollback *rollback, const PassRun *run, const Verdict *verdict) {
     bool differs = verdict->status == STATUS_MISMATCH;
     Bisection *bisection = rollback->bisection;
+    if (verdict->drifts.count && avoid_drift(cx, rollback, verdict)) {
+        rollback->bisection = NULL; /* it counts rewrites, of which there will be others */
+        return true;
+    }
     if (!bisection)
         return differs ? seek_fault(cx, rollback, run, &verdict->difference)
                        : undo_unchecked(cx, rollback, run, verdict);

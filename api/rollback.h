@@ -24,6 +24,9 @@ typedef struct {
     VEC(RolledBack) undone;
     Bans bans;
     int reruns;
+    Names amplifiers; /* as in the Policy */
+    int amplifier_searches;
+    const char *first_drift;
     struct Bisection *bisection; /* while the faulty rewrite is being searched for */
 } Rollback;
 
@@ -34,3 +37,5 @@ void rollback_apply(const Rollback *rollback, Policy *policy);
  * mismatch. Fails with E_DIFFERS if no rewrite can be blamed, if the faulty one was a requested conversion, or after
  * too many faults. */
 bool rollback_again(Ctx *cx, Rollback *rollback, const PassRun *run, const Verdict *verdict);
+/* Says which rewrites were left out because an output drifted, if any were. */
+void rollback_note_drift(Ctx *cx, const Rollback *rollback);

@@ -5,7 +5,6 @@
 #include "api/edits_json.h"
 #include "api/options.h"
 #include "core/formats/tensors.h"
-#include "passes/convert/convert.h"
 #include "passes/convert/precision.h"
 
 static bool chosen(const json_t *options, const char *name, const char *choice) {
@@ -34,7 +33,9 @@ static GivenShapes option_shapes(Ctx *cx, const json_t *options, const char *nam
 }
 
 static Preparation preparation_of(Ctx *cx, const json_t *options) {
+    Names promises = option_names(cx, options, "assume");
     return (Preparation){
+        .assumes = {names_have(promises, "names"), names_have(promises, "finite")},
         .overridable = chosen(options, "overridable", "keep")     ? OVERRIDABLE_KEEP
                        : chosen(options, "overridable", "freeze") ? OVERRIDABLE_FREEZE
                                                                   : OVERRIDABLE_BY_MODEL,
@@ -156,6 +157,5 @@ bool settings_read(Ctx *cx, const JobRequest *request, Settings *settings) {
     settings->preparation.opset = settings->policy.opset;
     settings->checks.precision = settings->policy.precision;
     settings->policy.trials = &settings->checks;
-    settings->checks.decomposed = restricts_operators(&settings->policy);
     return true;
 }

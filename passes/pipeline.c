@@ -8,12 +8,14 @@
 #include "passes/convert/precision.h"
 #include "passes/cost.h"
 #include "passes/origin.h"
+#include "passes/rounding.h"
+#include "passes/runtime_gaps.h"
 #include "passes/schedule.h"
 #include "passes/scope.h"
 
 enum { MOST_ROUNDS = 50 };
 
-typedef struct {
+typedef struct Pipeline {
     PassRun *run;
     Schedule steps;
     int *rewrites_when_run; /* by step: the length of the log when it last started, or -1 */
@@ -63,6 +65,7 @@ static bool select_step(PassRun *run, const Step *step) {
     run->pass = step->pass.name;
     run->requested = phase_is_requested(step->pass.phase);
     run->pass_selected = run->requested || !policy->passes.count || names_have(policy->passes, run->pass);
+    run->pass_is_exact = step->pass.exact;
     run->skips_misses = step->pass.rules && !policy->passes.count;
     if (step->pass.wanted && !step->pass.wanted(policy)) return false;
     if (run->requested) return true;
@@ -99,7 +102,10 @@ static bool run_phases(Pipeline *pipeline, Phase first, Phase last) {
         pipeline->rewrites_when_run[i] = before;
         double start = seconds_now();
         if (!in_time(run->cx) || !run_step(run, step)) return false;
-        if (run->log.count > before && !infer_stale(run->cx, run->model)) return false;
+        if (run->log.count > before) {
+            run->sensitivities.is_current = false;
+            if (!infer_stale(run->cx, run->model)) return false;
+        }
         if (!step->rules.count) rule_tally(run, run->pass)->seconds += seconds_now() - start;
     }
     return ok(run->cx);
@@ -183,6 +189,16 @@ static void strip_nodes(Ctx *cx, Model *model) {
         }
 }
 
+/* Whoever gets the model should know what it was made for. */
+static void record_assumptions(Ctx *cx, Model *model) {
+    static const char *const key = "graphlathe.assume";
+    const char *earlier = property_get(model->metadata, key);
+    Names promises = {0};
+    if (model->assumes.names || (earlier && strstr(earlier, "names"))) PUSH(cx, promises, "names");
+    if (model->assumes.finite || (earlier && strstr(earlier, "finite"))) PUSH(cx, promises, "finite");
+    if (promises.count) property_set(cx, &model->metadata, key, names_join(cx, promises, ","));
+}
+
 static bool plan(Pipeline *pipeline) {
     PassRun *run = pipeline->run;
     Ctx *cx = run->cx;
@@ -195,6 +211,7 @@ static bool plan(Pipeline *pipeline) {
     ModelTotals original = model_totals(cx, run->model);
     run->original_weight_bytes = original.weight_bytes;
     list_allowed(run, &original);
+    rounding_begin(run);
     Names known = schedule_names(cx, pipeline->steps);
     return names_exist(cx, "passes", policy->passes, known) && names_exist(cx, "skip", policy->skip, known) &&
            plan_forms(run) && precision_is_in_reach(run) && mark_kept(run) &&
@@ -202,17 +219,49 @@ static bool plan(Pipeline *pipeline) {
 }
 
 bool pipeline_run(PassRun *run) {
-    Pipeline pipeline = {run};
-    if (!plan(&pipeline) || !convert_and_simplify(&pipeline) || !run_phases(&pipeline, PHASE_FINISH, PHASE_FINISH) ||
-        !simplify(&pipeline) || !lower_forms(&pipeline) || !run_phases(&pipeline, PHASE_PRECISION, PHASE_LAYOUT) ||
-        !simplify(&pipeline))
+    Pipeline *pipeline = run->pipeline = NEW(run->cx, Pipeline, 1);
+    pipeline->run = run;
+    bool converts = restricts_operators(run->policy) || changes_precision(run->policy);
+    bool may_lose_kernels = converts && !first_runtime_gap(run->cx, run->model);
+    if (!plan(pipeline) || !convert_and_simplify(pipeline) || !run_phases(pipeline, PHASE_FINISH, PHASE_FINISH) ||
+        !simplify(pipeline) || !lower_forms(pipeline) || !run_phases(pipeline, PHASE_PRECISION, PHASE_LAYOUT) ||
+        !simplify(pipeline))
         return false;
-    if (!run_phases(&pipeline, PHASE_LAST, PHASE_LAST)) return false;
+    if (!run_phases(pipeline, PHASE_LAST, PHASE_LAST)) return false;
     if (!holds_only_allowed_operators(run) || !holds_no_forbidden_form(run)) return false;
-    note_idle_rules(&pipeline);
+    note_idle_rules(pipeline);
+    if (may_lose_kernels) note_runtime_gap(run->cx, run->model);
     if (run->policy->strip)
         strip_nodes(run->cx, run->model);
     else
         origins_record(run->cx, run->model);
+    record_assumptions(run->cx, run->model);
     return true;
+}
+
+static bool has_namesake_sizes(Ctx *cx, const Graph *g) {
+    Map by_name = {0};
+    EACH(input, g->inputs)
+        for (int axis = 0; (*input)->declared && axis < (*input)->declared->rank && axis < (*input)->type.rank;
+             axis++) {
+            const char *name = (*input)->declared->dims[axis].name;
+            const Dim *size = &(*input)->type.dims[axis], *earlier = name ? map_get(&by_name, name) : NULL;
+            if (earlier && !dim_same(*earlier, *size)) return true;
+            if (name) map_put(cx, &by_name, name, size);
+        }
+    return false;
+}
+
+int pipeline_gain_by_names(PassRun *run) {
+    Ctx *cx = run->cx;
+    Model *model = run->model;
+    Pipeline *pipeline = run->pipeline;
+    if (model->assumes.names || run->layout_changes || !has_namesake_sizes(cx, model->graph)) return 0;
+    int before = graph_node_count(model->graph);
+    model->assumes.names = true;
+    run->sensitivities.is_current = false;
+    for (int i = 0; i < pipeline->steps.count; i++) pipeline->rewrites_when_run[i] = -1;
+    bool done = infer_model(cx, model) && simplify(pipeline) && run_phases(pipeline, PHASE_FINISH, PHASE_FINISH) &&
+                simplify(pipeline);
+    return done ? before - graph_node_count(model->graph) : 0;
 }

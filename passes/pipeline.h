@@ -26,6 +26,7 @@ typedef struct {
     bool (*run_model)(PassRun *run);
     const char *rules;                    /* a file in passes/rules */
     bool (*wanted)(const Policy *policy); /* NULL for always */
+    bool exact; /* each element goes through the same arithmetic as before; a rule says that for itself */
     const char *after[MOST_ORDERINGS], *before[MOST_ORDERINGS];
 } Pass;
 
@@ -35,3 +36,6 @@ extern const Pass pass_table[];
 /* Rewrites a validated and inferred model in place. `run` starts with `cx`, `model` and `policy` set, and ends with
  * the account of what was done. An unknown name in `passes` or `skip`, or a `keep` that matches nothing, is E_USAGE. */
 bool pipeline_run(PassRun *run);
+/* How many more nodes would go if sizes with one name were equal. It finds out by going on with the model, so call it
+ * when that has been written and reported on. */
+int pipeline_gain_by_names(PassRun *run);

@@ -41,6 +41,7 @@ typedef struct {
     bool strip;
 
     Bans bans;
+    Names amplifiers; /* values of the original, which must come out bit for bit as they did */
     bool stops_early; /* after `most_rewrites`, so that a faulty rewrite can be found by bisection */
     int most_rewrites;
 } Policy;

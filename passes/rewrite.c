@@ -6,6 +6,8 @@
 #include "passes/cost.h"
 #include "passes/naming.h"
 #include "passes/origin.h"
+#include "passes/rounding.h"
+#include "passes/runtime_gaps.h"
 
 static bool is_banned(const Policy *policy, const char *rule, const Node *anchor) {
     EACH(ban, policy->bans)
@@ -65,7 +67,8 @@ void rewrite_record(PassRun *run, const char *rule, const Node *anchor, Values c
 }
 
 Rewrite rewrite_at(PassRun *run, const char *rule, Node *anchor) {
-    return (Rewrite){{run->cx, anchor->graph, anchor, .folds = true}, run, rule, anchor};
+    return (Rewrite){
+        {run->cx, anchor->graph, anchor, .folds = true}, run, rule, anchor, .is_exact = run->pass_is_exact};
 }
 
 void rewrite_replace(Rewrite *rw, Value *old, Value *heir) {
@@ -131,6 +134,17 @@ static bool is_permitted(const Rewrite *rw, const Fallout *fallout) {
     return true;
 }
 
+/* NULL if there is none. A conversion that was asked for cannot be left out, so only the verdict and the notes tell. */
+static const char *objection_to(const Rewrite *rw, const Fallout *fallout) {
+    if (!is_permitted(rw, fallout)) return "changes nothing, reads a later value, or is ruled out by the options";
+    if (rw->run->requested) return NULL;
+    if (!rounding_is_harmless(rw, fallout))
+        return "may round differently, and a later node depends on the last bits; write `exact` if it does not";
+    if (any_runtime_gap(fallout->made) && !any_runtime_gap(fallout->idle))
+        return "needs a kernel that ONNX Runtime lacks for that type and opset";
+    return NULL;
+}
+
 /* Readers were inferred in terms of the old value's symbols, which hold for the new one too. */
 static void inherit_shape(Value *heir, const Value *old) {
     Type *t = &heir->type;
@@ -144,6 +158,9 @@ static void inherit_shape(Value *heir, const Value *old) {
 static void apply(Rewrite *rw, const Fallout *fallout) {
     Ctx *cx = rw->b.cx;
     RewriteRecord *record = open_record(rw->run, rw->rule, rw->anchor);
+    rounding_commit(rw, fallout);
+    if (rw->run->requested && !names_have(rw->run->taken_apart, rw->anchor->op_type))
+        PUSH(cx, rw->run->taken_apart, rw->anchor->op_type);
     name_new_nodes(rw, fallout);
     EACH(each, rw->replacements) {
         record_values(cx, record, VALUES(each->old));
@@ -174,7 +191,8 @@ int64_t rewrite_gain(Rewrite *rw) {
 static bool commit(Rewrite *rw, bool must_gain) {
     if (ok(rw->b.cx)) {
         Fallout fallout = rewrite_fallout(rw);
-        if (is_permitted(rw, &fallout) && (!must_gain || gain_of(rw->b.cx, &fallout) > 0)) {
+        rw->refusal = must_gain && gain_of(rw->b.cx, &fallout) <= 0 ? "would not pay" : objection_to(rw, &fallout);
+        if (!rw->refusal) {
             apply(rw, &fallout);
             return true;
         }

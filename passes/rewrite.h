@@ -5,11 +5,13 @@
  *     rewrite_commit(&rw);
  *
  * The commit applies the policy, erases what has become idle, and gives the new nodes their names and their origin.
- * A rewrite that the opset, the types or the policy disallow is undone there, and is no error. */
+ * A rewrite that the opset, the types or the policy disallow is undone there, and is no error. So is one that rounds
+ * anew before a jump (passes/rounding.h), or makes a node that ONNX Runtime cannot run (passes/runtime_gaps.h). */
 #pragma once
 
 #include "core/infer/build.h"
 #include "passes/policy.h"
+#include "passes/sensitivity.h"
 
 /* One rewrite that was made. The names lead from a value that differs back to the rules that may be at fault. */
 typedef struct {
@@ -40,15 +42,19 @@ typedef struct {
     const char *pass;   /* the one that is running */
     bool pass_selected; /* as a whole; otherwise only its rules that `passes` names may fire */
     bool requested;     /* it is a conversion that an option asks for, whose steps may use any operator */
+    bool pass_is_exact; /* as in Pass */
     int target_opset;   /* the one that the model is being converted to now, or 0 */
     FormStage forms;
     const char *on_trial; /* for check-rules: an operator that rules are to take as unwanted; or NULL */
     bool skips_misses;    /* nobody will ask why one of its rules never fired */
     VEC(RewriteRecord) log;
+    Sensitivities sensitivities;
+    Names taken_apart; /* the operator types that a requested conversion has replaced */
     VEC(RuleTally *) tallies;
     Map tallies_by_rule;
     Map allowed; /* by operator type, if the policy has an `allow` */
     int64_t original_weight_bytes, bytes_added_by_folding;
+    struct Pipeline *pipeline;
     struct RuleMemory *rule_memory;      /* the rule engine's, from one pass to the next */
     LayoutChanges *layout_changes;       /* or NULL; the verifier needs them */
     PrecisionAccount *precision_account; /* or NULL */
@@ -64,6 +70,8 @@ typedef struct {
     const char *rule;
     Node *anchor;
     VEC(Replacement) replacements;
+    bool is_exact;       /* each element goes through the same arithmetic as before */
+    const char *refusal; /* why the commit undid it, as the end of a sentence */
 } Rewrite;
 
 /* Whether the policy lets this rule fire at this node. The commit asks too; ask first to spare costly work. */

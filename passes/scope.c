@@ -38,12 +38,24 @@ static bool mark_paths(Ctx *cx, Model *model, Names paths, bool exempt, bool in_
     return true;
 }
 
-bool scope_apply(Ctx *cx, Model *model, Names paths) {
-    if (!paths.count) return true;
+/* No run of ours goes into the subgraphs of an operator that we do not know, so no change there could be checked. */
+static void exempt_unknown_subgraphs(Ctx *cx, const Model *model) {
+    Graphs graphs = model_graphs(cx, model);
+    EACH(g, graphs)
+        if ((*g)->parent && !(*g)->parent->op) set_graph_exempt(*g, true);
+}
+
+static bool exempt_outside(Ctx *cx, Model *model, Names paths) {
     bool confines = false;
     EACH(path, paths) confines |= **path != '!';
     set_graph_exempt(model->graph, confines);
     if (!mark_paths(cx, model, paths, false, false) || !mark_paths(cx, model, paths, true, false)) return false;
     exempt_callees(cx, &(Map){0}, model->graph, false);
     return mark_paths(cx, model, paths, false, true) && mark_paths(cx, model, paths, true, true);
+}
+
+bool scope_apply(Ctx *cx, Model *model, Names paths) {
+    if (paths.count && !exempt_outside(cx, model, paths)) return false;
+    exempt_unknown_subgraphs(cx, model);
+    return true;
 }

@@ -51,33 +51,37 @@ const Pass pass_table[] = {
     {"inline-branches", "Replaces an If whose condition is known by the branch that it takes.", PHASE_SIMPLIFY,
      .run = inline_branches},
     {"fold-constants", "Computes what depends on constants and known shapes alone, within a cap on growth.",
-     PHASE_SIMPLIFY, .run = fold_constants, .after = {"inline-branches"}}, /* an untaken branch is not worth folding */
+     PHASE_SIMPLIFY, .run = fold_constants, .exact = true,
+     .after = {"inline-branches"}}, /* an untaken branch is not worth folding */
     {"unroll-loops", "Replaces a Loop with a known trip count by copies of its body, if that leaves no more nodes.",
      PHASE_SIMPLIFY, .run = unroll_loops},
     {"resolve-sequences", "Reads the items of a sequence or an optional from the nodes that put them there.",
-     PHASE_SIMPLIFY, .run = resolve_sequences},
+     PHASE_SIMPLIFY, .run = resolve_sequences, .exact = true},
     {"remove-no-ops", "Drops operators that do nothing.", PHASE_SIMPLIFY, .rules = "no_ops.rules"},
     {"remove-shape-no-ops", "Drops a Reshape, Flatten, Squeeze, Expand, Tile or Slice that changes nothing.",
-     PHASE_SIMPLIFY, .run = remove_shape_no_ops},
+     PHASE_SIMPLIFY, .run = remove_shape_no_ops, .exact = true},
     {"fix-shape-operands", "Turns computed shapes and bounds into constants that hold for every input size.",
-     PHASE_SIMPLIFY, .run = fix_shape_operands, .after = {"learn-sizes"}}, /* a -1 needs sizes that are not 0 */
+     PHASE_SIMPLIFY, .run = fix_shape_operands, .exact = true,
+     .after = {"learn-sizes"}}, /* a -1 needs sizes that are not 0 */
     {"merge-views", "Makes one node, or none, of a run of Reshape, Flatten, Squeeze and Unsqueeze.", PHASE_SIMPLIFY,
-     .run = merge_views},
+     .run = merge_views, .exact = true},
     {"remove-expands", "Lets elementwise nodes broadcast in the place of an Expand or a ConstantOfShape.",
-     PHASE_SIMPLIFY, .run = remove_expands},
+     PHASE_SIMPLIFY, .run = remove_expands, .exact = true},
     {"absorb-views", "Drops a Reshape or its kin where the nodes before it can work in its shape.", PHASE_SIMPLIFY,
-     .run = absorb_views},
+     .run = absorb_views, .exact = true},
     {"merge-layouts", "Makes one Transpose of a run of Transposes and Reshapes, and a Split of Gathers after one.",
-     PHASE_SIMPLIFY, .run = merge_layouts},
+     PHASE_SIMPLIFY, .run = merge_layouts, .exact = true},
     {"resolve-slab-updates", "Turns ScatterNDs that overwrite a tensor slice by slice into a Concat.", PHASE_SIMPLIFY,
-     .run = resolve_slab_updates},
+     .run = resolve_slab_updates, .exact = true},
     {"share-shape-arithmetic", "Computes each size that is known only at run time once, in the fewest nodes.",
-     PHASE_SIMPLIFY, .run = share_shape_arithmetic, .after = {"fix-shape-operands"}}, /* which leaves less to share */
+     PHASE_SIMPLIFY, .run = share_shape_arithmetic, .exact = true,
+     .after = {"fix-shape-operands"}}, /* which leaves less to share */
     {"merge-equal-weights", "Keeps one of several equal weights.", PHASE_SIMPLIFY, .run_model = merge_equal_weights},
     {"merge-equal-nodes", "Keeps one of several nodes that compute the same.", PHASE_SIMPLIFY,
-     .run_model = merge_equal_nodes, .after = {"merge-equal-weights"}}, /* it compares inputs by identity */
+     .run_model = merge_equal_nodes, .exact = true,
+     .after = {"merge-equal-weights"}}, /* it compares inputs by identity */
     {"simplify-einsum", "Turns an Einsum that is just a MatMul, a Transpose or a sum into that.", PHASE_SIMPLIFY,
-     .run = simplify_einsums},
+     .run = simplify_einsums, .exact = true},
     {"fuse-normalizations", "Recognises normalisations that are spelt out.", PHASE_SIMPLIFY,
      .rules = "normalizations.rules", .after = {"merge-equal-nodes"}}, /* a pattern reads one value in two places */
     {"fuse-activations", "Recognises activations that are spelt out.", PHASE_SIMPLIFY, .rules = "activations.rules",
@@ -102,9 +106,9 @@ const Pass pass_table[] = {
     {"do-less-work", "Shrinks tensors before costly nodes, and enlarges them after.", PHASE_SIMPLIFY,
      .rules = "less_work.rules"},
     {"move-transposes", "Moves Transposes through the graph to where the fewest bytes need them.", PHASE_SIMPLIFY,
-     .run = move_transposes},
+     .run = move_transposes, .exact = true},
     {"slices-to-split", "Turns Slices that share out one axis between them into a Split.", PHASE_SIMPLIFY,
-     .run = slices_to_split},
+     .run = slices_to_split, .exact = true},
 
     {"narrow-floats", "Turns float32 weights and arithmetic into 16 bits, wherever trials show that to be safe.",
      PHASE_PRECISION, .run_model = narrow_floats, .wanted = narrows_floats},
@@ -116,9 +120,9 @@ const Pass pass_table[] = {
     {"shorten-rotations", "Saves a node in each rotary embedding that is spelt out.", PHASE_FINISH,
      .rules = "rotations.rules", .after = {"share-projections"}}, /* which looks for the usual spelling */
     {"transposes-to-views", "Turns a Transpose that moves only axes of size 1, and met no other, into a Reshape.",
-     PHASE_FINISH, .run = transposes_to_views, .wanted = keeps_layouts, .after = {"share-projections"}},
+     PHASE_FINISH, .run = transposes_to_views, .exact = true, .wanted = keeps_layouts, .after = {"share-projections"}},
     {"movements-to-gather", "Turns nodes that only reorder the blocks of one tensor into a Gather.", PHASE_FINISH,
-     .run = movements_to_gather},
+     .run = movements_to_gather, .exact = true},
     {"guard-empty-batches", "Keeps an empty batch that the model refused from crashing MultiHeadAttention.", PHASE_LAST,
      .run = guard_empty_batches},
     {0},

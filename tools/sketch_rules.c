@@ -1,4 +1,4 @@
-/* sketch-rules FILE...: checks the built-in rules, and prints C that defines `builtin_rule_files` (rules.h). */
+/* sketch-rules PRELUDE FILE...: checks the built-in rules, and prints C that defines `builtin_rule_files` (rules.h). */
 #include <math.h>
 #include <stdio.h>
 
@@ -92,7 +92,8 @@ static const char *excerpt_of(Ctx *cx, const RuleBody *body) {
     EACH(span, body->spans) memset(wanted + span->begin, true, span->end - span->begin);
     Text excerpt = {0};
     for (size_t i = 0; i < file.size; i++)
-        if (wanted[i] || file.data[i] == '\n') text_append(cx, &excerpt, (Str){file.data + i, 1});
+        if (wanted[i] || file.data[i] == '\n' || (i && wanted[i - 1] && file.data[i] == ' '))
+            text_append(cx, &excerpt, (Str){file.data + i, 1});
     return text_string(&excerpt);
 }
 
@@ -105,15 +106,31 @@ static const char *rule_initializer(Artist *artist, const Rule *rule) {
                   sketch_of(artist, rule->body->results.at[0].pattern), quoted(cx, excerpt_of(cx, rule->body)));
 }
 
-static bool print_files(Ctx *cx, void *paths) {
+/* On one line and without comments, so that the lines of the file after it keep their numbers. */
+static const char *flattened(Ctx *cx, Str text) {
+    Text line = {0};
+    bool in_comment = false;
+    for (const char *c = text.data; c < text.data + text.size; c++) {
+        in_comment = *c == '#' || (in_comment && *c != '\n');
+        if (!in_comment) text_append(cx, &line, *c == '\n' ? str_of(" ") : (Str){c, 1});
+    }
+    return text_string(&line);
+}
+
+static bool print_files(Ctx *cx, void *arguments) {
+    char **paths = arguments;
     Artist artist = {cx};
     Text files = {0};
+    Str prelude;
+    if (!file_map(cx, *paths++, &prelude)) return false;
     puts("#include \"passes/engine/rules.h\"");
     for (char **path = paths; *path; path++) {
         Str text;
         Rules rules = {0};
         Names items = {0};
-        if (!file_map(cx, *path, &text) || !rules_parse(cx, *path, text, &rules)) return false;
+        if (!file_map(cx, *path, &text)) return false;
+        text = str_of(format(cx, "%s%s", flattened(cx, prelude), str_copy(cx, text)));
+        if (!rules_parse(cx, *path, text, &rules)) return false;
         EACH(rule, rules) PUSH(cx, items, rule_initializer(&artist, *rule));
         text_printf(cx, &files, "{%s, {(const Rule *[]){%s}, %d}},\n", quoted(cx, basename(*path)),
                     names_join(cx, items, ","), rules.count);

@@ -130,6 +130,12 @@ struct Graph {
 
 typedef const OpDef *OpFinder(const char *domain, const char *op_type, int opset);
 
+/* What the user has promised about the inputs. */
+typedef struct {
+    bool names;  /* sizes with one name are equal */
+    bool finite; /* no input is NaN or infinite, and no value of the original overflows */
+} Assumptions;
+
 struct Model {
     int ir_version;
     Opsets opsets;
@@ -138,8 +144,10 @@ struct Model {
     Properties metadata;
     const void *source;
 
+    Assumptions assumes;
     OpFinder *find_op;
     Map functions_by_key, value_names, node_names;
+    Map sizes_by_name; /* a Dim for each, where names are assumed */
     int node_count, value_count;
 };
 

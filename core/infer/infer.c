@@ -23,22 +23,34 @@ Type type_declared(const Value *v) {
     return type;
 }
 
+/* Exporters give one name to sizes that differ, such as the numbers of texts and of images. So each axis gets a symbol
+ * of its own, and the name is only its label, unless the user has promised more. */
+static Dim size_called(Ctx *cx, Model *model, const char *name) {
+    const Dim *shared = map_get(&model->sizes_by_name, name);
+    if (shared) return *shared;
+    Dim size = dim_symbol(cx, name, (Interval){0, INT64_MAX});
+    if (model->assumes.names) map_put(cx, &model->sizes_by_name, name, COPY(cx, &size, 1));
+    return size;
+}
+
 static Type type_of_input(Ctx *cx, const Value *v) {
     Type type = type_declared(v);
     if (!type.dtype && v->weight) type.dtype = v->weight->dtype;
     /* The items of a sequence need not agree on a named size. */
     for (int axis = 0; axis < type.rank && type.kind == KIND_TENSOR; axis++) {
         const char *name = v->declared->dims[axis].name;
-        if (dim_is_unknown(type.dims[axis]) && !is_placeholder(name)) type.dims[axis] = dim_named(cx, name);
+        if (dim_is_unknown(type.dims[axis]) && !is_placeholder(name))
+            type.dims[axis] = size_called(cx, v->graph->model, name);
     }
     return type;
 }
 
-static Dim input_size_named(const Node *n, const char *name) {
+static Dim input_size_named(Ctx *cx, const Node *n, const char *name) {
     for (int i = 0; i < n->in_count && name; i++)
         for (int axis = 0; n->in[i] && axis < n->in[i]->type.rank; axis++) {
             Dim size = n->in[i]->type.dims[axis];
-            if (dim_name(size) && same(dim_name(size), name)) return size;
+            if (dim_name(size) && same(dim_name(size), name))
+                return n->graph->model->assumes.names ? size : size_called(cx, n->graph->model, name);
         }
     return dim_unknown();
 }
@@ -50,11 +62,11 @@ static bool has_dynamic_input(const Node *n) {
 }
 
 /* A static shape on a result of dynamic inputs may date from before they were made dynamic, so only its rank counts. */
-static Type type_of_opaque_result(const Node *n, const Value *v) {
+static Type type_of_opaque_result(Ctx *cx, const Node *n, const Value *v) {
     Type type = type_declared(v);
     if (type_is_static(&type)) return has_dynamic_input(n) ? type_tensor(type.dtype, type.rank) : type;
     for (int axis = 0; axis < type.rank && type.kind == KIND_TENSOR; axis++)
-        if (dim_is_unknown(type.dims[axis])) type.dims[axis] = input_size_named(n, v->declared->dims[axis].name);
+        if (dim_is_unknown(type.dims[axis])) type.dims[axis] = input_size_named(cx, n, v->declared->dims[axis].name);
     return type;
 }
 
@@ -129,7 +141,7 @@ static Type *result_types(Inference *inference, Node *n) {
     if (!opaque && n->op && !node_has_flag(n, OP_CONTROL)) return infer_operator(inference, n);
     Type *out = TEMP(inference->cx, Type, n->out_count);
     for (int i = 0; i < n->out_count; i++)
-        out[i] = opaque && !n->graph->function ? type_of_opaque_result(n, n->out[i]) : type_unknown();
+        out[i] = opaque && !n->graph->function ? type_of_opaque_result(inference->cx, n, n->out[i]) : type_unknown();
     if (!opaque && n->op) return infer_control(inference, n, out) ? out : NULL;
     return infer_opaque_subgraphs(inference, n) && (opaque || infer_call(inference, n, out)) ? out : NULL;
 }

@@ -68,6 +68,8 @@ enum {
     OP_FLOATS_AS_DOUBLE = 1 << 9,
     OP_INTEGERS_AS_INT64 = 1 << 10, /* all but uint64 and bool */
     OP_NONSTANDARD = 1 << 20, /* ONNX Runtime puts it in ONNX's domain, which lacks it: we read it, and never add it */
+    OP_ROUNDS_CORRECTLY = 1 << 21, /* IEEE 754 fixes each bit of its result, so all runtimes give the same */
+    OP_POSITIVE = 1 << 22,         /* its results are powers or sums of squares, which come near 0 without cancelling */
 };
 
 /* Fails only for what cannot run. `out` comes as tensors of operand 0's element type and unknown rank, so the rule may
@@ -85,6 +87,15 @@ typedef Dim FlopRule(Ctx *cx, const Node *n, const Type in[], const Type out[]);
 
 enum { ANY_OUTPUTS = -1 };
 
+/* Where a tiny change of a float operand can change the result by much. Each field is a set of operands. */
+typedef struct {
+    uint8_t steps; /* at fixed numbers, on which arithmetic often lands exactly: Floor */
+    uint8_t ties;  /* where two elements are equal: Less, ArgMax */
+    uint8_t poles; /* at 0, or at the end of its domain: Log, a divisor */
+} Discontinuities;
+
+enum { FIRST_OPERAND = 1, SECOND_OPERAND = 2, THIRD_OPERAND = 4, EVERY_OPERAND = 0xFF };
+
 struct OpDef {
     const char *name;
     const char *domain; /* NULL for ONNX's own */
@@ -99,6 +110,7 @@ struct OpDef {
     Kernel *eval;
     FlopRule *flops; /* for contractions; others count one for each result element, or none if OP_EXACT */
     const LayoutRule *layout;
+    Discontinuities jumps;
     const void *detail; /* tells apart the operators that share a kernel */
 };
 

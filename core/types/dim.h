@@ -21,7 +21,7 @@ static inline Dim dim_of(int64_t number) { return (Dim){number, NULL}; }
 /* Equal to nothing, not even itself. Arithmetic passes it on, and gives it for an overflow or a division by zero.
  * Inference turns each one that a shape rule returns into a fresh symbol. */
 static inline Dim dim_unknown(void) { return (Dim){0, &unknown_poly}; }
-/* The symbol that the model calls `name`. */
+/* The one symbol for all sizes that are called `name`. */
 Dim dim_named(Ctx *cx, const char *name);
 /* A new symbol, for a size that depends on data. */
 Dim dim_fresh(Ctx *cx);

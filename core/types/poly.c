@@ -6,6 +6,8 @@
 
 typedef struct DimTable {
     Map polys, atoms, names;
+    Map values; /* a Dim for each atom that has been settled */
+    Settlements settlements;
     int next_id;
 } DimTable;
 
@@ -173,8 +175,20 @@ Dim dim_of_atom(Ctx *cx, AtomKind kind, Dim a, Dim b, Interval range) {
         atom->id = table->next_id++;
         *map_slot_hashed(cx, &table->atoms, atom, hash, same_atom) = atom;
     }
-    return dim_of_term(cx, &(Term){1, 1, {atom}});
+    const Dim *value = map_get_by_address(&table->values, atom);
+    return value ? *value : dim_of_term(cx, &(Term){1, 1, {atom}});
 }
+
+bool dim_settle(Ctx *cx, const Atom *atom, Dim value) {
+    DimTable *table = table_of(cx);
+    bool is_simpler = !value.poly || value.poly->weight < atom->weight;
+    if (!is_simpler || dim_is_unknown(value) || map_get_by_address(&table->values, atom)) return false;
+    *map_slot_by_address(cx, &table->values, atom) = COPY(cx, &value, 1);
+    PUSH(cx, table->settlements, {atom, value});
+    return true;
+}
+
+Settlements dim_settlements(Ctx *cx) { return table_of(cx)->settlements; }
 
 Dim dim_symbol(Ctx *cx, const char *name, Interval range) {
     Atom *atom = NEW(cx, Atom, 1);

@@ -55,6 +55,12 @@ typedef struct {
     bool lost; /* it overflowed, or outgrew the limits */
 } Sum;
 
+typedef struct {
+    const Atom *atom;
+    Dim value;
+} Settlement;
+typedef VEC(Settlement) Settlements;
+
 /* poly.c */
 
 /* Adds `d * times`. */
@@ -65,6 +71,10 @@ Dim dim_of_sum(Ctx *cx, const Sum *sum);
 Dim dim_of_term(Ctx *cx, const Term *term);
 /* The atom as it stands, with no attempt to simplify it. */
 Dim dim_of_atom(Ctx *cx, AtomKind kind, Dim a, Dim b, Interval range);
+/* Makes `dim_of_atom` give `value` for this atom from now on, as when broadcast(a, b) is known to be a. Expressions
+ * that hold it already stay as they are. False if the atom is settled, or `value` is no simpler. */
+bool dim_settle(Ctx *cx, const Atom *atom, Dim value);
+Settlements dim_settlements(Ctx *cx);
 /* A new symbol, unequal to any other even if the name is the same. `name` may be NULL. */
 Dim dim_symbol(Ctx *cx, const char *name, Interval range);
 /* The atom, if `d` is just one and of this kind; else NULL. */

@@ -10,7 +10,7 @@ Judge trial_judge(Verifier *verifier, const Trial *trial) {
                    options->atol,
                    options->precision,
                    trial->expected != NULL,
-                   options->decomposed};
+                   options->taken_apart};
     judge.runner.inputs = trial->inputs;
     judge.runner.seed = trial->seed;
     judge.runner.boundaries = &verifier->boundaries;
@@ -105,6 +105,7 @@ const char *comparison_text(Ctx *cx, const Comparison *comparison) {
 
 void record_agreement(Verifier *verifier, const Slot *slot, const Comparison *comparison) {
     Agreement *agreement = &verifier->agreements[slot->id];
+    if (!gap_is_finite(&comparison->gap)) agreement->max_abs_error = agreement->max_rel_error = INFINITY;
     if (comparison->gap.worst > agreement->max_abs_error ||
         (!agreement->max_abs_error && comparison->allowed > agreement->tolerance))
         agreement->tolerance = comparison->allowed;

@@ -100,7 +100,7 @@ static bool is_spelt_with_one(const Node *n) {
 
 bool jitter_results(Ctx *cx, Jitter *jitter, const Node *n, const Tensor inputs[], Tensor outputs[]) {
     if (!jitter->direction || node_has_flag(n, OP_EXACT | OP_VIEW)) return true;
-    double least = jitter->decomposed && is_spelt_with_one(n) ? 1 : 0;
+    double least = names_have(jitter->taken_apart, n->op_type) && is_spelt_with_one(n) ? 1 : 0;
     bool spares_whole = !least && whole_results_are_exact(n, inputs);
     for (int i = 0; i < n->out_count; i++)
         if (!shake_tensor(cx, jitter, &outputs[i], spares_whole, least)) return false;

@@ -60,7 +60,7 @@ static bool is_noise(const Judge *judge, const Comparison *comparison, const Gap
 static int jitter_once(const Judge *judge, const Region *region, int run, Comparison comparisons[], Gap noise[]) {
     Runner runner = judge->runner;
     Ctx *cx = runner.machine.cx;
-    runner.jitter = (Jitter){run % 2 ? -1 : 1, {hash_mix(runner.seed, run / 2)}, judge->precision, judge->decomposed};
+    runner.jitter = (Jitter){run % 2 ? -1 : 1, {hash_mix(runner.seed, run / 2)}, judge->precision, judge->taken_apart};
     Tensor *results = TEMP(cx, Tensor, region->targets.count);
     if (!region_run(&runner, region, results) && !forgive(cx)) return 0;
     int open = 0;

@@ -21,7 +21,7 @@ typedef struct {
     double rtol, atol;
     DType precision;      /* as in VerifyOptions */
     bool inputs_are_real; /* so a narrower type must hold all that comes of them */
-    bool decomposed;      /* as in VerifyOptions */
+    Names taken_apart;    /* as in VerifyOptions */
 } Judge;
 
 /* Measures the gap, and returns `is_close`. If so, it agrees. */

@@ -3,6 +3,7 @@
 #include "core/verify/verifier.h"
 
 enum { MOST_SETTINGS = 12, LONG_SEQUENCE = 131, THOROUGH_ROUNDS = 4, SUSPICIOUS_ROUNDS = 8, MOST_EMPTIED = 4 };
+enum { MOST_NAMESAKE_INPUTS = 8, MOST_NAMESAKE_TRIALS = 6 };
 
 typedef struct {
     Verifier *verifier;
@@ -123,6 +124,33 @@ static void try_uneven_batches(Schedule *schedule) {
     }
 }
 
+/* One axis is 1 beside the others of its name, or else longer than they are. Returns how many trials it made. */
+static int try_axis_apart(Schedule *schedule, int input, int axis, bool alike) {
+    Ctx *cx = schedule->verifier->cx;
+    Recipe recipe = schedule->base;
+    int symbol = recipe.shapes->inputs[input].symbols[axis], own = recipe.shapes->symbols.count, trials = 0;
+    if (!(recipe.shapes = shapes_with_axis_apart(cx, recipe.shapes, input, axis, alike))) return 0;
+    for (int longer = 0; longer <= 1; longer++) {
+        Sizes sizes = memcpy(NEW(cx, int64_t, own + 1), schedule->base.sizes, own * sizeof(int64_t));
+        if (sizes[symbol] < 2) sizes[symbol] = 2;
+        sizes[own] = longer ? sizes[symbol] + 1 : 1;
+        recipe.sizes = sizes;
+        if (sizes_pass(schedule->search, recipe.shapes, sizes)) trials += attempt(schedule, recipe, (Trial){0});
+    }
+    return trials;
+}
+
+/* Nor need dimensions with a common name be equal: a runtime does not check that. */
+static void try_namesakes_apart(Schedule *schedule) {
+    const OpenShapes *shapes = schedule->base.shapes;
+    int most = MOST_NAMESAKE_TRIALS * (schedule->verifier->options->thorough ? THOROUGH_ROUNDS : 1), trials = 0;
+    if (schedule->verifier->original->assumes.names || schedule->verifier->survey) return;
+    for (int input = 0; input < shapes->graph->inputs.count && input < MOST_NAMESAKE_INPUTS; input++)
+        for (int axis = 0; axis < shapes->inputs[input].rank; axis++)
+            for (int alike = 0; alike <= 1 && trials < most; alike++)
+                trials += try_axis_apart(schedule, input, axis, alike);
+}
+
 static void try_special_inputs(Schedule *schedule) {
     Verifier *verifier = schedule->verifier;
     Values inputs = verifier->original->graph->inputs;
@@ -140,7 +168,7 @@ static void try_special_inputs(Schedule *schedule) {
     recipe = schedule->base;
     recipe.empty_optionals = true;
     if (optionals) attempt(schedule, recipe, (Trial){0});
-    if (floats && program_tests_finiteness(&verifier->pairing.original))
+    if (floats && !verifier->original->assumes.finite && program_tests_finiteness(&verifier->pairing.original))
         try_style(schedule, STYLE_NOT_FINITE, recipe.sizes);
 }
 
@@ -252,6 +280,7 @@ static void try_setting(Verifier *verifier, Recipe recipe) {
     try_styles(&schedule, schedule.base.sizes);
     try_ones_and_zeros(&schedule);
     try_uneven_batches(&schedule);
+    try_namesakes_apart(&schedule);
     seek_informative_sizes(&schedule);
     try_special_inputs(&schedule);
     for (int round = 1; round < THOROUGH_ROUNDS && verifier->options->thorough; round++)

@@ -188,6 +188,14 @@ static bool repair_within(SizeSearch *search, Sizes sizes, int held, int64_t rea
 
 bool sizes_repair(SizeSearch *search, Sizes sizes, int held) { return repair_within(search, sizes, held, 16); }
 
+bool sizes_pass(SizeSearch *search, const OpenShapes *shapes, const int64_t *sizes) {
+    const OpenShapes *own = search->shapes;
+    search->shapes = shapes;
+    bool passes = nodes_passed(search, sizes) == ALL_PASS;
+    search->shapes = own;
+    return passes;
+}
+
 bool sizes_relate(SizeSearch *search, Sizes sizes, int held) { return repair_within(search, sizes, held, 0); }
 
 const char *size_search_objection(const SizeSearch *search) { return search->objection; }

@@ -30,6 +30,9 @@ typedef int64_t *Sizes;
 
 /* Fails with E_USAGE if a given shape does not belong to the graph. */
 bool open_shapes_of(Ctx *cx, const Graph *g, GivenShapes given, int guessed_rank, OpenShapes *shapes);
+/* A copy in which this axis has a symbol of its own, the last; NULL if it has that already. With `alike`, the same axis
+ * of each input of the same type goes with it, as in the tensors of a cache. */
+OpenShapes *shapes_with_axis_apart(Ctx *cx, const OpenShapes *shapes, int input, int axis, bool alike);
 Ints input_dims(const OpenShapes *shapes, int input, const int64_t *sizes, int64_t dims[MAX_RANK]);
 /* "batch=2, sequence=5" */
 const char *sizes_text(Ctx *cx, const OpenShapes *shapes, const int64_t *sizes);
@@ -46,7 +49,9 @@ SizeSearch *size_search_new(Ctx *cx, const OpenShapes *shapes, const Tensor know
 Sizes size_search_next(SizeSearch *search);
 /* Changes sizes other than that of `held`, which may be -1, until inference finds no fault with them. */
 bool sizes_repair(SizeSearch *search, Sizes sizes, int held);
-/* The same, but only to sizes that follow from the others. */
+/* Whether inference finds no fault with these sizes of other shapes of the same graph. */
+bool sizes_pass(SizeSearch *search, const OpenShapes *shapes, const int64_t *sizes);
+/* As `sizes_repair`, but only to sizes that follow from the others. */
 bool sizes_relate(SizeSearch *search, Sizes sizes, int held);
 /* The first fault that inference found, or NULL. */
 const char *size_search_objection(const SizeSearch *search);

@@ -113,6 +113,31 @@ bool open_shapes_of(Ctx *cx, const Graph *g, GivenShapes given, int guessed_rank
     return true;
 }
 
+static bool are_alike(const OpenShapes *shapes, int one, int other) {
+    const InputShape *a = &shapes->inputs[one], *b = &shapes->inputs[other];
+    return shapes->graph->inputs.at[one]->type.dtype == shapes->graph->inputs.at[other]->type.dtype &&
+           a->rank == b->rank && memcmp(a->symbols, b->symbols, a->rank * sizeof *a->symbols) == 0;
+}
+
+OpenShapes *shapes_with_axis_apart(Ctx *cx, const OpenShapes *shapes, int input, int axis, bool alike) {
+    int symbol = shapes->inputs[input].symbols[axis], inputs = shapes->graph->inputs.count, moved = 0, left = 0;
+    if (symbol < 0 || shapes->symbols.at[symbol].pinned >= 0) return NULL;
+    OpenShapes apart = {shapes->graph, .inputs = COPY(cx, shapes->inputs, inputs)};
+    for (int i = 0; i < inputs; i++) {
+        bool moves = i == input || (alike && are_alike(shapes, i, input));
+        if (moves && i < input) return NULL; /* the first of them stands for all */
+        if (moves) apart.inputs[i].symbols[axis] = shapes->symbols.count;
+        moved += moves;
+        for (int own = 0; own < apart.inputs[i].rank; own++) left += apart.inputs[i].symbols[own] == symbol;
+    }
+    if (!left || (alike && moved == 1)) return NULL;
+    EACH(each, shapes->symbols) PUSH(cx, apart.symbols, *each);
+    Symbol own = shapes->symbols.at[symbol];
+    own.name = format(cx, "%s[%d]", shapes->graph->inputs.at[input]->name, axis);
+    PUSH(cx, apart.symbols, own);
+    return COPY(cx, &apart, 1);
+}
+
 Ints input_dims(const OpenShapes *shapes, int input, const int64_t *sizes, int64_t dims[MAX_RANK]) {
     const InputShape *shape = &shapes->inputs[input];
     for (int axis = 0; axis < shape->rank; axis++)

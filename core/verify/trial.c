@@ -35,7 +35,7 @@ static const Difference *weigh_outputs(Verifier *verifier, const Trial *trial, c
     Slots outputs = verifier->pairing.result.main->outputs;
     for (int i = 0; i < outputs.count; i++) {
         const Comparison *comparison = &comparisons[verifier->interface.output_sources[i]];
-        if (comparison->agrees == YES) record_agreement(verifier, outputs.at[i], comparison);
+        if (comparison->agrees != NO) record_agreement(verifier, outputs.at[i], comparison);
         bool has_moved = !comparison->is_close && !comparison_is_all_noise(comparison);
         if (suspicion ? !has_moved : comparison->agrees != NO) continue;
         Difference *moved = difference_at(verifier, trial, outputs.at[i], comparison_text(cx, comparison));
@@ -73,7 +73,7 @@ static const Difference *run_freely(Verifier *verifier, const Trial *trial, cons
     }
     const Difference *found =
         judge_outputs(verifier, trial, comparisons) ? weigh_outputs(verifier, trial, comparisons, suspicion) : NULL;
-    if (!found && !suspicion && ok(cx)) note_amplification(verifier, trial, comparisons);
+    if (!found && !suspicion && ok(cx)) find_drift(verifier, trial, comparisons);
     for (int i = 0; i < main->outputs.count; i++) tensor_release(&outputs[i]);
     return found;
 }

@@ -3,7 +3,7 @@
  *     interface.c  pairs the inputs and outputs     stepping.c       runs both models in step, and compares the cuts
  *     schedule.c   chooses the trials               trial.c          one trial, with its free run
  *     forced.c     arms that no trial took          alone.c          regions that even so nothing reached
- *     evidence.c   what has been exercised          amplification.c  where the original makes much of its rounding
+ *     evidence.c   what has been exercised          drift.c          outputs that amplified rounding has moved
  *     doomed.c     arms that no input gets through  cuts.c           the regions behind a comparison
  *     verify.c     their order, and the verdict     survey.c         the trials on one model, before it is narrowed */
 #pragma once
@@ -125,8 +125,8 @@ bool trial_run(Verifier *verifier, const Trial *trial);
 bool trial_of_recipe(Verifier *verifier, const Recipe *recipe, Trial trial);
 bool trials_of_samples(Verifier *verifier);
 
-/* amplification.c: there is a comparison from the free run for each output of the original. */
-void note_amplification(Verifier *verifier, const Trial *trial, const Comparison comparisons[]);
+/* drift.c: there is a comparison from the free run for each output of the original. */
+void find_drift(Verifier *verifier, const Trial *trial, const Comparison comparisons[]);
 
 /* schedule.c */
 bool run_generated_trials(Verifier *verifier);
@@ -145,4 +145,6 @@ static inline bool step_is_unchecked(const Verifier *verifier, const Step *step)
     const Evidence *evidence = &verifier->evidence[step->id];
     return step_is_changed(&verifier->pairing, step) && !evidence->exercised && !evidence->is_moot;
 }
-static inline bool verifier_is_done(const Verifier *verifier) { return verifier->differs || !ok(verifier->cx); }
+static inline bool verifier_is_done(const Verifier *verifier) {
+    return verifier->differs || verifier->verdict->drifts.count || !ok(verifier->cx);
+}

@@ -70,6 +70,11 @@ static const char *advice_without_trials(const Verifier *verifier) {
 static VerifyStatus decide(Verifier *verifier) {
     Ctx *cx = verifier->cx;
     Verdict *verdict = verifier->verdict;
+    if (verdict->drifts.count) {
+        verdict->advice = format(cx, "%s Leave out the conversion that rounds anew, or allow that much with `atol`.",
+                                 verdict->drifts.at[0].message);
+        return STATUS_INCONCLUSIVE;
+    }
     int unchecked = list_unchecked_changes(verifier), boundaries = verifier->boundaries.nodes.count;
     EACH(n, verifier->boundaries.nodes) list_not_checked(verifier, node_label(cx, *n), "the interpreter cannot run it");
     if (verifier->suspicion)
@@ -114,7 +119,7 @@ bool verify_models(Ctx *cx, Model *original, Model *result, const VerifyOptions 
     if (!prepare(&verifier)) return false;
     bool (*const stages[])(Verifier *) = {trials_of_samples, run_generated_trials, find_doomed_arms, run_forced_arms,
                                           run_regions_alone};
-    for (int i = 0; i < COUNT_OF(stages) && !verifier.differs; i++)
+    for (int i = 0; i < COUNT_OF(stages) && !verifier_is_done(&verifier); i++)
         if (!stages[i](&verifier)) return false;
     list_agreements(&verifier);
     verdict->status = verifier.differs ? STATUS_MISMATCH : decide(&verifier);

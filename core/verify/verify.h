@@ -8,8 +8,8 @@
 typedef struct {
     bool names_trusted; /* the second model is our own result, so a value of the same name must hold the same */
     bool thorough;
-    bool decomposed; /* operators were ruled out of the result, which then rounds as their spellings do */
-    DType precision; /* the 16-bit type that the result was asked to compute in, whose rounding is then allowed */
+    Names taken_apart; /* operator types that the result spells out, and that so round as their spellings do */
+    DType precision;   /* the 16-bit type that the result was asked to compute in, whose rounding is then allowed */
     uint64_t seed;
     double rtol, atol;         /* widen the measured tolerance; 0 for not at all */
     VEC(NamedTensors) samples; /* the user's inputs; arrays named like outputs are expected results */
@@ -42,6 +42,13 @@ typedef struct {
     NamedTensors inputs; /* the counterexample; none if the interfaces differ */
 } Difference;
 
+/* An output that moves by more than a user would call rounding, although every changed region agrees. */
+typedef struct {
+    const char *output;
+    const char *amplified; /* a value of the original: if it keeps its bits, the output should agree; or NULL */
+    const char *message;
+} Drift;
+
 typedef struct {
     VerifyStatus status;
     uint64_t seed;
@@ -54,6 +61,7 @@ typedef struct {
     NotChecked first_unchecked; /* the first change among those */
     Names unchecked_values;     /* those around the changes that could not be checked, if undoing them would help */
     const char *advice;         /* below STATUS_VERIFIED: a sentence on why, and on what to supply */
+    VEC(Drift) drifts;          /* any of them makes it STATUS_INCONCLUSIVE, and ends the trials */
     Difference difference;      /* with STATUS_MISMATCH */
 } Verdict;
 

@@ -6,6 +6,7 @@
 #include "core/verify/jitter.h"
 #include "core/verify/survey.h"
 #include "passes/convert/precision.h"
+#include "passes/runtime_gaps.h"
 
 #define IS_ONE_OF(n, ...) \
     names_have((Names){(const char *[]){__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__}))}, (n)->op_type)
@@ -69,7 +70,7 @@ static void weigh_constants(PrecisionPlan *plan, const Node *n, bool seen[]) {
         if (!t || t->dtype != DT_FLOAT) continue;
         double largest = gap_between(t, t, (Gauge){0}).largest;
         if (largest > dtypes[plan->to].highest) hold(plan, n, "a constant is too large for the type");
-        if (largest == 0 || largest >= smallest_normal(plan->to) || tensor_count(t) > 1) continue;
+        if (largest == 0 || largest >= smallest_normal(plan->to)) continue;
         if (!IS_ONE_OF(n, "Add", "Max", "Clip")) {
             hold(plan, n, "a constant is too small for the type");
             continue;
@@ -77,6 +78,21 @@ static void weigh_constants(PrecisionPlan *plan, const Node *n, bool seen[]) {
         hold_divisor(plan, n, seen);
         for (int other = 0; other < n->in_count; other++) hold_squares(plan, n->in[other]);
     }
+}
+
+/* A mask, as numbers. */
+static bool is_made_of_truths(const Value *v) {
+    while (v->producer && node_has_flag(v->producer, OP_EXACT | OP_VIEW) &&
+           holds_floats_of(node_input(v->producer, 0), DT_FLOAT))
+        v = v->producer->in[0];
+    return made_by(v, "Cast") && !dtype_is_float(v->producer->in[0]->type.dtype);
+}
+
+/* A running sum may be of a mask that comes as floats. */
+static bool counts_elements(Ctx *cx, const Node *n, DType narrow) {
+    if (!node_is(n, "CumSum") && !(node_is(n, "ReduceSum") && is_made_of_truths(n->in[0]))) return false;
+    Dim elements = type_count(cx, &n->in[0]->type);
+    return !dim_is_number(elements) || (double)elements.number > 2 / dtypes[narrow].epsilon;
 }
 
 /* Sizes and positions grow without bound, and 16 bits count exactly only to 2048, or 256. `counts` is by Value.id. */
@@ -100,7 +116,7 @@ static void hold_counts(PrecisionPlan *plan) {
     bool *counts = NEW(plan->run->cx, bool, plan->run->model->value_count);
     EACH(each, plan->nodes) {
         const Node *n = *each;
-        if (!computes_with_counts(n, counts)) continue;
+        if (!computes_with_counts(n, counts) && !counts_elements(plan->run->cx, n, plan->to)) continue;
         hold(plan, n, "it computes with sizes or positions");
         for (int i = 0; i < n->out_count; i++) counts[n->out[i]->id] = !node_is(n, "Sin") && !node_is(n, "Cos");
     }
@@ -134,15 +150,25 @@ static bool hold_hazards(PrecisionPlan *plan) {
     return true;
 }
 
+/* That runtime has next to no kernel for bfloat16, which is for other back ends. */
+static bool loses_its_kernel(const PrecisionPlan *plan, const Node *n) {
+    return plan->to == DT_FLOAT16 && runtime_lacks(n, DT_FLOAT16, n->opset) && !runtime_lacks(n, DT_FLOAT, n->opset);
+}
+
+/* The layers with weights are what the conversion is for, so those stay only if the verifier has seen the harm. */
+static bool feeds_jump(const PrecisionPlan *plan, const Node *n) {
+    Sensitivity marks = sensitivity_at(n);
+    for (int i = 0; i < n->out_count; i++) marks |= sensitivity_of(&plan->run->sensitivities, n->out[i]);
+    return marks & REACHES_AMPLIFIER || (marks & (REACHES_STEP | REACHES_TIE) && !reads_large_weight(n));
+}
+
 bool find_holdouts(PrecisionPlan *plan) {
     bool *seen = NEW(plan->run->cx, bool, plan->run->model->node_count);
     hold_named(plan);
     EACH(n, plan->nodes) {
         if ((*n)->out_count && is_quantised(*n)) hold(plan, *n, "it is quantised");
-        /* ONNX Runtime refuses these in 16 bits, and only once they run. */
-        if ((node_is(*n, "ScatterND") || node_is(*n, "ScatterElements")) && attr_of(*n, "reduction") &&
-            !same(attr_string(*n, "reduction"), "none"))
-            hold(plan, *n, "it accumulates in place");
+        if (loses_its_kernel(plan, *n)) hold(plan, *n, "ONNX Runtime has no such kernel for float16");
+        if (feeds_jump(plan, *n)) hold(plan, *n, "a later node takes whole numbers from its result, or compares it");
         weigh_constants(plan, *n, seen);
     }
     hold_counts(plan);

@@ -42,6 +42,8 @@ bool changes_meaning(const Preparation *preparation) {
 }
 
 bool prepare_model(Ctx *cx, Model *model, const Preparation *preparation) {
+    model->assumes = preparation->assumes;
+    if (model->assumes.names && !infer_model(cx, model)) return false;
     if (!freeze_overridable(cx, model, preparation->overridable)) return false;
     if (!respell_early_opset(cx, model, preparation->opset)) return false;
     modules_assign(cx, model);

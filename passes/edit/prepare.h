@@ -7,6 +7,7 @@ typedef enum { OVERRIDABLE_BY_MODEL, OVERRIDABLE_KEEP, OVERRIDABLE_FREEZE } Over
 
 /* Zero-initialised is the default. */
 typedef struct {
+    Assumptions assumes;
     Overridable overridable;
     GivenShapes shapes;
     Names inputs, outputs; /* where to cut */

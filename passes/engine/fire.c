@@ -1,6 +1,7 @@
 #include "passes/engine/fire.h"
 
 #include "passes/engine/evaluate.h"
+#include "passes/rounding.h"
 
 /* An input or output of a new node takes memory, and so counts as several steps. */
 enum { STEPS_PER_PORT = 8 };
@@ -176,6 +177,16 @@ static bool is_affordable(Firing *f) {
     return m->steps + f->ev.steps <= m->allowance;
 }
 
+/* A rule that neither finds nor makes a node that rounds need not say so. */
+static bool is_exact(Firing *f) {
+    const RuleBody *body = f->m->rule->body;
+    if (body->exact) return datum_holds(evaluate(&f->ev, body->exact)) == YES;
+    bool rounds = false;
+    for (const Found *found = f->m->nodes; found; found = found->earlier) rounds |= node_rounds(found->node);
+    EACH(n, f->rw.b.made) rounds |= node_rounds(*n);
+    return body->group || !rounds;
+}
+
 static bool rewrite_match(Firing *f, Nodes *touched) {
     const RuleBody *body = f->m->rule->body;
     const Expr *ending = body->group ? body->group : body->emits.at[0];
@@ -185,6 +196,7 @@ static bool rewrite_match(Firing *f, Nodes *touched) {
     if (body->results.count > 1) f->rw.b.before = first_reader(f);
     f->ev.room = f->rw.run->requested ? INT64_MAX : bytes_freed(f->m) + f->rw.run->policy->fold_limit;
     replace_results(f);
+    f->rw.is_exact = ok(f->ev.cx) && is_exact(f);
     if (!ok(f->ev.cx)) {
         note_newer_opset(f);
         return give_up(f, EMIT_FAILED, ending, NULL);
@@ -197,7 +209,7 @@ static bool rewrite_match(Firing *f, Nodes *touched) {
     EACH(n, f->rw.b.made) PUSH(f->ev.cx, *touched, *n);
     if (rewrite_commit(&f->rw)) return true;
     touched->count = before;
-    return give_up(f, COMMIT_REFUSED, ending, "changes nothing, reads a later value, or is ruled out by the options");
+    return give_up(f, COMMIT_REFUSED, ending, f->rw.refusal);
 }
 
 /* In TEMP memory. */

@@ -5,6 +5,8 @@
 
 #include "passes/convert/forms.h"
 #include "passes/engine/evaluate.h"
+#include "passes/offset.h"
+#include "passes/runtime_gaps.h"
 
 enum { FURTHEST_ORIGIN = 8 };
 
@@ -276,17 +278,37 @@ static Datum call_allowed(Evaluation *ev, const Datum args[]) {
     return datum_bool(!ev->run || operator_is_allowed(ev->run, domain, dot ? dot + 1 : name));
 }
 
+/* Whether the node at hand is such an operator, and ONNX Runtime runs it only in the opset that the model is leaving.
+ */
+static bool loses_its_kernel(const Evaluation *ev, const char *op_type) {
+    const Node *n = ev->b->before;
+    if (!ev->run->target_opset || !node_is(n, op_type)) return false;
+    DType dtype = node_kernel_type(n);
+    return runtime_lacks(n, dtype, ev->run->target_opset) && !runtime_lacks(n, dtype, n->opset);
+}
+
 static Datum call_unwanted(Evaluation *ev, const Datum args[]) {
     if (args[0].kind != D_TEXT) return refuse(ev, "unwanted() takes an operator's name");
     const char *name = args[0].text, *dot = strrchr(name, '.'), *op_type = dot ? dot + 1 : name;
     const char *domain = dot ? str_copy(ev->cx, (Str){name, dot - name}) : "";
     if (ev->run && ev->run->on_trial) return datum_bool(same(ev->run->on_trial, op_type));
     if (args[1].kind == D_TEXT) return datum_bool(ev->run && form_is_forbidden(ev->run, op_type, args[1].text));
-    return datum_bool(ev->run && !operator_is_allowed(ev->run, domain, op_type));
+    return datum_bool(ev->run && (!operator_is_allowed(ev->run, domain, op_type) || loses_its_kernel(ev, name)));
 }
 
 static Datum call_target_opset(Evaluation *ev, const Datum args[]) {
     return ev->run && ev->run->target_opset ? datum_int(ev->run->target_opset) : call_opset(ev, args);
+}
+
+/* The inputs of a rule that is being checked are generated, and so centred. */
+static Datum call_may_be_offset(Evaluation *ev, const Datum args[]) {
+    if (ev->run && ev->run->on_trial) return datum_bool(false);
+    return datum_bool(args[0].kind != D_VALUE || value_may_be_offset(ev->cx, args[0].value));
+}
+
+/* A rule that is being checked may rely on whatever it asks for. */
+static Datum call_assumes_finite(Evaluation *ev, const Datum args[]) {
+    return datum_bool(ev->run && (ev->run->on_trial || ev->run->model->assumes.finite));
 }
 
 const RuleFunction rule_functions[] = {
@@ -321,6 +343,8 @@ const RuleFunction rule_functions[] = {
     {"inputs", call_inputs, {"x"}},
     {"onward", call_onward, {"x"}},
     {"readers", call_readers, {"x"}},
+    {"may_be_offset", call_may_be_offset, {"x"}},
+    {"assumes_finite", call_assumes_finite},
     {"opset", call_opset},
     {"target_opset", call_target_opset},
     {"unwanted", call_unwanted, {"operator", "form"}, .optional = 1},

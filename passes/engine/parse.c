@@ -344,8 +344,14 @@ static bool parse_clause(Scanner *s, Rule *rule, Clauses *clauses) {
         parse_pass_names(s, is_before ? &rule->before : &rule->after);
         return true;
     }
+    if (accept(s, "exact")) { /* it is no keyword, since no expression can go on with a name */
+        Clause clause = {C_EXACT, begin};
+        PUSH(s->cx, clause.items, accept(s, "if") ? parse_or(s) : literal(s, begin, datum_int(1)));
+        PUSH(s->cx, *clauses, clause);
+        return true;
+    }
     for (int kind = 0; kind < COUNT_OF(openers); kind++)
-        if (accept(s, openers[kind])) {
+        if (openers[kind] && accept(s, openers[kind])) {
             PUSH(s->cx, *clauses, (Clause){kind, begin, parse_items(s)});
             return true;
         }
@@ -361,7 +367,7 @@ static const Rule *parse_rule(Scanner *s, int begin, Definitions definitions) {
     Clauses clauses = {0};
     while (parse_clause(s, rule, &clauses)) continue;
     if (!at_end_of_statement(s))
-        complain(s, "',', a clause (for, match, when, let, emit, group, before, after) or the next rule");
+        complain(s, "',', a clause (for, match, when, let, exact, emit, group, before, after) or the next rule");
     if (!ok(s->cx)) return rule;
     rule->text = str_copy(s->cx, (Str){s->source->text.data + begin, s->previous_end - begin});
     rule->body = resolve_rule(s->cx, s->source, definitions, clauses, (Span){begin, s->previous_end});

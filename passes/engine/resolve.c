@@ -443,7 +443,7 @@ static void resolve_clause(Resolver *r, const Clause *clause) {
     bool matched = r->body->results.count > 0, ended = r->body->emits.count || r->body->group;
     if (clause->kind != C_GIVEN && (ended || matched != (clause->kind > C_MATCH))) {
         source_fail(r->cx, r->source, clause->begin,
-                    "a rule's order is: for, one match, when and let, one emit or group");
+                    "a rule's order is: for, one match, when, let and exact, one emit or group");
         return;
     }
     if (clause->kind == C_MATCH) resolve_match(r, clause->items);
@@ -453,6 +453,7 @@ static void resolve_clause(Resolver *r, const Clause *clause) {
         if (clause->kind == C_FOR) resolve_for(r, *item);
         if (clause->kind == C_WHEN) add_guards(r, resolve(r, *item));
         if (clause->kind == C_LET) resolve_let(r, *item);
+        if (clause->kind == C_EXACT) r->body->exact = resolve(r, *item);
         if (clause->kind == C_GIVEN) resolve_given(r, *item);
         if (clause->kind == C_EMIT) PUSH(r->cx, r->body->emits, resolve_item(r, *item));
     }

@@ -73,7 +73,7 @@ struct Expr {
 
 static inline bool expr_is_none(const Expr *e) { return e->kind == X_LITERAL && e->literal.kind == D_NONE; }
 
-typedef enum { C_FOR, C_MATCH, C_WHEN, C_LET, C_EMIT, C_GROUP, C_GIVEN } ClauseKind;
+typedef enum { C_FOR, C_MATCH, C_WHEN, C_LET, C_EXACT, C_EMIT, C_GROUP, C_GIVEN } ClauseKind;
 
 typedef struct {
     ClauseKind kind;
@@ -112,6 +112,7 @@ typedef struct RuleBody {
     Exprs guards, emits;
     Exprs givens; /* X_PAIR of a name and what check-rules should try for it; with a `name`, a list of shapes */
     const Expr *group;
+    const Expr *exact; /* when the rule rounds nothing anew; or NULL */
     int slot_count;
     int *last_results; /* by slot: the last result whose pattern has that name */
     bool is_single_node;

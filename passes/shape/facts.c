@@ -2,18 +2,21 @@
  * sizes differ, then no result needs keeping there, and the other passes may take it as given.
  *
  * A fact replaces a symbol in every type: by another with a narrower range, or by the expression that it must equal.
+ * Or it settles an atom: if a mask of length m is added to scores of length n, and n values are then weighted by
+ * the sum, broadcast(m, n) is n. That leaves m free to be 1, as it is in the original.
  * Only nodes that the outputs need are asked, and none in a subgraph, which may never run. */
 #include "core/infer/infer.h"
 #include "core/types/poly.h"
 #include "passes/shape/shape.h"
 #include "passes/shape/view.h"
 
-enum { MOST_SWEEPS = 4, MOST_TRIALS = 64, LONGEST_CHAIN = 64 };
+enum { MOST_SWEEPS = 6, MOST_TRIALS = 64, LONGEST_CHAIN = 64 };
 
 typedef struct {
     Ctx *cx;
     Map values;   /* a Dim for each symbol that is replaced, by address */
     Map rewrites; /* a Resolved for each Poly, since most nodes have the sizes of their neighbours */
+    int settled;  /* atoms, in this sweep */
 } Facts;
 
 typedef struct {
@@ -67,6 +70,12 @@ static Dim without_nonzero_factors(Ctx *cx, Dim d) {
     return d;
 }
 
+/* What the term's atom must be for `gap` to be 0; unknown if that is no polynomial. */
+static Dim solved_for(Ctx *cx, Dim gap, const Term *term) {
+    if (term->degree > 1) return dim_unknown();
+    return dim_exact_quotient(cx, dim_sub(cx, dim_of_term(cx, term), gap), dim_of(term->factor));
+}
+
 /* Solves for the newest symbol, so that sizes come to be told in terms of the inputs. */
 static void learn_equal(Facts *facts, Dim a, Dim b) {
     Ctx *cx = facts->cx;
@@ -77,10 +86,15 @@ static void learn_equal(Facts *facts, Dim a, Dim b) {
     for (int i = gap.poly ? gap.poly->count - 1 : -1; i >= 0; i--) {
         const Term *term = &gap.poly->at[i];
         const Atom *symbol = term->atoms[0];
-        if (term->degree > 1 || symbol->kind != ATOM_SYMBOL) continue;
-        Dim value = dim_exact_quotient(cx, dim_sub(cx, dim_of_term(cx, term), gap), dim_of(term->factor));
+        Dim value = symbol->kind == ATOM_SYMBOL ? solved_for(cx, gap, term) : dim_unknown();
         if (dim_is_unknown(value) || mentions(value, symbol) || dim_lowest(value) < 0) continue;
         record(facts, symbol, value);
+        return;
+    }
+    for (int i = gap.poly ? gap.poly->count - 1 : -1; i >= 0; i--) {
+        const Term *term = &gap.poly->at[i];
+        if (term->atoms[0]->kind == ATOM_SYMBOL || !dim_settle(cx, term->atoms[0], solved_for(cx, gap, term))) continue;
+        facts->settled++;
         return;
     }
 }
@@ -199,6 +213,12 @@ static void sweep(Facts *facts, const Graph *g) {
     temp_release(cx, mark);
 }
 
+/* An atom of symbols that have been replaced is another atom now, of which the same holds. */
+static void settle_again(Facts *facts) {
+    Settlements earlier = dim_settlements(facts->cx);
+    EACH(each, earlier) learn_equal(facts, dim_of_term(facts->cx, &(Term){1, 1, {each->atom}}), each->value);
+}
+
 static void apply_to_value(Facts *facts, Value *v) {
     for (int axis = 0; axis < v->type.rank; axis++) {
         Dim size = resolved(facts, v->type.dims[axis]);
@@ -220,7 +240,8 @@ bool learn_sizes(PassRun *run) {
     for (int round = 0; round < MOST_SWEEPS && ok(run->cx); round++) {
         Facts facts = {run->cx};
         sweep(&facts, run->model->graph);
-        if (!facts.values.count) break;
+        if (facts.values.count) settle_again(&facts);
+        if (!facts.values.count && !facts.settled) break;
         apply_to_graph(&facts, run->model->graph);
         infer_stale(run->cx, run->model);
     }

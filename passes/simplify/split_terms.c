@@ -7,6 +7,8 @@
 
 /* Adding a large number may be a way to round, and a tiny one guards against zero. A bias would lose both. */
 static const double LARGEST_TERM = 16, SMALLEST_TERM = 1.0 / 1024;
+/* A term keeps about 10 bits beside a float bias this many times its size, and 4 beside a 16-bit one. */
+enum { WIDEST_RATIO = 8192, WIDEST_NARROW_RATIO = 64 };
 
 /* Which input of the node that makes `rows` is a constant with a number for each column; or -1. */
 static int bias_position(const Value *rows) {
@@ -56,6 +58,13 @@ static Value *column_terms(Builder *b, const Node *split) {
     return constant;
 }
 
+static bool swallows(const Tensor *bias, const Tensor *terms) {
+    double ratio = dtype_size(bias->dtype) < 4 ? WIDEST_NARROW_RATIO : WIDEST_RATIO;
+    for (int64_t i = 0; i < tensor_count(bias); i++)
+        if (tensor_real(terms, i) != 0 && fabs(tensor_real(bias, i)) > fabs(tensor_real(terms, i)) * ratio) return true;
+    return false;
+}
+
 static void fold_terms_of(PassRun *run, Node *split) {
     const Node *view = view_behind(split->in[0]);
     const Value *rows = view ? view->in[0] : split->in[0];
@@ -66,7 +75,9 @@ static void fold_terms_of(PassRun *run, Node *split) {
     if (!any || !value_sole_user(rows) || !value_sole_user(split->in[0])) return;
 
     Rewrite rw = rewrite_at(run, run->pass, split);
-    Value *bias = BUILD(&rw.b, "Add", rows->producer->in[position], column_terms(&rw.b, split));
+    Value *own = rows->producer->in[position], *terms = column_terms(&rw.b, split);
+    if (!terms || swallows(own->type.data, terms->type.data)) return rewrite_abandon(&rw);
+    Value *bias = BUILD(&rw.b, "Add", own, terms);
     Value *whole = build_with_input(&rw.b, rows->producer, position, bias);
     Values inputs = {COPY(run->cx, split->in, split->in_count), split->in_count};
     inputs.at[0] = view ? build_with_input(&rw.b, view, 0, whole) : whole;

@@ -1,7 +1,7 @@
 """The models in tests/cases. A trap tempts a wrong rewrite; a pair is a near miss, or differs by rounding alone.
 
-A trap's comments may say `feed:` inputs to compare on, `dims:` sizes to compare at, `keep:` operators that must
-survive, and `max-bytes:` the result's largest size.
+A trap's comments may say `options:` for the job, `feed:` inputs to compare on, `dims:` sizes to compare at, `keep:`
+operators that must survive, `max-bytes:` the result's largest size, and `undone: yes` for a rule that is wrong.
 """
 
 import json
@@ -42,9 +42,11 @@ def feeds_of(text, model):
 def test_a_trap_comes_back_right_without_a_rollback(graphlathe, tmp_path, trap):
     text = trap.read_text()
     model = models.parse(text)
-    result, report = graphlathe.optimize(models.save(model, tmp_path / "trap.onnx"))
-    oracle.assert_equivalent(model, result, feeds_of(text, model))
-    assert report["verification"]["rolled_back"] == []
+    options = {key: value for line in directives(text, "options") for key, value in json.loads(line).items()}
+    flags = [word for key, value in options.items() for word in (f"--{key}", value)]
+    result, report = graphlathe.optimize(models.save(model, tmp_path / "trap.onnx"), *flags)
+    oracle.assert_equivalent(model, result, feeds_of(text, model), narrowed="precision" in options)
+    assert bool(report["verification"]["rolled_back"]) == bool(directives(text, "undone"))
     assert set(re.findall(r"\w+", " ".join(directives(text, "keep")))) <= set(oracle.operators(result))
     assert all(result.stat().st_size <= int(limit) for limit in directives(text, "max-bytes"))
 

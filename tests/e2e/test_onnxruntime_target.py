@@ -9,6 +9,7 @@ ZEROS_FOR_NAN = (
     "bias = Where(shown, zero, minus) m = Add(scores, bias) r = Softmax(m) n = IsNaN(r) p = Where(n, zero, r)"
 )
 LOWEST = "bias = Where(shown, zero, lowest) m = Add(scores, bias) p = Softmax(m)"
+FLAGS = ("--target", "onnxruntime", "--assume", "names")
 
 
 def attention(masking, batch, queries, keys_from):
@@ -33,7 +34,7 @@ def attention(masking, batch, queries, keys_from):
             heads = MatMul(p, vh)
             rows = Transpose<perm=[0,2,1,3]>(heads)
             attended = Reshape(rows, whole)
-            total = Add(attended, x)
+            total = Add(attended, q)
             normed = LayerNormalization(total, gain)
             y = Add(total, normed)
         }}""",
@@ -49,7 +50,7 @@ def attention(masking, batch, queries, keys_from):
 @pytest.mark.parametrize(("batch", "keys_from", "fused"), [("b", "x", "Attention"), (3, "other", "MultiHeadAttention")])
 def test_rows_that_hide_every_key_keep_their_values(graphlathe, tmp_path, masking, queries, batch, keys_from, fused):
     model = attention(masking, batch, queries, keys_from)
-    result, report = graphlathe.optimize(models.save(model, tmp_path / "model.onnx"), "--target", "onnxruntime")
+    result, report = graphlathe.optimize(models.save(model, tmp_path / "model.onnx"), *FLAGS)
     assert (report["verification"]["status"], report["verification"]["rolled_back"]) == ("verified", [])
     assert {fused, "SkipLayerNormalization"} <= oracle.operators(result).keys()
     feeds = [oracle.random_feed(model, sizes={"b": b, "s": s}) for b, s in ((3, 5), (1, 1), (0, 2), (2, 0))]
@@ -60,7 +61,7 @@ def test_rows_that_hide_every_key_keep_their_values(graphlathe, tmp_path, maskin
 def test_an_empty_batch_that_was_refused_is_still_refused(graphlathe, tmp_path):
     model = attention(LOWEST, "b", "s", "other")
     next(weight for weight in model.graph.initializer if weight.name == "whole").int64_data[2] = -1
-    result, _ = graphlathe.optimize(models.save(model, tmp_path / "model.onnx"), "--target", "onnxruntime")
+    result, _ = graphlathe.optimize(models.save(model, tmp_path / "model.onnx"), *FLAGS)
     assert "MultiHeadAttention" in oracle.operators(result)
     oracle.assert_equivalent(model, result)
     again = tmp_path / "again.onnx"
@@ -82,7 +83,7 @@ def test_rotation_at_any_size(graphlathe, tmp_path):
         across = Mul(turned, sin)
         y = Add(along, across)
     }""")
-    result, _ = graphlathe.optimize(models.save(model, tmp_path / "model.onnx"), "--target", "onnxruntime")
+    result, _ = graphlathe.optimize(models.save(model, tmp_path / "model.onnx"), *FLAGS)
     assert "RotaryEmbedding" in oracle.operators(result)
     feeds = [oracle.random_feed(model, sizes={"b": b, "s": s}) for b, s in ((2, 5), (1, 1), (0, 2), (2, 0))]
     oracle.assert_equivalent(model, result, feeds)

@@ -8,7 +8,8 @@ import pytest
 from support import oracle
 from support.program import ROOT
 
-RULE_FILES = sorted([*ROOT.glob("passes/rules/*.rules"), *ROOT.glob("examples/*.rules")])
+PRELUDE = ROOT / "passes/rules/prelude.rules"
+RULE_FILES = sorted({*ROOT.glob("passes/rules/*.rules"), *ROOT.glob("examples/*.rules")} - {PRELUDE})
 EXAMPLES = re.findall(r"```onnx\n(.*?)```.*?```rules\n(.*?)```", (ROOT / "docs/rules.md").read_text(), re.DOTALL)
 WRONG = "rule scale-rows\n  match MatMul(x, const w) * const k\n  when rank(k) == 2\n  emit MatMul(x, w * k)\n"
 
@@ -27,7 +28,7 @@ def save_example(graphlathe, graph):
 
 @pytest.mark.parametrize("path", RULE_FILES, ids=lambda path: path.stem)
 def test_every_built_in_rule_holds(graphlathe, path):
-    _, report = check(graphlathe, path.read_text(), None)
+    _, report = check(graphlathe, PRELUDE.read_text() + path.read_text(), None)
     assert len(report["rules"]) == len(re.findall("^rule ", path.read_text(), re.MULTILINE))
     for finding in report["rules"]:
         assert finding["status"] == "holds", finding

@@ -316,7 +316,7 @@ def test_an_original_that_amplifies_rounding_gets_a_note(graphlathe, turns, is_n
     text = PHASE.replace("1e6", turns)
     other = text.replace("Div(x, three)", "Mul(x, third)")
     done = graphlathe("verify", save(graphlathe, "a.onnx", text), save(graphlathe, "b.onnx", other))
-    words = "amplifies rounding, most at node 'wave' (Sin). So 'y' differs by up to"
+    words = "amplifies rounding, most at node 'wave' (Sin). Every changed region agrees, but"
     assert (done.stdout + done.stderr).count(words) == is_noted
 
 

@@ -139,8 +139,9 @@ def rules():
     for case in cases:
         if posted := re.search(r"^--- rules\n((?:(?!--- ).*\n)*)", case + "\n", re.MULTILINE):
             yield joined(model_in(case)[0], posted[1])
+    prelude = (ROOT / "passes/rules/prelude.rules").read_text()
     for path in sorted(ROOT.glob("passes/rules/*.rules")):
-        parts = re.split(r"(?m)^(?=rule |define )", re.sub(r"#.*", "", path.read_text()))[1:]
+        parts = re.split(r"(?m)^(?=rule |define )", re.sub(r"#.*", "", prelude + path.read_text()))[1:]
         for rule in (part for part in parts if part.startswith("rule ")):
             text = rule.replace("rule ", "rule my-", 1)
             for part in reversed(parts):

@@ -13,6 +13,8 @@ from support import oracle
 from generated import graphs
 
 SHARE_WITH_OPTION = 0.35
+STEPS = {"Floor", "Ceil", "Round"}
+UNORDERED = {"Conv", "Gemm", "MatMul", "ReduceSum", "ReduceMean", "AveragePool", "Softmax"}
 # What an option may answer to a graph that it cannot serve.
 REFUSALS = {
     "--opset": "cannot be converted to opset",
@@ -91,7 +93,10 @@ def draw(seed, attempt):
 
 
 def _rounding_decides(model, feed, expected):
-    """Whether the original itself leaves the tolerance when its floats move by a few units in the last place."""
+    """Whether the original itself leaves the tolerance when its floats move by a few units in the last place. That is
+    no excuse where the arithmetic before a jump is reproducible, since there the result has to keep every bit."""
+    if oracle.operators(model).keys() & STEPS and not oracle.operators(model).keys() & UNORDERED:
+        return False
     random, jittered = np.random.default_rng(0), onnx.ModelProto()
 
     def jitter(array):

@@ -32,7 +32,21 @@ def composed(random):
     graph = g.graph([value.info(dims) for value in inputs], outputs)
     model = helper.make_model(graph, opset_imports=g.imports(bool(g.functions)), functions=g.functions, ir_version=10)
     draw = lambda value, i: (random.normal(size=[size[i] for size in value.shape]) * 2).astype(value.dtype)  # noqa: E731
-    return model, [{value.name: draw(value, i) for value in inputs} for i in sorted(g.bindings)]
+    feeds = [{value.name: draw(value, i) for value in inputs} for i in sorted(g.bindings)]
+    unequal = [feed for first in feeds[:1] for feed in unequal_feeds(random, model, first)]
+    return model, feeds + [feed for feed in unequal if _parts_fit(model, feed)]
+
+
+def unequal_feeds(random, model, feed):
+    """Copies of a feed in which one axis is cut or grown, although another has its name."""
+    named = [(value.name, axis, dim.dim_param) for value in model.graph.input if value.name in feed
+             for axis, dim in enumerate(value.type.tensor_type.shape.dim) if dim.dim_param]  # fmt: skip
+    shared = [(name, axis) for name, axis, symbol in named if sum(symbol == other for *_, other in named) > 1]
+    for choice in random.permutation(len(shared))[:3]:
+        name, axis = shared[choice]
+        size = random.choice([1, 1, feed[name].shape[axis] + 1])
+        if feed[name].size:
+            yield feed | {name: np.take(feed[name], range(size), axis, mode="wrap")}
 
 
 def cases_in(text):
@@ -202,4 +216,5 @@ def near_miss(random):
     if not all(value.type.tensor_type.elem_type for value in model.graph.input):  # a sequence, which has no feed
         return None
     feeds = [oracle.random_feed(model, size, seed=size) for size in (3, 1, 2, 0)]
+    feeds += unequal_feeds(random, model, feeds[0])
     return model, [feed for feed in feeds if _parts_fit(model, feed)]

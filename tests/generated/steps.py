@@ -1,7 +1,7 @@
 """Each step adds a few nodes that read `x`, and returns the result; None if it does not apply."""
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 
 from generated.sketch import Sketch, Value, each, fixed, is_fixed, product
 
@@ -45,6 +45,10 @@ def clip(g, x):
 def cast(g, x):
     dtype = g.pick([np.float32, np.float32, np.float64, np.int32, np.int64])
     return g.add("Cast", [x], dtype=dtype, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+
+def transpose_only(g, x):
+    return g.add("Transpose", [x], x.shape[::-1])
 
 
 def transpose(g, x):
@@ -156,8 +160,7 @@ def reduce(g, x):
 def softmax(g, x):
     if g.chance(0.8):
         return g.add("Softmax", [x], axis=g.axis(x.rank)[1])
-    # Bounded, since LogSoftmax rightly gives a number where Softmax underflows and its logarithm is -inf.
-    return g.add("Log", [g.add("Softmax", [g.add("Sin", [x])], axis=g.axis(x.rank)[1])])
+    return g.add("Log", [g.add("Softmax", [x], axis=g.axis(x.rank)[1])])
 
 
 def pad(g, x):
@@ -204,6 +207,69 @@ def batch_norm(g, x):
         return None
     parameters = [g.weight([x.shape[1][0]], x.dtype, positive=i == 3) for i in range(4)]
     return g.add("BatchNormalization", [x, *parameters], epsilon=g.pick([1e-5, 0.1]))
+
+
+def _constant_chain(g, x, numbers):
+    for _ in range(g.between(2, 4)):
+        dims = [x.shape[-1][0]] if x.rank and is_fixed(x.shape[-1]) and g.chance(0.3) else []
+        k = g.constant(g.random.choice(numbers, dims), x.dtype)
+        x = g.add(g.pick(["Mul", "Div", "Add", "Sub"]), [x, k])
+    return x
+
+
+def jump_behind_rounding(g, x):
+    """Whole numbers go through factors that undo each other, and so land on a step or just beside it."""
+    k = g.pick([3, 7, 49, 255, 0.1, 1 / 255, 800])
+    whole = g.add("Floor", [g.add("Mul", [x, g.constant(16, x.dtype)])])
+    there = g.add("Div", [whole, g.constant(k, x.dtype)])
+    if g.chance(0.3):
+        half = g.constant(0.5, x.dtype)
+        there = g.add("Add", [g.add("Sub", [there, half]), half])
+    if g.chance(0.3):
+        inverse = g.add("Reciprocal", [g.add("Add", [g.add("Abs", [whole]), g.constant(1, x.dtype)])])
+        there = g.add("Mul", [g.add("Mul", [inverse, g.constant(1 / k, x.dtype)]), whole])
+    back = g.add("Mul", [there, g.constant(k, x.dtype)])
+    for _ in range(g.between(0, 2)):
+        back = g.pick([clip, transpose_only, lambda g, x: g.add(g.pick(["Neg", "Relu", "Abs"]), [x])])(g, back)
+    if g.chance(0.3) and back.shape == whole.shape:
+        back = g.add(g.pick(["Less", "Greater"]), [back, whole], dtype=np.bool_)
+    elif g.chance(0.5):
+        return g.add(g.pick(["Floor", "Ceil"]), [back])
+    else:
+        back = g.add("Cast", [back], dtype=np.int32, to=TensorProto.INT32)
+    return g.add("Cast", [back], dtype=x.dtype, to=helper.np_dtype_to_tensor_dtype(np.dtype(x.dtype)))
+
+
+def far_apart_constants(g, x):
+    """A first term cancels exactly for some elements, and lays bare whatever is added next."""
+    level = g.pick([1, 1, 100, 101325])
+    near = g.add("Add", [g.add("Floor", [g.add("Sin", [x])]), g.constant(level, x.dtype)])
+    y = g.add("Sub", [g.add("Floor", [near]), g.constant(level, x.dtype)])
+    y = dense(g, y) or y if g.chance(0.3) else y
+    y = _constant_chain(g, y, [1e-9, 1e-5, 0.3, 1, -2.1, 1e4, 1e9])
+    return g.add("Log", [g.add("Abs", [y])]) if g.chance(0.4) else g.add("Tanh", [y]) if g.chance(0.5) else y
+
+
+def masked_rows(g, x):
+    """Softmax, as an operator or spelt out, under a mask that hides some rows wholly."""
+    if g.opset < 13:
+        return None
+    last = {"axes": [x.rank - 1]}
+    row = (*x.shape[:-1], fixed(1))
+    peak = g.add_with("ReduceMax", x, row, 18, last)
+    g.bindings -= {i for i, size in enumerate(x.shape[-1]) if size == 0}
+    shown = g.add("Greater", [peak if g.chance(0.5) else x, g.constant(1, x.dtype)], dtype=np.bool_)
+    low = g.constant(g.pick([-np.inf, -1e9, np.finfo(np.float32).min]), x.dtype)
+    mask = g.add("Where", [shown, g.constant(0, x.dtype), low], shown.shape, x.dtype)
+    scores = g.add("Add", [g.add("Sin", [x]), mask])
+    if g.chance(0.5):
+        shares = g.add("Softmax", [scores])
+    else:
+        scores = g.add("Sub", [scores, g.add_with("ReduceMax", scores, row, 18, last)]) if g.chance(0.5) else scores
+        powers = g.add("Exp", [scores])
+        shares = g.add("Div", [powers, g.add_with("ReduceSum", powers, row, 13, last)])
+    is_nan = g.add("IsNaN", [shares], dtype=np.bool_)
+    return g.add("Where", [is_nan, g.constant(0, x.dtype), shares], dtype=x.dtype)
 
 
 def _same_shape_step(g, x):
@@ -261,6 +327,7 @@ def call(g, x):
 FOR_ANY = [unary, with_constant, with_constant, with_constant, with_other, cast, change_rank, branch, call]
 FOR_AXES = [transpose, transpose, reshape, reshape, slice_, slice_, concat, gather, expand, loop]
 FOR_FLOAT_AXES = [clip, reduce, softmax, pad, dense, dense, window, window, window, batch_norm]
+FOR_FLOAT_AXES += [jump_behind_rounding, far_apart_constants, masked_rows]
 
 
 def grow(g, x, steps):

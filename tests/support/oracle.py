@@ -54,14 +54,15 @@ def random_feed(model, size=3, sizes=None, seed=0):
     return feed
 
 
-def assert_close(found, expected):
+def assert_close(found, expected, narrowed=False):
+    """`narrowed` says that float32 results were computed in 16 bits."""
     if isinstance(expected, list):
         for one, other in zip(found, expected, strict=True):
-            assert_close(one, other)
+            assert_close(one, other, narrowed)
     elif isinstance(found, np.ndarray) and found.dtype == expected.dtype and np.array_equal(found, expected):
         return  # most are, and NumPy's assertions are slow
     elif expected.dtype.kind == "f":
-        share = 1e-2 if expected.dtype == np.float16 else 1e-4
+        share = 1e-2 if narrowed or expected.dtype == np.float16 else 1e-4
         largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
         np.testing.assert_allclose(found, expected, rtol=share, atol=share * largest / 10, strict=True)
     else:
@@ -76,7 +77,7 @@ def _passes_checker(model):
     return True
 
 
-def assert_equivalent(original, result, feeds=None):
+def assert_equivalent(original, result, feeds=None, narrowed=False):
     """The result is as valid as the original, and agrees with it on each feed that the original accepts."""
     if _passes_checker(original):
         onnx.checker.check_model(result, full_check=True)
@@ -88,6 +89,6 @@ def assert_equivalent(original, result, feeds=None):
             expected = before.run(None, feed)
         except Exception:  # ONNX Runtime's errors have no common base
             continue
-        assert_close(after.run(None, feed), expected)
+        assert_close(after.run(None, feed), expected, narrowed)
         accepted += 1
     assert accepted, "the original ran on none of the inputs"

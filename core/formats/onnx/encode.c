@@ -134,11 +134,36 @@ static Onnx__Attribute **encode_attrs(Encoder *e, Attrs attrs, size_t *count) {
     return messages;
 }
 
+/* What stands now where the node as it was read had this name; NULL if nothing does. */
+static char *name_in_place_of(const char *name, const Onnx__Node *before, const Onnx__Node *now) {
+    for (size_t i = 0; i < before->n_input && i < now->n_input; i++)
+        if (same(before->input[i], name)) return *now->input[i] ? now->input[i] : NULL;
+    for (size_t i = 0; i < before->n_output && i < now->n_output; i++)
+        if (same(before->output[i], name)) return *now->output[i] ? now->output[i] : NULL;
+    return NULL;
+}
+
+/* A sharding specification must name one of its node's own values. */
+static void follow_sharded_values(Ctx *cx, const Onnx__Node *before, Onnx__Node *now) {
+    now->n_device_configurations = 0;
+    PROTO_EACH(each, before, device_configurations) {
+        Onnx__NodeDevices *devices = PROTO_COPY(cx, onnx__node_devices, *each);
+        devices->n_sharding_spec = 0;
+        PROTO_EACH(old, *each, sharding_spec) {
+            Onnx__Sharding *spec = PROTO_COPY(cx, onnx__sharding, *old);
+            spec->tensor_name = name_in_place_of(or_empty(spec->tensor_name), before, now);
+            if (spec->tensor_name) PROTO_APPEND(cx, devices, sharding_spec, spec);
+        }
+        PROTO_APPEND(cx, now, device_configurations, devices);
+    }
+}
+
 static Onnx__Node *encode_node(Encoder *e, const Node *n) {
     Ctx *cx = e->cx;
     Onnx__Node *message = PROTO_COPY(cx, onnx__node, n->source);
     message->input = names_of(cx, (Values){n->in, n->in_count}, &message->n_input);
     message->output = names_of(cx, (Values){n->out, n->out_count}, &message->n_output);
+    if (message->n_device_configurations) follow_sharded_values(cx, n->source, message);
     message->name = text_or_absent(n->name, message->name);
     message->op_type = (char *)n->op_type;
     if (*n->domain || !same(or_empty(message->domain), "ai.onnx"))
@@ -175,7 +200,7 @@ static Declared inner_type(Encoder *e, const Value *v) {
     Declared type = inferred_type(v);
     for (int axis = 0; axis < type.rank; axis++) {
         const Dim *size = &v->type.dims[axis];
-        if (!type.dims[axis].name && !dim_is_number(*size) && !dim_is_unknown(*size))
+        if (!dim_is_number(*size) && !dim_is_unknown(*size))
             type.dims[axis].name = size_name(e->cx, &e->size_names, size);
     }
     return type;
@@ -213,8 +238,20 @@ static void add_inner_value(Encoder *e, Infos *infos, const Value *v, bool with_
     if (info) PUSH(e->cx, *infos, info);
 }
 
+/* ONNX Runtime runs the subgraphs of its search operators in sessions of their own, which know only their own types. */
+static void add_captures(Encoder *e, Infos *infos, const Graph *g) {
+    Values captures = g->parent && !g->parent->op ? node_captures(e->cx, g->parent) : (Values){0};
+    EACH(v, captures) {
+        bool is_read_here = false;
+        EACH_USE(use, *v) is_read_here |= node_ancestor_in(use->node, g) != NULL;
+        Declared type = inner_type(e, *v);
+        if (is_read_here && type.dtype) PUSH(e->cx, *infos, encode_info(e, *v, NULL, &type));
+    }
+}
+
 static Onnx__ValueInfo **encode_value_infos(Encoder *e, const Graph *g, bool with_interface, size_t *count) {
     Infos infos = {0};
+    add_captures(e, &infos, g);
     EACH(input, g->inputs) add_inner_value(e, &infos, *input, with_interface);
     EACH(weight, g->weights) add_inner_value(e, &infos, *weight, with_interface);
     EACH_NODE(n, g)

@@ -88,12 +88,12 @@ Declared declared_refined(const Declared *declared, const Type *type);
 /* size_names.c */
 
 typedef struct {
-    Map given, taken;
+    Map given, taken, claimed;
     int count;
 } SizeNames;
 
 SizeNames size_names_for(Ctx *cx, const Model *model);
-/* A name that the model does not use, the same for equal sizes. `size` must outlive `names`. */
+/* The same name for sizes that are provably equal, and for no others. `size` must outlive `names`. */
 const char *size_name(Ctx *cx, SizeNames *names, const Dim *size);
 
 /* external.c */

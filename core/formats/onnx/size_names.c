@@ -25,6 +25,8 @@ static bool same_size(const void *a, const void *b) { return dim_same(*(const Di
 
 const char *size_name(Ctx *cx, SizeNames *names, const Dim *size) {
     void **name = map_slot_hashed(cx, &names->given, size, hash_bytes(size, sizeof *size), same_size);
+    const char *label = *name ? NULL : dim_name(*size);
+    if (label && !map_get(&names->claimed, label)) map_put(cx, &names->claimed, label, *name = (void *)label);
     while (!*name) {
         char *next = format(cx, "size_%d", ++names->count);
         if (!map_get(&names->taken, next)) *name = next;

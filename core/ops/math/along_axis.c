@@ -121,7 +121,7 @@ static bool log_running_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor o
         .attrs =                                                                                                       \
             ATTR_DEFS(INT_ATTR("axis", 0), INT_ATTR("keepdims", 1), INT_ATTR("select_last_index", 0, .since = 12)),    \
         .flags = OP_EXACT | WIDENED, .shape = arg_shape, LAYOUT_RULE(AXES, .drops_axes = true, .fills_padding = true), \
-        .eval = arg_eval
+        .eval = arg_eval, .jumps = {.ties = FIRST_OPERAND}
 #define KEEPS_RUNNING                                                                                               \
     .operands = OPERANDS({"x"}, {"axis", INDICES}),                                                                 \
     .attrs = ATTR_DEFS(INT_ATTR("exclusive", 0), INT_ATTR("reverse", 0)), .flags = WIDENED, .shape = running_shape, \

@@ -121,13 +121,18 @@ static bool many_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     return shape_of_broadcast(cx, n, in, out);
 }
 
-#define ARITHMETIC(name, loops, kernel, more_flags)                                                                   \
-    {name,           BEFORE_BROADCASTING, .types = IEEE_FLOATS | WIDE_INTEGERS, .shape = aligned_shape,               \
-     .eval = kernel, .detail = &loops},                                                                               \
+#define ARITHMETIC(name, loops, kernel, more_flags, pole)                                                             \
+    {name,                                                                                                            \
+     BEFORE_BROADCASTING,                                                                                             \
+     .types = IEEE_FLOATS | WIDE_INTEGERS,                                                                            \
+     .shape = aligned_shape,                                                                                          \
+     .eval = kernel,                                                                                                  \
+     .jumps = {.poles = pole},                                                                                        \
+     .detail = &loops},                                                                                               \
     {                                                                                                                 \
         name, .since = 7, .types = IEEE_FLOATS | WIDE_INTEGERS, .more_types = {{13, ONLY(BFLOAT16)}, {14, INTEGERS}}, \
-              TWO_OPERANDS, .flags = OP_ELEMENTWISE | WIDENED | more_flags, .shape = shape_of_broadcast,              \
-              .eval = kernel, .detail = &loops                                                                        \
+              TWO_OPERANDS, .flags = OP_ELEMENTWISE | OP_ROUNDS_CORRECTLY | WIDENED | more_flags,                     \
+              .shape = shape_of_broadcast, .eval = kernel, .jumps = {.poles = pole}, .detail = &loops                 \
     }
 #define OF_MANY(loops, more_flags)                                                                             \
     .operands = OPERANDS({"data", 0, VARIADIC}), .flags = OP_ELEMENTWISE | OP_COMMUTES | WIDENED | more_flags, \
@@ -135,18 +140,21 @@ static bool many_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
 #define ORDERED_TYPES .types = IEEE_FLOATS, .more_types = {{12, INTEGERS}, {13, ONLY(BFLOAT16)}}
 
 const OpDef arithmetic_ops[] = {
-    ARITHMETIC("Add", sum, pairwise_eval, OP_COMMUTES),
-    ARITHMETIC("Sub", difference, pairwise_eval, 0),
-    ARITHMETIC("Mul", product, pairwise_eval, OP_COMMUTES),
-    ARITHMETIC("Div", quotient, div_eval, 0),
+    ARITHMETIC("Add", sum, pairwise_eval, OP_COMMUTES, 0),
+    ARITHMETIC("Sub", difference, pairwise_eval, 0, 0),
+    ARITHMETIC("Mul", product, pairwise_eval, OP_COMMUTES, 0),
+    ARITHMETIC("Div", quotient, div_eval, 0, SECOND_OPERAND),
     {"Mod", .since = 10, TYPES_THEN_BFLOAT16(IEEE_FLOATS | INTEGERS, 13), TWO_OPERANDS,
      .attrs = ATTR_DEFS(INT_ATTR("fmod", 0)), .flags = OP_ELEMENTWISE | WIDENED, .shape = shape_of_broadcast,
-     .eval = mod_eval},
-    {"Pow", BEFORE_BROADCASTING, .types = IEEE_FLOATS, .shape = aligned_shape, .eval = pow_eval},
+     .eval = mod_eval, .jumps = {.steps = EVERY_OPERAND}},
+    {"Pow", BEFORE_BROADCASTING, .types = IEEE_FLOATS, .shape = aligned_shape, .eval = pow_eval,
+     .jumps = {.poles = FIRST_OPERAND}},
     {"Pow", .since = 7, .until = 12, .types = IEEE_FLOATS, .operands = OPERANDS({"X"}, {"Y"}),
-     .flags = OP_ELEMENTWISE | WIDENED, .shape = shape_of_broadcast, .eval = pow_eval},
+     .flags = OP_ELEMENTWISE | WIDENED, .shape = shape_of_broadcast, .eval = pow_eval,
+     .jumps = {.poles = FIRST_OPERAND}},
     {"Pow", .since = 12, TYPES_THEN_BFLOAT16(IEEE_FLOATS | INDICES, 13), .operands = OPERANDS({"X"}, {"Y", NUMBERS}),
-     .flags = OP_ELEMENTWISE | WIDENED, .shape = shape_of_broadcast, .eval = pow_eval},
+     .flags = OP_ELEMENTWISE | WIDENED, .shape = shape_of_broadcast, .eval = pow_eval,
+     .jumps = {.poles = FIRST_OPERAND}},
     {"PRelu", .until = 7, .types = IEEE_FLOATS, .operands = OPERANDS({"X"}, {"slope"}), .flags = WIDENED,
      .shape = prelu_shape, .eval = pairwise_eval, .detail = &leaky},
     {"PRelu", .since = 7, .types = IEEE_FLOATS, .more_types = {{9, WIDE_INTEGERS}, {16, ONLY(BFLOAT16)}},

@@ -87,7 +87,7 @@ static bool where_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) 
 enum { EXACT = OP_ELEMENTWISE | OP_EXACT | WIDENED };
 
 #define TESTS(loops) .shape = truth_shape, .eval = pairwise_eval, .detail = &loops
-#define ORDERS(loops) TWO_OPERANDS, .flags = EXACT, TESTS(loops)
+#define ORDERS(loops) TWO_OPERANDS, .flags = EXACT, TESTS(loops), .jumps = {.ties = EVERY_OPERAND}
 #define CONNECTS(loops) .since = 7, .types = ONLY(BOOL), TWO_OPERANDS, .flags = EXACT | OP_COMMUTES, TESTS(loops)
 #define MIXES_BITS(loops)                                                                                    \
     .since = 18, .types = INTEGERS, TWO_OPERANDS, .flags = EXACT | OP_COMMUTES, .shape = shape_of_broadcast, \
@@ -96,15 +96,15 @@ enum { EXACT = OP_ELEMENTWISE | OP_EXACT | WIDENED };
 
 const OpDef logic_ops[] = {
     {"Equal", BEFORE_BROADCASTING, .types = ONLY(BOOL) | INDICES, TESTS(equal)},
-    {"Less", BEFORE_BROADCASTING, .types = IEEE_FLOATS, TESTS(less)},
-    {"Greater", BEFORE_BROADCASTING, .types = IEEE_FLOATS, TESTS(greater)},
+    {"Less", BEFORE_BROADCASTING, .types = IEEE_FLOATS, TESTS(less), .jumps = {.ties = EVERY_OPERAND}},
+    {"Greater", BEFORE_BROADCASTING, .types = IEEE_FLOATS, TESTS(greater), .jumps = {.ties = EVERY_OPERAND}},
     {"And", BEFORE_BROADCASTING, .types = ONLY(BOOL), TESTS(both)},
     {"Or", BEFORE_BROADCASTING, .types = ONLY(BOOL), TESTS(either)},
     {"Xor", BEFORE_BROADCASTING, .types = ONLY(BOOL), TESTS(one_only)},
 
     {"Equal", .since = 7, .types = ONLY(BOOL) | INDICES,
      .more_types = {{11, IEEE_FLOATS | INTEGERS}, {13, ONLY(BFLOAT16)}, {19, ONLY(STRING)}}, TWO_OPERANDS,
-     .flags = EXACT | OP_COMMUTES, TESTS(equal)},
+     .flags = EXACT | OP_COMMUTES, TESTS(equal), .jumps = {.steps = EVERY_OPERAND}},
     {"Less", .since = 7, ORDERED_TYPES, ORDERS(less)},
     {"Greater", .since = 7, ORDERED_TYPES, ORDERS(greater)},
     {"LessOrEqual", .since = 12, TYPES_THEN_BFLOAT16(IEEE_FLOATS | INTEGERS, 16), ORDERS(at_most)},

@@ -86,10 +86,14 @@ static Type as_multiplied(const Node *n, const Type *factor, const char *transpo
     return turned;
 }
 
+/* ONNX Runtime takes a vector for one row, and PyTorch's exports of `squeeze` rely on that. */
+static bool is_one_row(const Node *n, int rank) { return n->opset < 29 && rank == 1; }
+
 /* From opset 29, A has any rank. */
 static bool gemm_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
-    if ((n->opset < 29 && !expect_rank(cx, &in[0], 2, "A")) || !expect_rank(cx, &in[1], 2, "B")) return false;
-    Type a = as_multiplied(n, &in[0], "transA"), b = as_multiplied(n, &in[1], "transB");
+    Type given = is_one_row(n, in[0].rank) ? type_shaped(in[0].dtype, SHAPE(dim_of(1), in[0].dims[0])) : in[0];
+    if ((n->opset < 29 && !expect_rank(cx, &given, 2, "A")) || !expect_rank(cx, &in[1], 2, "B")) return false;
+    Type a = as_multiplied(n, &given, "transA"), b = as_multiplied(n, &in[1], "transB");
     if (n->opset < 29 && !type_has_rank(&a)) a = type_tensor(a.dtype, 2);
     if (!type_has_rank(&b)) b = type_tensor(b.dtype, 2);
     if (!out[0].dtype) out[0].dtype = in[1].dtype;
@@ -124,10 +128,11 @@ static bool add_scaled(Ctx *cx, Tensor *out, const Tensor *addend, double factor
 
 /* C is added last, so that a MatMul and an Add give the same bits. */
 static bool gemm_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
-    int last = in[0].rank - 1;
-    Factor a = {in[0].data, in[0].dims[last], last > 0 && attr_int(n, "transA")},
+    Ints sizes = is_one_row(n, in[0].rank) ? INTS(1, in[0].dims[0]) : tensor_dims(&in[0]);
+    int last = sizes.count - 1;
+    Factor a = {in[0].data, sizes.at[last], last > 0 && attr_int(n, "transA")},
            b = {in[1].data, in[1].dims[1], attr_int(n, "transB")};
-    int64_t columns = out->dims[last], depth = in[0].dims[last - a.transposed];
+    int64_t columns = out->dims[last], depth = sizes.at[last - a.transposed];
     int64_t rows = a.transposed ? out->dims[last - 1] : tensor_span(out, 0, last); /* in one product */
     for (int64_t row = 0; row < tensor_span(out, 0, last); row += rows) {
         a.at = tensor_at(&in[0], row * depth);

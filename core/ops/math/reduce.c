@@ -195,24 +195,25 @@ static Dim reduce_flops(Ctx *cx, const Node *n, const Type in[], const Type out[
     .eval = reduce_eval, .flops = reduce_flops, .detail = &(const Reduction) {                                         \
         fold, finish                                                                                                   \
     }
-#define TOTALS TYPES_THEN_BFLOAT16(IEEE_FLOATS | WIDE_INTEGERS, 13), .flags = OP_HALF_AS_FLOAT
-#define REALS .types = FLOATS, .flags = OP_HALF_AS_FLOAT
+#define TOTALS(more_flags) \
+    TYPES_THEN_BFLOAT16(IEEE_FLOATS | WIDE_INTEGERS, 13), .flags = OP_HALF_AS_FLOAT | (more_flags)
+#define REALS(more_flags) .types = FLOATS, .flags = OP_HALF_AS_FLOAT | (more_flags)
 #define EXTREMES                                                                            \
     .types = IEEE_FLOATS | WIDE_INTEGERS,                                                   \
     .more_types = {{12, ONLY(INT8) | ONLY(UINT8)}, {13, ONLY(BFLOAT16)}, {20, ONLY(BOOL)}}, \
     .flags = OP_HALF_AS_FLOAT | OP_EXACT
 
 const OpDef reduce_ops[] = {
-    {"ReduceSum", TOTALS, REDUCES(13, SUM, AS_IT_IS)},
-    {"ReduceMean", TOTALS, REDUCES(18, SUM, MEAN)},
-    {"ReduceProd", TOTALS, REDUCES(18, PRODUCT, AS_IT_IS)},
-    {"ReduceL1", TOTALS, REDUCES(18, MAGNITUDES, AS_IT_IS)},
-    {"ReduceL2", TOTALS, REDUCES(18, SQUARES, ROOT)},
-    {"ReduceSumSquare", TOTALS, REDUCES(18, SQUARES, AS_IT_IS)},
-    {"ReduceLogSum", .until = 28, TOTALS, REDUCES(18, SUM, LOG)},
-    {"ReduceLogSum", .since = 28, REALS, REDUCES(18, SUM, LOG)},
-    {"ReduceLogSumExp", .until = 28, TOTALS, REDUCES(18, LARGEST, LOG_SUM_EXP)},
-    {"ReduceLogSumExp", .since = 28, REALS, REDUCES(18, LARGEST, LOG_SUM_EXP)},
+    {"ReduceSum", TOTALS(0), REDUCES(13, SUM, AS_IT_IS)},
+    {"ReduceMean", TOTALS(0), REDUCES(18, SUM, MEAN)},
+    {"ReduceProd", TOTALS(0), REDUCES(18, PRODUCT, AS_IT_IS)},
+    {"ReduceL1", TOTALS(0), REDUCES(18, MAGNITUDES, AS_IT_IS)},
+    {"ReduceL2", TOTALS(OP_POSITIVE), REDUCES(18, SQUARES, ROOT)},
+    {"ReduceSumSquare", TOTALS(OP_POSITIVE), REDUCES(18, SQUARES, AS_IT_IS)},
+    {"ReduceLogSum", .until = 28, TOTALS(0), .jumps = {.poles = FIRST_OPERAND}, REDUCES(18, SUM, LOG)},
+    {"ReduceLogSum", .since = 28, REALS(0), .jumps = {.poles = FIRST_OPERAND}, REDUCES(18, SUM, LOG)},
+    {"ReduceLogSumExp", .until = 28, TOTALS(OP_POSITIVE), REDUCES(18, LARGEST, LOG_SUM_EXP)},
+    {"ReduceLogSumExp", .since = 28, REALS(OP_POSITIVE), REDUCES(18, LARGEST, LOG_SUM_EXP)},
     {"ReduceMax", EXTREMES, REDUCES(18, LARGEST, AS_IT_IS)},
     {"ReduceMin", EXTREMES, REDUCES(18, SMALLEST, AS_IT_IS)},
     {0},

@@ -89,6 +89,14 @@ static Dim window_count(Ctx *cx, const Node *n, const WindowAxis *settings, Dim 
     return dim_add(cx, dim_div(cx, dim_sub(cx, room, stride), stride), dim_of(1));
 }
 
+/* Before opset 22, ONNX's inference counts a last window that starts in the padding, and runtimes do not. */
+static bool count_is_disputed(const Node *n, const WindowAxis *settings, Dim input, Dim reach, Dim count) {
+    if (n->opset >= 22 || *n->domain || !attr_int(n, "ceil_mode") || pads_to_same(n) || !dim_is_number(count))
+        return false;
+    return (count.number - 1) * settings->stride + reach.number <
+           input.number + settings->pad_begin + settings->pad_end;
+}
+
 bool window_shape(Ctx *cx, const Node *n, const Type *x, const Type *weights, Type *out) {
     if (!start_shape(cx, n, x, weights, out)) return false;
     for (int axis = 0; axis < x->rank - 2; axis++) {
@@ -99,6 +107,8 @@ bool window_shape(Ctx *cx, const Node *n, const Type *x, const Type *weights, Ty
         if (dim_is_number(count) && count.number < (weights || pads_to_same(n) ? 1 : 0))
             return fail(cx, E_BAD_MODEL, "a window of %s does not fit in axis %d of %s", dim_text(cx, reach), 2 + axis,
                         type_text(cx, x));
+        /* A result that stated either number, or was built on it, would fail the checker or the run. */
+        if (!x->data && count_is_disputed(n, &settings, input, reach, count)) out->dims[2 + axis] = dim_unknown();
     }
     return true;
 }

@@ -73,6 +73,7 @@ const OpDef top_k_ops[] = {
                         INT_ATTR("sorted", 1, .since = 11)),
      .outputs = 2,
      .flags = OP_EXACT,
+     .jumps = {.ties = FIRST_OPERAND},
      .shape = top_k_shape,
      .eval = top_k_eval},
     {0},

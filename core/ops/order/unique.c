@@ -104,6 +104,7 @@ const OpDef unique_ops[] = {
      .attrs = ATTR_DEFS(OPTIONAL_ATTR("axis", INT), INT_ATTR("sorted", 1)),
      .outputs = 4,
      .flags = OP_ALLOCATES | OP_EXACT,
+     .jumps = {.steps = FIRST_OPERAND},
      .shape = unique_shape,
      .eval = unique_eval},
     {0},

@@ -236,6 +236,7 @@ const OpDef integer_ops[] = {
                           {"b_zero_point", BYTES}, {"C", ONLY(INT32), OPTIONAL}, {"y_scale", 0, OPTIONAL},
                           {"y_zero_point", BYTES, OPTIONAL}),
      .attrs = ATTR_DEFS(FLOAT_ATTR("alpha", 1), INT_ATTR("transA", 0), INT_ATTR("transB", 0)),
+     .jumps = {.steps = FIRST_OPERAND},
      .shape = qgemm_shape,
      .eval = qgemm_eval,
      .flops = qgemm_flops,

@@ -133,7 +133,8 @@ static bool affine_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
 
 #define GRID_SAMPLE(grid_types)                                                                                        \
     .name = "GridSample", .types = PLAIN_TYPES, BFLOAT16_SINCE(22), .operands = OPERANDS({"X"}, {"grid", grid_types}), \
-    .attrs = sample_attrs, .flags = OP_FLOATS_AS_DOUBLE, .shape = sample_shape, .eval = sample_eval
+    .attrs = sample_attrs, .flags = OP_FLOATS_AS_DOUBLE, .shape = sample_shape, .eval = sample_eval,                   \
+    .jumps = {.steps = SECOND_OPERAND}
 
 static const AttrDef sample_attrs[] = {STRING_ATTR("mode", "bilinear", .until = 20),
                                        STRING_ATTR("mode", "linear", .since = 20),

@@ -203,6 +203,7 @@ const OpDef resize_ops[] = {
      .operands = OPERANDS({"X"}, {"scales", ONLY(FLOAT), .since = 9, .was = "scales"}),
      .attrs = ATTR_DEFS(STRING_ATTR("mode", "nearest"), REQUIRED_ATTR("scales", FLOATS, .until = 9)),
      RESIZES,
+     .jumps = {.steps = SECOND_OPERAND | THIRD_OPERAND},
      LAYOUT_RULE(RESAMPLES)},
     {.name = "Resize",
      .since = 10,
@@ -211,6 +212,7 @@ const OpDef resize_ops[] = {
                           {"sizes", ONLY(INT64), OPTIONAL, .since = 11}),
      .attrs = resize_attrs,
      RESIZES,
+     .jumps = {.steps = SECOND_OPERAND | THIRD_OPERAND},
      LAYOUT_RULE(RESAMPLES)},
     {.name = "Resize",
      .since = 13,
@@ -219,6 +221,7 @@ const OpDef resize_ops[] = {
                           {"sizes", ONLY(INT64), OPTIONAL}),
      .attrs = resize_attrs,
      RESIZES,
+     .jumps = {.steps = SECOND_OPERAND | THIRD_OPERAND},
      LAYOUT_RULE(RESAMPLES)},
     {0},
 };

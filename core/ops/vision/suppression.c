@@ -76,6 +76,7 @@ const OpDef suppression_ops[] = {
                           {"iou_threshold", 0, OPTIONAL}, {"score_threshold", 0, OPTIONAL}),
      .attrs = ATTR_DEFS(INT_ATTR("center_point_box", 0)),
      .flags = OP_ALLOCATES | OP_EXACT,
+     .jumps = {.ties = EVERY_OPERAND},
      .shape = suppression_shape,
      .eval = suppression_eval},
     {0},

@@ -47,7 +47,8 @@ static bool try_example(Ctx *cx, void *argument) {
     if (!result)
         return falls_short(trial, 1, format(cx, "no graph could be built from its pattern: %s", cx->error.message));
     Policy policy = {.fold_limit = DEFAULT_FOLD_LIMIT};
-    PassRun run = {cx, result, &policy, .pass = trial->rule->name, .pass_selected = true};
+    PassRun run = {
+        cx, result, &policy, .pass = trial->rule->name, .pass_selected = true, .sensitivities = {cx, result}};
     /* A rule for conversions is tried as if its operator had to go, and the opset had to change. */
     run.on_trial = result->graph->last ? result->graph->last->op_type : NULL;
     run.target_opset = opset_version(result->opsets, "") > 11 ? 11 : NEWEST_OPSET;
@@ -64,8 +65,8 @@ static bool try_example(Ctx *cx, void *argument) {
         return shows_it_wrong(cx, trial, result, cx->error.message);
     Model *original = example_for(cx, trial->rule, trial->seed);
     Verdict verdict = {0};
-    VerifyOptions options = {
-        .names_trusted = true, .seed = trial->seed, .decomposed = strstr(trial->rule->text, "unwanted(")};
+    VerifyOptions options = {.names_trusted = true, .seed = trial->seed};
+    if (strstr(trial->rule->text, "unwanted(")) options.taken_apart = trial->rule->roots;
     if (!original || !verify_models(cx, original, result, &options, &verdict)) return false;
     if (verdict.status == STATUS_MISMATCH) return shows_it_wrong(cx, trial, result, verdict.difference.message);
     trial->finding->graphs += verdict.status == STATUS_VERIFIED;

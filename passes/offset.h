@@ -1,0 +1,9 @@
+/* Raw data may lie far from 0, as air pressure does at 101,325 ± 1. A kernel that takes a variance in one pass, as the
+ * mean of squares less the square of the mean, gives nonsense on it. What a layer of weights gives is spread about as
+ * widely as it lies from 0. */
+#pragma once
+
+#include "core/graph/graph.h"
+
+/* Whether a row along the last axes may have a mean that is far larger than its deviation. */
+bool value_may_be_offset(Ctx *cx, const Value *v);

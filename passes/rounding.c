@@ -1,0 +1,95 @@
+#include "passes/rounding.h"
+
+#include <math.h>
+
+/* What a rewrite does to the last bits, from least to most. */
+typedef enum {
+    SAME_BITS,    /* in any runtime */
+    SAME_FORMULA, /* on other shapes or by our own kernels, so that a sum or a Sin may differ as between runtimes */
+    OTHER_SUMS,   /* of products with trained weights, which no two runtimes round alike anyway */
+    OTHER_FORMULA,
+} Rounding;
+
+static const Sensitivity harmed_by[] = {
+    [SAME_BITS] = 0,
+    [SAME_FORMULA] = REACHES_AMPLIFIER,
+    [OTHER_SUMS] = REACHES_AMPLIFIER | REACHES_STEP,
+    [OTHER_FORMULA] = REACHES_AMPLIFIER | REACHES_STEP | REACHES_TIE | REACHES_POLE,
+};
+
+void rounding_begin(PassRun *run) {
+    run->sensitivities = (Sensitivities){run->cx, run->model};
+    Values values = run->policy->amplifiers.count ? model_values(run->cx, run->model) : (Values){0};
+    EACH(v, values)
+        if ((*v)->graph == run->model->graph && names_have(run->policy->amplifiers, (*v)->name))
+            sensitivity_add(&run->sensitivities, *v, REACHES_AMPLIFIER);
+}
+
+/* A Cast rounds too, but no rewrite that keeps the types changes how. */
+bool node_rounds(const Node *n) {
+    if (node_has_flag(n, OP_EXACT | OP_VIEW) || node_is(n, "Cast") || node_is(n, "CastLike")) return false;
+    return n->out_count && (!n->out[0]->type.dtype || dtype_is_float(n->out[0]->type.dtype));
+}
+
+static bool rounds_by_runtime(const Node *n) { return node_rounds(n) && !node_has_flag(n, OP_ROUNDS_CORRECTLY); }
+
+/* A filter that was written by hand, such as [1, 2, 1] / 4, gives exact sums of pixels and masks. */
+static bool has_trained_weights(const Node *n) {
+    enum { SAMPLED = 256, FINEST_STEP = 256 };
+    for (int i = 0; i < n->in_count && i < 2 && node_is_contraction(n); i++) {
+        const Tensor *t = n->in[i] ? n->in[i]->type.data : NULL;
+        for (int64_t j = 0; t && j < SAMPLED; j++) {
+            double steps = tensor_count(t) ? tensor_real(t, j * tensor_count(t) / SAMPLED) * FINEST_STEP : 0;
+            if (steps != floor(steps)) return true;
+        }
+    }
+    return false;
+}
+
+static bool any_node(Nodes nodes, bool (*test)(const Node *)) {
+    EACH(n, nodes)
+        if (test(*n)) return true;
+    return false;
+}
+
+static bool gives_constant(const Rewrite *rw) {
+    EACH(each, rw->replacements)
+        if (each->heir->type.data && !each->heir->name) return true;
+    return false;
+}
+
+static Rounding rounding_of(const Rewrite *rw, const Fallout *fallout) {
+    bool computes = any_node(fallout->made, node_rounds);
+    if (!computes && !any_node(fallout->idle, node_rounds)) return SAME_BITS;
+    if (!rw->is_exact) return any_node(fallout->idle, has_trained_weights) ? OTHER_SUMS : OTHER_FORMULA;
+    if (!computes && !gives_constant(rw)) return SAME_BITS;
+    bool by_runtime = any_node(fallout->idle, rounds_by_runtime) || any_node(fallout->made, rounds_by_runtime);
+    return by_runtime ? SAME_FORMULA : SAME_BITS;
+}
+
+/* The amplifier itself may be among the nodes that go. */
+static Sensitivity marks_inside(Sensitivities *s, const Fallout *fallout) {
+    EACH(n, fallout->idle)
+        for (int i = 0; s->amplified.count && i < (*n)->out_count; i++)
+            if (!(*n)->out[i]->type.data && sensitivity_of(s, (*n)->out[i]) & REACHES_AMPLIFIER)
+                return REACHES_AMPLIFIER;
+    return 0;
+}
+
+bool rounding_is_harmless(const Rewrite *rw, const Fallout *fallout) {
+    Sensitivities *s = &rw->run->sensitivities;
+    Sensitivity harmed = harmed_by[rounding_of(rw, fallout)];
+    if (!s->amplified.count) harmed &= ~(Sensitivity)REACHES_AMPLIFIER; /* spares the analysis */
+    if (!harmed) return true;
+    EACH(each, rw->replacements)
+        if (sensitivity_of(s, each->old) & harmed) return false;
+    return !marks_inside(s, fallout);
+}
+
+void rounding_commit(const Rewrite *rw, const Fallout *fallout) {
+    Sensitivities *s = &rw->run->sensitivities;
+    if (!s->is_current && !s->amplified.count) return;
+    Sensitivity inside = marks_inside(s, fallout);
+    EACH(each, rw->replacements) sensitivity_add(s, each->heir, sensitivity_of(s, each->old) | inside);
+    EACH(n, fallout->made) sensitivity_add_node(s, *n);
+}
