@@ -290,19 +290,38 @@ static void try_setting(Verifier *verifier, Recipe recipe) {
         try_styles(&schedule, with_batch(&schedule, 2 * round));
 }
 
+static void try_settings(Verifier *verifier, const OpenShapes *shapes, const Role roles[]) {
+    const Graph *g = shapes->graph;
+    int settings = count_settings(roles, g->inputs.count);
+    for (int nth = 0; nth < settings && !verifier_is_done(verifier); nth++)
+        try_setting(verifier, (Recipe){shapes, roles, verifier->interface.overridable,
+                                       nth_settings(verifier->cx, g, roles, nth, settings <= MOST_SETTINGS)});
+}
+
+/* NULL if no two axes share a symbol. */
+static const OpenShapes *all_axes_apart(Ctx *cx, const OpenShapes *shapes) {
+    const OpenShapes *apart = NULL;
+    for (int input = 0; input < shapes->graph->inputs.count && input < MOST_NAMESAKE_INPUTS; input++)
+        for (int axis = 0; axis < shapes->inputs[input].rank; axis++) {
+            const OpenShapes *next = shapes_with_axis_apart(cx, apart ? apart : shapes, input, axis, false);
+            if (next) apart = next;
+        }
+    return apart;
+}
+
 bool run_generated_trials(Verifier *verifier) {
     static const int guessed_ranks[] = {2, 1, 4, 3, 0, 5};
     Ctx *cx = verifier->cx;
     const Graph *g = verifier->original->graph;
     const Role *roles = input_roles(cx, g, &verifier->pairing.original);
-    int settings = count_settings(roles, g->inputs.count);
     for (int guess = 0; guess < COUNT_OF(guessed_ranks) && !verifier->accepted.count; guess++) {
         OpenShapes *shapes = NEW(cx, OpenShapes, 1);
         if (!open_shapes_of(cx, g, verifier->options->test_shapes, guessed_ranks[guess], shapes)) return false;
         if (!verifier->options->names_trusted) pin_fixed_sizes(verifier, shapes);
-        for (int nth = 0; nth < settings && !verifier_is_done(verifier); nth++)
-            try_setting(verifier, (Recipe){shapes, roles, verifier->interface.overridable,
-                                           nth_settings(cx, g, roles, nth, settings <= MOST_SETTINGS)});
+        try_settings(verifier, shapes, roles);
+        bool may_differ = !verifier->accepted.count && !verifier->original->assumes.names;
+        const OpenShapes *apart = may_differ ? all_axes_apart(cx, shapes) : NULL;
+        if (apart) try_settings(verifier, apart, roles);
         if (!shapes->guesses_rank) break;
     }
     if (verifier->accepted.count || !verifier->options->test_shapes.count || verifier->boundaries.nodes.count ||
