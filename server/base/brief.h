@@ -1,7 +1,7 @@
 /* Steps that keep nothing: each runs in a context of its own, which closes when it ends. */
 #pragma once
 
-#include "api/json_memory.h"
+#include "api/json/json_memory.h"
 
 /* A failure goes to `error`, unless that holds one already or is NULL. */
 static inline bool briefly(Error *error, bool (*step)(Ctx *, void *), void *argument) {

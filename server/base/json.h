@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "api/escape.h"
-#include "api/json_memory.h"
+#include "api/json/escape.h"
+#include "api/json/json_memory.h"
 
 /* Parses what this program wrote earlier. NULL text gives JSON's null. */
 json_t *json_restore(Ctx *cx, const char *text);

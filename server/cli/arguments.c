@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "api/escape.h"
+#include "api/json/escape.h"
 #include "core/base/file.h"
 #include "server/cli/command.h"
 

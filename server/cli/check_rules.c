@@ -1,4 +1,4 @@
-#include "api/escape.h"
+#include "api/json/escape.h"
 #include "core/base/file.h"
 #include "server/cli/local_job.h"
 #include "server/cli/terminal.h"

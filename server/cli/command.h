@@ -1,7 +1,7 @@
 /* A command of the `graphlathe` program. Each has a file of its own and a line in main.c. */
 #pragma once
 
-#include "api/options.h"
+#include "api/options/options.h"
 
 typedef enum {
     EXIT_DONE,

@@ -1,10 +1,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "api/escape.h"
-#include "api/graph_json.h"
-#include "api/load.h"
-#include "api/report.h"
+#include "api/job/load.h"
+#include "api/json/escape.h"
+#include "api/report/graph_json.h"
+#include "api/report/report.h"
 #include "server/cli/command.h"
 #include "server/cli/module_tree.h"
 #include "server/cli/terminal.h"

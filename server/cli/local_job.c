@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "api/json_memory.h"
+#include "api/json/json_memory.h"
 #include "server/cli/paths.h"
 #include "server/cli/terminal.h"
 

@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "api/job.h"
+#include "api/job/job.h"
 #include "server/cli/command.h"
 #include "server/cli/workspace.h"
 

@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "api/json_memory.h"
+#include "api/json/json_memory.h"
 #include "core/base/heap.h"
 #include "server/cli/command.h"
 #include "server/cli/terminal.h"

@@ -1,6 +1,6 @@
 #include "server/cli/module_tree.h"
 
-#include "api/escape.h"
+#include "api/json/escape.h"
 #include "core/graph/module.h"
 #include "server/cli/terminal.h"
 

@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "api/escape.h"
+#include "api/json/escape.h"
 #include "server/cli/local_job.h"
 #include "server/cli/neighbours.h"
 #include "server/cli/paths.h"

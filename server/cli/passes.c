@@ -1,5 +1,5 @@
-#include "api/escape.h"
-#include "api/job.h"
+#include "api/job/job.h"
+#include "api/json/escape.h"
 #include "server/cli/command.h"
 #include "server/cli/terminal.h"
 

@@ -1,4 +1,4 @@
-#include "api/escape.h"
+#include "api/json/escape.h"
 #include "server/cli/command.h"
 #include "server/cli/report_text.h"
 

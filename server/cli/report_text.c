@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "api/escape.h"
+#include "api/json/escape.h"
 #include "server/cli/terminal.h"
 
 enum { OPERATORS_SHOWN = 12, FINDINGS_SHOWN = 8 };

@@ -2,8 +2,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "api/escape.h"
-#include "api/load.h"
+#include "api/job/load.h"
+#include "api/json/escape.h"
 #include "core/base/parallel.h"
 #include "core/formats/tensors.h"
 #include "core/interp/interp.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "api/escape.h"
+#include "api/json/escape.h"
 
 #define CLEAR_LINE "\r\033[K"
 

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "api/json_memory.h"
+#include "api/json/json_memory.h"
 #include "server/base/log.h"
 #include "server/http/tar.h"
 #include "server/jobs/integrity.h"

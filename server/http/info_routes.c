@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "api/options.h"
+#include "api/options/options.h"
 #include "server/base/json.h"
 #include "server/http/routes.h"
 #include "server/jobs/health.h"

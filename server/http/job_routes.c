@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "api/options.h"
+#include "api/options/options.h"
 #include "server/base/json.h"
 #include "server/base/log.h"
 #include "server/http/download.h"

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "api/options.h"
+#include "api/options/options.h"
 #include "core/base/limits.h"
 #include "server/base/disk.h"
 #include "server/base/json.h"

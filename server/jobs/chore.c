@@ -1,6 +1,6 @@
 #include "server/jobs/chore.h"
 
-#include "api/json_memory.h"
+#include "api/json/json_memory.h"
 #include "server/base/log.h"
 
 /* An outage is logged when it begins, and not at every tick. */

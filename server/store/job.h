@@ -1,7 +1,7 @@
 /* A job as the store holds it. Its strings and JSON values belong to the context that read it. */
 #pragma once
 
-#include "api/job.h"
+#include "api/job/job.h"
 #include "server/store/database.h"
 
 typedef enum { QUEUED, RUNNING, SUCCEEDED, FAILED, CANCELLED, STATE_COUNT } JobState;

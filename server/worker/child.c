@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "api/escape.h"
+#include "api/json/escape.h"
 #include "server/worker/share.h"
 
 #ifdef __SANITIZE_ADDRESS__

@@ -14,7 +14,7 @@
 
 #include <string.h>
 
-#include "api/job.h"
+#include "api/job/job.h"
 
 /* {"kind", "model", "other", "samples", "weights", "options", "data_name", "threads"}, as in JobRequest. */
 #define TASK_FILE "task.json"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "api/job.h"
+#include "api/job/job.h"
 #include "tests/fuzz/targets.h"
 
 enum { LARGEST_FILE = 64 << 20 }; /* a few bytes may rightly ask for gigabytes of scratch space */

@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "api/escape.h"
-#include "api/job.h"
-#include "api/load.h"
-#include "api/options.h"
+#include "api/job/job.h"
+#include "api/job/load.h"
+#include "api/json/escape.h"
+#include "api/options/options.h"
 #include "core/base/file.h"
 #include "core/formats/output.h"
 #include "core/formats/protobuf/protobuf.h"

@@ -1,8 +1,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "api/escape.h"
-#include "api/option_value.h"
+#include "api/json/escape.h"
+#include "api/options/option_value.h"
 #include "tests/unit/unit.h"
 
 static json_t *parsed(const char *text) {

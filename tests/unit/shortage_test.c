@@ -9,9 +9,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "api/escape.h"
-#include "api/job.h"
-#include "api/options.h"
+#include "api/job/job.h"
+#include "api/json/escape.h"
+#include "api/options/options.h"
 #include "core/base/file.h"
 #include "tests/unit/unit.h"
 

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "api/job.h"
-#include "api/load.h"
-#include "api/options.h"
+#include "api/job/job.h"
+#include "api/job/load.h"
+#include "api/options/options.h"
 #include "core/base/random.h"
 #include "core/infer/infer.h"
 #include "tests/unit/text_case.h"

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "api/load.h"
+#include "api/job/load.h"
 #include "core/base/parallel.h"
 #include "core/formats/tensors.h"
 #include "core/interp/interp.h"

@@ -1,6 +1,6 @@
 /* JOB_CHECK_RULES. */
-#include "api/escape.h"
-#include "api/job_state.h"
+#include "api/job/job_state.h"
+#include "api/json/escape.h"
 #include "passes/engine/check/check.h"
 
 static const char *const status_names[] = {

@@ -1,9 +1,9 @@
 /* What the kinds of job share. */
 #pragma once
 
-#include "api/digest.h"
-#include "api/rollback.h"
-#include "api/settings.h"
+#include "api/job/digest.h"
+#include "api/job/rollback.h"
+#include "api/job/settings.h"
 
 typedef enum { STAGE_READ, STAGE_OPTIMIZE, STAGE_WRITE, STAGE_VERIFY, STAGE_COUNT } Stage;
 

@@ -1,9 +1,9 @@
-#include "api/escape.h"
+#include "api/json/escape.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-#include "api/json_memory.h"
+#include "api/json/json_memory.h"
 
 enum { ESCAPE_LENGTH = 4 };
 

@@ -1,4 +1,4 @@
-#include "api/load.h"
+#include "api/job/load.h"
 
 #include "core/infer/infer.h"
 

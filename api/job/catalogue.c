@@ -1,5 +1,5 @@
-#include "api/escape.h"
-#include "api/job.h"
+#include "api/job/job.h"
+#include "api/json/escape.h"
 #include "passes/schedule.h"
 
 static json_t *pass_json(const Step *step) {

@@ -1,7 +1,7 @@
 /* From a job's normalised options to what each stage is told. A new option is read here. */
 #pragma once
 
-#include "api/job.h"
+#include "api/job/job.h"
 #include "core/formats/formats.h"
 #include "core/verify/verify.h"
 #include "passes/edit/prepare.h"

@@ -1,9 +1,9 @@
-#include "api/tensor_json.h"
+#include "api/report/tensor_json.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-#include "api/escape.h"
+#include "api/json/escape.h"
 #include "core/base/map.h"
 #include "core/types/convert.h"
 

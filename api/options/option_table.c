@@ -1,5 +1,5 @@
 /* Every option. The command line's flags, `GET /options` and the dashboard's form are all made from this table. */
-#include "api/options.h"
+#include "api/options/options.h"
 
 const Option option_table[] = {
     /* What the model is to be. */

@@ -1,4 +1,4 @@
-#include "api/digest.h"
+#include "api/job/digest.h"
 
 #include <nettle/base16.h>
 #include <nettle/sha2.h>

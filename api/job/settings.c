@@ -1,9 +1,9 @@
-#include "api/settings.h"
+#include "api/job/settings.h"
 
 #include <stdlib.h>
 
-#include "api/edits_json.h"
-#include "api/options.h"
+#include "api/options/edits_json.h"
+#include "api/options/options.h"
 #include "core/formats/tensors.h"
 #include "passes/convert/precision.h"
 

@@ -1,4 +1,4 @@
-#include "api/option_value.h"
+#include "api/options/option_value.h"
 
 #include <ctype.h>
 #include <errno.h>

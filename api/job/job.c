@@ -1,12 +1,12 @@
-#include "api/job.h"
+#include "api/job/job.h"
 
 #include <limits.h>
 #include <unistd.h>
 
-#include "api/graph_json.h"
-#include "api/job_state.h"
-#include "api/json_memory.h"
-#include "api/load.h"
+#include "api/job/job_state.h"
+#include "api/job/load.h"
+#include "api/json/json_memory.h"
+#include "api/report/graph_json.h"
 #include "core/base/parallel.h"
 #include "core/ops/matrix.h"
 #include "core/ops/op.h"

@@ -1,10 +1,10 @@
-#include "api/graph_json.h"
+#include "api/report/graph_json.h"
 
 #include <math.h>
 
-#include "api/escape.h"
-#include "api/report.h"
-#include "api/tensor_json.h"
+#include "api/json/escape.h"
+#include "api/report/report.h"
+#include "api/report/tensor_json.h"
 #include "core/graph/module.h"
 #include "core/infer/layouts.h"
 #include "passes/cost.h"

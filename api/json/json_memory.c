@@ -1,4 +1,4 @@
-#include "api/json_memory.h"
+#include "api/json/json_memory.h"
 
 #include <jansson.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
-#include "api/options.h"
+#include "api/options/options.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
-#include "api/json_memory.h"
-#include "api/option_value.h"
+#include "api/json/json_memory.h"
+#include "api/options/option_value.h"
 
 enum { MOST_OPTIONS = 128 };
 

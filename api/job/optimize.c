@@ -1,10 +1,10 @@
 /* read -> prepare -> passes -> write -> read back -> verify, and round again without a rewrite that proved wrong. */
 #include <unistd.h>
 
-#include "api/escape.h"
-#include "api/job_state.h"
-#include "api/load.h"
-#include "api/report.h"
+#include "api/job/job_state.h"
+#include "api/job/load.h"
+#include "api/json/escape.h"
+#include "api/report/report.h"
 #include "core/base/file.h"
 #include "passes/layout/layout.h"
 #include "passes/pipeline.h"

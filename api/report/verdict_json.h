@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "api/rollback.h"
+#include "api/job/rollback.h"
 
 /* `verdict` is NULL for `verify=off`, and `rollback` where nothing was optimised. The caller owns the result,
  * whose fields docs/report.md lists. */

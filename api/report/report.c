@@ -1,8 +1,8 @@
-#include "api/report.h"
+#include "api/report/report.h"
 
 #include <math.h>
 
-#include "api/escape.h"
+#include "api/json/escape.h"
 #include "core/infer/layouts.h"
 #include "passes/convert/precision.h"
 #include "passes/cost.h"

@@ -1,7 +1,7 @@
 /* One option's value, from any form that users give to its canonical one. */
 #pragma once
 
-#include "api/options.h"
+#include "api/options/options.h"
 
 /* NULL with E_USAGE says what the option takes. The caller owns the result. */
 json_t *option_value(const Option *option, json_t *given, Error *error);

@@ -1,12 +1,12 @@
-#include "api/job_state.h"
+#include "api/job/job_state.h"
 
 #include <math.h>
 
-#include "api/escape.h"
-#include "api/load.h"
-#include "api/options.h"
-#include "api/report.h"
-#include "api/verdict_json.h"
+#include "api/job/load.h"
+#include "api/json/escape.h"
+#include "api/options/options.h"
+#include "api/report/report.h"
+#include "api/report/verdict_json.h"
 #include "core/formats/tensors.h"
 
 static const struct {

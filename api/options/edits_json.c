@@ -1,4 +1,4 @@
-#include "api/edits_json.h"
+#include "api/options/edits_json.h"
 
 typedef struct {
     const char *verb;     /* the key whose value is the place */

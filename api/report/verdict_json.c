@@ -1,6 +1,6 @@
-#include "api/verdict_json.h"
+#include "api/report/verdict_json.h"
 
-#include "api/escape.h"
+#include "api/json/escape.h"
 
 enum { MOST_REGIONS = 2000, MOST_REGION_NAMES = 100 };
 

@@ -1,4 +1,4 @@
-#include "api/rollback.h"
+#include "api/job/rollback.h"
 
 enum { MOST_RERUNS = 8, MOST_AMPLIFIER_SEARCHES = 3 };
 
