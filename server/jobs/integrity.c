@@ -117,7 +117,7 @@ static bool give_checksums(Ctx *cx, void *argument) {
         }
         if (!ok(cx)) return false;
     }
-    if (old->sha256 && !same(old->sha256, digest_finish(cx, &hash))) {
+    if (files.count && old->sha256 && !same(old->sha256, digest_finish(cx, &hash))) {
         fail(cx, E_INTERNAL, "damaged: its SHA-256 is wrong");
         return lose(cx, service, job, &files.at[files.count - 1]);
     }
@@ -132,7 +132,11 @@ static bool give_checksums(Ctx *cx, void *argument) {
 /* Schema 1 kept the SHA-256 of each upload, and in the report that of the result. */
 static bool vouch_for_old(Ctx *cx, Service *service, const Job *job, JobFile *file) {
     OldFiles old = {{service, job}, {file, 1}, file->sha256};
-    if (same(file->role, "result")) {
+    bool is_graphs_source = !file->sha256 && same(file->role, "model");
+    if (is_graphs_source && !(job = records_find(cx, service->database, job->tenant, job->parent)))
+        return fail(cx, E_IO, "the job was removed just now");
+    if (is_graphs_source || same(file->role, "result")) {
+        old.subject.job = job;
         old.files = files_with_role(cx, job->outcome.files, "result");
         old.sha256 = json_string_at(json_object_get(json_restore(cx, job->outcome.report), "after"), "sha256");
     }

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "server/base/json.h"
+#include "server/base/log.h"
 #include "server/store/key_sources.h"
 
 /* In seconds. */
@@ -44,6 +45,8 @@ static void renew(Credentials *credentials) {
     Issue issue = {.source = credentials->issue.source};
     bool fetched = json_guard(&issue.cx, fetch, &issue);
     if (!fetched) error_prefix(&issue.cx.error, "no S3 credentials from %s", issue.source->name);
+    if (!fetched && credentials->fetched_at && !credentials->failure.code)
+        log_failure("credentials not renewed", NULL, &issue.cx.error);
     pthread_mutex_lock(&credentials->lock);
     double now = credentials->fetched_at = seconds_now();
     credentials->failure = issue.cx.error;

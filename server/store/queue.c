@@ -5,6 +5,8 @@
 #include "server/store/records.h"
 #include "server/store/references.h"
 
+enum { TINY_BYTES = 1 << 20 }; /* below this, the size of an upload tells nothing of how long its job takes */
+
 static const char *microseconds(Ctx *cx, double seconds) { return sql_integer(cx, (int64_t)(seconds * 1e6)); }
 
 /* Each with the number of its running jobs. */
@@ -20,15 +22,14 @@ static Rows tenants_in_turn(Ctx *cx, Database *database, const char *lane) {
     return tenants;
 }
 
-/* The newest goes first on a spare, so that a job sent after a batch does not wait for each of the batch to be tried.
- */
+/* Of tiny ones the newest goes first, so that a job sent after a batch does not wait for each of that to be tried. */
 static const char *choice_for(Ctx *cx, const Claim *claim, bool has_none_running) {
     if (!claim->is_spare) return "ORDER BY seq";
     return format(
         cx,
         "AND is_long <= %d AND created_at <= now_us() - %s ORDER BY is_long, CASE WHEN is_long = 1 THEN seq END,"
-        " upload_bytes > 16777216, upload_bytes > 1048576, seq DESC",
-        claim->takes_long && has_none_running, microseconds(cx, claim->least_wait));
+        " CASE WHEN upload_bytes < %d THEN 0 ELSE upload_bytes END, seq DESC",
+        claim->takes_long && has_none_running, microseconds(cx, claim->least_wait), TINY_BYTES);
 }
 
 Job *queue_claim(Ctx *cx, Database *database, const Claim *claim) {
@@ -109,16 +110,17 @@ bool queue_finish(Ctx *cx, Database *database, const Job *job, const Outcome *ou
     return session_end(session) && ended.count;
 }
 
-/* Checkpoints of one model have nearly one size, and take about as long. The size of a tiny model tells nothing. */
+/* With the same options, a model that is no smaller will be no quicker. So a batch wastes one trial, and not one each.
+ */
 static void mark_likes_as_long(Ctx *cx, Database *database, Session *session, const Job *job) {
     int64_t size = files_size(job->inputs);
-    if (size < 1 << 20) return;
+    if (size < TINY_BYTES) return;
     const char *mark = format(cx,
                               "UPDATE jobs SET is_long = 1 WHERE seq IN (SELECT seq FROM jobs WHERE state = 'queued'"
-                              " AND lane = %d AND tenant = $1 AND upload_bytes BETWEEN $2 AND $3 AND is_long = 0"
-                              " AND options = (SELECT options FROM jobs WHERE id = $4)%s)",
+                              " AND lane = %d AND tenant = $1 AND upload_bytes >= $2 AND is_long = 0"
+                              " AND options = (SELECT options FROM jobs WHERE id = $3)%s)",
                               MAIN_LANE, database_dialect(database)->skip_locked);
-    SQL(session, mark, job->tenant, sql_integer(cx, size - size / 50), sql_integer(cx, size + size / 50), job->id);
+    SQL(session, mark, job->tenant, sql_integer(cx, size - size / 50), job->id);
 }
 
 bool queue_release(Ctx *cx, Database *database, const Job *job, Setback setback) {

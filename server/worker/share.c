@@ -40,9 +40,10 @@ static void ask_for(int64_t bytes) {
 
 static void before_growth(size_t size) {
     int64_t limit = share.order->memory ? share.order->memory : INT64_MAX / 4, least = share.order->granted;
-    if (size > (size_t)limit) return; /* it will fail, and need not wait for that */
     pthread_mutex_lock(&share.lock);
-    int64_t needed = data_bytes() - share.at_start + (int64_t)size - UNCOUNTED_BYTES;
+    int64_t used = data_bytes() - share.at_start;
+    bool will_fail = size > (size_t)limit || used + (int64_t)size > limit; /* and need not wait for that */
+    int64_t needed = used + (will_fail ? 0 : (int64_t)size) - UNCOUNTED_BYTES;
     int64_t ample = needed > 0 ? needed + needed / 16 + STEP_BYTES : 0;
     ample = ample > limit ? limit : ample < least ? least : ample;
     if ((needed > share.granted && ample > share.granted) || ample + WORTH_RETURNING < share.granted / 2)

@@ -1,6 +1,7 @@
 """`make bench-service`: the daemon's rate, its delay beside the command line's, and its memory over many jobs.
 
-With --upload GIB it measures the daemon's memory during one large upload instead.
+With --upload GIB it measures the daemon's memory during one large upload instead, and with --against PROGRAM its rate
+beside that of another build, in alternating rounds.
 """
 
 import argparse
@@ -93,6 +94,23 @@ def sustain_load(daemon, model, jobs, seconds):
     print(f"CPU for each job: daemon {own / done * 1000:.2f} ms, worker {workers / done * 1000:.2f} ms")
 
 
+def compare_builds(daemons, model, rounds=12, each=50):
+    spent = [[] for _ in daemons]
+    cpu = [-cpu_seconds([daemon.process.pid, *daemon.workers()]) for daemon in daemons]
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        for turn in range(rounds):
+            for side in (turn % 2, 1 - turn % 2):
+                clients = [daemons[side]] * CLIENTS
+                spent[side].append(seconds_for(lambda to=clients: list(pool.map(lambda d: post(d, model, each), to))))
+    for name, daemon, times, before in zip(("this build", "the other"), daemons, spent, cpu, strict=True):
+        used = (before + cpu_seconds([daemon.process.pid, *daemon.workers()])) / (rounds * each * CLIENTS)
+        print(
+            f"{name}: {each * CLIENTS / statistics.median(times):.0f} jobs a second, {used * 1000:.2f} ms of CPU each"
+        )
+    ratio = statistics.median(other / own for own, other in zip(*spent, strict=True))
+    print(f"this build's rate over the other's, median of {rounds} pairs: {ratio:.2f}")
+
+
 def large_upload(daemon, gibibytes):
     block = bytes(1 << 20)
     body = (block for _ in range(gibibytes << 10))
@@ -106,11 +124,15 @@ def main():
     parser.add_argument("--jobs", type=int, default=20_000)
     parser.add_argument("--seconds", type=int, default=105, help="stop the load before it takes longer")
     parser.add_argument("--upload", type=int, metavar="GIB")
+    parser.add_argument("--against", metavar="PROGRAM", help="the graphlathe of another build")
     arguments = parser.parse_args()
     flags = ("--workers", 0) if arguments.upload else ("--cache", "off")
     with tempfile.TemporaryDirectory(dir=BINARY.parent) as folder, Daemon(folder, *flags) as daemon:
         if arguments.upload:
             large_upload(daemon, arguments.upload)
+        elif arguments.against:
+            with Daemon(Path(folder, "other"), *flags, binary=arguments.against) as other:
+                compare_builds([daemon, other], small_model())
         else:
             compare_with_command_line(daemon, small_model())
             sustain_load(daemon, small_model(), arguments.jobs, arguments.seconds)

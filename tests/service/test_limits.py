@@ -97,6 +97,7 @@ def test_a_full_disk_gives_507_and_no_damage(tmp_path):
         with pytest.raises(OSError, match="No space"):
             filler.write_bytes(bytes(64 << 20))
         problem(daemon.optimize(numbered(2)), 507)
+        assert daemon.get("/readyz").ok, "or nobody could reach it to delete a job"
         assert number_in(daemon.get(f"/jobs/{kept}/model").content) == 0
         assert daemon.delete(f"/jobs/{doomed}").status_code == 204
         filler.unlink()

@@ -4,6 +4,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support import models
 from support.daemon import ASYNC, Daemon, eventually
 
 from service.samples import endless, job_process, number_in, numbered, problem
@@ -83,6 +84,10 @@ def test_a_removed_scratch_folder_is_made_again(local):
         scratch = daemon.data / "graphlathe-scratch"
         shutil.rmtree(scratch)
         assert number_in(daemon.optimize(numbered(1)).content) == 1
+        job = daemon.submit(models.slow(3000))
+        with frozen(job_process(daemon)):
+            shutil.rmtree(scratch)
+        assert daemon.finished(job)["state"] == "succeeded"
         eventually(lambda: not any(scratch.iterdir()), "the job's folder to go")
         scratch.rmdir()
         scratch.write_text("in the way")

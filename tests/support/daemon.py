@@ -76,19 +76,19 @@ class Client:
 class Daemon(Client):
     """Keeps its data and log in `folder`, so that it can be stopped and started again."""
 
-    def __init__(self, folder, *flags, environment=None, launcher=()):
+    def __init__(self, folder, *flags, environment=None, launcher=(), binary=BINARY):
         super().__init__()
         self.folder = Path(folder)
         self.data = self.folder / "data"
         self.log = self.folder / "daemon.log"
         self.flags = flags
-        self.launcher = launcher
+        self.program = (*launcher, binary)
         inherited = {key: value for key, value in ENVIRONMENT.items() if not key.startswith(("GRAPHLATHE_", "AWS_"))}
         self.environment = inherited | (environment or {})
         self.process = None
 
     def command(self, *flags):
-        words = (*self.launcher, BINARY, "serve", "--listen", "127.0.0.1:0", "--data", self.data, *self.flags, *flags)
+        words = (*self.program, "serve", "--listen", "127.0.0.1:0", "--data", self.data, *self.flags, *flags)
         return [str(word) for word in words]
 
     def start(self, *flags):
