@@ -1,4 +1,4 @@
-"""The models in tests/cases. A trap tempts a wrong rewrite; a pair is a near miss, or differs by rounding alone.
+"""The models in tests/e2e/cases. A trap tempts a wrong rewrite; a pair is a near miss, or differs by rounding alone.
 
 A trap's comments may say `options:` for the job, `feed:` inputs to compare on, `dims:` sizes to compare at, `keep:`
 operators that must survive, `max-bytes:` the result's largest size, and `undone: yes` for a rule that is wrong.
@@ -13,7 +13,7 @@ import pytest
 from support import models, oracle
 from support.program import ROOT
 
-CASES = ROOT / "tests/cases"
+CASES = ROOT / "tests/e2e/cases"
 TRAPS = sorted((CASES / "traps").glob("*.onnxtxt"))
 PAIRS = sorted(path.name.removesuffix(".a.onnxtxt") for path in (CASES / "pairs").glob("*.a.onnxtxt"))
 

@@ -246,7 +246,7 @@ def test_graph_json_is_the_same_in_every_run(graphlathe, model):
 
 
 def test_graph_json_ties_subgraphs_to_their_node(graphlathe):
-    graph = json.loads(graphlathe("inspect", ROOT / "tests/cases/traps/if_outer_capture.onnxtxt", "--json").stdout)
+    graph = json.loads(graphlathe("inspect", ROOT / "tests/e2e/cases/traps/if_outer_capture.onnxtxt", "--json").stdout)
     branches = [each for each in graph["graphs"] if each["kind"] == "subgraph"]
     assert {each["name"] for each in branches} == {"then_branch", "else_branch"}
     assert {graph["nodes"][each["parent"]]["op"] for each in branches} == {"If"}

@@ -53,7 +53,7 @@ def lay_out_what_the_manual_names(folder, page):
     (folder / "edits.json").write_text(blocks(ROOT / "docs/edits.md", "json")[0])
     (folder / "my.rules").write_text(blocks(ROOT / "docs/rules.md", "rules")[0])
     (folder / "frozen.pb").write_text(FROZEN)
-    (unpacked(ROOT / "tests/cases/tensorflow/variables.tar.xz", folder / "case") / "model").rename(
+    (unpacked(ROOT / "tests/formats/cases/tensorflow/variables.tar.xz", folder / "case") / "model").rename(
         folder / "saved_model"
     )
     (folder / "examples").symlink_to(ROOT / "examples")

@@ -12,7 +12,7 @@ from generated.layout_graphs import ImageGraph
 from support import models, oracle
 from support.program import ROOT
 
-CASES = tomllib.loads((ROOT / "tests/cases/layouts.toml").read_text())["case"]
+CASES = tomllib.loads((ROOT / "tests/e2e/cases/layouts.toml").read_text())["case"]
 SEEDS = range(int(os.environ.get("LAYOUT_SEEDS", "40")))
 
 

@@ -11,7 +11,7 @@ SHAPE = (2, 3, 4, 5)
 TABLE, SHIFT = np.arange(8.0).reshape(4, 2), np.array([1.0, -2, 3])
 
 
-@pytest.mark.parametrize("case", sorted((ROOT / "tests/cases/caffe").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("case", sorted((ROOT / "tests/formats/cases/caffe").iterdir()), ids=lambda path: path.name)
 def test_results_match_opencvs(graphlathe, case):
     assert_imports_rightly(graphlathe, case)
 

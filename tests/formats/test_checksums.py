@@ -79,7 +79,7 @@ def test_padding_after_gzip_is_no_damage(graphlathe, padding):
 
 @pytest.mark.parametrize("name", ["variables.index", "variables.data-00000-of-00001"])
 def test_a_damaged_checkpoint_is_refused(graphlathe, tmp_path, name):
-    with tarfile.open(ROOT / "tests/cases/tensorflow/variables.tar.xz") as archive:
+    with tarfile.open(ROOT / "tests/formats/cases/tensorflow/variables.tar.xz") as archive:
         archive.extractall(tmp_path)
     graphlathe("inspect", "model")
     path = tmp_path / "model/variables" / name

@@ -8,7 +8,7 @@ import pytest
 from support import oracle
 from support.program import ROOT
 
-CASES = ROOT / "tests/cases/kaldi"
+CASES = ROOT / "tests/formats/cases/kaldi"
 
 NORM = """<ComponentName> norm <BatchNormComponent> <Dim> 2 <BlockDim> 2 <Epsilon> 1 <TargetRms> 2 <TestMode> F
 <Count> 100 <StatsMean> [ 1 -1 ] <StatsVar> [ 3 15 ] </BatchNormComponent>"""

@@ -10,7 +10,7 @@ from support.mindir import PLAIN, assert_matches
 from support.program import ROOT
 from support.saved_cases import unpacked
 
-CASES = ROOT / "tests/cases/mindir"
+CASES = ROOT / "tests/formats/cases/mindir"
 FLOAT, INT64, STRING = 1, 7, 8
 
 

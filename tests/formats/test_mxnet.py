@@ -12,7 +12,7 @@ from support.saved_cases import assert_imports_rightly
 RANDOM = np.random.default_rng(0)
 
 
-@pytest.mark.parametrize("case", sorted((ROOT / "tests/cases/mxnet").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("case", sorted((ROOT / "tests/formats/cases/mxnet").iterdir()), ids=lambda path: path.name)
 def test_results_match_mxnets(graphlathe, case):
     assert_imports_rightly(graphlathe, case, "--shapes", "x:2x4x6x7,y:2x4x6x7")
 

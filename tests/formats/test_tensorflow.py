@@ -9,7 +9,7 @@ from support import oracle
 from support.program import ROOT
 from support.saved_cases import unpacked
 
-CASES = ROOT / "tests/cases/tensorflow"
+CASES = ROOT / "tests/formats/cases/tensorflow"
 PLAIN = ("--passes", "none", "--verify", "off")
 FLOAT = "type: DT_FLOAT"
 

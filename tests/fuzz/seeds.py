@@ -20,7 +20,7 @@ from generated import graphs
 from support import models, onnx_cases
 from support.program import ROOT
 
-CASES = ROOT / "tests/cases"
+CASES = ROOT / "tests/e2e/cases"
 LARGEST_SEED = 33_000
 WEIGHT_SUFFIXES = (".caffemodel", ".params", ".index", ".data-00000-of-00001", "data_0")
 
@@ -86,7 +86,7 @@ def onnx_models():
 
 def files_of_cases(framework):
     """For each case, its files' contents by name."""
-    for path in sorted((CASES / framework).glob("*")):
+    for path in sorted((ROOT / "tests/formats/cases" / framework).glob("*")):
         if not tarfile.is_tarfile(path):
             yield {path.name: path.read_bytes()}
             continue

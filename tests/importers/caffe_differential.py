@@ -1,6 +1,6 @@
 """The Caffe importer against OpenCV's reader. Each group of layers is one net, with an output for each.
 
-With SAVE_CASES=1 each net is also saved, with OpenCV's answers, in tests/cases/caffe for `make test`.
+With SAVE_CASES=1 each net is also saved, with OpenCV's answers, in tests/formats/cases/caffe for `make test`.
 """
 
 import itertools
@@ -136,4 +136,4 @@ def test_layers_compute_what_opencv_computes(graphlathe, tmp_path, group):
         np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-4, err_msg=name)
     if os.environ.get("SAVE_CASES"):
         np.savez(folder / "samples.npz", **feed, **expected)
-        shutil.make_archive(ROOT / "tests/cases/caffe" / group.__name__, "xztar", folder)
+        shutil.make_archive(ROOT / "tests/formats/cases/caffe" / group.__name__, "xztar", folder)

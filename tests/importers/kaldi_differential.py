@@ -1,6 +1,6 @@
 """The Kaldi importer against nnet3-init and nnet3-compute, from conda-forge's `kaldi` or any on the PATH.
 
-With SAVE_CASES=1 each network is also saved, with Kaldi's answer, in tests/cases/kaldi for `make test`.
+With SAVE_CASES=1 each network is also saved, with Kaldi's answer, in tests/formats/cases/kaldi for `make test`.
 """
 
 import os
@@ -164,6 +164,6 @@ def test_a_network_computes_what_kaldi_computes(graphlathe, tmp_path, name, bina
         expected = compute(model, feed, tmp_path)
         np.testing.assert_allclose(session.run(None, feed)[0], expected, rtol=1e-4, atol=1e-5)
     if os.environ.get("SAVE_CASES") and (binary == "true" or name in ("convolutions", "rows")):
-        saved = ROOT / f"tests/cases/kaldi/{name}{'' if binary == 'true' else '_text'}"
+        saved = ROOT / f"tests/formats/cases/kaldi/{name}{'' if binary == 'true' else '_text'}"
         shutil.copy(model, saved.with_suffix(".raw"))
         np.savez_compressed(saved, **feed, output=expected)

@@ -1,6 +1,6 @@
 """The importer against the real MindSpore. `make test-importers` runs this in an environment of its own.
 
-With SAVE_CASES=1 it also rewrites tests/cases/mindir, which tests/formats reads.
+With SAVE_CASES=1 it also rewrites tests/formats/cases/mindir, which tests/formats reads.
 """
 
 import os
@@ -29,7 +29,7 @@ def exported(tmp_path_factory):
 
 def keep(name, folder):
     if os.environ.get("SAVE_CASES"):
-        shutil.make_archive(str(ROOT / "tests/cases/mindir" / name), "xztar", folder)
+        shutil.make_archive(str(ROOT / "tests/formats/cases/mindir" / name), "xztar", folder)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -1,6 +1,6 @@
 """The MXNet importer against MXNet. Each group of symbols is saved as one checkpoint, with an output for each.
 
-With SAVE_CASES=1 each checkpoint is also saved, with MXNet's answers, in tests/cases/mxnet for `make test`.
+With SAVE_CASES=1 each checkpoint is also saved, with MXNet's answers, in tests/formats/cases/mxnet for `make test`.
 """
 
 import itertools
@@ -203,7 +203,7 @@ def test_symbols_compute_what_mxnet_computes(graphlathe, tmp_path, group):
         assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype), name
     if os.environ.get("SAVE_CASES"):
         np.savez(folder / "samples.npz", **feed, **expected)
-        shutil.make_archive(ROOT / "tests/cases/mxnet" / group.__name__, "xztar", folder)
+        shutil.make_archive(ROOT / "tests/formats/cases/mxnet" / group.__name__, "xztar", folder)
 
 
 def test_every_mapped_operator_is_tried():

@@ -1,4 +1,4 @@
-"""Rewrites tests/cases/tensorflow, which keeps the importer tested where TensorFlow is not installed.
+"""Rewrites tests/formats/cases/tensorflow, which keeps the importer tested where TensorFlow is not installed.
 
 From tests/, in the environment that `make test-importers` makes: python -m importers.tensorflow_save_cases
 """
@@ -13,7 +13,7 @@ import tensorflow as tf
 from importers.tensorflow_cases import CONTROL_FLOW, LISTS, OPERATORS, UNSHAPED
 from importers.tensorflow_support import as_graph, as_saved_model, floats
 
-CASES = Path(__file__).parents[1] / "cases/tensorflow"
+CASES = Path(__file__).parents[1] / "formats/cases/tensorflow"
 BULKY = {"resizes", "transposed", "pools"}
 
 

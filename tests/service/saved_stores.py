@@ -1,4 +1,4 @@
-"""Small job stores as each schema version wrote them, in tests/cases/stores.
+"""Small job stores as each schema version wrote them, in tests/service/cases/stores.
 
 After a change of schema, save the new version's from `tests/`: `../.venv/bin/python -m service.saved_stores`.
 Each archive has `sqlite/` and `postgres/`, with the records, `blobs/`, and `answers.json`: what that release served.
@@ -20,7 +20,7 @@ from support.program import ROOT
 from service.samples import numbered
 from service.servers import Postgres
 
-FOLDER = ROOT / "tests/cases/stores"
+FOLDER = ROOT / "tests/service/cases/stores"
 FILES = ("model", "counterexample", "graph?side=before", "graph?side=after")
 HEADER = '<ir_version: 9, opset_import: ["" : 18]>'
 RELU = f"{HEADER} g (float[4] x) => (float[4] y) {{ y = Relu(x) }}"

@@ -66,15 +66,15 @@ typedef struct {
 } Job;
 
 static const Job jobs[] = {
-    {JOB_OPTIMIZE, "tests/cases/shortage/net.onnxtxt",
+    {JOB_OPTIMIZE, "tests/unit/cases/shortage/net.onnxtxt",
      .options =
          "{\"external_data\": true, \"shapes\": \"n=1\", \"fold_limit\": \"2KiB\", \"skip\": [\"merge-equal-nodes\"],"
          "\"edits\": \"[{\\\"rename\\\": \\\"y\\\", \\\"to\\\": \\\"z\\\"}]\", \"labels\": \"run=1\","
          "\"rules\": \"rule twice match x + x emit x * 2\"}"},
-    {JOB_VERIFY, "tests/cases/pairs/differ_transposed_weight.a.onnxtxt",
-     "tests/cases/pairs/differ_transposed_weight.b.onnxtxt"},
-    {JOB_GRAPH, "tests/cases/shortage/net.onnxtxt"},
-    {JOB_GRAPH, "tests/cases/tensorflow/classes.tar.xz"},
+    {JOB_VERIFY, "tests/e2e/cases/pairs/differ_transposed_weight.a.onnxtxt",
+     "tests/e2e/cases/pairs/differ_transposed_weight.b.onnxtxt"},
+    {JOB_GRAPH, "tests/unit/cases/shortage/net.onnxtxt"},
+    {JOB_GRAPH, "tests/formats/cases/tensorflow/classes.tar.xz"},
 };
 
 static const char *const outputs[] = {JOB_MODEL_FILE, JOB_DATA_FILE, JOB_GRAPH_FILE, JOB_COUNTEREXAMPLE_FILE};

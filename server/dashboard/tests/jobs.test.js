@@ -54,7 +54,7 @@ pageTest("a job's progress is live, and outlasts a restart in its middle", async
   await sees(second, "The result computes the same");
 });
 
-const STORES = join(ROOT, "tests/cases/stores");
+const STORES = join(ROOT, "tests/service/cases/stores");
 for (const archive of readdirSync(STORES)) {
   pageTest(`the reports and graphs in ${archive} are shown`, async (page, t) => {
     const folder = dirname(scratchFile(`${archive}/sqlite`));
