@@ -27,6 +27,8 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(patsubst $(BUILD)/%,%,$(1)))
 
 PROTOS := $(sort $(shell find core -name '*.proto'))
 PROTO_SOURCES := $(PROTOS:%.proto=$(BUILD)/generated/%.pb-c.c)
+OPCODES_HEADER := $(BUILD)/generated/opcodes.h
+OPERATOR_FILES := $(shell grep -rl '^const OpDef .*_ops\[\]' core/ops)
 PRELUDE := passes/rules/prelude.rules
 RULES := $(PRELUDE) $(filter-out $(PRELUDE),$(sort $(wildcard passes/rules/*.rules)))
 
@@ -54,14 +56,22 @@ $(BUILD)/libgraphlathe.a: $(LIBRARY_OBJECTS)
 $(BUILD)/libengine.a $(BUILD)/libgraphlathe.a:
 	@rm -f $@ && $(AR) qcsT $@ $^
 
-$(BUILD)/objects/%.o: %.c | have-packages $(PROTO_SOURCES)
+$(BUILD)/objects/%.o: %.c | have-packages $(PROTO_SOURCES) $(OPCODES_HEADER)
 	@mkdir -p $(@D) && echo "compile $<" && $(COMPILE) -c -o $@ $<
 
-$(BUILD)/objects/generated/%.o: $(BUILD)/generated/%.c | have-packages $(PROTO_SOURCES)
+$(BUILD)/objects/generated/%.o: $(BUILD)/generated/%.c | have-packages $(PROTO_SOURCES) $(OPCODES_HEADER)
 	@mkdir -p $(@D) && $(COMPILE) -w -c -o $@ $<
 
 $(BUILD)/generated/%.pb-c.c: %.proto | have-packages
 	@mkdir -p $(BUILD)/generated && protoc-c --c_out=$(BUILD)/generated $<
+
+# The header keeps its date unless the list changes, so that editing a kernel does not rebuild everything.
+$(OPCODES_HEADER): $(BUILD)/unlisted/opcodes.new
+	@mkdir -p $(@D) && { cmp -s $< $@ || cp $< $@; }
+
+$(BUILD)/unlisted/opcodes.new: $(OPERATOR_FILES) tools/opcodes | have-packages
+	@mkdir -p $(@D) && : > $(@D)/opcodes.h && $(CC) -I$(@D) $(LANGUAGE) -E -P $(OPERATOR_FILES) > $(@D)/operators.i
+	@tools/opcodes < $(@D)/operators.i > $@
 
 $(BUILD)/generated/builtin_rule_files.c: $(RULES) $(wildcard passes/rules) $(BUILD)/sketch-rules
 	@mkdir -p $(@D) && $(BUILD)/sketch-rules $(RULES) > $@

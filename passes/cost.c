@@ -36,14 +36,14 @@ static int64_t elements_moved(Ctx *cx, const Node *n) {
     for (int i = 0; i < n->out_count; i++)
         if (node_has_output(n, i)) written += typical_elements(cx, &n->out[i]->type);
     bool reads_what_it_writes = node_has_flag(n, OP_EXACT) && !node_has_flag(n, OP_ELEMENTWISE);
-    if (reads_what_it_writes || node_is(n, "Shape") || node_is(n, "Size")) return 2 * written;
+    if (reads_what_it_writes || node_has_trait(n, TRAIT_READS_SHAPE)) return 2 * written;
     for (int i = 0; i < n->in_count; i++)
         if (n->in[i]) read += typical_elements(cx, &n->in[i]->type);
     return read + written;
 }
 
 int64_t node_cost(Ctx *cx, const Node *n) {
-    if (node_is(n, "Constant")) return 0;
+    if (node_is(n, ONNX_Constant)) return 0;
     double work = n->op && n->op->flops ? dim_estimate(contraction_flops(cx, n), TYPICAL_SIZE) : 0;
     return NODE_COST + elements_moved(cx, n) + bounded(work / FLOPS_PER_ELEMENT);
 }
@@ -51,7 +51,7 @@ int64_t node_cost(Ctx *cx, const Node *n) {
 int graph_node_count(const Graph *g) {
     int count = 0;
     EACH_NODE(n, g) {
-        count += !same(n->op_type, "Constant");
+        count += !same(n->op_type, opcode_name(ONNX_Constant));
         EACH(attr, n->attrs)
             if (attr_subgraph(attr)) count += graph_node_count(attr->graph);
     }
@@ -88,7 +88,7 @@ ModelTotals model_totals(Ctx *cx, const Model *model) {
     EACH(g, graphs) {
         EACH(weight, (*g)->weights) count_weight(&totals, (*weight)->weight);
         EACH_NODE(n, *g) {
-            if (!same(n->op_type, "Constant"))
+            if (!same(n->op_type, opcode_name(ONNX_Constant)))
                 count_node(cx, &totals, &positions, n);
             else if (n->out_count)
                 count_weight(&totals, n->out[0]->type.data);

@@ -34,7 +34,7 @@ static Map group_by_operator(Ctx *cx, Nodes nodes) {
 static Nodes sources_of(const Rewrite *rw, const Fallout *fallout) {
     Nodes sources = {0};
     EACH(n, fallout->idle)
-        if (!node_is(*n, "Constant")) PUSH(rw->b.cx, sources, *n);
+        if (!node_is(*n, ONNX_Constant)) PUSH(rw->b.cx, sources, *n);
     PUSH(rw->b.cx, sources, rw->anchor);
     return sources;
 }

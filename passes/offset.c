@@ -37,15 +37,15 @@ static bool result_is_offset(Search *search, const Node *n, bool is_transposed) 
     if (!n->op || node_has_subgraphs(n)) return true;
     /* A convolution spreads its result across the channels, and hands an offset on along the other axes. */
     if (node_is_contraction(n))
-        return has_large_bias(n) || (node_is(n, "Conv") && !is_transposed && is_offset(search, n->in[0], false));
-    if (strstr(n->op_type, "Normalization")) return has_large_bias(n);
-    if (node_is(n, "Sin") || node_is(n, "Cos")) return false;
-    if (node_is(n, "Cast") && dtype_is_integer(n->in[0]->type.dtype)) return true;
-    if (node_is(n, "Mul")) return product_is_offset(search, n, is_transposed);
-    for (int i = 0; i < (node_is(n, "Div") ? 1 : n->in_count); i++) {
+        return has_large_bias(n) || (node_is(n, ONNX_Conv) && !is_transposed && is_offset(search, n->in[0], false));
+    if (node_has_trait(n, TRAIT_NORMALISES)) return has_large_bias(n);
+    if (node_is(n, ONNX_Sin) || node_is(n, ONNX_Cos)) return false;
+    if (node_is(n, ONNX_Cast) && dtype_is_integer(n->in[0]->type.dtype)) return true;
+    if (node_is(n, ONNX_Mul)) return product_is_offset(search, n, is_transposed);
+    for (int i = 0; i < (node_is(n, ONNX_Div) ? 1 : n->in_count); i++) {
         const Value *v = n->in[i];
         bool holds_floats = v && (!v->type.dtype || dtype_is_float(v->type.dtype));
-        if (holds_floats && is_offset(search, v, is_transposed || node_is(n, "Transpose"))) return true;
+        if (holds_floats && is_offset(search, v, is_transposed || node_is(n, ONNX_Transpose))) return true;
     }
     return false;
 }

@@ -108,7 +108,7 @@ static bool inputs_are_ready(const Node *n) {
 /* Putting an Identity in the place of an equal one would go on for ever. */
 static bool changes_nothing(const Rewrite *rw) {
     EACH(each, rw->replacements) {
-        const Node *identity = made_by(each->old, "Identity");
+        const Node *identity = made_by(each->old, ONNX_Identity);
         if (!identity || identity->in[0] != each->heir || !replacing_needs_identity(each->old, each->heir))
             return false;
     }
@@ -123,10 +123,10 @@ static bool is_permitted(const Rewrite *rw, const Fallout *fallout) {
     const PassRun *run = rw->run;
     if (changes_nothing(rw) || fallout->strands_kept || !rule_may_fire(run, rw->rule, rw->anchor)) return false;
     if (fallout->identities &&
-        !(opset_version(*graph_opsets(rw->b.graph), "") && operator_is_allowed(run, "", "Identity")))
+        !(opset_version(*graph_opsets(rw->b.graph), "") && opcode_is_allowed(run, ONNX_Identity)))
         return false;
     EACH(n, fallout->idle)
-        if ((*n)->exempt && !run->requested && !node_is(*n, "Constant")) return false;
+        if ((*n)->exempt && !run->requested && !node_is(*n, ONNX_Constant)) return false;
     EACH(each, rw->replacements)
         if (!can_replace(each)) return false;
     EACH(n, fallout->made)

@@ -78,6 +78,9 @@ typedef struct {
 bool rule_may_fire(const PassRun *run, const char *rule, const Node *anchor);
 /* Whether the result may hold this operator. */
 bool operator_is_allowed(const PassRun *run, const char *domain, const char *op_type);
+static inline bool opcode_is_allowed(const PassRun *run, Opcode opcode) {
+    return operator_is_allowed(run, opcode_domain(opcode), opcode_name(opcode));
+}
 RuleTally *rule_tally(PassRun *run, const char *rule);
 
 /* `rule` must outlive the run. */

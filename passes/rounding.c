@@ -27,7 +27,7 @@ void rounding_begin(PassRun *run) {
 
 /* A Cast rounds too, but no rewrite that keeps the types changes how. */
 bool node_rounds(const Node *n) {
-    if (node_has_flag(n, OP_EXACT | OP_VIEW) || node_is(n, "Cast") || node_is(n, "CastLike")) return false;
+    if (node_has_flag(n, OP_EXACT | OP_VIEW) || node_has_trait(n, TRAIT_CASTS)) return false;
     return n->out_count && (!n->out[0]->type.dtype || dtype_is_float(n->out[0]->type.dtype));
 }
 

@@ -16,7 +16,7 @@ static const RuntimeGap gaps[] = {
 };
 
 DType node_kernel_type(const Node *n) {
-    const Value *typed = node_input(n, node_is(n, "Where") ? 1 : node_is(n, "OneHot") ? 2 : 0);
+    const Value *typed = node_input(n, node_is(n, ONNX_Where) ? 1 : node_is(n, ONNX_OneHot) ? 2 : 0);
     return typed ? typed->type.dtype : n->out_count ? n->out[0]->type.dtype : DT_UNDEFINED;
 }
 
@@ -25,8 +25,8 @@ static int by_operator(const void *name, const void *gap) { return strcmp(name, 
 /* These load, and fail only when they run, so the table's probe cannot see them. */
 static bool fails_in_this_form(const Node *n, DType dtype) {
     if (dtype != DT_FLOAT16) return false;
-    if (node_is(n, "Attention")) return node_has_output(n, 3) && (node_input(n, 3) || attr_int(n, "is_causal"));
-    bool scatters = node_is(n, "ScatterND") || node_is(n, "ScatterElements");
+    if (node_is(n, ONNX_Attention)) return node_has_output(n, 3) && (node_input(n, 3) || attr_int(n, "is_causal"));
+    bool scatters = node_is(n, ONNX_ScatterND) || node_is(n, ONNX_ScatterElements);
     return scatters && attr_of(n, "reduction") && !same(attr_string(n, "reduction"), "none");
 }
 

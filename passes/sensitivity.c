@@ -10,7 +10,7 @@ static bool may_hold_floats(const Value *v) { return v && (!v->type.dtype || dty
 
 bool node_is_contraction(const Node *n) {
     int factors = 0;
-    for (int i = 0; n->op && n->op->flops && i < n->in_count; i++) factors += may_hold_floats(n->in[i]);
+    for (int i = 0; node_has_trait(n, TRAIT_CONTRACTS) && i < n->in_count; i++) factors += may_hold_floats(n->in[i]);
     return factors > 1;
 }
 
@@ -34,12 +34,12 @@ static void mark_inputs(Sensitivities *s, const Node *n, Sensitivity marks) {
 
 /* NaN unless it is a Pow with one constant exponent. */
 static double exponent_of(const Node *n) {
-    const Tensor *exponents = node_is(n, "Pow") ? n->in[1]->type.data : NULL;
+    const Tensor *exponents = node_is(n, ONNX_Pow) ? n->in[1]->type.data : NULL;
     double exponent;
     return exponents && tensor_is_uniform(exponents, &exponent) ? exponent : NAN;
 }
 
-static bool squares(const Node *n) { return node_is(n, "Mul") ? n->in[0] == n->in[1] : exponent_of(n) == 2; }
+static bool squares(const Node *n) { return node_is(n, ONNX_Mul) ? n->in[0] == n->in[1] : exponent_of(n) == 2; }
 
 /* Those of the marks on its result that its inputs get too. */
 static Sensitivity passed_by(const Node *n) {
@@ -52,7 +52,7 @@ static void pass_to_subgraphs(Sensitivities *s, const Value *result, Sensitivity
     const Node *n = result->producer;
     EACH(attr, n->attrs) {
         const Graph *g = attr_subgraph(attr);
-        if (g && node_is(n, "If"))
+        if (g && node_is(n, ONNX_If))
             mark(s, node_input(g->exit, result->index), marks);
         else if (g)
             mark_inputs(s, g->exit, marks);
@@ -93,8 +93,9 @@ static void propagate(Sensitivities *s) {
 static Discontinuities jumps_of(const Node *n) {
     if (!n->op || !n->out_count) return (Discontinuities){0};
     Discontinuities jumps = n->op->jumps;
-    if (node_is(n, "Cast") && dtype_exists(attr_int(n, "to")) && dtype_in(attr_int(n, "to"), FLOATS)) jumps.steps = 0;
-    if (node_is(n, "CastLike") && may_hold_floats(n->out[0])) jumps.steps = 0;
+    if (node_is(n, ONNX_Cast) && dtype_exists(attr_int(n, "to")) && dtype_in(attr_int(n, "to"), FLOATS))
+        jumps.steps = 0;
+    if (node_is(n, ONNX_CastLike) && may_hold_floats(n->out[0])) jumps.steps = 0;
     if (jumps.poles && exponent_of(n) >= 0 && exponent_of(n) == floor(exponent_of(n))) jumps.poles = 0;
     return jumps;
 }

@@ -92,7 +92,7 @@ static json_t *value_entry(const Listing *listing, int place) {
     const char *type = type_text(listing->cx, &v->type), *axes = layout ? layout_text(listing->cx, layout) : NULL;
     json_t *entry = json_pack("{s:o, s:o, s:s*}", "name", json_of_text(v->name ? v->name : ""), "type",
                               json_of_text(type), "layout", axes);
-    const Tensor *constant = v->weight ? v->weight : made_by(v, "Constant") ? v->type.data : NULL;
+    const Tensor *constant = v->weight ? v->weight : made_by(v, ONNX_Constant) ? v->type.data : NULL;
     if (constant) json_object_set_new(entry, "constant", tensor_json(constant));
     return entry;
 }

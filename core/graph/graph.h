@@ -262,14 +262,6 @@ static inline bool value_is_omitted(const Value *v) { return v->name && !*v->nam
 static inline bool node_has_output(const Node *n, int index) {
     return index < n->out_count && !value_is_omitted(n->out[index]);
 }
-/* A known operator of ONNX's own domain; false for NULL. */
-static inline bool node_is(const Node *n, const char *op_type) {
-    return n && n->op && !*n->domain && same(n->op_type, op_type);
-}
-/* The node that makes `v`, if it is such an operator; else NULL. */
-static inline Node *made_by(const Value *v, const char *op_type) {
-    return v && node_is(v->producer, op_type) ? v->producer : NULL;
-}
 static inline bool value_is_output(const Value *v) { return v->exit_count > 0; }
 static inline bool value_is_needed(const Value *v) { return v->use_count > 0 || v->kept; }
 bool node_is_needed(const Node *n);

@@ -78,22 +78,31 @@ static Node *finish(Builder *b, Node *n) {
     return NULL;
 }
 
-Node *build_node(Builder *b, const char *op_type, Values operands, Attrs attrs, int outputs) {
+static Node *build_in_domain(Builder *b, const char *domain, const char *op_type, Values operands, Attrs attrs,
+                             int outputs) {
     Ctx *cx = b->cx;
     if (!ok(cx)) return NULL;
-    const char *dot = strrchr(op_type, '.');
-    const char *domain = dot ? str_copy(cx, (Str){op_type, dot - op_type}) : "";
-    if (dot && !opset_version(*graph_opsets(b->graph), domain)) opset_set(cx, graph_opsets(b->graph), domain, 1);
-    Node *n = graph_add_node(cx, b->graph, b->before, domain, dot ? dot + 1 : op_type, 0, outputs);
+    if (*domain && !opset_version(*graph_opsets(b->graph), domain)) opset_set(cx, graph_opsets(b->graph), domain, 1);
+    Node *n = graph_add_node(cx, b->graph, b->before, domain, op_type, 0, outputs);
     if (n->op && !node_has_flag(n, OP_NONSTANDARD)) {
         write_own_form(cx, n, operands, attrs);
-    } else if (dot) {
+    } else if (*domain) {
         node_set_inputs(cx, n, operands);
         node_set_attrs(cx, n, attrs);
     } else {
         fail(cx, E_UNSUPPORTED, "opset %d has no such operator", n->opset);
     }
     return finish(b, n);
+}
+
+Node *build_opcode(Builder *b, Opcode opcode, Values operands, Attrs attrs, int outputs) {
+    return build_in_domain(b, opcode_domain(opcode), opcode_name(opcode), operands, attrs, outputs);
+}
+
+Node *build_named(Builder *b, const char *op_type, Values operands, Attrs attrs, int outputs) {
+    const char *dot = strrchr(op_type, '.');
+    const char *domain = dot ? str_copy(b->cx, (Str){op_type, dot - op_type}) : "";
+    return build_in_domain(b, domain, dot ? dot + 1 : op_type, operands, attrs, outputs);
 }
 
 Node *build_node_like(Builder *b, const Node *n, Values inputs) {
@@ -151,8 +160,7 @@ static Value *fold_last_node(Builder *b) {
     return constant;
 }
 
-Value *build(Builder *b, const char *op_type, Values operands, Attrs attrs) {
-    Node *n = build_node(b, op_type, operands, attrs, 1);
+Value *build_result(Builder *b, Node *n) {
     if (!n) return NULL;
     bool foldable = n->op && !node_has_flag(n, OP_CONTROL) && node_is_pure(n) && node_inputs_are_constant(n) &&
                     n->out[0]->type.kind == KIND_TENSOR && !n->out[0]->type.optional;
@@ -188,17 +196,17 @@ Value *build_scalar(Builder *b, DType dtype, double value) {
 }
 
 Value *build_cast(Builder *b, Value *x, DType dtype) {
-    return x && x->type.dtype == dtype ? x : build(b, "Cast", VALUES(x), ATTRS(int_attr("to", dtype)));
+    return x && x->type.dtype == dtype ? x : build(b, ONNX_Cast, VALUES(x), ATTRS(int_attr("to", dtype)));
 }
 
 Value *build_transpose(Builder *b, Value *x, Ints perm) {
     for (int axis = 0; axis < perm.count; axis++)
-        if (perm.at[axis] != axis) return build(b, "Transpose", VALUES(x), ATTRS(ints_attr("perm", perm)));
+        if (perm.at[axis] != axis) return build(b, ONNX_Transpose, VALUES(x), ATTRS(ints_attr("perm", perm)));
     return x;
 }
 
-Value *build_reshape(Builder *b, Value *x, Ints shape) { return BUILD(b, "Reshape", x, build_ints(b, shape)); }
+Value *build_reshape(Builder *b, Value *x, Ints shape) { return BUILD(b, ONNX_Reshape, x, build_ints(b, shape)); }
 
 Value *build_concat(Builder *b, Values parts, int axis) {
-    return parts.count == 1 ? parts.at[0] : build(b, "Concat", parts, ATTRS(int_attr("axis", axis)));
+    return parts.count == 1 ? parts.at[0] : build(b, ONNX_Concat, parts, ATTRS(int_attr("axis", axis)));
 }

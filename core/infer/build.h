@@ -15,11 +15,18 @@ typedef struct {
     Nodes made;
 } Builder;
 
-/* `op_type` may have a domain before it, as in "com.microsoft.Attention", or name a local function. A NULL operand is
- * an omitted one. A domain that the model does not import yet is imported at version 1. */
-Node *build_node(Builder *b, const char *op_type, Values operands, Attrs attrs, int outputs);
-Value *build(Builder *b, const char *op_type, Values operands, Attrs attrs);
-#define BUILD(b, op_type, ...) build(b, op_type, VALUES(__VA_ARGS__), NO_ATTRS)
+/* A NULL operand is an omitted one. A domain that the model does not import yet is imported at version 1. */
+Node *build_opcode(Builder *b, Opcode opcode, Values operands, Attrs attrs, int outputs);
+/* For names that come from a file or a table. `op_type` may have a domain before it, as in "com.microsoft.Attention",
+ * or name a local function. */
+Node *build_named(Builder *b, const char *op_type, Values operands, Attrs attrs, int outputs);
+/* The first result of a new node, or the constant that it folds to; NULL for NULL. */
+Value *build_result(Builder *b, Node *n);
+/* In these three, `op` is an Opcode or a name. */
+#define build_node(b, op, ...) \
+    _Generic(op, char * : build_named, const char * : build_named, default : build_opcode)(b, op, __VA_ARGS__)
+#define build(b, op, ...) build_result(b, build_node(b, op, __VA_ARGS__, 1))
+#define BUILD(b, op, ...) build(b, op, VALUES(__VA_ARGS__), NO_ATTRS)
 /* The operator and attributes of `n`, on other inputs in the node's own form. It takes over no subgraph. */
 Node *build_node_like(Builder *b, const Node *n, Values inputs);
 Value *build_like(Builder *b, const Node *n, Values inputs);

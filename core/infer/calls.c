@@ -25,7 +25,7 @@ static AttrNeed need_of_node(Ctx *cx, Map *known, const Node *n, const Attr *att
     }
     const AttrDef *def = n->op ? op_attr(n->op, attr->name, n->opset) : NULL;
     if (!def) return (AttrNeed){0};
-    bool is_sole_value = node_is(n, "Constant") && n->attrs.count == 1;
+    bool is_sole_value = node_is(n, ONNX_Constant) && n->attrs.count == 1;
     return (AttrNeed){attr->name, def->attr.kind, n, def->presence == MUST_BE_GIVEN || is_sole_value};
 }
 

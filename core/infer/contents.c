@@ -29,7 +29,7 @@ static void set_items(Ctx *cx, Type *t, Dim items[]) {
 
 static bool is_worth_running(const Node *n) {
     /* A small quantised weight stays quantised, as a large one does. */
-    if (!node_inputs_are_constant(n) || !node_is_pure(n) || same(n->op_type, "DequantizeLinear")) return false;
+    if (!node_inputs_are_constant(n) || !node_is_pure(n) || node_is(n, ONNX_DequantizeLinear)) return false;
     for (int i = 0; i < n->in_count; i++)
         if (n->in[i] && !is_small(&n->in[i]->type, LARGEST_OPERAND)) return false;
     return true;
@@ -47,15 +47,6 @@ static bool evaluate(Ctx *cx, const Node *n, Type out[]) {
     return true;
 }
 
-static bool moves_items(const Node *n) {
-    static const char *const movers[] = {"Gather",         "Concat",    "Slice",          "Split",
-                                         "Transpose",      "Expand",    "Tile",           "GatherND",
-                                         "GatherElements", "ScatterND", "ScatterElements"};
-    for (int i = 0; i < COUNT_OF(movers); i++)
-        if (same(n->op_type, movers[i])) return !attr_of(n, "reduction") || same(attr_string(n, "reduction"), "none");
-    return false;
-}
-
 /* Runs the kernel on the items' places in a list instead of on the items, and looks the results up. */
 static bool move_items(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     int operands = operand_count(n), listed = 0;
@@ -65,7 +56,7 @@ static bool move_items(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     for (int i = 0; i < operands; i++) {
         int position = operand_position(n, i), length = type_length(&in[i]);
         if (position < 0 || !type_present(&in[i])) continue;
-        if (operand_def(n->op, i)->types) {
+        if (operand_def(n->op, i)->role != OPERAND_DATA) {
             if (!in[i].data) return true;
             inputs[position] = *in[i].data;
             continue;
@@ -104,18 +95,18 @@ static Dim item_equal(Ctx *cx, Dim a, Dim b) {
 typedef Dim Combine(Ctx *cx, Dim a, Dim b);
 
 typedef struct {
-    const char *op_type, *reduction;
+    Opcode opcode, reduction;
     Combine *combine;
 } Arithmetic;
 
 static const Arithmetic arithmetic[] = {
-    {"Add", "ReduceSum", dim_add}, {"Mul", "ReduceProd", dim_mul},
-    {"Min", "ReduceMin", dim_min}, {"Max", "ReduceMax", dim_max},
-    {"Sub", "", dim_sub},          {"Div", "", dim_div},
-    {"Mod", "", dim_mod},          {"Equal", "", item_equal},
-    {"Less", "", item_less},       {"LessOrEqual", "", item_less_or_equal},
-    {"Greater", "", item_greater}, {"GreaterOrEqual", "", item_greater_or_equal},
-    {"And", "", item_and},         {"Or", "", item_or},
+    {ONNX_Add, ONNX_ReduceSum, dim_add},     {ONNX_Mul, ONNX_ReduceProd, dim_mul},
+    {ONNX_Min, ONNX_ReduceMin, dim_min},     {ONNX_Max, ONNX_ReduceMax, dim_max},
+    {ONNX_Sub, NO_OPCODE, dim_sub},          {ONNX_Div, NO_OPCODE, dim_div},
+    {ONNX_Mod, NO_OPCODE, dim_mod},          {ONNX_Equal, NO_OPCODE, item_equal},
+    {ONNX_Less, NO_OPCODE, item_less},       {ONNX_LessOrEqual, NO_OPCODE, item_less_or_equal},
+    {ONNX_Greater, NO_OPCODE, item_greater}, {ONNX_GreaterOrEqual, NO_OPCODE, item_greater_or_equal},
+    {ONNX_And, NO_OPCODE, item_and},         {ONNX_Or, NO_OPCODE, item_or},
 };
 
 /* The item of an operand that faces one of the result's, after broadcasting. */
@@ -150,17 +141,17 @@ static Dim reduced_item(Ctx *cx, const Type *in, Combine *combine) {
 
 static Dim elementwise_item(Ctx *cx, const Node *n, const Type in[], const Type *out, int index) {
     Dim first = facing_item(in, out, index), zero = dim_of(0);
-    if (same(n->op_type, "Cast") || same(n->op_type, "CastLike"))
+    if (node_has_trait(n, TRAIT_CASTS))
         return out->dtype == DT_BOOL ? item_not(cx, item_equal(cx, first, zero)) : first;
-    if (same(n->op_type, "Not")) return item_not(cx, first);
-    if (same(n->op_type, "Neg")) return dim_sub(cx, zero, first);
-    if (same(n->op_type, "Relu")) return dim_max(cx, first, zero);
-    if (same(n->op_type, "Abs")) return dim_max(cx, first, dim_sub(cx, zero, first));
-    if (same(n->op_type, "Clip")) {
+    if (node_is(n, ONNX_Not)) return item_not(cx, first);
+    if (node_is(n, ONNX_Neg)) return dim_sub(cx, zero, first);
+    if (node_is(n, ONNX_Relu)) return dim_max(cx, first, zero);
+    if (node_is(n, ONNX_Abs)) return dim_max(cx, first, dim_sub(cx, zero, first));
+    if (node_is(n, ONNX_Clip)) {
         if (type_present(&in[1])) first = dim_max(cx, first, type_item(&in[1], 0));
         return type_present(&in[2]) ? dim_min(cx, first, type_item(&in[2], 0)) : first;
     }
-    if (same(n->op_type, "Where")) {
+    if (node_is(n, ONNX_Where)) {
         Dim a = facing_item(&in[1], out, index), b = facing_item(&in[2], out, index);
         return dim_is(first, 0) ? b : dim_is(first, 1) || dim_same(a, b) ? a : dim_unknown();
     }
@@ -169,23 +160,23 @@ static Dim elementwise_item(Ctx *cx, const Node *n, const Type in[], const Type 
 
 static Dim computed_item(Ctx *cx, const Node *n, const Type in[], const Type *out, int index) {
     if (node_has_flag(n, OP_VIEW)) return type_item(in, index);
-    if (same(n->op_type, "Size")) return type_count(cx, in);
-    if (same(n->op_type, "Shape") && type_has_rank(in)) {
+    if (node_is(n, ONNX_Size)) return type_count(cx, in);
+    if (node_is(n, ONNX_Shape) && type_has_rank(in)) {
         int begin, end;
         shape_node_axes(n, in->rank, &begin, &end);
         return in->dims[begin + index];
     }
-    if (same(n->op_type, "Range"))
+    if (node_is(n, ONNX_Range))
         return dim_add(cx, type_item(&in[0], 0), dim_mul(cx, type_item(&in[2], 0), dim_of(index)));
     for (const Arithmetic *each = arithmetic; each < arithmetic + COUNT_OF(arithmetic); each++) {
-        if (same(n->op_type, each->op_type)) return combined_item(cx, n, in, out, index, each->combine);
-        if (same(n->op_type, each->reduction) && type_length(out) == 1) return reduced_item(cx, in, each->combine);
+        if (node_is(n, each->opcode)) return combined_item(cx, n, in, out, index, each->combine);
+        if (node_is(n, each->reduction) && type_length(out) == 1) return reduced_item(cx, in, each->combine);
     }
     return elementwise_item(cx, n, in, out, index);
 }
 
 bool infer_contents(Ctx *cx, const Node *n, const Type in[], Type out[]) {
-    if (node_is(n, "Constant")) {
+    if (node_is(n, ONNX_Constant)) {
         Tensor value = constant_node_tensor(n);
         if (tensor_present(&value)) out->data = COPY(cx, &value, 1);
         return true;
@@ -194,7 +185,7 @@ bool infer_contents(Ctx *cx, const Node *n, const Type in[], Type out[]) {
         if (node_has_output(n, i) && !is_small(&out[i], MAX_ITEMS)) return true;
     if (is_worth_running(n)) return evaluate(cx, n, out);
     if (*n->domain || !dtype_in(out->dtype, ITEM_TYPES) || !is_small(out, MAX_ITEMS)) return true;
-    if (moves_items(n)) return move_items(cx, n, in, out);
+    if (node_only_moves(n) && !node_has_flag(n, OP_VIEW)) return move_items(cx, n, in, out);
     Dim items[MAX_ITEMS];
     for (int i = 0; i < type_length(out); i++) items[i] = computed_item(cx, n, in, out, i);
     if (!tensor_describe(cx, &(Tensor){0}, out->dtype, static_dims(cx, out))) return forgive(cx);

@@ -17,13 +17,13 @@ static int loop_carried(const Node *n) { return n->in_count > 2 ? n->in_count - 
 static int scan_first_operand(const Node *n) { return n->opset < 9; }
 
 bool subgraphs_fit(Ctx *cx, const Node *n) {
-    if (node_is(n, "If"))
+    if (node_is(n, ONNX_If))
         return graph_fits(cx, n, "then_branch", 0, n->out_count) && graph_fits(cx, n, "else_branch", 0, n->out_count);
-    if (node_is(n, "Loop")) {
+    if (node_is(n, ONNX_Loop)) {
         if (n->out_count < loop_carried(n)) return fail(cx, E_BAD_MODEL, "it needs an output for each carried value");
         return graph_fits(cx, n, "body", 2 + loop_carried(n), 1 + n->out_count);
     }
-    if (!node_is(n, "Scan")) return graph_fits(cx, n, "body", n->in_count, n->out_count);
+    if (!node_is(n, ONNX_Scan)) return graph_fits(cx, n, "body", n->in_count, n->out_count);
     int operands = n->in_count - scan_first_operand(n);
     int64_t scanned = attr_int(n, "num_scan_inputs");
     if (attr_of(n, "num_scan_inputs") && (scanned < 1 || scanned > operands || operands - scanned > n->out_count))
@@ -141,7 +141,7 @@ static bool stack(Ctx *cx, const Node *n, Type item, int64_t given_axis, Dim tri
 
 static Dim loop_trips(Ctx *cx, const Node *n, const Graph *body) {
     const Value *limit = node_input(n, 0), *start = node_input(n, 1), *next = body->exit->in[0];
-    while (made_by(next, "Identity")) next = next->producer->in[0];
+    while (made_by(next, ONNX_Identity)) next = next->producer->in[0];
     bool starts = !start || dim_is(type_item(&start->type, 0), 1);
     bool goes_on = next && (next == body->inputs.at[1] || dim_is(type_item(&next->type, 0), 1));
     return limit && starts && goes_on ? dim_max(cx, type_item(&limit->type, 0), dim_of(0)) : dim_unknown();
@@ -232,12 +232,12 @@ static bool has_types(const Graph *body) {
 
 bool infer_control(Inference *inference, Node *n, Type out[]) {
     if (!subgraphs_fit(inference->cx, n)) return false;
-    if (node_is(n, "If")) return infer_if(inference, n, out);
+    if (node_is(n, ONNX_If)) return infer_if(inference, n, out);
     bool incremental = inference->incremental;
     inference->incremental &= has_types(attr_graph(n, "body"));
-    bool done = (node_is(n, "Loop")   ? infer_loop
-                 : node_is(n, "Scan") ? infer_scan
-                                      : infer_sequence_map)(inference, n, out);
+    bool done = (node_is(n, ONNX_Loop)   ? infer_loop
+                 : node_is(n, ONNX_Scan) ? infer_scan
+                                         : infer_sequence_map)(inference, n, out);
     inference->incremental = incremental;
     return done;
 }

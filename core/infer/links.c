@@ -156,7 +156,7 @@ static void link_branches(Ctx *cx, Joints *joints, Node *n) {
 /* Before the carried values, a Loop has a trip count and a condition, and its body gives a condition. */
 static void link_carried(Ctx *cx, Joints *joints, Node *n) {
     const Graph *body = attr_graph(n, "body");
-    int first = node_is(n, "Loop") ? 2 : 0;
+    int first = node_is(n, ONNX_Loop) ? 2 : 0;
     int64_t end = n->in_count - attr_int(n, "num_scan_inputs");
     for (int i = first; i < end && i < body->inputs.count && i - first < n->out_count; i++) {
         Port ports[] = {made(n->out[i - first]), read_by(n, i), made(body->inputs.at[i]),

@@ -14,7 +14,7 @@ static bool read_axes(const Node *n, const LayoutRule *rule, const Type in[], Ax
     }
     if (!rule->axes_operand) {
         *axes = (AxisList){{attr_int(n, "axis")}, 1};
-        return !node_is(n, "Gather") || in[1].rank == 0 || in[1].rank == 1;
+        return !node_is(n, ONNX_Gather) || in[1].rank == 0 || in[1].rank == 1;
     }
     const Type *given = rule->axes_operand < operand_count(n) ? &in[rule->axes_operand] : &(Type){0};
     if (type_present(given)) {
@@ -22,9 +22,9 @@ static bool read_axes(const Node *n, const LayoutRule *rule, const Type in[], Ax
         for (int i = 0; i < axes->count && i < MAX_RANK; i++) axes->at[i] = tensor_int(given->data, i);
         return axes->count > 0 && axes->count <= MAX_RANK;
     }
-    axes->count = node_is(n, "Slice") ? type_length(&in[1]) : in[0].rank;
+    axes->count = node_is(n, ONNX_Slice) ? type_length(&in[1]) : in[0].rank;
     for (int i = 0; i < axes->count && i < MAX_RANK; i++) axes->at[i] = i;
-    return axes->count >= 0 && axes->count <= in[0].rank && !node_is(n, "Squeeze") &&
+    return axes->count >= 0 && axes->count <= in[0].rank && !node_is(n, ONNX_Squeeze) &&
            !attr_int(n, "noop_with_empty_axes");
 }
 
@@ -43,5 +43,5 @@ bool node_axes(Ctx *cx, const Node *n, AxisList *axes) {
 }
 
 bool node_drops_axes(const Node *n) {
-    return node_is(n, "Gather") ? n->in[1]->type.rank == 0 : n->op->layout->drops_axes && !attr_int(n, "keepdims");
+    return node_is(n, ONNX_Gather) ? n->in[1]->type.rank == 0 : n->op->layout->drops_axes && !attr_int(n, "keepdims");
 }

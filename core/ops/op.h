@@ -4,11 +4,13 @@
  * the node's opset gives as an attribute arrives as a constant, and one that is omitted is KIND_ABSENT, so `in[i]` is
  * safe for each operand in the schema. Their errors need not name the node; the caller adds that.
  *
- * A family is a file that defines `const OpDef NAME_ops[]`, ended by {0}, and has a line in families.def. */
+ * A family is a file that defines `const OpDef NAME_ops[]`, ended by {0}, and has a line in families.def. The build
+ * reads those tables for the constants that name single operators (traits.h). */
 #pragma once
 
 #include "core/graph/graph.h"
 #include "core/ops/layout_rule.h"
+#include "core/ops/traits.h"
 
 enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29, NEWEST_CLASSICAL_OPSET = 5 };
 
@@ -30,6 +32,7 @@ typedef struct {
     const char *was; /* the attribute that gave it before that */
     Kind kind;       /* KIND_SEQUENCE, or KIND_OTHER for any kind; 0 for a tensor */
     LaterTypes more_types;
+    OperandRole role;
 } Operand;
 
 typedef struct {
@@ -104,14 +107,16 @@ struct OpDef {
     LaterTypes more_types[8];
     const Operand *operands; /* NULL for one required operand */
     const AttrDef *attrs;
-    int outputs; /* the most that it has, or ANY_OUTPUTS; 0 for one */
-    unsigned flags;
+    int outputs;     /* the most that it has, or ANY_OUTPUTS; 0 for one */
+    unsigned flags;  /* OP_ bits: what it does to elements, and how its kernel is run */
+    unsigned traits; /* TRAIT_ bits: the classes of operators that it belongs to */
     ShapeRule *shape;
     Kernel *eval;
     FlopRule *flops; /* for contractions; others count one for each result element, or none if OP_EXACT */
     const LayoutRule *layout;
     Discontinuities jumps;
     const void *detail; /* tells apart the operators that share a kernel */
+    Opcode opcode;      /* table.c fills it in */
 };
 
 /* table.c */
@@ -125,9 +130,38 @@ const OpDef *op_named(const char *domain, const char *op_type);
 /* Every entry, sorted by name. */
 const OpDef *const *op_list(int *count);
 
+/* NO_OPCODE if no opset has such an operator. */
+Opcode opcode_named(const char *domain, const char *op_type);
+const char *opcode_domain(Opcode opcode);
+const char *opcode_name(Opcode opcode);
+
+/* traits.c */
+
+/* NO_OPCODE for NULL, a call, and an operator that we do not know at the node's opset. */
+static inline Opcode node_opcode(const Node *n) { return n && n->op ? n->op->opcode : NO_OPCODE; }
+static inline bool node_has_opcode(const Node *n, Opcode opcode) { return node_opcode(n) == opcode; }
+/* The string form is for code that has not moved to the constants yet. */
+static inline bool node_is_named(const Node *n, const char *op_type) {
+    return n && n->op && !*n->domain && same(n->op_type, op_type);
+}
+#define node_is(n, op) \
+    _Generic(op, char * : node_is_named, const char * : node_is_named, default : node_has_opcode)(n, op)
+/* The node that makes `v`, if it is such an operator; else NULL. */
+#define made_by(v, op) ((v) && node_is((v)->producer, op) ? (v)->producer : NULL)
+#define OPCODES(...) ((const Opcode[]){__VA_ARGS__, NO_OPCODE})
+bool opcode_is_among(Opcode opcode, const Opcode opcodes[]);
+#define NODE_IS_ANY(n, ...) opcode_is_among(node_opcode(n), OPCODES(__VA_ARGS__))
+
+/* These two ask for any of the bits. */
+static inline bool node_has_flag(const Node *n, unsigned flag) { return n->op && (n->op->flags & flag); }
+static inline bool node_has_trait(const Node *n, unsigned trait) { return n && n->op && (n->op->traits & trait); }
+/* Whether each element of its results is a copy of one in a data operand. */
+bool node_only_moves(const Node *n);
+/* By the position among the node's own inputs. OPERAND_DATA if we do not know the operator. */
+OperandRole input_role(const Node *n, int position);
+
 /* schema.c */
 
-static inline bool node_has_flag(const Node *n, unsigned flag) { return n->op && (n->op->flags & flag); }
 const Operand *op_operands(const OpDef *op);
 DTypeSet op_types(const OpDef *op, int opset);
 DTypeSet operand_dtypes(const OpDef *op, const Operand *operand, int opset);

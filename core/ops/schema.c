@@ -105,7 +105,7 @@ bool operands_fit_schema(Ctx *cx, const Node *n, const Type in[], int opset) {
 
 /* Dropout draws numbers only in training mode. */
 static bool draws_numbers(const Node *n) {
-    if (!node_is(n, "Dropout")) return node_has_flag(n, OP_RANDOM);
+    if (!node_is(n, ONNX_Dropout)) return node_has_flag(n, OP_RANDOM);
     const Value *training = node_input(n, 2);
     return training && !dim_is(type_item(&training->type, 0), 0);
 }

@@ -13,8 +13,17 @@ static const OpDef *const families[] = {
     NULL,
 };
 
+static const struct {
+    const char *domain, *name;
+} spellings[] = {
+#define SPELLING(constant, domain, name) [constant] = {domain, name},
+    EACH_OPCODE(SPELLING)
+#undef SPELLING
+};
+
 enum { MOST_OPERATORS = 512 };
 
+static OpDef entries[MOST_OPERATORS]; /* copies, with their opcodes */
 static const OpDef *sorted[MOST_OPERATORS];
 static int sorted_count;
 
@@ -27,6 +36,18 @@ static int by_name(const void *a, const void *b) {
     return order ? order : other->since - one->since;
 }
 
+/* Opcodes are in the same order as the sorted entries. */
+static void assign_opcodes(void) {
+    Opcode opcode = NO_OPCODE + 1;
+    for (int i = 0; i < sorted_count; i++) {
+        if (!same(sorted[i]->name, opcode_name(opcode)) || !same(domain_of(sorted[i]), opcode_domain(opcode))) opcode++;
+        assert(opcode < COUNT_OF(spellings) && same(sorted[i]->name, opcode_name(opcode)));
+        entries[i] = *sorted[i];
+        entries[i].opcode = opcode;
+        sorted[i] = &entries[i];
+    }
+}
+
 __attribute__((constructor)) static void sort_operators(void) {
     for (const OpDef *const *family = families; *family; family++)
         for (const OpDef *op = *family; op->name; op++) {
@@ -34,6 +55,7 @@ __attribute__((constructor)) static void sort_operators(void) {
             sorted[sorted_count++] = op;
         }
     qsort(sorted, sorted_count, sizeof *sorted, by_name);
+    assign_opcodes();
 }
 
 static int first_named(const char *op_type) {
@@ -67,6 +89,14 @@ const OpDef *op_named(const char *domain, const char *op_type) {
         if (same(domain_of(sorted[i]), domain)) return sorted[i];
     return NULL;
 }
+
+Opcode opcode_named(const char *domain, const char *op_type) {
+    const OpDef *op = op_named(domain, op_type);
+    return op ? op->opcode : NO_OPCODE;
+}
+
+const char *opcode_domain(Opcode opcode) { return spellings[opcode].domain; }
+const char *opcode_name(Opcode opcode) { return spellings[opcode].name; }
 
 const OpDef *const *op_list(int *count) {
     *count = sorted_count;

@@ -1,5 +1,7 @@
 #include "core/verify/pairing.h"
 
+#include "core/ops/op.h"
+
 /* A step with its operands in the original's terms. */
 typedef struct {
     const Step *step;

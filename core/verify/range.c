@@ -1,5 +1,6 @@
 #include "core/verify/range.h"
 
+#include "core/ops/op.h"
 #include "core/verify/jitter.h"
 
 static bool holds_floats(const Tensor *t) { return t->kind == KIND_TENSOR && dtype_in(t->dtype, FLOATS); }

@@ -51,7 +51,7 @@ static Value *arranged(Builder *b, const Term *t, const char *wanted) {
             added[others++] = axis;
     }
     Value *turned = build_transpose(b, t->value, (Ints){perm, own});
-    return others ? BUILD(b, "Unsqueeze", turned, build_ints(b, (Ints){added, others})) : turned;
+    return others ? BUILD(b, ONNX_Unsqueeze, turned, build_ints(b, (Ints){added, others})) : turned;
 }
 
 /* Sums over the axes that none of `readers` has. */
@@ -68,9 +68,9 @@ static void sum_unread(Builder *b, Term *t, const Term readers[], int count) {
             axes[summed++] = axis;
     }
     if (summed)
-        left.value = build(b, "ReduceSum", VALUES(left.value, build_ints(b, (Ints){axes, summed})),
+        left.value = build(b, ONNX_ReduceSum, VALUES(left.value, build_ints(b, (Ints){axes, summed})),
                            ATTRS(int_attr("keepdims", 0)));
-    if (squeezed) left.value = BUILD(b, "Squeeze", left.value, build_ints(b, (Ints){fillers, squeezed}));
+    if (squeezed) left.value = BUILD(b, ONNX_Squeeze, left.value, build_ints(b, (Ints){fillers, squeezed}));
     *t = left;
 }
 
@@ -104,12 +104,12 @@ static Term multiplied(Builder *b, const Term *x, const Term *y, const Term read
         for (const char *label = factor->labels; *label; label++)
             if (!has(product.labels, *label) && !has(matrix_axes, *label)) append(&product, *label);
     if (!depth) {
-        product.value = BUILD(b, "Mul", arranged(b, x, product.labels), arranged(b, y, product.labels));
+        product.value = BUILD(b, ONNX_Mul, arranged(b, x, product.labels), arranged(b, y, product.labels));
         return product;
     }
     Value *left = arranged(b, x, format(b->cx, "%s%c%c", product.labels, matrix_axes[1], depth));
     Value *right = arranged(b, y, format(b->cx, "%s%c%c", product.labels, depth, matrix_axes[2]));
-    product.value = BUILD(b, "MatMul", left, right);
+    product.value = BUILD(b, ONNX_MatMul, left, right);
     append(&product, matrix_axes[1]);
     append(&product, matrix_axes[2]);
     return product;
@@ -120,17 +120,17 @@ static void take_diagonals(Builder *b, Term *t) {
     for (int axis = (int)strlen(t->labels) - 1; axis > 0 && ok(b->cx); axis--) {
         int first = axis_of(t, t->labels[axis]), rank = (int)strlen(t->labels);
         if (first == axis) continue;
-        Value *size = BUILD(b, "Gather", BUILD(b, "Shape", t->value), build_int(b, axis)), *along[2];
-        Value *places = BUILD(b, "Range", build_int(b, 0), size, build_int(b, 1));
+        Value *size = BUILD(b, ONNX_Gather, BUILD(b, ONNX_Shape, t->value), build_int(b, axis)), *along[2];
+        Value *places = BUILD(b, ONNX_Range, build_int(b, 0), size, build_int(b, 1));
         for (int side = 0; side < 2; side++) {
             char wanted[MAX_RANK + 1] = {0};
             memset(wanted, '~', rank);
             wanted[side ? axis : first] = 'i';
             along[side] = arranged(b, &(Term){places, "i"}, wanted);
         }
-        Value *kept = BUILD(b, "Where", BUILD(b, "Equal", along[0], along[1]), t->value,
+        Value *kept = BUILD(b, ONNX_Where, BUILD(b, ONNX_Equal, along[0], along[1]), t->value,
                             build_scalar(b, t->value->type.dtype, 0));
-        t->value = build(b, "ReduceSum", VALUES(kept, build_ints(b, INTS(axis))), ATTRS(int_attr("keepdims", 0)));
+        t->value = build(b, ONNX_ReduceSum, VALUES(kept, build_ints(b, INTS(axis))), ATTRS(int_attr("keepdims", 0)));
         memmove(t->labels + axis, t->labels + axis + 1, rank - axis);
     }
 }
@@ -167,14 +167,15 @@ static void decompose_einsum(PassRun *run, Node *n, int most_nodes) {
 }
 
 bool decompose_einsums(PassRun *run, Graph *g) {
-    if (operator_is_allowed(run, "", "Einsum")) return true;
+    if (opcode_is_allowed(run, ONNX_Einsum)) return true;
     EACH_NODE(n, g)
-        if (node_is(n, "Einsum") && ok(run->cx)) decompose_einsum(run, n, MAX_NODES);
+        if (node_is(n, ONNX_Einsum) && ok(run->cx)) decompose_einsum(run, n, MAX_NODES);
     return ok(run->cx);
 }
 
 bool simplify_einsums(PassRun *run, Graph *g) {
     EACH_NODE(n, g)
-        if (node_is(n, "Einsum") && dtype_is_float(n->out[0]->type.dtype) && ok(run->cx)) decompose_einsum(run, n, 1);
+        if (node_is(n, ONNX_Einsum) && dtype_is_float(n->out[0]->type.dtype) && ok(run->cx))
+            decompose_einsum(run, n, 1);
     return ok(run->cx);
 }

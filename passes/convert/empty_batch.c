@@ -7,14 +7,14 @@
 static bool is_refused_if_empty(Dim batch) { return !dim_is_number(batch) && dim_lowest(batch) > 0; }
 
 static bool needs_guard(const Node *n) {
-    if (!n->op || !same(n->op_type, "MultiHeadAttention")) return false;
+    if (!node_is(n, MS_MultiHeadAttention)) return false;
     const Type *queries = &n->in[0]->type;
     return queries->rank == 3 && is_refused_if_empty(queries->dims[0]) && dim_is_number(queries->dims[2]);
 }
 
 /* The batch that the node refuses if it is empty, since a -1 then has no answer; or 0. */
 static Dim batch_guarded_by(const Node *n) {
-    const Value *sizes = node_is(n, "Reshape") && !attr_int(n, "allowzero") ? node_input(n, 1) : NULL;
+    const Value *sizes = node_is(n, ONNX_Reshape) && !attr_int(n, "allowzero") ? node_input(n, 1) : NULL;
     const Tensor *target = sizes ? sizes->type.data : NULL;
     for (int64_t i = 1; target && i < tensor_count(target); i++)
         if (tensor_int(target, 0) == 0 && tensor_int(target, i) == -1) return size_at(&n->in[0]->type, 0);
@@ -36,7 +36,7 @@ static bool add_guard(PassRun *run, Node *n) {
 }
 
 bool guard_empty_batches(PassRun *run, Graph *g) {
-    if (!opset_version(*graph_opsets(g), MICROSOFT) || !operator_is_allowed(run, "", "Reshape")) return true;
+    if (!opset_version(*graph_opsets(g), MICROSOFT) || !opcode_is_allowed(run, ONNX_Reshape)) return true;
     Map guarded = {0}; /* by node: the batch that cannot be empty once it has run */
     EACH_NODE(n, g) {
         Dim batch = batch_guarded_by(n);

@@ -81,11 +81,11 @@ bool form_is_forbidden(const PassRun *run, const char *op_type, const char *form
 
 int elementwise_inputs(const Node *n) {
     if (!node_has_flag(n, OP_ELEMENTWISE) || *n->domain) return 0;
-    return node_is(n, "Clip") || node_is(n, "CastLike") ? 1 : n->in_count;
+    return node_is(n, ONNX_Clip) || node_is(n, ONNX_CastLike) ? 1 : n->in_count;
 }
 
 bool broadcasts_operands(const Node *n) {
-    int count = node_is(n, "PRelu") ? 0 : elementwise_inputs(n); /* a slope is a weight for each channel */
+    int count = node_is(n, ONNX_PRelu) ? 0 : elementwise_inputs(n); /* a slope is a weight for each channel */
     for (int i = 0; i < count && count > 1; i++)
         if (!type_same_shape(&n->in[i]->type, &n->out[0]->type)) return true;
     return false;
@@ -96,13 +96,13 @@ bool handles_scalars(const Node *n) {
     for (int i = 0; i < n->in_count; i++)
         if (is_scalar(n->in[i]) && (!n->in[i]->type.data || i < elementwise_inputs(n))) return true;
     for (int i = 0; i < n->out_count; i++)
-        if (node_has_output(n, i) && is_scalar(n->out[i])) return !node_is(n, "Constant");
+        if (node_has_output(n, i) && is_scalar(n->out[i])) return !node_is(n, ONNX_Constant);
     return false;
 }
 
 bool gathers_too_many(const PassRun *run, const Node *n) {
     int64_t limit = run->policy->gather_limit;
-    return limit > 0 && node_is(n, "Gather") &&
+    return limit > 0 && node_is(n, ONNX_Gather) &&
            dim_at_most(run->cx, type_count(run->cx, &n->in[1]->type), dim_of(limit)) != YES;
 }
 
@@ -150,7 +150,7 @@ static bool refuse_form(const PassRun *run, const Node *n) {
     Ctx *cx = run->cx;
     const char *entry = entry_against(run, n);
     /* A Reshape only hands on the scalar that another node has to make. */
-    const Node *maker = node_is(n, "Reshape") && is_scalar(n->in[0]) ? n->in[0]->producer : NULL;
+    const Node *maker = node_is(n, ONNX_Reshape) && is_scalar(n->in[0]) ? n->in[0]->producer : NULL;
     if (entry && maker && breaks(maker, entry)) n = maker;
     if (entry)
         return fail(cx, E_UNSUPPORTED, "%s cannot do without `%s`; take that out of `forbid`%s", node_label(cx, n),

@@ -26,7 +26,7 @@ static bool node_must_change(Survey *survey, const Node *n) {
     if (n->function && (policy->precision || restricts_forms(policy)) && policy->functions != FUNCTIONS_KEEP &&
         !function_is_marked(n->function))
         return true;
-    if (!operator_is_allowed(survey->run, n->domain, n->op_type) && !node_is(n, "Constant")) return true;
+    if (!operator_is_allowed(survey->run, n->domain, n->op_type) && !node_is(n, ONNX_Constant)) return true;
     return n->function ? function_must_change(survey, n->function) : opset && !node_suits_opset(n, opset);
 }
 

@@ -8,15 +8,12 @@
 #include "passes/convert/precision.h"
 #include "passes/runtime_gaps.h"
 
-#define IS_ONE_OF(n, ...) \
-    names_have((Names){(const char *[]){__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__}))}, (n)->op_type)
-
 static void hold(PrecisionPlan *plan, const Node *n, const char *why) {
     if (!plan->why[n->id]) plan->why[n->id] = why;
 }
 
 static bool copies_elements(const Node *n) {
-    return node_has_flag(n, OP_EXACT | OP_VIEW) && !reads_large_weight(n) && !node_is(n, "Constant");
+    return node_has_flag(n, OP_EXACT | OP_VIEW) && !reads_large_weight(n) && !node_is(n, ONNX_Constant);
 }
 
 static void hold_named(PrecisionPlan *plan) {
@@ -35,11 +32,11 @@ static void hold_named(PrecisionPlan *plan) {
 /* Runtimes make an integer kernel of what lies between a DequantizeLinear and a QuantizeLinear. */
 static bool is_quantised(const Node *n) {
     const Node *reader = value_sole_user(n->out[0]);
-    while (node_is(reader, "Relu") || node_is(reader, "Clip")) reader = value_sole_user(reader->out[0]);
+    while (node_is(reader, ONNX_Relu) || node_is(reader, ONNX_Clip)) reader = value_sole_user(reader->out[0]);
     const Node *maker = n->in_count && n->in[0] ? n->in[0]->producer : NULL;
-    if (maker && maker->in_count && (node_is(n, "Relu") || node_is(n, "Clip")) && maker->in[0])
+    if (maker && maker->in_count && (node_is(n, ONNX_Relu) || node_is(n, ONNX_Clip)) && maker->in[0])
         maker = maker->in[0]->producer;
-    return node_is(reader, "QuantizeLinear") && node_is(maker, "DequantizeLinear");
+    return node_is(reader, ONNX_QuantizeLinear) && node_is(maker, ONNX_DequantizeLinear);
 }
 
 /* A tiny constant keeps a divisor above 0, so each node from there to the division needs float32 too. */
@@ -47,20 +44,21 @@ static void hold_divisor(PrecisionPlan *plan, const Node *n, bool seen[]) {
     if (seen[n->id]) return;
     seen[n->id] = true;
     hold(plan, n, "a constant too small for the type keeps it from dividing by 0");
-    if (node_is(n, "Div") || node_is(n, "Log") || node_is(n, "Mul")) return;
+    if (NODE_IS_ANY(n, ONNX_Div, ONNX_Log, ONNX_Mul)) return;
     EACH_USE(use, n->out[0])
-        if (use->node->op && (IS_ONE_OF(use->node, "Sqrt", "Pow", "Reciprocal", "Div", "Log", "Expand") ||
-                              (node_is(use->node, "Mul") && IS_ONE_OF(n, "Reciprocal", "Pow"))))
+        if (use->node->op &&
+            (NODE_IS_ANY(use->node, ONNX_Sqrt, ONNX_Pow, ONNX_Reciprocal, ONNX_Div, ONNX_Log, ONNX_Expand) ||
+             (node_is(use->node, ONNX_Mul) && NODE_IS_ANY(n, ONNX_Reciprocal, ONNX_Pow))))
             hold_divisor(plan, use->node, seen);
 }
 
 /* A mean of squares is the first thing to overflow in a trained model, or to vanish. */
 static void hold_squares(PrecisionPlan *plan, const Value *v) {
     const Node *n = v ? v->producer : NULL;
-    if (!n || !IS_ONE_OF(n, "ReduceMean", "ReduceSum", "ReduceSumSquare", "ReduceL2")) return;
+    if (!n || !NODE_IS_ANY(n, ONNX_ReduceMean, ONNX_ReduceSum, ONNX_ReduceSumSquare, ONNX_ReduceL2)) return;
     hold(plan, n, "it sums squares for a norm");
     const Node *square = n->in[0]->producer;
-    if (node_is(square, "Pow") || (node_is(square, "Mul") && square->in[0] == square->in[1]))
+    if (node_is(square, ONNX_Pow) || (node_is(square, ONNX_Mul) && square->in[0] == square->in[1]))
         hold(plan, square, "it sums squares for a norm");
 }
 
@@ -71,7 +69,7 @@ static void weigh_constants(PrecisionPlan *plan, const Node *n, bool seen[]) {
         double largest = gap_between(t, t, (Gauge){0}).largest;
         if (largest > dtypes[plan->to].highest) hold(plan, n, "a constant is too large for the type");
         if (largest == 0 || largest >= smallest_normal(plan->to)) continue;
-        if (!IS_ONE_OF(n, "Add", "Max", "Clip")) {
+        if (!NODE_IS_ANY(n, ONNX_Add, ONNX_Max, ONNX_Clip)) {
             hold(plan, n, "a constant is too small for the type");
             continue;
         }
@@ -85,24 +83,24 @@ static bool is_made_of_truths(const Value *v) {
     while (v->producer && node_has_flag(v->producer, OP_EXACT | OP_VIEW) &&
            holds_floats_of(node_input(v->producer, 0), DT_FLOAT))
         v = v->producer->in[0];
-    return made_by(v, "Cast") && !dtype_is_float(v->producer->in[0]->type.dtype);
+    return made_by(v, ONNX_Cast) && !dtype_is_float(v->producer->in[0]->type.dtype);
 }
 
 /* A running sum may be of a mask that comes as floats. */
 static bool counts_elements(Ctx *cx, const Node *n, DType narrow) {
-    if (!node_is(n, "CumSum") && !(node_is(n, "ReduceSum") && is_made_of_truths(n->in[0]))) return false;
+    if (!node_is(n, ONNX_CumSum) && !(node_is(n, ONNX_ReduceSum) && is_made_of_truths(n->in[0]))) return false;
     Dim elements = type_count(cx, &n->in[0]->type);
     return !dim_is_number(elements) || (double)elements.number > 2 / dtypes[narrow].epsilon;
 }
 
 /* Sizes and positions grow without bound, and 16 bits count exactly only to 2048, or 256. `counts` is by Value.id. */
 static bool computes_with_counts(const Node *n, const bool counts[]) {
-    if (node_is(n, "Cast") && dtype_in(n->in[0]->type.dtype, WIDE_INTEGERS)) return true;
-    if (node_is(n, "Range")) return true;
+    if (node_is(n, ONNX_Cast) && dtype_in(n->in[0]->type.dtype, WIDE_INTEGERS)) return true;
+    if (node_is(n, ONNX_Range)) return true;
     if (!n->op || reads_large_weight(n)) return false;
     bool is_outer_product =
-        node_is(n, "MatMul") && n->in[0]->type.rank > 0 && dim_is(n->in[0]->type.dims[n->in[0]->type.rank - 1], 1);
-    if (n->op->flops && !is_outer_product && !node_is(n, "Einsum")) return false;
+        node_is(n, ONNX_MatMul) && n->in[0]->type.rank > 0 && dim_is(n->in[0]->type.dims[n->in[0]->type.rank - 1], 1);
+    if (n->op->flops && !is_outer_product && !node_is(n, ONNX_Einsum)) return false;
     bool any = false;
     for (int i = 0; i < n->in_count; i++) {
         if (!holds_floats_of(n->in[i], DT_FLOAT) || fixed_contents(n->in[i])) continue;
@@ -118,7 +116,7 @@ static void hold_counts(PrecisionPlan *plan) {
         const Node *n = *each;
         if (!computes_with_counts(n, counts) && !counts_elements(plan->run->cx, n, plan->to)) continue;
         hold(plan, n, "it computes with sizes or positions");
-        for (int i = 0; i < n->out_count; i++) counts[n->out[i]->id] = !node_is(n, "Sin") && !node_is(n, "Cos");
+        for (int i = 0; i < n->out_count; i++) counts[n->out[i]->id] = !node_is(n, ONNX_Sin) && !node_is(n, ONNX_Cos);
     }
 }
 

@@ -9,7 +9,7 @@ bool node_suits_opset(const Node *n, int opset) {
         if ((n->opset < def->since) != (opset < def->since)) return false;
     EACH(attr, n->attrs)
         if (!op_attr(n->op, attr->name, opset)) return false;
-    return !meaning_changes(n->op_type, n->opset, opset);
+    return !meaning_changes(node_opcode(n), n->opset, opset);
 }
 
 /* That of the ONNX release that brought the opset. */

@@ -46,7 +46,7 @@ static bool spell_padding(Ctx *cx, Attr *attr) {
 static bool spell_as_deform_conv(Ctx *cx, Node *n, AttrList attrs) {
     static const char *const renamed[][2] = {
         {"stride", "strides"}, {"dilation", "dilations"}, {"groups", "group"}, {"deform_groups", "offset_group"}};
-    bool has_mask = same(n->op_type, "MMCVModulatedDeformConv2d");
+    bool has_mask = same(n->op_type, opcode_name(PLUGIN_MMCVModulatedDeformConv2d));
     Value *weights = node_input(n, 2 + has_mask), *bias = node_input(n, 3 + has_mask);
     if (n->in_count > 4 + has_mask) return fail(cx, E_UNSUPPORTED, "it has too many inputs");
     node_set_inputs(cx, n,

@@ -23,7 +23,8 @@ static const char *twin_name(const Conversion *c, const Value *v, DType dtype) {
 /* It comes straight after the value is made, where all readers can share it. The caller sets its input. */
 static Node *add_cast(Conversion *c, const Value *v, DType dtype, Node *cause) {
     Ctx *cx = c->cx;
-    Node *cast = graph_add_node(cx, v->graph, v->producer ? v->producer->next : v->graph->first, "", "Cast", 1, 1);
+    Node *cast = graph_add_node(cx, v->graph, v->producer ? v->producer->next : v->graph->first, "",
+                                opcode_name(ONNX_Cast), 1, 1);
     node_set_attr(cx, cast, int_attr("to", dtype));
     node_set_name(cx, cast, fresh_node_name(cx, v->graph->model, format(cx, "%s_to_%s", v->name, dtype_name(dtype))));
     cast->lineage = cause->lineage;
@@ -84,8 +85,8 @@ static void restore_promised(Conversion *c, Value *v) {
 
 static void retype_attributes(const Conversion *c, Node *n) {
     DType to = c->plan->to;
-    if (node_is(n, "Cast")) node_set_attr(c->cx, n, int_attr("to", to));
-    if (!node_is(n, "ConstantOfShape")) return;
+    if (node_is(n, ONNX_Cast)) node_set_attr(c->cx, n, int_attr("to", to));
+    if (!node_is(n, ONNX_ConstantOfShape)) return;
     const Tensor *old = attr_tensor(n, "value");
     double value = old ? tensor_real(old, 0) : 0;
     node_set_attr(c->cx, n, tensor_attr("value", tensor_small(c->cx, to, INTS(1), &value, DT_DOUBLE)));

@@ -40,7 +40,7 @@ static inline bool holds_floats_of(const Value *v, DType dtype) {
 }
 /* The contents of a weight or a Constant node, if nobody can give it others. */
 static inline const Tensor *fixed_contents(const Value *v) {
-    return v && !v->kept && (!v->producer || made_by(v, "Constant")) ? v->type.data : NULL;
+    return v && !v->kept && (!v->producer || made_by(v, ONNX_Constant)) ? v->type.data : NULL;
 }
 
 /* holdouts.c: sets `why` for the nodes that float32 alone serves. */

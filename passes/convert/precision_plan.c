@@ -6,7 +6,7 @@
 
 enum { LARGE_WEIGHT = 1024, CAST_WEIGHT = 1 << 24, STAYS = CUT_SOURCE, CONVERTS = CUT_SINK };
 
-bool reads_any_float(const Node *n) { return node_is(n, "Cast") || node_is(n, "Shape") || node_is(n, "Size"); }
+bool reads_any_float(const Node *n) { return node_is(n, ONNX_Cast) || node_has_trait(n, TRAIT_READS_SHAPE); }
 
 bool reads_large_weight(const Node *n) {
     for (int i = 0; i < n->in_count; i++) {
@@ -31,20 +31,19 @@ static void list_nodes(PrecisionPlan *plan, const Graph *g) {
         EACH(attr, n->attrs)
             if (attr_subgraph(attr) && n->op) list_nodes(plan, attr->graph);
         bool reads = !reads_any_float(n) && any_holds(n->in, n->in_count, plan->from);
-        if ((reads || any_holds(n->out, n->out_count, plan->from)) && !node_is(n, "Constant"))
+        if ((reads || any_holds(n->out, n->out_count, plan->from)) && !node_is(n, ONNX_Constant))
             PUSH(plan->run->cx, plan->nodes, n);
     }
 }
 
-/* Their floats are bit patterns, or steps that were calibrated in that type. "uantize" finds Dequantize too. */
+/* Their floats are bit patterns, or steps that were calibrated in that type. */
 static bool depends_on_type(const Node *n) {
-    return strstr(n->op_type, "uantize") || strstr(n->op_type, "QLinear") || node_is(n, "BitCast") ||
-           node_has_flag(n, OP_RANDOM);
+    return node_has_trait(n, TRAIT_QUANTISES) || node_is(n, ONNX_BitCast) || node_has_flag(n, OP_RANDOM);
 }
 
 static bool operator_takes(const Node *n, DType dtype) {
     /* ONNX defines it by a body with float32 constants, so its checker refuses any other type. */
-    if (node_is(n, "MeanVarianceNormalization")) return dtype == DT_FLOAT;
+    if (node_is(n, ONNX_MeanVarianceNormalization)) return dtype == DT_FLOAT;
     DTypeSet types = op_types(n->op, n->opset);
     return dtype_in(dtype, types) || !(types & FLOATS);
 }
@@ -52,10 +51,10 @@ static bool operator_takes(const Node *n, DType dtype) {
 /* Whether the body works in the type of its inputs, whichever that is. */
 static bool is_generic(const PrecisionPlan *plan, const Graph *body) {
     EACH_NODE(n, body) {
-        if (!n->op || node_has_subgraphs(n) || depends_on_type(n) || node_is(n, "Resize") ||
-            node_is(n, "ConstantOfShape") || node_is(n, "EyeLike") || attr_int(n, "to") == plan->from)
+        if (!n->op || node_has_subgraphs(n) || depends_on_type(n) ||
+            NODE_IS_ANY(n, ONNX_Resize, ONNX_ConstantOfShape, ONNX_EyeLike) || attr_int(n, "to") == plan->from)
             return false;
-        bool is_constant = node_is(n, "Constant");
+        bool is_constant = node_is(n, ONNX_Constant);
         if (!is_constant && !operator_takes(n, plan->to)) return false;
         EACH(attr, n->attrs) {
             bool is_tensor = attr->kind == ATTR_TENSOR;
@@ -79,8 +78,8 @@ static const char *obstacle(const PrecisionPlan *plan, const Node *n) {
             return "it works on a sequence, an optional or a value of unknown type";
     if (n->function) return is_generic(plan, n->function->body) ? NULL : "its function is kept, and fixes the type";
     if (depends_on_type(n)) return "what it computes depends on the type";
-    if (node_is(n, "Cast")) return NULL;
-    if (node_is(n, "ConstantOfShape") && (plan->to != DT_BFLOAT16 || n->opset >= 20)) return NULL;
+    if (node_is(n, ONNX_Cast)) return NULL;
+    if (node_is(n, ONNX_ConstantOfShape) && (plan->to != DT_BFLOAT16 || n->opset >= 20)) return NULL;
     bool follows = false;
     for (int i = 0; i < n->in_count; i++)
         follows |= holds_floats_of(n->in[i], plan->from) && input_converts(plan, n, i);
@@ -88,8 +87,8 @@ static const char *obstacle(const PrecisionPlan *plan, const Node *n) {
 }
 
 static bool only_moves(const Node *n) {
-    if (node_is(n, "Cast") || node_is(n, "ConstantOfShape")) return true;
-    bool compares = node_has_flag(n, OP_ELEMENTWISE) && !node_is(n, "Where") && !node_is(n, "Identity");
+    if (node_is(n, ONNX_Cast) || node_is(n, ONNX_ConstantOfShape)) return true;
+    bool compares = node_has_flag(n, OP_ELEMENTWISE) && !node_is(n, ONNX_Where) && !node_is(n, ONNX_Identity);
     return node_has_flag(n, OP_EXACT | OP_VIEW) && !compares && !reads_large_weight(n);
 }
 

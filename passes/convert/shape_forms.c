@@ -5,7 +5,7 @@ static Values copy_of_inputs(Ctx *cx, const Node *n) { return (Values){COPY(cx, 
 
 /* Even of a constant it makes a node, so that `fold_limit` decides. */
 static Value *expanded(Builder *b, Value *x, Value *shape) {
-    Node *expand = build_node(b, "Expand", VALUES(x, shape), NO_ATTRS, 1);
+    Node *expand = build_node(b, ONNX_Expand, VALUES(x, shape), NO_ATTRS, 1);
     return expand ? expand->out[0] : NULL;
 }
 
@@ -17,10 +17,10 @@ static Value *result_shape(Builder *b, const Node *n, Values operands) {
         return build_ints(b, type_sizes(result, sizes));
     }
     EACH(operand, operands)
-        if (type_same_shape(&(*operand)->type, result)) return BUILD(b, "Shape", *operand);
+        if (type_same_shape(&(*operand)->type, result)) return BUILD(b, ONNX_Shape, *operand);
     for (int i = 1; i < operands.count; i++)
-        operands.at[0] = expanded(b, operands.at[0], BUILD(b, "Shape", operands.at[i]));
-    return BUILD(b, "Shape", operands.at[0]);
+        operands.at[0] = expanded(b, operands.at[0], BUILD(b, ONNX_Shape, operands.at[i]));
+    return BUILD(b, ONNX_Shape, operands.at[0]);
 }
 
 static void expand_operands(PassRun *run, Node *n) {
@@ -36,7 +36,7 @@ static void expand_operands(PassRun *run, Node *n) {
 }
 
 bool expand_broadcasts(PassRun *run, Graph *g) {
-    if (!operator_is_allowed(run, "", "Expand")) return true;
+    if (!opcode_is_allowed(run, ONNX_Expand)) return true;
     EACH_NODE(n, g)
         if (form_is_forbidden(run, n->op_type, FORM_BROADCAST) && broadcasts_operands(n) && in_time(run->cx))
             expand_operands(run, n);
@@ -45,7 +45,7 @@ bool expand_broadcasts(PassRun *run, Graph *g) {
 
 /* A lifted node's readers get their scalar through a Reshape, which falls idle once they are all lifted too. */
 static bool is_bridge(const Node *n) {
-    return node_is(n, "Reshape") && is_scalar(n->out[0]) && n->in[0]->type.rank == 1;
+    return node_is(n, ONNX_Reshape) && is_scalar(n->out[0]) && n->in[0]->type.rank == 1;
 }
 
 static Value *lifted(Builder *b, Value *v) {
@@ -73,7 +73,7 @@ static Value *lifted_gather(Builder *b, const Node *n) {
     Value *rows = build_like(b, n, VALUES(n->in[0], lifted(b, n->in[1])));
     int64_t axis = attr_int(n, "axis");
     if (axis < 0 && type_has_rank(&n->in[0]->type)) axis += n->in[0]->type.rank; /* as Squeeze needs before opset 11 */
-    return is_scalar(n->out[0]) ? rows : BUILD(b, "Squeeze", rows, build_ints(b, INTS(axis)));
+    return is_scalar(n->out[0]) ? rows : BUILD(b, ONNX_Squeeze, rows, build_ints(b, INTS(axis)));
 }
 
 /* What the node gives, with rank 1 in the place of 0; NULL if it needs a scalar. */
@@ -81,14 +81,14 @@ static Value *lifted_result(Builder *b, const Node *n) {
     Values inputs = copy_of_inputs(b->cx, n);
     int rank = n->out[0]->type.rank, count = elementwise_inputs(n);
     for (int i = 0; i < (count ? count : 1); i++) inputs.at[i] = lifted(b, inputs.at[i]);
-    if (count || (node_is(n, "Expand") && rank > 0)) return build_like(b, n, inputs);
-    if (node_has_flag(n, OP_VIEW) || node_is(n, "Transpose") || node_is(n, "Expand"))
+    if (count || (node_is(n, ONNX_Expand) && rank > 0)) return build_like(b, n, inputs);
+    if (node_has_flag(n, OP_VIEW) || node_is(n, ONNX_Transpose) || node_is(n, ONNX_Expand))
         return rank == 0 || (rank > 0 && is_scalar(n->in[0])) ? at_rank(b, inputs.at[0], rank ? rank : 1) : NULL;
     if (op_attr(n->op, "keepdims", n->opset)) return lifted_reduction(b, n, inputs);
-    if (node_is(n, "Gather")) return lifted_gather(b, n);
-    if (node_is(n, "Size")) return BUILD(b, "ReduceProd", BUILD(b, "Shape", inputs.at[0]));
-    if (node_is(n, "MatMul"))
-        return BUILD(b, "MatMul", BUILD(b, "Unsqueeze", n->in[0], build_ints(b, INTS(0))), n->in[1]);
+    if (node_is(n, ONNX_Gather)) return lifted_gather(b, n);
+    if (node_is(n, ONNX_Size)) return BUILD(b, ONNX_ReduceProd, BUILD(b, ONNX_Shape, inputs.at[0]));
+    if (node_is(n, ONNX_MatMul))
+        return BUILD(b, ONNX_MatMul, BUILD(b, ONNX_Unsqueeze, n->in[0], build_ints(b, INTS(0))), n->in[1]);
     return NULL;
 }
 
@@ -103,7 +103,7 @@ static void lift_node(PassRun *run, Node *n) {
 }
 
 bool lift_scalars(PassRun *run, Graph *g) {
-    if (!form_is_forbidden(run, "Reshape", FORM_SCALARS)) return true;
+    if (!form_is_forbidden(run, opcode_name(ONNX_Reshape), FORM_SCALARS)) return true;
     EACH_NODE(n, g) {
         bool is_simple =
             n->op && !*n->domain && n->in_count && n->out_count == 1 && n->out[0]->type.kind == KIND_TENSOR;
@@ -123,7 +123,7 @@ static Value *gathered_in_parts(Builder *b, const Node *n, Value *indices, int a
     Values parts = {0};
     for (int64_t first = 0; first < size; first += rows) {
         Value *some = size == 1 ? indices
-                                : BUILD(b, "Slice", indices, build_ints(b, INTS(first)),
+                                : BUILD(b, ONNX_Slice, indices, build_ints(b, INTS(first)),
                                         build_ints(b, INTS(first + rows)), build_ints(b, INTS(axis)));
         PUSH(b->cx, parts, gathered_in_parts(b, n, some, axis + 1, limit));
     }

@@ -9,7 +9,7 @@ typedef struct {
     Ctx *cx;
     const Node *node;
     int from, to;
-    const char *op_type;
+    Opcode opcode;
     Values operands;
     AttrList attrs;
 } Spelling;
@@ -63,7 +63,7 @@ static bool spell_first_resize(Spelling *s, const Value *scales) {
     put_attr(s, string_attr("coordinate_transformation_mode", "asymmetric"));
     if (!same(attr_string(s->node, "mode"), "nearest")) return true;
     const Tensor *given = scales->type.data;
-    if (!given && node_is(s->node, "Resize"))
+    if (!given && node_is(s->node, ONNX_Resize))
         return refuse(s, "its rounding, which depends on scales that are not constant");
     bool enlarges = false, shrinks = false;
     for (int64_t i = 0; given && i < tensor_count(given); i++) {
@@ -87,8 +87,8 @@ static bool spell_tf_half_pixel(Spelling *s) {
 
 static bool spell_resize(Spelling *s) {
     enum { ROI = 1, SCALES, SIZES };
-    if (same(s->op_type, "Upsample")) {
-        s->op_type = "Resize";
+    if (s->opcode == ONNX_Upsample) {
+        s->opcode = ONNX_Resize;
         s->operands = (Values){COPY(s->cx, ((Value *[]){s->operands.at[0], NULL, s->operands.at[1], NULL}), SIZES + 1),
                                SIZES + 1};
     }
@@ -128,7 +128,7 @@ static bool spell_top_k(Spelling *s) {
 }
 
 static bool spell_scatter(Spelling *s) {
-    s->op_type = "ScatterElements";
+    s->opcode = ONNX_ScatterElements;
     return true;
 }
 
@@ -216,13 +216,13 @@ static bool spell_broadcast(Spelling *s) {
     const Node *n = s->node;
     Value **second = &s->operands.at[1];
     int rank = s->operands.at[0]->type.rank, own = (*second)->type.rank;
-    bool aligns = own != 0 && (node_is(n, "PRelu") || attr_of(n, "axis"));
+    bool aligns = own != 0 && (node_is(n, ONNX_PRelu) || attr_of(n, "axis"));
     if (aligns && (rank == RANK_UNKNOWN || own == RANK_UNKNOWN))
         return refuse(s, "its broadcast, while the ranks are unknown");
     VEC(int64_t) added = {0};
     for (int64_t i = 0; aligns && i < trailing_axes(n, rank, own); i++) PUSH(s->cx, added, own + i);
     Builder b = {s->cx, n->graph, (Node *)n};
-    if (added.count) *second = BUILD(&b, "Unsqueeze", *second, build_ints(&b, (Ints){added.at, added.count}));
+    if (added.count) *second = BUILD(&b, ONNX_Unsqueeze, *second, build_ints(&b, (Ints){added.at, added.count}));
     drop_attr(s, "axis");
     drop_attr(s, "broadcast");
     return ok(s->cx);
@@ -262,68 +262,56 @@ static bool spell_nothing(Spelling *s) { return refuse(s, "this form of it"); }
 
 /* Each applies if the conversion passes one of its opsets, in either direction. */
 static const struct {
-    const char *op_type; /* or the start of it, before a star */
+    const Opcode *opcodes;
     int opsets[3];
     bool (*spell)(Spelling *s);
 } changes[] = {
-    {"Softmax", {13}, spell_softmax},
-    {"LogSoftmax", {13}, spell_softmax},
-    {"Hardmax", {13}, spell_softmax},
-    {"Reduce*", {13, 18}, spell_reduction},
-    {"Split", {18}, spell_split},
-    {"Upsample", {10}, spell_resize},
-    {"Resize", {11, 13}, spell_resize},
-    {"RoiAlign", {16}, spell_roi_align},
-    {"GridSample", {20}, spell_grid_sample},
-    {"DFT", {20}, spell_dft},
-    {"TopK", {10}, spell_top_k},
-    {"Scatter", {11}, spell_scatter},
-    {"Scatter*", {18, 29}, spell_scatter_reduction},
-    {"Pad", {19}, spell_pad},
-    {"Reshape", {14}, spell_reshape},
-    {"Dropout", {10, 12}, spell_dropout},
-    {"BatchNormalization", {14, 15}, spell_batch_normalization},
-    {"Pow", {12}, spell_power},
-    {"Constant", {12}, spell_constant},
-    {"Cast*", {19, 24}, spell_conversion},
-    {"QuantizeLinear", {13, 19}, spell_quantization},
-    {"DequantizeLinear", {13}, spell_quantization},
-    {"MaxPool", {22}, spell_pool},
-    {"AveragePool", {22}, spell_pool},
-    {"LpPool", {22}, spell_pool},
-    {"Mod", {28}, spell_mod},
-    {"Gemm", {29}, spell_gemm},
-    {"HammingWindow", {29}, spell_hamming_window},
-    {"GroupNormalization", {21}, spell_nothing},
-    {"Scan", {9}, spell_nothing},
-    {"Add", {7}, spell_broadcast},
-    {"Sub", {7}, spell_broadcast},
-    {"Mul", {7}, spell_broadcast},
-    {"Div", {7}, spell_broadcast},
-    {"Pow", {7}, spell_broadcast},
-    {"And", {7}, spell_broadcast},
-    {"Or", {7}, spell_broadcast},
-    {"Xor", {7}, spell_broadcast},
-    {"Equal", {7}, spell_broadcast},
-    {"Less", {7}, spell_broadcast},
-    {"Greater", {7}, spell_broadcast},
-    {"PRelu", {7}, spell_broadcast},
-    {"Gemm", {7}, spell_flags},
-    {"Dropout", {7}, spell_flags},
-    {"BatchNormalization", {7}, spell_flags},
+    {OPCODES(ONNX_Softmax, ONNX_LogSoftmax, ONNX_Hardmax), {13}, spell_softmax},
+    {OPCODES(ONNX_ReduceSum, ONNX_ReduceMean, ONNX_ReduceProd, ONNX_ReduceL1, ONNX_ReduceL2, ONNX_ReduceSumSquare,
+             ONNX_ReduceLogSum, ONNX_ReduceLogSumExp, ONNX_ReduceMax, ONNX_ReduceMin),
+     {13, 18},
+     spell_reduction},
+    {OPCODES(ONNX_Split), {18}, spell_split},
+    {OPCODES(ONNX_Upsample), {10}, spell_resize},
+    {OPCODES(ONNX_Resize), {11, 13}, spell_resize},
+    {OPCODES(ONNX_RoiAlign), {16}, spell_roi_align},
+    {OPCODES(ONNX_GridSample), {20}, spell_grid_sample},
+    {OPCODES(ONNX_DFT), {20}, spell_dft},
+    {OPCODES(ONNX_TopK), {10}, spell_top_k},
+    {OPCODES(ONNX_Scatter), {11}, spell_scatter},
+    {OPCODES(ONNX_Scatter, ONNX_ScatterElements, ONNX_ScatterND), {18, 29}, spell_scatter_reduction},
+    {OPCODES(ONNX_Pad), {19}, spell_pad},
+    {OPCODES(ONNX_Reshape), {14}, spell_reshape},
+    {OPCODES(ONNX_Dropout), {10, 12}, spell_dropout},
+    {OPCODES(ONNX_BatchNormalization), {14, 15}, spell_batch_normalization},
+    {OPCODES(ONNX_Pow), {12}, spell_power},
+    {OPCODES(ONNX_Constant), {12}, spell_constant},
+    {OPCODES(ONNX_Cast, ONNX_CastLike), {19, 24}, spell_conversion},
+    {OPCODES(ONNX_QuantizeLinear), {13, 19}, spell_quantization},
+    {OPCODES(ONNX_DequantizeLinear), {13}, spell_quantization},
+    {OPCODES(ONNX_MaxPool, ONNX_AveragePool, ONNX_LpPool), {22}, spell_pool},
+    {OPCODES(ONNX_Mod), {28}, spell_mod},
+    {OPCODES(ONNX_Gemm), {29}, spell_gemm},
+    {OPCODES(ONNX_HammingWindow), {29}, spell_hamming_window},
+    {OPCODES(ONNX_GroupNormalization), {21}, spell_nothing},
+    {OPCODES(ONNX_Scan), {9}, spell_nothing},
+    {OPCODES(ONNX_Add, ONNX_Sub, ONNX_Mul, ONNX_Div, ONNX_Pow, ONNX_And, ONNX_Or, ONNX_Xor, ONNX_Equal, ONNX_Less,
+             ONNX_Greater, ONNX_PRelu),
+     {7},
+     spell_broadcast},
+    {OPCODES(ONNX_Gemm, ONNX_Dropout, ONNX_BatchNormalization), {7}, spell_flags},
 };
 
-static bool change_applies(int change, const char *op_type, int from, int to) {
-    const char *name = changes[change].op_type, *star = strchr(name, '*');
-    if (star ? strncmp(op_type, name, star - name) != 0 : !same(op_type, name)) return false;
+static bool change_applies(int change, Opcode opcode, int from, int to) {
+    if (!opcode_is_among(opcode, changes[change].opcodes)) return false;
     for (int i = 0; i < COUNT_OF(changes[change].opsets); i++)
         if (crosses(from, to, changes[change].opsets[i])) return true;
     return false;
 }
 
-bool meaning_changes(const char *op_type, int from, int to) {
+bool meaning_changes(Opcode opcode, int from, int to) {
     for (int i = 0; i < COUNT_OF(changes); i++)
-        if (change_applies(i, op_type, from, to)) return true;
+        if (change_applies(i, opcode, from, to)) return true;
     return false;
 }
 
@@ -336,7 +324,7 @@ static bool says_nothing(const Node *n, const Attr *attr) {
 }
 
 static Spelling spelling_of(Ctx *cx, const Node *n) {
-    Spelling s = {cx, n, n->opset, opset_version(*graph_opsets(n->graph), ""), n->op_type};
+    Spelling s = {cx, n, n->opset, opset_version(*graph_opsets(n->graph), ""), node_opcode(n)};
     const OpDef *then = op_find("", n->op_type, s.to);
     for (int i = 0; i < operand_count(n); i++) PUSH(cx, s.operands, node_operand(cx, n, i));
     EACH(attr, n->attrs) {
@@ -348,12 +336,13 @@ static Spelling spelling_of(Ctx *cx, const Node *n) {
 
 /* Schemas state the types of inputs alone, and do not say when an operator began to take sequences. */
 static bool results_exist(const Spelling *s) {
-    DTypeSet known = op_types(op_named("", "Identity"), s->to) | op_types(op_named("", "Cast"), s->to);
+    DTypeSet known = op_types(op_named("", opcode_name(ONNX_Identity)), s->to) |
+                     op_types(op_named("", opcode_name(ONNX_Cast)), s->to);
     if (s->to < 13) known &= ~ONLY(BFLOAT16);
-    bool passes_on = node_has_flag(s->node, OP_CONTROL) || node_is(s->node, "Identity");
+    bool passes_on = node_has_flag(s->node, OP_CONTROL) || node_is(s->node, ONNX_Identity);
     for (int i = 0; i < s->node->out_count && s->to < s->from; i++) {
         const Type *t = &s->node->out[i]->type;
-        int since = t->optional ? 16 : t->kind != KIND_SEQUENCE ? 0 : node_is(s->node, "Identity") ? 14 : 13;
+        int since = t->optional ? 16 : t->kind != KIND_SEQUENCE ? 0 : node_is(s->node, ONNX_Identity) ? 14 : 13;
         if ((t->dtype && !dtype_in(t->dtype, known)) || (passes_on && s->to < since))
             return refuse(s, format(s->cx, "a result of %s", type_text(s->cx, t)));
     }
@@ -363,9 +352,9 @@ static bool results_exist(const Spelling *s) {
 bool node_respell(Ctx *cx, Node *n) {
     Spelling s = spelling_of(cx, n);
     for (int i = 0; i < COUNT_OF(changes); i++)
-        if (change_applies(i, n->op_type, s.from, s.to) && !changes[i].spell(&s)) return false;
+        if (change_applies(i, node_opcode(n), s.from, s.to) && !changes[i].spell(&s)) return false;
     if (!results_exist(&s)) return false;
-    n->op_type = s.op_type;
+    n->op_type = opcode_name(s.opcode);
     node_resolve(n);
     if (!n->op) return fail(cx, E_UNSUPPORTED, "opset %d has no such operator, and no rule takes this one apart", s.to);
     return node_write_own_form(cx, n, s.operands, (Attrs){s.attrs.at, s.attrs.count});

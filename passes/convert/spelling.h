@@ -7,4 +7,4 @@
  * Fails, with the reason, if that opset cannot say it. */
 bool node_respell(Ctx *cx, Node *n);
 /* Whether the meaning of the operator, or of its defaults, changes between the two opsets. */
-bool meaning_changes(const char *op_type, int from, int to);
+bool meaning_changes(Opcode opcode, int from, int to);

@@ -2,58 +2,9 @@
 
 enum { MOST_OPERATORS_NAMED = 12 };
 
-/* Those of ONNX's domain, and ONNX Runtime's fusions of them. docs/targets.md lists them. */
-static const char *composites[] = {
-    "ReduceL1",
-    "ReduceL2",
-    "ReduceLogSum",
-    "ReduceLogSumExp",
-    "ReduceSumSquare",
-    "Sum",
-    "Mean",
-    "BatchNormalization",
-    "GroupNormalization",
-    "InstanceNormalization",
-    "LayerNormalization",
-    "LpNormalization",
-    "MeanVarianceNormalization",
-    "RMSNormalization",
-    "SimplifiedLayerNormalization",
-    "Celu",
-    "Elu",
-    "Gelu",
-    "HardSigmoid",
-    "HardSwish",
-    "LeakyRelu",
-    "Mish",
-    "PRelu",
-    "Selu",
-    "Shrink",
-    "Softplus",
-    "Softsign",
-    "Swish",
-    "SwiGLU",
-    "GeGLU",
-    "Expm1",
-    "Log1p",
-    "ThresholdedRelu",
-    "Softmax",
-    "LogSoftmax",
-    "Gemm",
-    "Einsum",
-    "GroupedMatMul",
-    "Attention",
-    "RotaryEmbedding",
-    "CastLike",
-};
-static const char *fusions[] = {
-    "Gelu",        "BiasGelu", "FastGelu", "QuickGelu", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization",
-    "FusedMatMul",
-};
-
 bool operator_is_composite(const char *domain, const char *op_type) {
-    if (!*domain) return names_have((Names){composites, COUNT_OF(composites)}, op_type);
-    return same(domain, MICROSOFT) && names_have((Names){fusions, COUNT_OF(fusions)}, op_type);
+    const OpDef *op = op_named(domain, op_type);
+    return op && (op->traits & TRAIT_COMPOSITE);
 }
 
 bool opset_lacks(int opset, const char *domain, const char *op_type) {
@@ -73,7 +24,7 @@ bool holds_only_allowed_operators(PassRun *run) {
     Names others = {0};
     EACH(g, graphs)
         EACH_NODE(n, *g) {
-            if (node_is(n, "Constant") || operator_is_allowed(run, n->domain, n->op_type)) continue;
+            if (node_is(n, ONNX_Constant) || operator_is_allowed(run, n->domain, n->op_type)) continue;
             if (!first) first = n;
             bool is_new = !same(n->op_type, first->op_type) && !names_have(others, n->op_type);
             if (is_new && others.count < MOST_OPERATORS_NAMED) PUSH(cx, others, n->op_type);

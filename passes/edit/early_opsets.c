@@ -65,7 +65,7 @@ static bool spell_lp_pool(Ctx *cx, Node *n) {
     const Attr *p = given(n, "p", ATTR_FLOAT);
     if (p && !(p->f >= 1 && p->f <= INT16_MAX && p->f == (float)(int)p->f)) return false;
     if (p) node_set_attr(cx, n, int_attr("p", (int)p->f));
-    return !same(n->op_type, "LpPool") || given(n, "kernel_shape", ATTR_INTS);
+    return !same(n->op_type, opcode_name(ONNX_LpPool)) || given(n, "kernel_shape", ATTR_INTS);
 }
 
 static bool spell_upsample(Ctx *cx, Node *n) {
@@ -84,15 +84,15 @@ static bool spell_upsample(Ctx *cx, Node *n) {
 static bool spell_nothing(Ctx *cx, Node *n) { return false; }
 
 static const struct {
-    const char *op_type;
+    Opcode opcode;
     int until;
     bool (*spell)(Ctx *cx, Node *n);
 } early_forms[] = {
-    {"Reshape", 5, spell_reshape},      {"Cast", 6, spell_cast},
-    {"Concat", 4, spell_concat},        {"Selu", 6, spell_selu},
-    {"Split", 2, spell_split},          {"LpPool", 2, spell_lp_pool},
-    {"GlobalLpPool", 2, spell_lp_pool}, {"Upsample", 7, spell_upsample},
-    {"Pad", 2, spell_nothing},          {"Tile", 6, spell_nothing},
+    {ONNX_Reshape, 5, spell_reshape},      {ONNX_Cast, 6, spell_cast},
+    {ONNX_Concat, 4, spell_concat},        {ONNX_Selu, 6, spell_selu},
+    {ONNX_Split, 2, spell_split},          {ONNX_LpPool, 2, spell_lp_pool},
+    {ONNX_GlobalLpPool, 2, spell_lp_pool}, {ONNX_Upsample, 7, spell_upsample},
+    {ONNX_Pad, 2, spell_nothing},          {ONNX_Tile, 6, spell_nothing},
 };
 
 /* A form that lasted until opset 7 takes its node there at once. */
@@ -102,7 +102,7 @@ static bool respell(Ctx *cx, Node *n, int target) {
     drop_attr(cx, n, "output_sequence");
     for (int i = 0; i < COUNT_OF(early_forms); i++) {
         int until = early_forms[i].until;
-        if (!same(n->op_type, early_forms[i].op_type) || n->opset >= until || target < until) continue;
+        if (!same(n->op_type, opcode_name(early_forms[i].opcode)) || n->opset >= until || target < until) continue;
         if (!early_forms[i].spell(cx, n))
             return fail(cx, E_UNSUPPORTED, "%s cannot be converted to opset %d: no later opset has this form of it",
                         node_label(cx, n), target);

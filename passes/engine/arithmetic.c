@@ -9,24 +9,24 @@ static Dim dim_negated(Ctx *cx, Dim a, Dim unused) { return dim_sub(cx, dim_of(0
 static Dim dim_magnitude(Ctx *cx, Dim a, Dim unused) { return dim_max(cx, a, dim_negated(cx, a, a)); }
 
 static const struct Arithmetic {
-    const char *op_type;
+    Opcode opcode;
     FormulaStep step;
     DimStep *on_integers;
 } operators[] = {
-    {"Add", F_ADD, dim_add},
-    {"Sub", F_SUB, dim_sub},
-    {"Mul", F_MUL, dim_mul},
-    {"Div", F_DIV, dim_div},
-    {"Mod", F_MOD, dim_mod},
-    {"Min", F_MIN, dim_min},
-    {"Max", F_MAX, dim_max},
-    {"Neg", F_NEG, dim_negated},
-    {"Abs", F_ABS, dim_magnitude},
-    {"Pow", F_POW},
-    {"Sqrt", F_SQRT},
-    {"Reciprocal", F_RECIPROCAL},
-    {"Exp", F_EXP},
-    {"Log", F_LOG},
+    {ONNX_Add, F_ADD, dim_add},
+    {ONNX_Sub, F_SUB, dim_sub},
+    {ONNX_Mul, F_MUL, dim_mul},
+    {ONNX_Div, F_DIV, dim_div},
+    {ONNX_Mod, F_MOD, dim_mod},
+    {ONNX_Min, F_MIN, dim_min},
+    {ONNX_Max, F_MAX, dim_max},
+    {ONNX_Neg, F_NEG, dim_negated},
+    {ONNX_Abs, F_ABS, dim_magnitude},
+    {ONNX_Pow, F_POW},
+    {ONNX_Sqrt, F_SQRT},
+    {ONNX_Reciprocal, F_RECIPROCAL},
+    {ONNX_Exp, F_EXP},
+    {ONNX_Log, F_LOG},
 };
 
 static int length_of(Datum d) { return d.kind == D_LIST ? d.list.count : 1; }
@@ -73,9 +73,9 @@ static Datum apply(Evaluation *ev, const struct Arithmetic *op, Datum a, Datum b
     return datum_constant(combine(ev, op->step, left, op->step >= F_ADD ? right : NULL));
 }
 
-Datum arithmetic(Evaluation *ev, const char *op_type, Datums operands) {
+Datum arithmetic(Evaluation *ev, Opcode opcode, Datums operands) {
     for (const struct Arithmetic *op = operators; op < operators + COUNT_OF(operators); op++)
-        if (same(op->op_type, op_type) && operands.count == (op->step >= F_ADD ? 2 : 1))
+        if (op->opcode == opcode && operands.count == (op->step >= F_ADD ? 2 : 1))
             return apply(ev, op, operands.at[0], operands.at[operands.count - 1]);
     return (Datum){D_UNBOUND};
 }

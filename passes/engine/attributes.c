@@ -10,7 +10,7 @@ static Datum reversed_axes(Ctx *cx, int rank) {
 Datum attr_seen(Ctx *cx, const Node *n, const char *name) {
     const Attr *attr = attr_of(n, name);
     if (attr || !n->op) return datum_of_attr(cx, attr);
-    if (node_is(n, "Transpose") && type_has_rank(&n->in[0]->type)) return reversed_axes(cx, n->in[0]->type.rank);
+    if (node_is(n, ONNX_Transpose) && type_has_rank(&n->in[0]->type)) return reversed_axes(cx, n->in[0]->type.rank);
     /* An attribute of other opsets has, as its default, the only behaviour that there is in this one. */
     const AttrDef *def = op_attr(n->op, name, n->opset) ? NULL : attr_in_any_opset(n->op, name);
     return datum_of_attr(cx, def && def->presence == HAS_DEFAULT ? &def->attr : NULL);

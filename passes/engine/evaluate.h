@@ -56,7 +56,7 @@ DType natural_dtype(Datum d);
 /* arithmetic.c */
 
 /* Works out Add, Sqrt and their kin on sizes and constants. Unbound if the operator or the operands are others. */
-Datum arithmetic(Evaluation *ev, const char *op_type, Datums operands);
+Datum arithmetic(Evaluation *ev, Opcode opcode, Datums operands);
 Datum compare(Evaluation *ev, const char *relation, Datum a, Datum b);
 
 /* operators.c */

@@ -108,15 +108,20 @@ static Datum call_along(Evaluation *ev, const Datum args[]) {
 
 static Datum call_is_const(Evaluation *ev, const Datum args[]) { return datum_bool(datum_is_constant(args[0])); }
 
+static bool moves_only_first_input(const Node *n) {
+    for (int i = 1; i < n->in_count; i++)
+        if (input_role(n, i) == OPERAND_DATA) return false;
+    return node_only_moves(n);
+}
+
 /* Back through the nodes that only repeat or pick elements, to the constant that those come from. */
 static Datum origin_of_elements(Ctx *cx, Datum d) {
-    static const char *pickers[] = {"Expand", "Tile", "Slice", "Split", "Gather", "Transpose"};
     for (int distance = 0; distance < FURTHEST_ORIGIN && d.kind == D_VALUE && !datum_tensor(d); distance++) {
         const Node *n = d.value->producer;
         if (!n || !n->op || *n->domain || d.value->kept) break;
-        if (node_is(n, "ConstantOfShape") && !n->attrs.count) return datum_real(0);
-        if (node_is(n, "ConstantOfShape")) return datum_of_attr(cx, attr_of(n, "value"));
-        if (!node_has_flag(n, OP_VIEW) && !names_have((Names){pickers, COUNT_OF(pickers)}, n->op_type)) break;
+        if (node_is(n, ONNX_ConstantOfShape) && !n->attrs.count) return datum_real(0);
+        if (node_is(n, ONNX_ConstantOfShape)) return datum_of_attr(cx, attr_of(n, "value"));
+        if (!moves_only_first_input(n)) break;
         d = datum_value(n->in[0]);
     }
     return d;
@@ -183,23 +188,23 @@ static Datum call_index(Evaluation *ev, const Datum args[]) {
     return datum_none();
 }
 
-static Datum combined(Evaluation *ev, const char *op_type, Datum a, Datum b) {
-    Datum number = arithmetic(ev, op_type, (Datums){(Datum[]){a, b}, 2});
+static Datum combined(Evaluation *ev, Opcode opcode, Datum a, Datum b) {
+    Datum number = arithmetic(ev, opcode, (Datums){(Datum[]){a, b}, 2});
     if (number.kind != D_UNBOUND) return number;
     DType dtype = natural_dtype(a) ? natural_dtype(a) : natural_dtype(b);
     Value *left = value_from(ev, a, dtype), *right = value_from(ev, b, dtype);
-    return left && right ? datum_value(BUILD(ev->b, op_type, left, right)) : refuse(ev, "expected numbers or tensors");
+    return left && right ? datum_value(BUILD(ev->b, opcode, left, right)) : refuse(ev, "expected numbers or tensors");
 }
 
-static Datum reduce(Evaluation *ev, const char *op_type, Datum result, Datum items) {
+static Datum reduce(Evaluation *ev, Opcode opcode, Datum result, Datum items) {
     Datums list = list_from(ev, items);
     for (int i = 0; i < list.count && ok(ev->cx); i++)
-        result = i == 0 && list.at[0].kind == D_VALUE ? list.at[0] : combined(ev, op_type, result, list.at[i]);
+        result = i == 0 && list.at[0].kind == D_VALUE ? list.at[0] : combined(ev, opcode, result, list.at[i]);
     return result;
 }
 
-static Datum call_sum(Evaluation *ev, const Datum args[]) { return reduce(ev, "Add", datum_int(0), args[0]); }
-static Datum call_product(Evaluation *ev, const Datum args[]) { return reduce(ev, "Mul", datum_int(1), args[0]); }
+static Datum call_sum(Evaluation *ev, const Datum args[]) { return reduce(ev, ONNX_Add, datum_int(0), args[0]); }
+static Datum call_product(Evaluation *ev, const Datum args[]) { return reduce(ev, ONNX_Mul, datum_int(1), args[0]); }
 
 static Datum quantify(Evaluation *ev, Datum d, bool every) {
     if (d.kind == D_TRUTH) return datum_truth(every ? d.truth.every : d.truth.some);
@@ -266,6 +271,50 @@ static Datum call_readers(Evaluation *ev, const Datum args[]) {
     return datum_list(items, count);
 }
 
+static Datum call_roles(Evaluation *ev, const Datum args[]) {
+    static const char *const names[] = {
+        [OPERAND_DATA] = "data",     [OPERAND_INDEX] = "index",   [OPERAND_SIZE] = "size",
+        [OPERAND_LENGTH] = "length", [OPERAND_WEIGHT] = "weight", [OPERAND_SETTING] = "setting"};
+    if (args[0].kind != D_VALUE) return refuse(ev, "roles() takes a value of the graph");
+    const Value *v = args[0].value;
+    Datum *items = new_items(ev, v->use_count + v->kept);
+    if (!items) return datum_none();
+    int count = 0;
+    EACH_USE(use, v) items[count++] = datum_text(names[input_role(use->node, use->index)]);
+    if (v->kept) items[count++] = datum_text(names[OPERAND_DATA]);
+    return datum_list(items, count);
+}
+
+static Datum call_has_trait(Evaluation *ev, const Datum args[]) {
+    static const struct {
+        const char *name;
+        unsigned flag, trait;
+    } known[] = {
+        {"elementwise", OP_ELEMENTWISE},
+        {"commutes", OP_COMMUTES},
+        {"exact", OP_EXACT},
+        {"view", OP_VIEW},
+        {"random", OP_RANDOM},
+        {"moves", .trait = TRAIT_MOVES},
+        {"reads_shape", .trait = TRAIT_READS_SHAPE},
+        {"casts", .trait = TRAIT_CASTS},
+        {"compares", .trait = TRAIT_COMPARES},
+        {"contracts", .trait = TRAIT_CONTRACTS},
+        {"normalises", .trait = TRAIT_NORMALISES},
+        {"quantises", .trait = TRAIT_QUANTISES},
+        {"composite", .trait = TRAIT_COMPOSITE},
+    };
+    const Node *n = args[0].kind == D_VALUE ? args[0].value->producer : NULL;
+    Names names = {0};
+    for (int i = 0; i < COUNT_OF(known); i++) {
+        if (args[1].kind != D_TEXT || !same(args[1].text, known[i].name)) continue;
+        if (known[i].trait == TRAIT_MOVES) return datum_bool(node_only_moves(n));
+        return datum_bool(n && (node_has_flag(n, known[i].flag) || node_has_trait(n, known[i].trait)));
+    }
+    for (int i = 0; i < COUNT_OF(known); i++) PUSH(ev->cx, names, known[i].name);
+    return refuse(ev, "has_trait() takes one of %s", names_join(ev->cx, names, ", "));
+}
+
 static Datum call_opset(Evaluation *ev, const Datum args[]) {
     return datum_int(opset_version(*graph_opsets(ev->b->graph), ""));
 }
@@ -282,7 +331,7 @@ static Datum call_allowed(Evaluation *ev, const Datum args[]) {
  */
 static bool loses_its_kernel(const Evaluation *ev, const char *op_type) {
     const Node *n = ev->b->before;
-    if (!ev->run->target_opset || !node_is(n, op_type)) return false;
+    if (!ev->run->target_opset || !n || !n->op || *n->domain || !same(n->op_type, op_type)) return false;
     DType dtype = node_kernel_type(n);
     return runtime_lacks(n, dtype, ev->run->target_opset) && !runtime_lacks(n, dtype, n->opset);
 }
@@ -343,6 +392,8 @@ const RuleFunction rule_functions[] = {
     {"inputs", call_inputs, {"x"}},
     {"onward", call_onward, {"x"}},
     {"readers", call_readers, {"x"}},
+    {"roles", call_roles, {"x"}},
+    {"has_trait", call_has_trait, {"x", "trait"}},
     {"may_be_offset", call_may_be_offset, {"x"}},
     {"assumes_finite", call_assumes_finite},
     {"opset", call_opset},

@@ -136,7 +136,7 @@ static DType operand_dtype(const Call *call, int index) {
 static bool can_fold(const Call *call) {
     const OpDef *op = call->name->op;
     if (!op || call->carries_attrs || op->flags & (OP_RANDOM | OP_CONTROL | OP_ALLOCATES)) return false;
-    if (same(op->name, "DequantizeLinear") || same(op->name, "Dropout") || !call->operands.count) return false;
+    if (op->opcode == ONNX_DequantizeLinear || op->opcode == ONNX_Dropout || !call->operands.count) return false;
     EACH(operand, call->operands)
         if (operand->kind != D_NONE && !datum_is_constant(*operand)) return false;
     return true;
@@ -150,7 +150,7 @@ static bool works_in_double(const Call *call) {
         if (operand->kind != D_NONE && (unsigned)type_length(&type) > MOST_WIDENED_ELEMENTS) return false;
         rounds |= operand->kind == D_CONSTANT && operand->constant->tensor.dtype == DT_DOUBLE;
     }
-    return rounds && !starts_with(call->op->name, "Cast") && !same(call->op->name, "BitCast");
+    return rounds && !(call->op->traits & TRAIT_CASTS) && call->op->opcode != ONNX_BitCast;
 }
 
 /* A node of no graph, in the newest opset, that reads the operands as constants. */
@@ -236,8 +236,8 @@ Datums evaluate_operator(Evaluation *ev, const Expr *e, const bool wanted[], int
     }
     for (int i = 0; i < count; i++) results[i] = datum_none();
     call.operands = evaluate_all(ev, e->args);
-    if (ok(ev->cx) && count == 1 && !e->attrs.count && !ev->keeps_nodes) {
-        results[0] = arithmetic(ev, call.name->name, call.operands);
+    if (ok(ev->cx) && count == 1 && call.name->op && !e->attrs.count && !ev->keeps_nodes) {
+        results[0] = arithmetic(ev, call.name->op->opcode, call.operands);
         if (results[0].kind != D_UNBOUND) return (Datums){results, 1};
     }
     call.opset = opset_version(*graph_opsets(ev->b->graph), call.name->domain);

@@ -235,7 +235,7 @@ static const Expr *parse_unary(Scanner *s) {
     const Expr *operand = descend(s, parse_unary);
     if (near && !is_number(operand)) source_fail(s->cx, s->source, begin, "'~' goes before a number");
     if (!is_number(operand)) {
-        Expr *negation = wrap(s, X_OPERATOR, "Neg", operand);
+        Expr *negation = wrap(s, X_OPERATOR, opcode_name(ONNX_Neg), operand);
         negation->begin = begin;
         return negation;
     }
@@ -248,7 +248,10 @@ static const Expr *parse_unary(Scanner *s) {
 
 static const Expr *parse_product(Scanner *s) {
     for (const Expr *e = parse_unary(s);;) {
-        const char *name = accept(s, "*") ? "Mul" : accept(s, "/") ? "Div" : accept(s, "%") ? "Mod" : NULL;
+        const char *name = accept(s, "*")   ? opcode_name(ONNX_Mul)
+                           : accept(s, "/") ? opcode_name(ONNX_Div)
+                           : accept(s, "%") ? opcode_name(ONNX_Mod)
+                                            : NULL;
         if (!name) return e;
         e = binary(s, X_OPERATOR, name, e, parse_unary(s));
     }
@@ -256,7 +259,7 @@ static const Expr *parse_product(Scanner *s) {
 
 static const Expr *parse_sum(Scanner *s) {
     for (const Expr *e = parse_product(s);;) {
-        const char *name = accept(s, "+") ? "Add" : accept(s, "-") ? "Sub" : NULL;
+        const char *name = accept(s, "+") ? opcode_name(ONNX_Add) : accept(s, "-") ? opcode_name(ONNX_Sub) : NULL;
         if (!name) return e;
         e = binary(s, X_OPERATOR, name, e, parse_product(s));
     }

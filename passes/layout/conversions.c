@@ -124,10 +124,10 @@ static bool goes_between(Ctx *cx, const Form *source, const Layout *layout, cons
 
 /* Back ends look for the Transposes around an InstanceNormalization by these names. */
 static const char *conversion_name(Ctx *cx, const Form *source, const Layout *layout, const Value *made) {
-    const Node *norm = made_by(source->value, "InstanceNormalization");
+    const Node *norm = made_by(source->value, ONNX_InstanceNormalization);
     if (norm && goes_between(cx, source, layout, "NCHW", "NHWC")) return format(cx, "%s_post_nc2nh", node_handle(norm));
     EACH_USE(use, made)
-        if (node_is(use->node, "InstanceNormalization") && goes_between(cx, source, layout, "NHWC", "NCHW"))
+        if (node_is(use->node, ONNX_InstanceNormalization) && goes_between(cx, source, layout, "NHWC", "NCHW"))
             return format(cx, "%s_pre_nh2nc", node_handle(use->node));
     return made->name;
 }
@@ -150,7 +150,7 @@ static void settle(Converter *converter, Node *n, Nodes *spent) {
     Ctx *cx = converter->cx;
     Conversion stated;
     bool placeholder = stated_conversion(cx, n, &stated);
-    if (!placeholder && !node_is(n, "Transpose")) return;
+    if (!placeholder && !node_is(n, ONNX_Transpose)) return;
     const Route *input = route_of(converter, n->in[0], placeholder ? &stated.from : NULL);
     Layout layout;
     if (!node_converts(cx, n, &input->layout, &layout)) return;

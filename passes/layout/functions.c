@@ -60,24 +60,24 @@ static Blocks blocks_of(const Layout *layout, int plain_rank) {
 static Value *build_reshape_in_body(Builder *b, Value *x, Ints shape) {
     if (opset_version(*graph_opsets(b->graph), "") >= 9) return build_reshape(b, x, shape);
     const Tensor *reals = tensor_small(b->cx, DT_DOUBLE, INTS(shape.count), shape.at, DT_INT64);
-    return BUILD(b, "Reshape", x, build_cast(b, build_constant(b, reals), DT_INT64));
+    return BUILD(b, ONNX_Reshape, x, build_cast(b, build_constant(b, reals), DT_INT64));
 }
 
 static Value *build_unpacking(Builder *b, Value *x, const Layout *from, const Layout *plain) {
     Layout split = in_order_of(plain, from);
     Blocks blocks = blocks_of(&split, plain->rank);
     x = build_reshape_in_body(b, build_permutation(b, x, from, &split), (Ints){blocks.merged, split.rank});
-    x = BUILD(b, "Squeeze", x, build_ints(b, (Ints){blocks.places, blocks.count}));
+    x = BUILD(b, ONNX_Squeeze, x, build_ints(b, (Ints){blocks.places, blocks.count}));
     if (!layout_is_padded(from)) return x;
-    return BUILD(b, "Slice", x, build_ints(b, (Ints){(int64_t[MAX_RANK]){0}, blocks.count}),
+    return BUILD(b, ONNX_Slice, x, build_ints(b, (Ints){(int64_t[MAX_RANK]){0}, blocks.count}),
                  build_ints(b, (Ints){blocks.sizes, blocks.count}), build_ints(b, (Ints){blocks.axes, blocks.count}));
 }
 
 static Value *build_packing(Builder *b, Value *x, const Layout *plain, const Layout *to) {
     Layout split = in_order_of(plain, to);
     Blocks blocks = blocks_of(&split, plain->rank);
-    if (layout_is_padded(to)) x = BUILD(b, "Pad", x, build_ints(b, (Ints){blocks.pads, 2 * plain->rank}));
-    x = BUILD(b, "Unsqueeze", x, build_ints(b, (Ints){blocks.places, blocks.count}));
+    if (layout_is_padded(to)) x = BUILD(b, ONNX_Pad, x, build_ints(b, (Ints){blocks.pads, 2 * plain->rank}));
+    x = BUILD(b, ONNX_Unsqueeze, x, build_ints(b, (Ints){blocks.places, blocks.count}));
     return build_permutation(b, build_reshape_in_body(b, x, (Ints){blocks.split, split.rank}), &split, to);
 }
 
@@ -197,7 +197,7 @@ typedef struct {
     Layout layout;
 } Unwrapped;
 
-static bool is_conversion(const Node *n) { return node_is_transform(n) || node_is(n, "Transpose"); }
+static bool is_conversion(const Node *n) { return node_is_transform(n) || node_is(n, ONNX_Transpose); }
 
 /* The operator takes the call's name. The body's values lose theirs, and get better ones as conversions settle. */
 static bool unwrap(Ctx *cx, Node *call, Unwrapped *unwrapped) {
@@ -209,7 +209,7 @@ static bool unwrap(Ctx *cx, Node *call, Unwrapped *unwrapped) {
     for (Node *n = previous ? previous->next : old.graph->first; n != next; n = n->next) {
         Value *made = n->out[0];
         if (made->name != unwrapped->name && !value_is_output(made)) made->name = NULL;
-        if (is_conversion(n) || node_is(n, "Identity")) continue;
+        if (is_conversion(n) || node_is(n, ONNX_Identity)) continue;
         n->name = old.name;
         n->doc = old.doc;
         n->metadata = old.metadata;

@@ -38,7 +38,7 @@ static int64_t conversion_weight(Ctx *cx, const Value *v) {
     double weight =
         WEIGHT_SCALE * ((double)typical_elements(cx, &v->type) * (double)dtype_size(v->type.dtype) + NODE_COST);
     for (const Graph *g = v->graph; g->parent; g = g->parent->graph)
-        weight *= node_is(g->parent, "If") ? 0.5 : TYPICAL_TRIPS;
+        weight *= node_is(g->parent, ONNX_If) ? 0.5 : TYPICAL_TRIPS;
     return (int64_t)fmin(fmax(weight, 1), 0x1p38);
 }
 

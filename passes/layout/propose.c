@@ -70,7 +70,7 @@ static bool elementwise_keeps_zeros(Ctx *cx, const Site *site, const Layout *res
 bool site_keeps_zeros(Ctx *cx, const Site *site, const Layout *result) {
     if (!layout_is_padded(result)) return true;
     if (site->rule->kind == LAYOUT_ANY) return elementwise_keeps_zeros(cx, site, result);
-    if (!node_is(site->node, "Pad")) return !site->rule->fills_padding;
+    if (!node_is(site->node, ONNX_Pad)) return !site->rule->fills_padding;
     const Value *filling = node_operand(cx, site->node, 2);
     return !filling || (filling->type.data && tensor_real(filling->type.data, 0) == 0);
 }
@@ -79,7 +79,7 @@ bool site_keeps_zeros(Ctx *cx, const Site *site, const Layout *result) {
 static bool padding_can_be_zero(Ctx *cx, const Site *site) {
     EACH(end, site->ends)
         if (!end->port.reader && !site_keeps_zeros(cx, site, &end->proposed) &&
-            !(dtype_in(type_at(end)->dtype, IEEE_FLOATS) && op_find("", "Where", site->node->opset)))
+            !(dtype_in(type_at(end)->dtype, IEEE_FLOATS) && op_find("", opcode_name(ONNX_Where), site->node->opset)))
             return false;
     return true;
 }

@@ -13,7 +13,7 @@ static Value *with_missing_axes(Builder *b, Value *x, const Layout *own, const L
     int count = 0, first = place_in(whole, own->axes[0]);
     for (int axis = first; axis < whole->rank; axis++)
         if (place_in(own, whole->axes[axis]) < 0) missing[count++] = axis - first;
-    return count ? BUILD(b, "Unsqueeze", x, build_ints(b, (Ints){missing, count})) : x;
+    return count ? BUILD(b, ONNX_Unsqueeze, x, build_ints(b, (Ints){missing, count})) : x;
 }
 
 static Node *build_elementwise(Builder *b, const Site *site, Values inputs) {
@@ -35,7 +35,7 @@ static Type chosen_type(const End *end) {
 static Node *build_split(Builder *b, const Site *site, Value *x, int axis) {
     int64_t *sizes = NEW(b->cx, int64_t, site->ends.count);
     for (int i = 1; i < site->ends.count; i++) sizes[i - 1] = chosen_type(&site->ends.at[i]).dims[axis].number;
-    return build_node(b, "Split", VALUES(x, build_ints(b, (Ints){sizes, site->ends.count - 1})),
+    return build_node(b, ONNX_Split, VALUES(x, build_ints(b, (Ints){sizes, site->ends.count - 1})),
                       ATTRS(int_attr("axis", axis)), site->node->out_count);
 }
 
@@ -49,7 +49,7 @@ static Node *build_along_axes(Builder *b, const Site *site, Values inputs) {
         places[axis] = data->written.axes[axis].block ? -1 : place_in(&data->chosen, data->written.axes[axis]);
     char letter = data->written.axes[axes.at[0]].letter;
     bool blocked = layout_find(&data->written, letter, true) >= 0 || layout_find(&data->chosen, letter, true) >= 0;
-    if (blocked && node_is(site->node, "Split")) return build_split(b, site, inputs.at[0], (int)places[axes.at[0]]);
+    if (blocked && node_is(site->node, ONNX_Split)) return build_split(b, site, inputs.at[0], (int)places[axes.at[0]]);
     return build_on_other_axes(b, site->node, places, data->chosen.rank, inputs);
 }
 
@@ -57,7 +57,7 @@ static Node *build_regrouped(Builder *b, const Site *site, Value *x) {
     int64_t target[MAX_RANK];
     Type from = chosen_type(&site->ends.at[0]), to = chosen_type(&site->ends.at[1]);
     reshape_target(&from, &to, target);
-    return build_node(b, "Reshape", VALUES(x, build_ints(b, (Ints){target, to.rank})), NO_ATTRS, 1);
+    return build_node(b, ONNX_Reshape, VALUES(x, build_ints(b, (Ints){target, to.rank})), NO_ATTRS, 1);
 }
 
 /* Fixed sizes, which all blocked ones are, follow the new shape as constants; a Gather then picks the old one. */
@@ -72,9 +72,9 @@ static Node *build_measure(Builder *b, const Site *site, Value *x) {
         picks[count++] = is_fixed ? data->chosen.rank + fixed_count : place_in(&data->chosen, data->written.axes[axis]);
         if (is_fixed) fixed[fixed_count++] = t->dims[axis].number;
     }
-    Value *sizes = BUILD(b, "Shape", x);
+    Value *sizes = BUILD(b, ONNX_Shape, x);
     if (fixed_count) sizes = build_concat(b, VALUES(sizes, build_ints(b, (Ints){fixed, fixed_count})), 0);
-    return build_node(b, "Gather", VALUES(sizes, build_ints(b, (Ints){picks, count})), NO_ATTRS, 1);
+    return build_node(b, ONNX_Gather, VALUES(sizes, build_ints(b, (Ints){picks, count})), NO_ATTRS, 1);
 }
 
 static Node *build_as_function(Converter *converter, Builder *b, const Site *site, Values inputs) {
@@ -112,7 +112,7 @@ static Value *with_zero_padding(Builder *b, Value *x, const Layout *layout) {
         tensor_alloc(b->cx, &mask, DT_BOOL, (Ints){packed, layout->rank})) {
         memset(ones.data, 1, tensor_bytes(&ones));
         tensor_repack(&packing, &ones, &mask);
-        x = BUILD(b, "Where", build_constant(b, &mask), x, build_scalar(b, x->type.dtype, 0));
+        x = BUILD(b, ONNX_Where, build_constant(b, &mask), x, build_scalar(b, x->type.dtype, 0));
     }
     tensor_release(&ones);
     tensor_release(&mask);

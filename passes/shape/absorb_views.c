@@ -49,20 +49,19 @@ static bool operand_shape(Ctx *cx, const Type *operand, const Type *result, cons
 }
 
 static bool multiplies_by_matrix(const Node *n) {
-    if (node_is(n, "MatMul")) return n->in[1]->type.rank == 2 && n->in[0]->type.rank >= 2;
+    if (node_is(n, ONNX_MatMul)) return n->in[1]->type.rank == 2 && n->in[0]->type.rank >= 2;
     const Value *bias = node_input(n, 2);
-    return node_is(n, "Gemm") && n->opset >= OLDEST_OPSET && !attr_int(n, "transA") && attr_float(n, "alpha") == 1 &&
+    return node_is(n, ONNX_Gemm) && n->opset >= OLDEST_OPSET && !attr_int(n, "transA") && attr_float(n, "alpha") == 1 &&
            n->in[0]->type.rank == 2 && (!attr_int(n, "transB") || (n->in[1]->type.data && n->in[1]->use_count == 1)) &&
            (!bias || (attr_float(n, "beta") == 1 && (bias->type.rank == 0 || bias->type.rank == 1)));
 }
 
 static bool works_on_last_axis(const Node *n) {
     int64_t axis = attr_int(n, "axis");
-    if (node_is(n, "LayerNormalization") || node_is(n, "RMSNormalization"))
+    if (node_is(n, ONNX_LayerNormalization) || node_is(n, ONNX_RMSNormalization))
         for (int i = 1; i < n->in_count; i++)
             if (n->in[i] && n->in[i]->type.rank != 1) return false;
-    return (node_is(n, "Softmax") || node_is(n, "LogSoftmax") || node_is(n, "LayerNormalization") ||
-            node_is(n, "RMSNormalization")) &&
+    return (NODE_IS_ANY(n, ONNX_Softmax, ONNX_LogSoftmax, ONNX_LayerNormalization, ONNX_RMSNormalization)) &&
            (axis == -1 || axis == n->out[0]->type.rank - 1);
 }
 
@@ -101,16 +100,16 @@ static bool input_shapes(Ctx *cx, const Node *n, const Type *to, Type wanted[MOS
     const Type *result = &n->out[0]->type;
     if (!n->op || *n->domain || n->in_count > MOST_INPUTS || n->out_count != 1 || !type_has_rank(result)) return false;
     for (int i = 0; i < n->in_count; i++) wanted[i] = n->in[i] ? n->in[i]->type : (Type){0};
-    if (node_is(n, "Gather")) return gather_shapes(cx, n, to, wanted);
-    if (node_is(n, "MatMul") && !multiplies_by_matrix(n)) return stack_shapes(cx, n, to, wanted);
+    if (node_is(n, ONNX_Gather)) return gather_shapes(cx, n, to, wanted);
+    if (node_is(n, ONNX_MatMul) && !multiplies_by_matrix(n)) return stack_shapes(cx, n, to, wanted);
     if (multiplies_by_matrix(n) || works_on_last_axis(n)) {
         const Type *first = &n->in[0]->type;
         if (!keeps_last_axis(result, to) || first->rank < 1 || dim_lowest(to->dims[to->rank - 1]) < 1) return false;
         wanted[0] = *to;
         wanted[0].dims[to->rank - 1] = first->dims[first->rank - 1];
-        return to->rank > (node_is(n, "Gemm") ? 2 : 1);
+        return to->rank > (node_is(n, ONNX_Gemm) ? 2 : 1);
     }
-    if (!node_has_flag(n, OP_ELEMENTWISE) || n->opset < OLDEST_OPSET || node_is(n, "CastLike")) return false;
+    if (!node_has_flag(n, OP_ELEMENTWISE) || n->opset < OLDEST_OPSET || node_is(n, ONNX_CastLike)) return false;
     for (int i = 0; i < n->in_count; i++)
         if (n->in[i] && !operand_shape(cx, &n->in[i]->type, result, to, &wanted[i])) return false;
     return true;
@@ -134,8 +133,8 @@ static bool takes_shape(Ctx *cx, const Value *v, const Type *to, int depth) {
 
 static Value *gemm_as_matmul(Builder *b, const Node *gemm, Value *x) {
     Value *weights = attr_int(gemm, "transB") ? build_transpose(b, gemm->in[1], INTS(1, 0)) : gemm->in[1];
-    Value *product = BUILD(b, "MatMul", x, weights);
-    return product && node_input(gemm, 2) ? BUILD(b, "Add", product, gemm->in[2]) : product;
+    Value *product = BUILD(b, ONNX_MatMul, x, weights);
+    return product && node_input(gemm, 2) ? BUILD(b, ONNX_Add, product, gemm->in[2]) : product;
 }
 
 static Value *in_shape(Rewrite *rw, Value *v, const Type *to, Dim nonzero) {
@@ -150,7 +149,7 @@ static Value *in_shape(Rewrite *rw, Value *v, const Type *to, Dim nonzero) {
         inputs[i] = needs_no_change(n->in[i], &wanted[i]) ? n->in[i] : in_shape(rw, n->in[i], &wanted[i], nonzero);
         if (n->in[i] && !inputs[i]) return NULL;
     }
-    if (node_is(n, "Gemm")) return gemm_as_matmul(&rw->b, n, inputs[0]);
+    if (node_is(n, ONNX_Gemm)) return gemm_as_matmul(&rw->b, n, inputs[0]);
     Values operands = {inputs, n->in_count};
     if (works_on_last_axis(n) && attr_int(n, "axis") != -1) {
         Attr *attrs = NEW(cx, Attr, n->attrs.count + 1);

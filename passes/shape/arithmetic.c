@@ -6,8 +6,7 @@ static bool has_size_result(const Node *n) { return n->out_count == 1 && is_size
 
 /* Reading the shape of a value with one reader would keep runtimes, and our own rules, from fusing the two nodes. */
 static bool may_read_shape(const Value *v) {
-    return v->is_input || v->use_count > 1 ||
-           (v->uses && (node_is(v->uses->node, "Shape") || node_is(v->uses->node, "Size")));
+    return v->is_input || v->use_count > 1 || (v->uses && node_has_trait(v->uses->node, TRAIT_READS_SHAPE));
 }
 
 static Sizes sizes_at_start(PassRun *run, const Graph *g) {

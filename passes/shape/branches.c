@@ -42,14 +42,6 @@ static bool reaches_output(const Node *n) {
     return n == n->graph->exit;
 }
 
-/* A runtime may be lenient about sizes where we are not, but never about the rank of these operators' inputs. */
-static bool is_strict_about_rank(const Node *n) {
-    static const char *const strict[] = {"LSTM", "GRU", "RNN", "Conv", "ConvTranspose", "Gemm", "Transpose"};
-    for (int i = 0; i < COUNT_OF(strict); i++)
-        if (node_is(n, strict[i])) return true;
-    return false;
-}
-
 static bool fails_after(Ctx *cx, Node *choice, const Graph *branch) {
     Trial trial = {cx};
     bool fails = false;
@@ -58,7 +50,8 @@ static bool fails_after(Ctx *cx, Node *choice, const Graph *branch) {
     Node *n = choice->next;
     for (int seen = 0; n && seen < FURTHEST_LOOK && !fails && ok(cx); seen++, n = n->next) {
         save_types(&trial, n);
-        fails = !infer_node(cx, n) && cx->error.code == E_BAD_MODEL && is_strict_about_rank(n) && reaches_output(n);
+        fails = !infer_node(cx, n) && cx->error.code == E_BAD_MODEL && node_has_trait(n, TRAIT_STRICT_RANK) &&
+                reaches_output(n);
         forgive(cx);
     }
     EACH(each, trial.saved) each->value->type = each->type;
@@ -77,7 +70,7 @@ static bool branches_differ_in_rank(const Graph *a, const Graph *b) {
 bool rule_out_branches(PassRun *run, Graph *g) {
     Ctx *cx = run->cx;
     EACH_NODE(n, g) {
-        if (!node_is(n, "If") || n->in[0]->type.data || !rule_may_fire(run, run->pass, n) || !ok(cx)) continue;
+        if (!node_is(n, ONNX_If) || n->in[0]->type.data || !rule_may_fire(run, run->pass, n) || !ok(cx)) continue;
         const Graph *then = attr_graph(n, "then_branch"), *otherwise = attr_graph(n, "else_branch");
         if (!then || !otherwise || !branches_differ_in_rank(then, otherwise)) continue;
         bool then_fails = fails_after(cx, n, then);

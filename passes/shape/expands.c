@@ -17,11 +17,11 @@ typedef struct {
 
 static bool broadcasts_input(const Node *n, int index) {
     if (!n->op || *n->domain || n->opset < OLDEST_OPSET || n->out_count != 1) return false;
-    if (node_is(n, "Expand")) return index == 0;
+    if (node_is(n, ONNX_Expand)) return index == 0;
     /* The others broadcast only towards their first operand, or not at all. */
-    bool one_way = node_is(n, "PRelu") || node_is(n, "Clip") || node_is(n, "CastLike") ||
+    bool one_way = NODE_IS_ANY(n, ONNX_PRelu, ONNX_Clip, ONNX_CastLike) ||
                    (n->opset < 8 && n->op->operands && n->op->operands->arity == VARIADIC);
-    return node_has_flag(n, OP_ELEMENTWISE) && node_is_pure(n) && (!one_way || (index == 0 && node_is(n, "Clip")));
+    return node_has_flag(n, OP_ELEMENTWISE) && node_is_pure(n) && (!one_way || (index == 0 && node_is(n, ONNX_Clip)));
 }
 
 static bool can_join(const Region *region, const Use *use) {
@@ -70,7 +70,7 @@ static bool needs_full_shape(const Region *region, const Value *v) {
 }
 
 static Value *unexpanded(Builder *b, const Node *n) {
-    if (!node_is(n, "ConstantOfShape")) return n->in[0];
+    if (!node_is(n, ONNX_ConstantOfShape)) return n->in[0];
     const Tensor *value = attr_tensor(n, "value");
     if (!value) return build_scalar(b, DT_FLOAT, 0);
     return constant_new(b->cx, b->graph->model, tensor_small(b->cx, value->dtype, NO_INTS, value->data, value->dtype));
@@ -91,8 +91,8 @@ static void remove_expand(PassRun *run, Node *n) {
         expands++;
         if (*v == n->out[0] || node_is_view(n)) continue;
         b->before = (*v)->producer;
-        Value *shape = n->in[node_is(n, "Expand")];
-        rewrite_replace(&region.rw, *v, BUILD(b, "Expand", map_get_by_address(&region.smaller, *v), shape));
+        Value *shape = n->in[node_is(n, ONNX_Expand)];
+        rewrite_replace(&region.rw, *v, BUILD(b, ONNX_Expand, map_get_by_address(&region.smaller, *v), shape));
     }
     if (expands > !node_is_view(n) || !region.rw.replacements.count)
         rewrite_abandon(&region.rw);
@@ -102,7 +102,7 @@ static void remove_expand(PassRun *run, Node *n) {
 
 static bool only_broadcasts(const Node *n) {
     if (node_is_view(n)) return adds_only_leading_axes(&n->in[0]->type, &n->out[0]->type);
-    return node_is(n, "Expand") || (node_is(n, "ConstantOfShape") && n->out[0]->type.dtype);
+    return node_is(n, ONNX_Expand) || (node_is(n, ONNX_ConstantOfShape) && n->out[0]->type.dtype);
 }
 
 bool remove_expands(PassRun *run, Graph *g) {

@@ -124,18 +124,18 @@ static void learn_from_broadcast(Facts *facts, const Node *n) {
 
 static bool broadcasts(const Node *n) {
     return node_has_flag(n, OP_ELEMENTWISE) && n->in_count > 1 && !*n->domain && n->opset >= OLDEST_OPSET &&
-           !node_is(n, "CastLike");
+           !node_is(n, ONNX_CastLike);
 }
 
 static void learn_equalities(Facts *facts, const Node *n) {
     const Type *first = &n->in[0]->type;
-    if (node_is(n, "MatMul")) {
+    if (node_is(n, ONNX_MatMul)) {
         const Type *second = &n->in[1]->type;
         if (first->rank > 0 && second->rank > 0)
             learn_equal(facts, first->dims[first->rank - 1], second->dims[second->rank > 1 ? second->rank - 2 : 0]);
     } else if (node_has_flag(n, OP_VIEW) && first->kind == KIND_TENSOR) {
         learn_equal(facts, type_count(facts->cx, first), type_count(facts->cx, &n->out[0]->type));
-    } else if (node_is(n, "Concat")) {
+    } else if (node_is(n, ONNX_Concat)) {
         learn_from_concat(facts, n);
     } else if (broadcasts(n)) {
         learn_from_broadcast(facts, n);
@@ -171,8 +171,8 @@ static bool may_be_empty(Facts *facts, const Type *t, int first_axis) {
 /* These refuse a shape in every runtime, if they do in ours. The rest of the test only spares work. */
 static bool may_refuse_small_sizes(Facts *facts, const Node *n) {
     const Type *result = &n->out[0]->type;
-    if (node_is(n, "Conv")) return may_be_empty(facts, result, 2);
-    if (node_is(n, "Reshape")) return may_be_empty(facts, &n->in[0]->type, 0) || may_be_empty(facts, result, 0);
+    if (node_is(n, ONNX_Conv)) return may_be_empty(facts, result, 2);
+    if (node_is(n, ONNX_Reshape)) return may_be_empty(facts, &n->in[0]->type, 0) || may_be_empty(facts, result, 0);
     for (int i = 0; i < n->in_count && broadcasts(n); i++) {
         const Type *part = n->in[i] ? &n->in[i]->type : result;
         for (int back = 1; back <= part->rank && back <= result->rank; back++) {

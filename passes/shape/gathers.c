@@ -34,12 +34,12 @@ typedef struct {
     int free_begin, free_end;
 } StandIn;
 
-static int data_inputs(const Node *n) { return node_is(n, "Concat") ? n->in_count : 1; }
+static int data_inputs(const Node *n) { return node_is(n, ONNX_Concat) ? n->in_count : 1; }
 
 static bool is_mover(const Node *n) {
-    if (node_is_view(n) || node_is(n, "Expand")) return true;
-    if (node_is(n, "Concat")) return n->in_count <= LARGEST_REGION;
-    if (!node_is(n, "Transpose") && !node_is(n, "Slice") && !node_is(n, "Split") && !node_is(n, "Gather")) return false;
+    if (node_is_view(n) || node_is(n, ONNX_Expand)) return true;
+    if (node_is(n, ONNX_Concat)) return n->in_count <= LARGEST_REGION;
+    if (!NODE_IS_ANY(n, ONNX_Transpose, ONNX_Slice, ONNX_Split, ONNX_Gather)) return false;
     for (int i = 1; i < n->in_count; i++)
         if (n->in[i] && !n->in[i]->type.data) return false;
     return true;
@@ -68,9 +68,9 @@ static bool stand_in_for(const Region *region, const Value *v, StandIn *stand_in
 
 static bool moves_axis(Ctx *cx, const Node *n, int axis) {
     const Type *from = &n->in[0]->type, *to = &n->out[0]->type;
-    if (node_is(n, "Transpose")) return transpose_perm(cx, n, from->rank).at[axis] != axis;
-    if (node_is(n, "Expand")) return from->rank != to->rank || !dim_same(from->dims[axis], to->dims[axis]);
-    if (!node_is(n, "Slice")) return node_axis_in(n, from) == axis;
+    if (node_is(n, ONNX_Transpose)) return transpose_perm(cx, n, from->rank).at[axis] != axis;
+    if (node_is(n, ONNX_Expand)) return from->rank != to->rank || !dim_same(from->dims[axis], to->dims[axis]);
+    if (!node_is(n, ONNX_Slice)) return node_axis_in(n, from) == axis;
     SliceRange ranges[MAX_RANK];
     return !slice_ranges(cx, operand_types(cx, n), ranges) || ranges[axis].step != 1 ||
            !dim_same(ranges[axis].count, from->dims[axis]);
@@ -82,7 +82,7 @@ static bool moves_whole_blocks(const Region *region, const Node *n) {
         if (!stand_in_for(region, n->out[i], &out)) return false;
     for (int i = 0; i < data_inputs(n) && !node_is_view(n); i++) {
         if (!stand_in_for(region, n->in[i], &in)) return false;
-        int free_end = in.free_end + node_is(n, "Concat"); /* joining puts whole blocks side by side */
+        int free_end = in.free_end + node_is(n, ONNX_Concat); /* joining puts whole blocks side by side */
         for (int axis = 0; axis < in.shape.rank; axis++)
             if ((axis < in.free_begin || axis >= free_end) && moves_axis(region->cx, n, axis)) return false;
     }
@@ -120,7 +120,7 @@ static bool run_on_stand_ins(const Region *region, Map *tensors, const Node *n) 
         if (!t && n->in[i]) t = n->in[i]->type.data;
         if (t) in[i] = *t;
     }
-    if (node_is(n, "Expand")) {
+    if (node_is(n, ONNX_Expand)) {
         tensor_copy_broadcast(new_stand_in(region, tensors, n->out[0]), in);
         return true;
     }
@@ -171,7 +171,7 @@ static Value *build_gather(Rewrite *rw, const Region *region, const Tensor *trac
     Ints dims = rank < 0 ? INTS(tensor_count(traced)) : (Ints){traced->dims + region->begin, rank};
     Value *indices =
         constant_new(region->cx, rw->run->model, tensor_small(region->cx, DT_INT32, dims, traced->data, DT_INT32));
-    Value *gathered = build(&rw->b, "Gather", VALUES(x, indices), ATTRS(int_attr("axis", region->begin)));
+    Value *gathered = build(&rw->b, ONNX_Gather, VALUES(x, indices), ATTRS(int_attr("axis", region->begin)));
     return build_view_like(rw, gathered, last, nonzero);
 }
 
@@ -181,7 +181,7 @@ static bool gathers_as_much(const Region *region, const StandIn *result) {
     for (int i = 0; i < region->count; i++) {
         const Node *n = region->nodes[i];
         StandIn from, to;
-        if (!node_is(n, "Gather") || !stand_in_for(region, n->in[0], &from) || !stand_in_for(region, n->out[0], &to))
+        if (!node_is(n, ONNX_Gather) || !stand_in_for(region, n->in[0], &from) || !stand_in_for(region, n->out[0], &to))
             continue;
         int after = node_axis_in(n, &n->in[0]->type) + 1;
         copied += tensor_count(&to.shape) / tensor_span(&from.shape, after, from.shape.rank);
@@ -221,7 +221,7 @@ static bool replace_siblings(PassRun *run, const Region *region) {
     Nodes siblings = {0};
     EACH_USE(use, shared) {
         Node *n = use->node;
-        if (n->graph != region->nodes[0]->graph || use->index || !(node_is(n, "Gather") || node_is(n, "Slice")) ||
+        if (n->graph != region->nodes[0]->graph || use->index || !(node_is(n, ONNX_Gather) || node_is(n, ONNX_Slice)) ||
             !is_mover(n))
             return false;
         PUSH(run->cx, siblings, n);

@@ -21,7 +21,7 @@ typedef struct {
     Dim nonzero; /* as for `build_view` */
 } Factors;
 
-static bool is_layout_node(const Node *n) { return node_is_view(n) || node_is(n, "Transpose"); }
+static bool is_layout_node(const Node *n) { return node_is_view(n) || node_is(n, ONNX_Transpose); }
 
 static Factors factors_of(Ctx *cx, const Value *source) {
     Dim count = type_count(cx, &source->type);
@@ -73,7 +73,7 @@ static bool follow(Ctx *cx, Factors *factors, const Node *n) {
     const Type *t = &n->in[0]->type;
     int starts[MAX_RANK + 1];
     factors->nonzero = view_nonzero(cx, n, factors->nonzero);
-    if (!node_is(n, "Transpose")) return true;
+    if (!node_is(n, ONNX_Transpose)) return true;
     if (!align_with(cx, factors, t, starts) || n->out[0]->type.rank != t->rank) return false;
     const Factors before = *factors;
     Arena mark = temp_mark(cx);
@@ -178,7 +178,7 @@ static int unbound_axis(const Value *v, Node *parts[MOST_PARTS]) {
     int axis = -1;
     EACH_USE(use, v) {
         Node *n = use->node;
-        if (!node_is(n, "Gather") || use->index != 0 || n->graph != v->graph || type_length(&n->in[1]->type) != 1)
+        if (!node_is(n, ONNX_Gather) || use->index != 0 || n->graph != v->graph || type_length(&n->in[1]->type) != 1)
             return -1;
         int own = node_axis_in(n, t);
         Dim index = type_item(&n->in[1]->type, 0);
@@ -237,7 +237,7 @@ static void split_ahead(PassRun *run, const Value *v) {
         if (parts[i]->order < first->order) first = parts[i];
     }
     Rewrite rw = rewrite_at(run, run->pass, first);
-    const Node *split = build_node(&rw.b, "Split", VALUES(source, build_ints(&rw.b, (Ints){sizes, count})),
+    const Node *split = build_node(&rw.b, ONNX_Split, VALUES(source, build_ints(&rw.b, (Ints){sizes, count})),
                                    ATTRS(int_attr("axis", source_axis)), count);
     for (int i = 0; split && i < count; i++) rebuild_part(&rw, split->out[i], factors, parts[i]);
     commit_if_leaner(&rw);
@@ -246,11 +246,11 @@ static void split_ahead(PassRun *run, const Value *v) {
 bool merge_layouts(PassRun *run, Graph *g) {
     EACH_NODE(n, g) {
         if (!ok(run->cx)) break;
-        if (node_is(n, "Gather") && n->in[0]->uses->node == n) split_ahead(run, n->in[0]);
+        if (node_is(n, ONNX_Gather) && n->in[0]->uses->node == n) split_ahead(run, n->in[0]);
         if (!is_layout_node(n)) continue;
         /* Views around an Expand are a repeat, which other passes recognise whole. */
         const Node *user = value_sole_user(n->out[0]);
-        if (!is_layout_node(user) && !(node_is_view(n) && node_is(user, "Expand"))) merge_chain(run, n);
+        if (!is_layout_node(user) && !(node_is_view(n) && node_is(user, ONNX_Expand))) merge_chain(run, n);
     }
     return ok(run->cx);
 }

@@ -11,7 +11,7 @@ static void merge_run(PassRun *run, Node *last) {
     int count = 0;
     Dim nonzero = view_nonzero(cx, last, dim_of(1));
     /* A lone Transpose is left for the passes that cancel it against another. */
-    if (!node_is_view(last) && !node_is(last, "Transpose")) sources[count++] = last->in[0];
+    if (!node_is_view(last) && !node_is(last, ONNX_Transpose)) sources[count++] = last->in[0];
     for (Node *n = last->in[0]->producer; count < LONGEST_RUN && keeps_element_order(cx, n); n = n->in[0]->producer) {
         sources[count++] = n->in[0];
         nonzero = view_nonzero(cx, n, nonzero);
@@ -63,7 +63,7 @@ static void merge_across_split(PassRun *run, Node *n) {
     int axis = node_axis_in(n, &n->in[0]->type);
     if (!node_is_view(first) || axis < 0) return;
     Type whole = first->out[0]->type;
-    if (whole.rank >= n->in[0]->type.rank && !node_is(first, "Unsqueeze")) return;
+    if (whole.rank >= n->in[0]->type.rank && !node_is(first, ONNX_Unsqueeze)) return;
     int own_axis = matching_axis(cx, &whole, &n->in[0]->type, axis);
     while (own_axis >= 0 && own_axis + 1 < whole.rank && dim_is(whole.dims[own_axis], 1)) own_axis++;
     VEC(int64_t) sizes = {0};
@@ -80,7 +80,7 @@ static void merge_across_split(PassRun *run, Node *n) {
     if (!dim_same(type_count(cx, &whole), type_count(cx, &n->in[0]->type))) return;
     Rewrite rw = rewrite_at(run, run->pass, n);
     Value *x = build_view(&rw, n->in[0], &whole, dim_of(1));
-    const Node *split = x ? build_node(&rw.b, "Split", VALUES(x, build_ints(&rw.b, (Ints){sizes.at, sizes.count})),
+    const Node *split = x ? build_node(&rw.b, ONNX_Split, VALUES(x, build_ints(&rw.b, (Ints){sizes.at, sizes.count})),
                                        ATTRS(int_attr("axis", own_axis)), n->out_count)
                           : NULL;
     for (int i = 1; i < n->out_count && split; i++)
@@ -91,9 +91,9 @@ static void merge_across_split(PassRun *run, Node *n) {
 bool merge_views(PassRun *run, Graph *g) {
     EACH_NODE(n, g) {
         if (!ok(run->cx)) break;
-        if (node_is(n, "Concat"))
+        if (node_is(n, ONNX_Concat))
             merge_across_concat(run, n);
-        else if (n->out_count > 1 && node_is(n, "Split"))
+        else if (n->out_count > 1 && node_is(n, ONNX_Split))
             merge_across_split(run, n);
         else if (keeps_element_order(run->cx, n))
             merge_run(run, n);
@@ -103,7 +103,7 @@ bool merge_views(PassRun *run, Graph *g) {
 
 bool transposes_to_views(PassRun *run, Graph *g) {
     EACH_NODE(n, g) {
-        if (!node_is(n, "Transpose") || !ok(run->cx) || !keeps_element_order(run->cx, n)) continue;
+        if (!node_is(n, ONNX_Transpose) || !ok(run->cx) || !keeps_element_order(run->cx, n)) continue;
         Rewrite rw = rewrite_at(run, run->pass, n);
         replace_if_it_saves(&rw, n->out[0], build_view(&rw, n->in[0], &n->out[0]->type, dim_of(1)), 0);
     }

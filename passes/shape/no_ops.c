@@ -17,8 +17,8 @@ static bool slice_keeps_order(Ctx *cx, const Node *n) {
 
 bool remove_shape_no_ops(PassRun *run, Graph *g) {
     EACH_NODE(n, g) {
-        bool is_slice = node_is(n, "Slice");
-        if (!is_slice && !node_is_view(n) && !node_is(n, "Expand") && !node_is(n, "Tile")) continue;
+        bool is_slice = node_is(n, ONNX_Slice);
+        if (!is_slice && !node_is_view(n) && !node_is(n, ONNX_Expand) && !node_is(n, ONNX_Tile)) continue;
         if (!value_is_needed(n->out[0]) || !type_same_shape(&n->in[0]->type, &n->out[0]->type)) continue;
         if (!is_slice || slice_keeps_order(run->cx, n)) rewrite_value(run, run->pass, n->out[0], n->in[0]);
     }

@@ -103,17 +103,17 @@ static Value *fix_resize(Rewrite *rw, const Node *n) {
 }
 
 static const struct {
-    const char *op_type;
+    Opcode opcode;
     Value *(*fix)(Rewrite *rw, const Node *n); /* NULL if it cannot */
 } fixes[] = {
-    {"Reshape", fix_reshape},  {"Expand", fix_expand}, {"Slice", fix_slice_starts},
-    {"Slice", fix_slice_ends}, {"Gather", fix_gather}, {"Resize", fix_resize},
+    {ONNX_Reshape, fix_reshape},  {ONNX_Expand, fix_expand}, {ONNX_Slice, fix_slice_starts},
+    {ONNX_Slice, fix_slice_ends}, {ONNX_Gather, fix_gather}, {ONNX_Resize, fix_resize},
 };
 
 bool fix_shape_operands(PassRun *run, Graph *g) {
     EACH_NODE(n, g)
         for (int i = 0; i < COUNT_OF(fixes) && !n->erased && ok(run->cx); i++) {
-            if (!node_is(n, fixes[i].op_type) || n->in_count < 2) continue;
+            if (!node_is(n, fixes[i].opcode) || n->in_count < 2) continue;
             Arena mark = temp_mark(run->cx);
             Rewrite rw = rewrite_at(run, run->pass, n);
             Value *fixed = fixes[i].fix(&rw, n);

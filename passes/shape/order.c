@@ -54,8 +54,8 @@ bool adds_only_leading_axes(const Type *from, const Type *to) {
 }
 
 bool keeps_element_order(Ctx *cx, const Node *n) {
-    if (node_is(n, "Transpose")) return moves_only_unit_axes(n);
-    if (node_is(n, "Expand")) return adds_only_leading_axes(&n->in[0]->type, &n->out[0]->type);
-    if (node_is(n, "Gather")) return gathers_everything(cx, n);
-    return node_is(n, "GatherND") ? gathers_every_tuple(cx, n) : node_is_view(n);
+    if (node_is(n, ONNX_Transpose)) return moves_only_unit_axes(n);
+    if (node_is(n, ONNX_Expand)) return adds_only_leading_axes(&n->in[0]->type, &n->out[0]->type);
+    if (node_is(n, ONNX_Gather)) return gathers_everything(cx, n);
+    return node_is(n, ONNX_GatherND) ? gathers_every_tuple(cx, n) : node_is_view(n);
 }

@@ -75,16 +75,16 @@ static bool ramp_of(Ctx *cx, const Value *v, int depth, Ramp *ramp) {
     if (!dtype_in(t->dtype, INDICES) || !type_has_rank(t) || depth++ == DEEPEST_INDEX) return false;
     if (t->data) return ramp_of_constant(t->data, ramp);
     if (type_length(t) == 1) return !dim_is_unknown(ramp->offset = type_item(t, 0));
-    if (node_is(n, "Range")) {
+    if (node_is(n, ONNX_Range)) {
         *ramp = (Ramp){type_item(&n->in[0]->type, 0), {type_item(&n->in[2]->type, 0)}};
         return true;
     }
     if (node_is_view(n)) return viewed_ramp(cx, n->in[0], t, depth, ramp);
-    if (node_is(n, "Expand") || node_is(n, "Cast")) return broadcast_ramp(cx, n->in[0], t, depth, ramp);
-    if ((!node_is(n, "Add") && !node_is(n, "Mul")) || n->opset < OLDEST_OPSET ||
+    if (node_is(n, ONNX_Expand) || node_is(n, ONNX_Cast)) return broadcast_ramp(cx, n->in[0], t, depth, ramp);
+    if ((!node_is(n, ONNX_Add) && !node_is(n, ONNX_Mul)) || n->opset < OLDEST_OPSET ||
         !broadcast_ramp(cx, n->in[0], t, depth, &a) || !broadcast_ramp(cx, n->in[1], t, depth, &b))
         return false;
-    if (node_is(n, "Add")) {
+    if (node_is(n, ONNX_Add)) {
         *ramp = a;
         ramp_add(cx, ramp, &b, dim_of(1));
         return true;
@@ -96,7 +96,7 @@ static bool ramp_of(Ctx *cx, const Value *v, int depth, Ramp *ramp) {
 bool ramp_of_indices(Ctx *cx, const Value *indices, Ramp *ramp) { return ramp_of(cx, indices, 0, ramp); }
 
 int ramps_of_tuples(Ctx *cx, const Value *tuples, Ramp grids[MAX_RANK]) {
-    const Node *join = made_by(tuples, "Concat");
+    const Node *join = made_by(tuples, ONNX_Concat);
     int last = tuples->type.rank - 1;
     if (!join || last < 0 || join->in_count > MAX_RANK || node_axis_in(join, &tuples->type) != last) return 0;
     for (int i = 0; i < join->in_count; i++) {

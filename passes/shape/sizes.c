@@ -145,15 +145,15 @@ static Value *read_from(Maker *m, Holder holder, Dims wanted, int rank) {
     Value *list = holder.value;
     locate(wanted, held_by(holder), places, &is_run);
     if (holder.by_shape) {
-        if (rank && is_run && wanted.count == list->type.rank) return BUILD(b, "Shape", list);
+        if (rank && is_run && wanted.count == list->type.rank) return BUILD(b, ONNX_Shape, list);
         if (rank && is_run && shape_takes_range(m))
-            return build(b, "Shape", VALUES(list),
+            return build(b, ONNX_Shape, VALUES(list),
                          ATTRS(int_attr("start", places[0]), int_attr("end", places[0] + wanted.count)));
         Value *shape = find(m, held_by(holder), 1);
-        list = shape ? shape : offered(m, BUILD(b, "Shape", list));
+        list = shape ? shape : offered(m, BUILD(b, ONNX_Shape, list));
     }
-    if (list && list->type.rank == 0) return BUILD(b, "Unsqueeze", list, build_ints(b, INTS(0)));
-    return list ? BUILD(b, "Gather", list, numbers(m, places, wanted.count, rank)) : NULL;
+    if (list && list->type.rank == 0) return BUILD(b, ONNX_Unsqueeze, list, build_ints(b, INTS(0)));
+    return list ? BUILD(b, ONNX_Gather, list, numbers(m, places, wanted.count, rank)) : NULL;
 }
 
 /* The holder that gives the sizes in the fewest nodes, and of those the earliest. Its value is NULL if there is none.
@@ -177,19 +177,19 @@ static Holder best_holder(const Maker *m, Dims wanted, int rank) {
     return best;
 }
 
-static Value *combine(Maker *m, const char *op_type, Dim a, Dim b, int rank) {
+static Value *combine(Maker *m, Opcode opcode, Dim a, Dim b, int rank) {
     Value *first = make(m, (Dims){&a, 1}, rank), *second = first ? make(m, (Dims){&b, 1}, rank) : NULL;
-    return second ? BUILD(m->b, op_type, first, second) : NULL;
+    return second ? BUILD(m->b, opcode, first, second) : NULL;
 }
 
 static Value *compute_atom(Maker *m, const Atom *atom, int rank) {
     bool truncates_alike = dim_lowest(atom->a) >= 0 && dim_lowest(atom->b) >= 0;
     switch (atom->kind) {
-    case ATOM_FLOOR_DIV: return truncates_alike ? combine(m, "Div", atom->a, atom->b, rank) : NULL;
-    case ATOM_DIV: return combine(m, "Div", atom->a, atom->b, rank);
-    case ATOM_MOD: return combine(m, "Mod", atom->a, atom->b, rank);
-    case ATOM_MIN: return combine(m, "Min", atom->a, atom->b, rank);
-    case ATOM_MAX: return combine(m, "Max", atom->a, atom->b, rank);
+    case ATOM_FLOOR_DIV: return truncates_alike ? combine(m, ONNX_Div, atom->a, atom->b, rank) : NULL;
+    case ATOM_DIV: return combine(m, ONNX_Div, atom->a, atom->b, rank);
+    case ATOM_MOD: return combine(m, ONNX_Mod, atom->a, atom->b, rank);
+    case ATOM_MIN: return combine(m, ONNX_Min, atom->a, atom->b, rank);
+    case ATOM_MAX: return combine(m, ONNX_Max, atom->a, atom->b, rank);
     default: return NULL;
     }
 }
@@ -210,18 +210,18 @@ static Value *compute(Maker *m, Dim d, int rank) {
     Dim base = nearby_size(m, d);
     if (base.number != d.number) {
         Dim offset = dim_sub(cx, d, base);
-        return dim_is_number(offset) ? combine(m, "Add", base, offset, rank) : NULL;
+        return dim_is_number(offset) ? combine(m, ONNX_Add, base, offset, rank) : NULL;
     }
     Term last = d.poly->at[d.poly->count - 1];
     if (d.poly->count > 1) {
         Dim term = dim_of_term(cx, &last), rest = dim_sub(cx, d, term);
-        return last.factor == -1 ? combine(m, "Sub", rest, dim_sub(cx, dim_of(0), term), rank)
-                                 : combine(m, "Add", rest, term, rank);
+        return last.factor == -1 ? combine(m, ONNX_Sub, rest, dim_sub(cx, dim_of(0), term), rank)
+                                 : combine(m, ONNX_Add, rest, term, rank);
     }
     if (last.factor == 1 && last.degree == 1) return compute_atom(m, last.atoms[0], rank);
     Dim factor = last.factor != 1 ? dim_of(last.factor) : dim_of_term(cx, &(Term){1, 1, {last.atoms[--last.degree]}});
     last.factor = 1;
-    return combine(m, "Mul", dim_of_term(cx, &last), factor, rank);
+    return combine(m, ONNX_Mul, dim_of_term(cx, &last), factor, rank);
 }
 
 /* The length of the piece to take from the front: a run of numbers, or the most that is at hand in one value. */

@@ -68,7 +68,7 @@ static bool slab_of_grids(Ctx *cx, const Value *indices, const Type *data, Slab 
 }
 
 static bool written_slab(Ctx *cx, const Node *n, Slab *slab) {
-    if (!node_is(n, "ScatterND") || (attr_of(n, "reduction") && !same(attr_string(n, "reduction"), "none")))
+    if (!node_is(n, ONNX_ScatterND) || (attr_of(n, "reduction") && !same(attr_string(n, "reduction"), "none")))
         return false;
     const Value *indices = n->in[1];
     const Type *data = &n->in[0]->type;
@@ -78,7 +78,7 @@ static bool written_slab(Ctx *cx, const Node *n, Slab *slab) {
 
 static bool read_slab(Ctx *cx, const Node *n, int axis, Slab *slab) {
     const Type *data = &n->in[0]->type;
-    if (node_is(n, "Gather")) {
+    if (node_is(n, ONNX_Gather)) {
         Dim index = type_length(&n->in[1]->type) == 1 ? type_item(&n->in[1]->type, 0) : dim_unknown();
         *slab = (Slab){axis, index.number, 1};
         return dim_is_number(index) && index.number >= 0 && node_axis_in(n, data) == axis;
@@ -141,8 +141,8 @@ static void join_updates(PassRun *run, Node *last) {
 bool resolve_slab_updates(PassRun *run, Graph *g) {
     EACH_NODE(n, g) {
         if (!ok(run->cx)) break;
-        if (node_is(n, "Slice") || node_is(n, "Gather")) read_past_updates(run, n);
-        if (node_is(n, "ScatterND")) join_updates(run, n);
+        if (node_is(n, ONNX_Slice) || node_is(n, ONNX_Gather)) read_past_updates(run, n);
+        if (node_is(n, ONNX_ScatterND)) join_updates(run, n);
     }
     return ok(run->cx);
 }

@@ -3,11 +3,11 @@
 #include "core/types/poly.h"
 #include "passes/fallout.h"
 
-bool node_is_view(const Node *n) { return n && node_has_flag(n, OP_VIEW) && !*n->domain && !node_is(n, "Identity"); }
+bool node_is_view(const Node *n) { return n && node_has_flag(n, OP_VIEW) && !*n->domain && !node_is(n, ONNX_Identity); }
 
 Dim view_nonzero(Ctx *cx, const Node *n, Dim nonzero) {
     const Type *result = &n->out[0]->type;
-    for (int axis = 0; node_is(n, "Reshape") && axis < result->rank; axis++) {
+    for (int axis = 0; node_is(n, ONNX_Reshape) && axis < result->rank; axis++) {
         if (!dim_is(type_item(&n->in[1]->type, axis), -1)) continue;
         for (int other = 0; other < result->rank; other++) {
             Dim more = other == axis || dim_lowest(result->dims[other]) > 0 ? nonzero
@@ -70,12 +70,12 @@ Value *build_view(Rewrite *rw, Value *x, const Type *to, Dim nonzero) {
     if (type_same_shape(from, to)) return x;
     int64_t list[MAX_RANK];
     bool grows = to->rank > from->rank;
-    const char *op_type = grows ? "Unsqueeze" : "Squeeze";
+    Opcode opcode = grows ? ONNX_Unsqueeze : ONNX_Squeeze;
     Ints axes = grows ? extra_axes(to, from, list) : extra_axes(from, to, list);
-    if (axes.count && operator_is_allowed(rw->run, "", op_type)) return BUILD(b, op_type, x, build_ints(b, axes));
+    if (axes.count && opcode_is_allowed(rw->run, opcode)) return BUILD(b, opcode, x, build_ints(b, axes));
     if (constant_target(b->cx, from, to, nonzero, list)) return build_reshape(b, x, (Ints){list, to->rank});
     int axis = flatten_axis(b->cx, from, to);
-    return axis < 0 ? NULL : build(b, "Flatten", VALUES(x), ATTRS(int_attr("axis", axis)));
+    return axis < 0 ? NULL : build(b, ONNX_Flatten, VALUES(x), ATTRS(int_attr("axis", axis)));
 }
 
 /* Whether the target means the same for `x`: an entry that can be 0 copies a size from the input. */
@@ -92,7 +92,7 @@ static bool target_carries_over(const Node *reshape, const Type *x) {
 
 Value *build_view_like(Rewrite *rw, Value *x, const Node *like, Dim nonzero) {
     Value *view = build_view(rw, x, &like->out[0]->type, nonzero);
-    if (view || !x || !node_is(like, "Reshape") || !target_carries_over(like, &x->type)) return view;
+    if (view || !x || !node_is(like, ONNX_Reshape) || !target_carries_over(like, &x->type)) return view;
     return build_like(&rw->b, like, VALUES(x, like->in[1]));
 }
 

@@ -1,17 +1,9 @@
 #include "passes/simplify/simplify.h"
 
-/* Leaving out a later output of these changes nothing else. BatchNormalization's outputs select its training mode. */
-static bool has_optional_outputs(const Node *n) {
-    static const char *const operators[] = {"Dropout", "GRU", "LSTM", "LayerNormalization", "MaxPool", "RNN", "Unique"};
-    for (int i = 0; i < COUNT_OF(operators); i++)
-        if (node_is(n, operators[i])) return true;
-    return false;
-}
-
 /* The index from which a control-flow node's outputs can go without changing the others. */
 static int first_separable_output(const Node *n) {
-    if (node_is(n, "If")) return 0;
-    return node_is(n, "Loop") ? attr_graph(n, "body")->inputs.count - 2 : n->out_count;
+    if (node_is(n, ONNX_If)) return 0;
+    return node_is(n, ONNX_Loop) ? attr_graph(n, "body")->inputs.count - 2 : n->out_count;
 }
 
 static void drop_subgraph_outputs(Ctx *cx, Node *n, int index) {
@@ -28,7 +20,7 @@ static void drop_subgraph_outputs(Ctx *cx, Node *n, int index) {
 
 static void drop_idle_outputs(PassRun *run, Node *n) {
     if (node_refers_to_caller(n)) return;
-    bool optional = n->out_count > 1 && has_optional_outputs(n);
+    bool optional = n->out_count > 1 && node_has_trait(n, TRAIT_OPTIONAL_OUTPUTS);
     int first = optional ? 1 : first_separable_output(n);
     for (int i = n->out_count - 1; i >= first && i >= 0; i--) {
         if (i >= n->out_count || value_is_needed(n->out[i]) || (optional && !node_has_output(n, i))) continue;

@@ -26,17 +26,17 @@ static bool are_twins(const void *a, const void *b) { return same_inputs(a, b) &
 
 /* Runtimes fuse a DequantizeLinear into its reader, and want one for each. */
 static bool is_mergeable(const Node *n) {
-    return n->out_count && !node_has_subgraphs(n) && !node_is(n, "DequantizeLinear") && node_is_pure(n);
+    return n->out_count && !node_has_subgraphs(n) && !node_is(n, ONNX_DequantizeLinear) && node_is_pure(n);
 }
 
 static bool merge(PassRun *run, Node *n, const Node *twin) {
     if (twin->erased || !value_is_ready_at(twin->out[0], n)) return false;
     /* Shape inference in other tools does not see an outer graph's constants. */
-    if (twin->graph != n->graph && node_is(n, "Constant")) return false;
+    if (twin->graph != n->graph && node_is(n, ONNX_Constant)) return false;
     Rewrite rw = rewrite_at(run, run->pass, n);
     for (int i = 0; i < n->out_count; i++)
         if (value_is_needed(n->out[i])) rewrite_replace(&rw, n->out[i], twin->out[i]);
-    return node_is(n, "Identity") ? rewrite_commit_if_cheaper(&rw) : rewrite_commit(&rw);
+    return node_is(n, ONNX_Identity) ? rewrite_commit_if_cheaper(&rw) : rewrite_commit(&rw);
 }
 
 /* Nodes are in order, so by a node's turn its inputs have been merged already. */

@@ -19,20 +19,18 @@ typedef struct {
 
 /* Runtimes choose integer kernels by these nodes, and the weights would grow fourfold. */
 static bool keeps_quantisation(const Node *n) {
-    if (node_is(n, "QuantizeLinear") || node_is(n, "DequantizeLinear")) return true;
-    if (node_is(n, "DequantizePacked") || node_is(n, "Unpack")) return true;
-    if (*n->domain && starts_with(n->op_type, "QLinear")) return true; /* ONNX Runtime rounds their ties its own way */
-    if (!node_is(n, "Cast") || !dtype_is_float(n->out[0]->type.dtype)) return false;
+    if (node_has_trait(n, TRAIT_NEVER_FOLDED)) return true;
+    if (!node_is(n, ONNX_Cast) || !dtype_is_float(n->out[0]->type.dtype)) return false;
     const Type *from = &n->in[0]->type;
     return dtype_size(from->dtype) == 1 && from->dtype != DT_BOOL && type_length(from) > MAX_ITEMS;
 }
 
 /* A Loop that is short, holds no other, and reads only constants from outside. */
 static bool is_closed_loop(Ctx *cx, const Node *n) {
-    Dim trips = node_is(n, "Loop") && n->in[0] ? type_item(&n->in[0]->type, 0) : dim_unknown();
+    Dim trips = node_is(n, ONNX_Loop) && n->in[0] ? type_item(&n->in[0]->type, 0) : dim_unknown();
     if (!dim_is_number(trips) || trips.number > MOST_FOLDED_TRIPS || n->graph->function) return false;
     EACH_NODE(inner, attr_graph(n, "body"))
-        if (node_is(inner, "Loop") || keeps_quantisation(inner)) return false;
+        if (node_is(inner, ONNX_Loop) || keeps_quantisation(inner)) return false;
     Values captures = node_captures(cx, n);
     EACH(v, captures)
         if (!(*v)->type.data) return false;
@@ -81,7 +79,7 @@ static bool compute(Ctx *cx, const Node *n, Tensor outputs[]) {
         else
             compute(cx, n->in[i]->producer, &inputs[i]);
     }
-    bool done = ok(cx) && (node_is(n, "Loop") ? run_loop : node_evaluate_on)(cx, n, inputs, outputs);
+    bool done = ok(cx) && (node_is(n, ONNX_Loop) ? run_loop : node_evaluate_on)(cx, n, inputs, outputs);
     for (int i = 0; i < n->in_count; i++) tensor_release(&inputs[i]);
     return done;
 }
@@ -144,7 +142,7 @@ static void fold_node(Folder *folder, Node *n, int passing) {
 
 /* Inference knows some results that depend on shapes alone, and those of Constant nodes. */
 static void fold_inferred(PassRun *run, Node *n) {
-    if (node_is(n, "Constant") && n->graph->function) return; /* a function body has no other form for it */
+    if (node_is(n, ONNX_Constant) && n->graph->function) return; /* a function body has no other form for it */
     Rewrite rw = rewrite_at(run, run->pass, n);
     for (int i = 0; i < n->out_count; i++) {
         Value *v = n->out[i];
@@ -161,7 +159,7 @@ bool fold_constants(PassRun *run, Graph *g) {
         if (n->stale && !node_has_subgraphs(n) && !infer_node(cx, n) && !forgive(cx)) return false;
         if (keeps_quantisation(n) || !node_is_needed(n)) continue;
         fold_inferred(run, n);
-        int passing = n->erased || node_is(n, "Constant") ? -1 : passing_nodes(&folder, n);
+        int passing = n->erased || node_is(n, ONNX_Constant) ? -1 : passing_nodes(&folder, n);
         if (passing >= 0 && can_run_now(cx, n) && rule_may_fire(run, run->pass, n) && in_time(cx))
             fold_node(&folder, n, passing);
         if (!ok(cx)) return false;

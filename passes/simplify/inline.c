@@ -28,7 +28,7 @@ bool may_inline(const PassRun *run, const Node *host) {
     if (!rule_may_fire(run, run->pass, host)) return false;
     if (!host->function && node_refers_to_caller(host)) return false;
     for (int i = 0; i < host->out_count; i++)
-        if (value_is_output(host->out[i]) && !run->requested && !operator_is_allowed(run, "", "Identity")) return false;
+        if (value_is_output(host->out[i]) && !run->requested && !opcode_is_allowed(run, ONNX_Identity)) return false;
     return true;
 }
 
@@ -37,7 +37,7 @@ bool inline_branches(PassRun *run, Graph *g) {
     Ctx *cx = run->cx;
     for (Node *n = g->first, *next; n; n = next) {
         next = n->next;
-        Dim condition = node_is(n, "If") ? type_item(&n->in[0]->type, 0) : dim_unknown();
+        Dim condition = node_is(n, ONNX_If) ? type_item(&n->in[0]->type, 0) : dim_unknown();
         if (!dim_is_number(condition) || type_length(&n->in[0]->type) != 1 || !may_inline(run, n)) {
             if (n->stale && !infer_node(cx, n) && !forgive(cx)) return false;
             continue;

@@ -126,7 +126,7 @@ static Value *with_leading_axes(Builder *b, Value *v, int rank) {
     if (!type_has_rank(&v->type)) fail(b->cx, E_UNSUPPORTED, "a value of unknown rank cannot be transposed");
     return !ok(b->cx) || v->type.rank >= rank
                ? v
-               : BUILD(b, "Unsqueeze", v, build_ints(b, (Ints){axes, rank - v->type.rank}));
+               : BUILD(b, ONNX_Unsqueeze, v, build_ints(b, (Ints){axes, rank - v->type.rank}));
 }
 
 /* The `x` for which `v` is Transpose(x, perm). */
@@ -205,7 +205,7 @@ static void try_region(PassRun *run, Map *tried, Node *transpose, intptr_t direc
 bool move_transposes(PassRun *run, Graph *g) {
     Map tried = {0};
     EACH_NODE(n, g) {
-        if (!node_is(n, "Transpose")) continue;
+        if (!node_is(n, ONNX_Transpose)) continue;
         try_region(run, &tried, n, FORWARD);
         try_region(run, &tried, n, BACKWARD);
         if (!in_time(run->cx)) return false;

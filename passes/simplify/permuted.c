@@ -1,7 +1,7 @@
 #include "passes/simplify/permuted.h"
 
 bool perm_of(const Node *n, Perm *perm) {
-    if (!node_is(n, "Transpose") || n->out[0]->type.rank <= 0) return false;
+    if (!node_is(n, ONNX_Transpose) || n->out[0]->type.rank <= 0) return false;
     const Attr *given = attrs_find(n->attrs, "perm");
     unsigned seen = 0;
     perm->rank = n->out[0]->type.rank;
@@ -31,10 +31,10 @@ bool perm_is_identity(const Perm *perm) {
     return true;
 }
 
-static bool is_elementwise(const Node *n) { return node_has_flag(n, OP_ELEMENTWISE) && !node_is(n, "CastLike"); }
+static bool is_elementwise(const Node *n) { return node_has_flag(n, OP_ELEMENTWISE) && !node_is(n, ONNX_CastLike); }
 
 bool input_is_permuted(const Node *n, int index) {
-    if (!is_elementwise(n)) return index == 0 || node_is(n, "Concat");
+    if (!is_elementwise(n)) return index == 0 || node_is(n, ONNX_Concat);
     return n->in[index] && type_length(&n->in[index]->type) != 1;
 }
 
@@ -63,10 +63,10 @@ static bool ranks_fit(const Node *n, int rank) {
 }
 
 static bool flattens_for_dense_layer(Ctx *cx, const Node *n, const Perm *perm) {
-    if (!node_is(n, "Reshape") && !node_is(n, "Flatten")) return false;
+    if (!node_is(n, ONNX_Reshape) && !node_is(n, ONNX_Flatten)) return false;
     const Type *flat = &n->out[0]->type;
     const Node *dense = value_sole_user(n->out[0]);
-    if (!(node_is(dense, "MatMul") || node_is(dense, "Gemm")) || !node_layout_rule(dense) ||
+    if (!(node_is(dense, ONNX_MatMul) || node_is(dense, ONNX_Gemm)) || !node_layout_rule(dense) ||
         attr_int(dense, "transA") || dense->in[0] != n->out[0] || n->out[0]->use_count != 1)
         return false;
     const Value *weights = dense->in[1];
@@ -118,7 +118,7 @@ Node *build_on_other_axes(Builder *b, const Node *n, const int64_t places[], int
     } else if (rule->per_axis_operand && (rule->axes_operand >= operands.count || !operands.at[rule->axes_operand])) {
         operands.at[rule->per_axis_operand] = moved_list(b, n, operands.at[rule->per_axis_operand], places, new_rank);
     } else {
-        DType dtype = node_is(n, "Slice") ? operands.at[1]->type.dtype : DT_INT64;
+        DType dtype = node_is(n, ONNX_Slice) ? operands.at[1]->type.dtype : DT_INT64;
         operands.at[rule->axes_operand] = build_cast(b, build_ints(b, (Ints){axes.at, axes.count}), dtype);
     }
     return build_node(b, n->op_type, operands, (Attrs){attrs.at, attrs.count}, n->out_count);
@@ -136,10 +136,10 @@ Value *build_dense_permuted(Builder *b, const Node *flatten, const Perm *perm, V
     int64_t shape[MAX_RANK] = {-1};
     for (int axis = 1; axis < perm->rank; axis++) shape[axis] = flatten->in[0]->type.dims[axis].number;
     Perm back = perm_inverse(perm);
-    weights =
-        BUILD(b, "Flatten", build_transpose(b, build_reshape(b, weights, (Ints){shape, perm->rank}), perm_ints(&back)));
+    weights = BUILD(b, ONNX_Flatten,
+                    build_transpose(b, build_reshape(b, weights, (Ints){shape, perm->rank}), perm_ints(&back)));
     Values inputs = {COPY(b->cx, dense->in, dense->in_count), dense->in_count};
     inputs.at[1] = turned ? weights : build_transpose(b, weights, INTS(1, 0));
-    inputs.at[0] = BUILD(b, "Flatten", x);
+    inputs.at[0] = BUILD(b, ONNX_Flatten, x);
     return build_like(b, dense, inputs);
 }

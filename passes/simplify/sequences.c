@@ -20,10 +20,10 @@ static int position_in(const Values *items, const Value *position, int omitted, 
 
 static bool list_contents(const Resolver *resolver, const Node *n, Values *list) {
     Ctx *cx = resolver->run->cx;
-    if (node_is(n, "SequenceConstruct")) *list = (Values){n->in, n->in_count};
-    if (node_is(n, "SequenceConstruct") || node_is(n, "SequenceEmpty")) return true;
-    bool inserts = node_is(n, "SequenceInsert");
-    const Values *old = inserts || node_is(n, "SequenceErase") ? contents_of(resolver, n->in[0]) : NULL;
+    if (node_is(n, ONNX_SequenceConstruct)) *list = (Values){n->in, n->in_count};
+    if (node_is(n, ONNX_SequenceConstruct) || node_is(n, ONNX_SequenceEmpty)) return true;
+    bool inserts = node_is(n, ONNX_SequenceInsert);
+    const Values *old = inserts || node_is(n, ONNX_SequenceErase) ? contents_of(resolver, n->in[0]) : NULL;
     if (!old || old->count >= LONGEST_RESOLVED) return false;
     int at = position_in(old, node_input(n, inserts ? 2 : 1), inserts ? old->count : -1, old->count + inserts);
     for (int i = 0; i <= old->count && at >= 0; i++) {
@@ -37,16 +37,17 @@ static Value *build_joined(Builder *b, const Node *n, Values items) {
     int64_t axis = attr_int(n, "axis");
     Values parts = {0};
     EACH(item, items)
-        PUSH(b->cx, parts, attr_int(n, "new_axis") ? BUILD(b, "Unsqueeze", *item, build_ints(b, INTS(axis))) : *item);
-    return build(b, "Concat", parts, ATTRS(int_attr("axis", axis)));
+        PUSH(b->cx, parts,
+             attr_int(n, "new_axis") ? BUILD(b, ONNX_Unsqueeze, *item, build_ints(b, INTS(axis))) : *item);
+    return build(b, ONNX_Concat, parts, ATTRS(int_attr("axis", axis)));
 }
 
 static void resolve_reader(PassRun *run, Node *n, const Values *items) {
     Rewrite rw = rewrite_at(run, run->pass, n);
-    int at = node_is(n, "SequenceAt") ? position_in(items, n->in[1], 0, items->count) : -1;
+    int at = node_is(n, ONNX_SequenceAt) ? position_in(items, n->in[1], 0, items->count) : -1;
     if (at >= 0) rewrite_replace(&rw, n->out[0], items->at[at]);
-    if (node_is(n, "SequenceLength")) rewrite_replace(&rw, n->out[0], build_int(&rw.b, items->count));
-    if (!node_is(n, "ConcatFromSequence")) {
+    if (node_is(n, ONNX_SequenceLength)) rewrite_replace(&rw, n->out[0], build_int(&rw.b, items->count));
+    if (!node_is(n, ONNX_ConcatFromSequence)) {
         rewrite_commit(&rw);
         return;
     }
@@ -77,33 +78,34 @@ static Value *read_from_parts(Rewrite *rw, const Node *reader, const Node *split
     const Node *n = rw->anchor;
     bool squeezes = !node_input(n, 1) && !attr_int(n, "keepdims");
     Values parts = {split->out, split->out_count}, items = {0};
-    if (node_is(reader, "SequenceLength")) return build_int(b, parts.count);
-    int at = node_is(reader, "SequenceAt") ? position_in(&parts, reader->in[1], 0, parts.count) : -1;
+    if (node_is(reader, ONNX_SequenceLength)) return build_int(b, parts.count);
+    int at = node_is(reader, ONNX_SequenceAt) ? position_in(&parts, reader->in[1], 0, parts.count) : -1;
     if (at >= 0) parts = (Values){parts.at + at, 1};
     /* A Concat of many parts is no gain in itself. */
-    if (at < 0 && (!node_is(reader, "ConcatFromSequence") || operator_is_allowed(rw->run, "", "SplitToSequence")))
+    if (at < 0 && (!node_is(reader, ONNX_ConcatFromSequence) || opcode_is_allowed(rw->run, ONNX_SplitToSequence)))
         return NULL;
     EACH(part, parts)
-        PUSH(b->cx, items, squeezes ? BUILD(b, "Squeeze", *part, build_ints(b, INTS(attr_int(n, "axis")))) : *part);
+        PUSH(b->cx, items, squeezes ? BUILD(b, ONNX_Squeeze, *part, build_ints(b, INTS(attr_int(n, "axis")))) : *part);
     return at >= 0 ? items.at[0] : build_joined(b, reader, items);
 }
 
 static bool only_counted(const Value *sequence) {
     EACH_USE(use, sequence)
-        if (!node_is(use->node, "SequenceLength")) return false;
+        if (!node_is(use->node, ONNX_SequenceLength)) return false;
     return true;
 }
 
 /* With the number of parts known, a Split can hand them to the readers directly. */
 static void resolve_split(PassRun *run, Node *n) {
     int axis, rank = n->in[0]->type.rank;
-    if (rank <= 0 || (only_counted(n->out[0]) && operator_is_allowed(run, "", "SplitToSequence"))) return;
+    if (rank <= 0 || (only_counted(n->out[0]) && opcode_is_allowed(run, ONNX_SplitToSequence))) return;
     Rewrite rw = rewrite_at(run, run->pass, n);
     Value *sizes = wrap_axis(run->cx, attr_int(n, "axis"), rank, &axis) ? split_sizes(&rw.b, n, axis) : NULL;
     int count = sizes ? type_length(&sizes->type) : 0;
-    const Node *split = count > 0 && count <= MAX_SEQUENCE_LENGTH
-                            ? build_node(&rw.b, "Split", VALUES(n->in[0], sizes), ATTRS(int_attr("axis", axis)), count)
-                            : NULL;
+    const Node *split =
+        count > 0 && count <= MAX_SEQUENCE_LENGTH
+            ? build_node(&rw.b, ONNX_Split, VALUES(n->in[0], sizes), ATTRS(int_attr("axis", axis)), count)
+            : NULL;
     EACH_USE(use, n->out[0]) {
         Value *result = split ? read_from_parts(&rw, use->node, split) : NULL;
         if (!result) {
@@ -116,12 +118,12 @@ static void resolve_split(PassRun *run, Node *n) {
 }
 
 static void resolve_optional(PassRun *run, Node *n) {
-    const Node *wrapper = made_by(node_input(n, 0), "Optional");
+    const Node *wrapper = made_by(node_input(n, 0), ONNX_Optional);
     if (!wrapper) return;
     Value *held = node_input(wrapper, 0);
     Rewrite rw = rewrite_at(run, run->pass, n);
     rewrite_replace(&rw, n->out[0],
-                    node_is(n, "OptionalGetElement") ? held : build_scalar(&rw.b, DT_BOOL, held != NULL));
+                    node_is(n, ONNX_OptionalGetElement) ? held : build_scalar(&rw.b, DT_BOOL, held != NULL));
     rewrite_commit(&rw);
 }
 
@@ -134,9 +136,9 @@ bool resolve_sequences(PassRun *run, Graph *g) {
             *map_slot_by_address(run->cx, &resolver.contents, n->out[0]) = COPY(run->cx, &list, 1);
         else if (read)
             resolve_reader(run, n, read);
-        else if (node_is(n, "SplitToSequence"))
+        else if (node_is(n, ONNX_SplitToSequence))
             resolve_split(run, n);
-        else if (node_is(n, "OptionalGetElement") || node_is(n, "OptionalHasElement"))
+        else if (node_is(n, ONNX_OptionalGetElement) || node_is(n, ONNX_OptionalHasElement))
             resolve_optional(run, n);
         if (!ok(run->cx)) return false;
     }

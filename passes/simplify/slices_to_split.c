@@ -25,11 +25,11 @@ static int64_t clamp_index(int64_t index, int64_t size) {
 static bool read_piece(Ctx *cx, Node *n, Piece *piece) {
     const Type *whole = &n->in[0]->type;
     int64_t begin, end, axis, step = 1;
-    if (node_is(n, "Gather")) {
+    if (node_is(n, ONNX_Gather)) {
         axis = attr_int(n, "axis");
         if (!single_number(n->in[1], 0, &begin) || begin == INT64_MAX) return false;
         end = begin == -1 ? INT64_MAX : begin + 1;
-    } else if (!node_is(n, "Slice") || !single_number(node_operand(cx, n, 1), 0, &begin) ||
+    } else if (!node_is(n, ONNX_Slice) || !single_number(node_operand(cx, n, 1), 0, &begin) ||
                !single_number(node_operand(cx, n, 2), 0, &end) || !single_number(node_operand(cx, n, 3), 0, &axis) ||
                !single_number(node_operand(cx, n, 4), 1, &step)) {
         return false;
@@ -37,7 +37,7 @@ static bool read_piece(Ctx *cx, Node *n, Piece *piece) {
     if (axis < 0) axis += whole->rank;
     if (step != 1 || axis < 0 || axis >= whole->rank || !dim_is_number(whole->dims[axis])) return false;
     int64_t size = whole->dims[axis].number;
-    if (node_is(n, "Gather") && (begin < -size || begin >= size)) return false;
+    if (node_is(n, ONNX_Gather) && (begin < -size || begin >= size)) return false;
     *piece = (Piece){n, (int)axis, clamp_index(begin, size), clamp_index(end, size)};
     return piece->begin < piece->end;
 }
@@ -66,7 +66,8 @@ static void split_if_covered(PassRun *run, Value *whole, const Piece *first, con
     if (readers.count < 2 || covered != whole->type.dims[first->axis].number) return;
     Rewrite rw = rewrite_at(run, run->pass, earliest);
     Value *parts = build_ints(&rw.b, (Ints){sizes.at, sizes.count});
-    Node *split = build_node(&rw.b, "Split", VALUES(whole, parts), ATTRS(int_attr("axis", first->axis)), readers.count);
+    Node *split =
+        build_node(&rw.b, ONNX_Split, VALUES(whole, parts), ATTRS(int_attr("axis", first->axis)), readers.count);
     for (int i = 0; i < readers.count && split; i++) rewrite_replace(&rw, readers.at[i]->out[0], split->out[i]);
     rewrite_commit(&rw);
 }

@@ -14,9 +14,9 @@ enum { WIDEST_RATIO = 8192, WIDEST_NARROW_RATIO = 64 };
 static int bias_position(const Value *rows) {
     const Node *n = rows->producer;
     int position = -1;
-    if (node_is(n, "Gemm") && attr_float(n, "beta") == 1) position = 2;
-    for (int i = 0; i < 2 && node_is(n, "Add"); i++)
-        if (made_by(n->in[i], "MatMul")) position = 1 - i;
+    if (node_is(n, ONNX_Gemm) && attr_float(n, "beta") == 1) position = 2;
+    for (int i = 0; i < 2 && node_is(n, ONNX_Add); i++)
+        if (made_by(n->in[i], ONNX_MatMul)) position = 1 - i;
     const Value *bias = position < 0 || n->opset < OLDEST_OPSET ? NULL : node_input(n, position);
     if (!bias || !bias->type.data || bias->type.rank != 1 || rows->type.rank < 1) return -1;
     return dim_same(bias->type.dims[0], rows->type.dims[rows->type.rank - 1]) ? position : -1;
@@ -25,7 +25,7 @@ static int bias_position(const Value *rows) {
 /* The number that the only reader of `part` adds to it; or 0. */
 static double term_added(const Value *part) {
     const Node *add = value_sole_user(part);
-    if (!node_is(add, "Add") || add->graph != part->graph || add->opset < OLDEST_OPSET) return 0;
+    if (!node_is(add, ONNX_Add) || add->graph != part->graph || add->opset < OLDEST_OPSET) return 0;
     const Type *term = &add->in[add->in[0] == part]->type;
     double number;
     if (!term->data || !tensor_is_uniform(term->data, &number) || !type_same_shape(&add->out[0]->type, &part->type))
@@ -77,7 +77,7 @@ static void fold_terms_of(PassRun *run, Node *split) {
     Rewrite rw = rewrite_at(run, run->pass, split);
     Value *own = rows->producer->in[position], *terms = column_terms(&rw.b, split);
     if (!terms || swallows(own->type.data, terms->type.data)) return rewrite_abandon(&rw);
-    Value *bias = BUILD(&rw.b, "Add", own, terms);
+    Value *bias = BUILD(&rw.b, ONNX_Add, own, terms);
     Value *whole = build_with_input(&rw.b, rows->producer, position, bias);
     Values inputs = {COPY(run->cx, split->in, split->in_count), split->in_count};
     inputs.at[0] = view ? build_with_input(&rw.b, view, 0, whole) : whole;
@@ -91,6 +91,6 @@ static void fold_terms_of(PassRun *run, Node *split) {
 
 bool fold_split_terms(PassRun *run, Graph *g) {
     EACH_NODE(n, g)
-        if (n->out_count > 1 && node_is(n, "Split") && ok(run->cx)) fold_terms_of(run, n);
+        if (n->out_count > 1 && node_is(n, ONNX_Split) && ok(run->cx)) fold_terms_of(run, n);
     return ok(run->cx);
 }

@@ -10,7 +10,7 @@ static bool is_true(const Value *v) { return type_length(&v->type) == 1 && dim_i
 
 static bool runs_every_trip(const Node *loop, const Graph *body) {
     const Value *start = node_input(loop, 1), *next = body->exit->in[0];
-    const Node *copy = made_by(next, "Identity");
+    const Node *copy = made_by(next, ONNX_Identity);
     bool stays_true = is_true(next) || (copy ? copy->in[0] : next) == body->inputs.at[1];
     return stays_true && (!start || is_true(start));
 }
@@ -19,8 +19,8 @@ static bool unrolling_pays(const Graph *body, int64_t trips, int scans) {
     int64_t nodes = 0, working = 0;
     EACH_NODE(n, body) {
         if (node_has_subgraphs(n) || !node_is_pure(n)) return false;
-        nodes += !node_is(n, "Constant");
-        working += !node_is(n, "Constant") && !node_is(n, "Identity");
+        nodes += !node_is(n, ONNX_Constant);
+        working += !node_is(n, ONNX_Constant) && !node_is(n, ONNX_Identity);
     }
     if (trips == 0) return scans == 0; /* an empty scan's shape is the runtime's choice */
     return trips * (working + scans) + (trips > 1 ? scans : 0) <= nodes + 1;
@@ -41,7 +41,7 @@ static void unroll(PassRun *run, Node *loop, int trips, int carried) {
         Values results = splice_before(cx, loop, graph_clone(cx, body, loop->graph, &(Map){0}), state);
         for (int i = 0; i < carried; i++) state.at[FIRST_CARRIED + i] = results.at[1 + i];
         for (int i = 0; i < scans; i++)
-            PUSH(cx, slices[i], BUILD(&b, "Unsqueeze", results.at[1 + carried + i], build_ints(&b, INTS(0))));
+            PUSH(cx, slices[i], BUILD(&b, ONNX_Unsqueeze, results.at[1 + carried + i], build_ints(&b, INTS(0))));
     }
     for (int i = 0; i < scans; i++) PUSH(cx, state, build_concat(&b, slices[i], 0));
     if (!ok(cx)) return;
@@ -52,13 +52,13 @@ static void unroll(PassRun *run, Node *loop, int trips, int carried) {
 
 bool unroll_loops(PassRun *run, Graph *g) {
     EACH_NODE(n, g) {
-        if (!node_is(n, "Loop") || !node_input(n, 0) || !may_inline(run, n)) continue;
+        if (!node_is(n, ONNX_Loop) || !node_input(n, 0) || !may_inline(run, n)) continue;
         const Graph *body = attr_graph(n, "body");
         Dim trips = type_item(&n->in[0]->type, 0);
         int carried = body->inputs.count - FIRST_CARRIED, scans = n->out_count - carried;
         if (!dim_is_number(trips) || trips.number < 0 || trips.number > MOST_TRIPS || carried < 0 || scans < 0)
             continue;
-        if (scans && !(operator_is_allowed(run, "", "Unsqueeze") && operator_is_allowed(run, "", "Concat"))) continue;
+        if (scans && !(opcode_is_allowed(run, ONNX_Unsqueeze) && opcode_is_allowed(run, ONNX_Concat))) continue;
         if (runs_every_trip(n, body) && unrolling_pays(body, trips.number, scans))
             unroll(run, n, (int)trips.number, carried);
     }

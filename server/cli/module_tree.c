@@ -2,6 +2,7 @@
 
 #include "api/json/escape.h"
 #include "core/graph/module.h"
+#include "core/ops/op.h"
 #include "server/cli/terminal.h"
 
 enum { MOST_LINES = 60, DEEPEST = 8 };
@@ -52,7 +53,7 @@ void print_module_tree(Ctx *cx, Model *model) {
     Graphs graphs = model_graphs(cx, model);
     EACH(g, graphs)
         EACH_NODE(n, *g)
-            if (n->module && !node_is(n, "Constant")) count_node(cx, &tree, n->module);
+            if (n->module && !node_is(n, ONNX_Constant)) count_node(cx, &tree, n->module);
     if (!tree.root.children.count) return;
     int levels = 1;
     for (int lines = tree.at_depth[0]; levels < DEEPEST && lines + tree.at_depth[levels] <= MOST_LINES; levels++)

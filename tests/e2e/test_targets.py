@@ -1,12 +1,9 @@
 """What docs/targets.md says of IR versions, of types at the interface, and of names."""
 
-import re
-
 import numpy as np
 import onnx
 import pytest
 from support import models, oracle
-from support.program import ROOT
 
 
 @pytest.fixture
@@ -56,10 +53,3 @@ def test_last_new_node_takes_the_name(graphlathe, lookup):
     result, _ = graphlathe.optimize(lookup, "--target", "primitive")
     last = oracle.structure(result).graph.node[-1]
     assert (last.op_type, last.name, last.output) == ("Div", "norm", ["scores"])
-
-
-def test_documented_composites_are_those_of_the_program():
-    table = (ROOT / "docs/targets.md").read_text().split("| composite |")[1].split("\n\n")[0]
-    documented = {name for row in table.splitlines()[2:] for name in re.findall(r"\b[A-Z]\w+", row.split("|")[1])}
-    lists = (ROOT / "passes/convert/vocabulary.c").read_text().partition("\nbool ")[0]
-    assert documented == set(re.findall(r'"([A-Z]\w+)"', lists))

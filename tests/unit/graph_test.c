@@ -38,7 +38,7 @@ START_TEST(an_output_keeps_its_name_when_it_is_replaced) {
     ck_assert_ptr_null(graph_replace(cx, y, a));
     ck_assert_str_eq(a->name, "y");
     Node *identity = graph_replace(cx, a, x);
-    ck_assert(node_is(identity, "Identity") && g->exit->in[0] == identity->out[0]);
+    ck_assert(node_is(identity, ONNX_Identity) && g->exit->in[0] == identity->out[0]);
     ck_assert_str_eq(identity->out[0]->name, "y");
     ck_assert_str_eq(x->name, "x");
 }

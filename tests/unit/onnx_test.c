@@ -99,7 +99,7 @@ START_TEST(a_function_holds_its_weights_as_constants) {
     node_set_input(cx, model->functions.at[0]->body->first, 1,
                    constant_new(cx, model, tensor_of_scalar(cx, DT_FLOAT, 4)));
     const Node *first = written_and_read(model)->functions.at[0]->body->first;
-    ck_assert(node_is(first, "Constant") && tensor_real(attr_tensor(first, "value"), 0) == 4);
+    ck_assert(node_is(first, ONNX_Constant) && tensor_real(attr_tensor(first, "value"), 0) == 4);
 }
 
 START_TEST(the_ir_version_follows_the_features) {

@@ -26,7 +26,7 @@ static bool tensors_match(const Tensor *a, const Tensor *b) {
 }
 
 static const Tensor *constant_of(const Value *v) {
-    return !v->producer || made_by(v, "Constant") ? v->type.data : NULL;
+    return !v->producer || made_by(v, ONNX_Constant) ? v->type.data : NULL;
 }
 
 static bool compare_attr(Comparison *c, const Node *found, const Node *expected, const char *name) {

@@ -104,8 +104,8 @@ Value *tf_feed(Translator *t, const char *name, Ref ref, const Tf__TensorInfo *i
 
 /* The size that a layer's weights demand of an axis of its input; -1 if the node is no such layer. */
 static int64_t demanded_size(const Node *n, const Dim **demanded_of) {
-    bool convolves = node_is(n, "Conv");
-    if (!convolves && !node_is(n, "MatMul")) return -1;
+    bool convolves = node_is(n, ONNX_Conv);
+    if (!convolves && !node_is(n, ONNX_MatMul)) return -1;
     const Type *x = &n->in[0]->type, *weights = &n->in[1]->type;
     if (x->rank < 2 || weights->rank < 2 || !type_is_static(weights)) return -1;
     *demanded_of = &x->dims[convolves ? 1 : x->rank - 1];

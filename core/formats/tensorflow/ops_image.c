@@ -147,8 +147,8 @@ static bool has_only(const Node *n, const char *attr, int64_t value) {
 }
 
 /* Takes a step back along the first input, if the value is made by that operator. */
-static Node *step_back(Value **v, const char *op_type) {
-    Node *n = made_by(*v, op_type);
+static Node *step_back(Value **v, Opcode opcode) {
+    Node *n = made_by(*v, opcode);
     if (n) *v = n->in[0];
     return n;
 }
@@ -164,8 +164,9 @@ static bool adds_first_axis(const Node *n) {
 static Value *as_dilated_convolution(SourceOp *op, Ints block) {
     Builder *b = op->b;
     Value *v = op->in.at[0];
-    Node *squeeze = step_back(&v, "Squeeze"), *back = step_back(&v, "Transpose"), *conv = step_back(&v, "Conv");
-    Node *forth = step_back(&v, "Transpose"), *unsqueeze = step_back(&v, "Unsqueeze");
+    Node *squeeze = step_back(&v, ONNX_Squeeze), *back = step_back(&v, ONNX_Transpose),
+         *conv = step_back(&v, ONNX_Conv);
+    Node *forth = step_back(&v, ONNX_Transpose), *unsqueeze = step_back(&v, ONNX_Unsqueeze);
     const Meaning *batched = tf_meaning(translator_of(op), v);
     if (!back || !conv || !forth || !batched || batched->kind != BATCHED) return NULL;
     int rank = block.count + 2 + (squeeze != NULL);

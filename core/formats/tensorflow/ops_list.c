@@ -94,7 +94,7 @@ static void from_tensor(SourceOp *op) { give_stacked(op, op->in.at[0]); }
 
 /* Only as `unstack` uses it: every place in order, in a list that is still empty. */
 static void array_scatter(SourceOp *op) {
-    const Node *range = made_by(op->in.at[1], "Range");
+    const Node *range = made_by(op->in.at[1], ONNX_Range);
     const Meaning *list = tf_meaning(translator_of(op), list_of(op));
     if (!range || !dim_is(type_item(&range->in[0]->type, 0), 0) || !dim_is(type_item(&range->in[2]->type, 0), 1) ||
         !list || list->kind != FRESH_LIST)

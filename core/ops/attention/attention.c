@@ -161,7 +161,8 @@ const OpDef attention_ops[] = {
      .flags = OP_HALF_AS_FLOAT,
      .shape = attention_shape,
      .eval = attention_eval,
-     .flops = attention_flops},
+     .flops = attention_flops,
+     .traits = TRAIT_CONTRACTS | TRAIT_COMPOSITE},
     {.name = "FlexAttention",
      .domain = "ai.onnx.preview",
      .types = FLOATS,
@@ -170,6 +171,7 @@ const OpDef attention_ops[] = {
      .flags = OP_HALF_AS_FLOAT,
      .shape = flex_shape,
      .eval = flex_eval,
-     .flops = attention_flops},
+     .flops = attention_flops,
+     .traits = TRAIT_CONTRACTS},
     {0},
 };

@@ -167,7 +167,8 @@ static bool causal_conv_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor o
     .attrs = ATTR_DEFS(REQUIRED_ATTR("q_num_heads", INT), REQUIRED_ATTR("kv_num_heads", INT), FLOAT_ATTR("scale", 0), \
                        STRING_ATTR("update_rule", "gated_delta"), INT_ATTR("chunk_size", 64),                         \
                        INT_ATTR("v_num_heads", 0, .since = 29)),                                                      \
-    .flags = OP_HALF_AS_FLOAT, .shape = linear_shape, .eval = linear_eval, .flops = linear_flops
+    .flags = OP_HALF_AS_FLOAT, .shape = linear_shape, .eval = linear_eval, .flops = linear_flops,                     \
+    .traits = TRAIT_CONTRACTS
 
 const OpDef stateful_ops[] = {
     {LINEAR_ATTENTION, .since = 27, .until = 29, .outputs = 2},
@@ -181,6 +182,7 @@ const OpDef stateful_ops[] = {
      .flags = OP_HALF_AS_FLOAT,
      .shape = causal_conv_shape,
      .eval = causal_conv_eval,
-     .flops = causal_conv_flops},
+     .flops = causal_conv_flops,
+     .traits = TRAIT_CONTRACTS},
     {0},
 };

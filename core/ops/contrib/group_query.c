@@ -178,6 +178,7 @@ const OpDef group_query_ops[] = {
      .flags = OP_HALF_AS_FLOAT,
      .shape = group_query_shape,
      .eval = group_query_eval,
-     .flops = group_query_flops},
+     .flops = group_query_flops,
+     .traits = TRAIT_CONTRACTS},
     {0},
 };

@@ -202,7 +202,8 @@ const OpDef multi_head_ops[] = {
      .flags = OP_HALF_AS_FLOAT,
      .shape = split_shape,
      .eval = split_eval,
-     .flops = split_flops},
+     .flops = split_flops,
+     .traits = TRAIT_CONTRACTS},
     {.name = "Attention",
      .domain = MICROSOFT,
      .types = SINGLE_AND_HALVES,
@@ -215,6 +216,7 @@ const OpDef multi_head_ops[] = {
      .flags = OP_HALF_AS_FLOAT,
      .shape = projected_shape,
      .eval = projected_eval,
-     .flops = projected_flops},
+     .flops = projected_flops,
+     .traits = TRAIT_CONTRACTS},
     {0},
 };

@@ -97,7 +97,8 @@ static bool qlinear_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
 
 #define QLINEAR(op_type, ...)                                                                                      \
     .name = "QLinear" op_type, .domain = MICROSOFT, .types = BYTES, .flags = OP_ALLOCATES, .shape = qlinear_shape, \
-    .eval = qlinear_eval, .detail = (&(const Meaning){op_type, __VA_ARGS__})
+    .traits = TRAIT_QUANTISES | TRAIT_NEVER_FOLDED, .eval = qlinear_eval,                                          \
+    .detail = (&(const Meaning){op_type, __VA_ARGS__})
 // clang-format off
 #define PARAMETERS(name) {name "_scale", ONLY(FLOAT)}, {name "_zero_point", 0, OPTIONAL}
 #define QUANTIZED(name) {name}, PARAMETERS(name)

@@ -47,7 +47,7 @@ static bool arg_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
     Lines lines;
     if (!lines_along(cx, &in[0], attr_int(n, "axis"), &lines)) return false;
     if (lines.length == 0) return fail(cx, E_BAD_DATA, "an empty axis has no extreme");
-    bool largest = node_is(n, "ArgMax"), last = attr_int(n, "select_last_index");
+    bool largest = node_is(n, ONNX_ArgMax), last = attr_int(n, "select_last_index");
     int64_t step = last ? -lines.inner : lines.inner;
     for (int64_t line = 0; line < lines.count; line++) {
         int64_t start = line_start(lines, line), best = start + (last ? (lines.length - 1) * lines.inner : 0);
@@ -68,7 +68,7 @@ static bool running_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
 static bool running_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
     Lines lines;
     if (!lines_along(cx, &in[0], tensor_int(&in[1], 0), &lines)) return false;
-    bool multiplies = node_is(n, "CumProd"), exclusive = attr_int(n, "exclusive"), reverse = attr_int(n, "reverse");
+    bool multiplies = node_is(n, ONNX_CumProd), exclusive = attr_int(n, "exclusive"), reverse = attr_int(n, "reverse");
     bool real = dtype_is_float(in[0].dtype);
     Vec x = vec_whole(&in[0]), result = vec_whole(&out[0]);
     for (int64_t line = 0; line < lines.count; line++) {

@@ -121,18 +121,20 @@ static bool many_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     return shape_of_broadcast(cx, n, in, out);
 }
 
-#define ARITHMETIC(name, loops, kernel, more_flags, pole)                                                             \
+#define ARITHMETIC(name, loops, kernel, more_flags, pole, its_traits)                                                 \
     {name,                                                                                                            \
      BEFORE_BROADCASTING,                                                                                             \
      .types = IEEE_FLOATS | WIDE_INTEGERS,                                                                            \
      .shape = aligned_shape,                                                                                          \
      .eval = kernel,                                                                                                  \
+     .traits = its_traits,                                                                                            \
      .jumps = {.poles = pole},                                                                                        \
      .detail = &loops},                                                                                               \
     {                                                                                                                 \
         name, .since = 7, .types = IEEE_FLOATS | WIDE_INTEGERS, .more_types = {{13, ONLY(BFLOAT16)}, {14, INTEGERS}}, \
               TWO_OPERANDS, .flags = OP_ELEMENTWISE | OP_ROUNDS_CORRECTLY | WIDENED | more_flags,                     \
-              .shape = shape_of_broadcast, .eval = kernel, .jumps = {.poles = pole}, .detail = &loops                 \
+              .shape = shape_of_broadcast, .eval = kernel, .traits = its_traits, .jumps = {.poles = pole},            \
+              .detail = &loops                                                                                        \
     }
 #define OF_MANY(loops, more_flags)                                                                             \
     .operands = OPERANDS({"data", 0, VARIADIC}), .flags = OP_ELEMENTWISE | OP_COMMUTES | WIDENED | more_flags, \
@@ -140,10 +142,10 @@ static bool many_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
 #define ORDERED_TYPES .types = IEEE_FLOATS, .more_types = {{12, INTEGERS}, {13, ONLY(BFLOAT16)}}
 
 const OpDef arithmetic_ops[] = {
-    ARITHMETIC("Add", sum, pairwise_eval, OP_COMMUTES, 0),
-    ARITHMETIC("Sub", difference, pairwise_eval, 0, 0),
-    ARITHMETIC("Mul", product, pairwise_eval, OP_COMMUTES, 0),
-    ARITHMETIC("Div", quotient, div_eval, 0, SECOND_OPERAND),
+    ARITHMETIC("Add", sum, pairwise_eval, OP_COMMUTES, 0, 0),
+    ARITHMETIC("Sub", difference, pairwise_eval, 0, 0, 0),
+    ARITHMETIC("Mul", product, pairwise_eval, OP_COMMUTES, 0, TRAIT_SCALES_SIZES),
+    ARITHMETIC("Div", quotient, div_eval, 0, SECOND_OPERAND, TRAIT_SCALES_SIZES | TRAIT_INFINITE_AT_POLE),
     {"Mod", .since = 10, TYPES_THEN_BFLOAT16(IEEE_FLOATS | INTEGERS, 13), TWO_OPERANDS,
      .attrs = ATTR_DEFS(INT_ATTR("fmod", 0)), .flags = OP_ELEMENTWISE | WIDENED, .shape = shape_of_broadcast,
      .eval = mod_eval, .jumps = {.steps = EVERY_OPERAND}},
@@ -156,13 +158,13 @@ const OpDef arithmetic_ops[] = {
      .flags = OP_ELEMENTWISE | WIDENED, .shape = shape_of_broadcast, .eval = pow_eval,
      .jumps = {.poles = FIRST_OPERAND}},
     {"PRelu", .until = 7, .types = IEEE_FLOATS, .operands = OPERANDS({"X"}, {"slope"}), .flags = WIDENED,
-     .shape = prelu_shape, .eval = pairwise_eval, .detail = &leaky},
+     .shape = prelu_shape, .eval = pairwise_eval, .detail = &leaky, .traits = TRAIT_COMPOSITE},
     {"PRelu", .since = 7, .types = IEEE_FLOATS, .more_types = {{9, WIDE_INTEGERS}, {16, ONLY(BFLOAT16)}},
      .operands = OPERANDS({"X"}, {"slope"}), .flags = OP_ELEMENTWISE | WIDENED, .shape = prelu_shape,
-     .eval = pairwise_eval, .detail = &leaky},
+     .eval = pairwise_eval, .detail = &leaky, .traits = TRAIT_COMPOSITE},
     {"Min", ORDERED_TYPES, OF_MANY(smaller, OP_EXACT), .eval = pairwise_eval},
     {"Max", ORDERED_TYPES, OF_MANY(larger, OP_EXACT), .eval = pairwise_eval},
-    {"Sum", FLOATS_THEN_BFLOAT16(13), OF_MANY(sum, 0), .eval = pairwise_eval},
-    {"Mean", FLOATS_THEN_BFLOAT16(13), OF_MANY(sum, 0), .eval = mean_eval},
+    {"Sum", FLOATS_THEN_BFLOAT16(13), OF_MANY(sum, 0), .eval = pairwise_eval, .traits = TRAIT_COMPOSITE},
+    {"Mean", FLOATS_THEN_BFLOAT16(13), OF_MANY(sum, 0), .eval = mean_eval, .traits = TRAIT_COMPOSITE},
     {0},
 };

@@ -240,6 +240,7 @@ static bool einsum_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
 const OpDef einsum_ops[] = {
     {"Einsum", .since = 12, TYPES_THEN_BFLOAT16(IEEE_FLOATS | INTEGERS, 28),
      .operands = OPERANDS({"inputs", 0, VARIADIC}), .attrs = ATTR_DEFS(REQUIRED_ATTR("equation", STRING)),
-     .flags = WIDENED, .shape = einsum_shape, .eval = einsum_eval, .flops = einsum_flops},
+     .flags = WIDENED, .shape = einsum_shape, .eval = einsum_eval, .flops = einsum_flops,
+     .traits = TRAIT_CONTRACTS | TRAIT_COMPOSITE},
     {0},
 };

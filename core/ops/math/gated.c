@@ -16,7 +16,8 @@ static bool gated_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) 
     .eval = gated_eval, .detail = activation
 
 const OpDef gated_ops[] = {
-    {"SwiGLU", .since = 28, .attrs = ATTR_DEFS(FLOAT_ATTR("alpha", 1)), GATED_BY("Swish")},
-    {"GeGLU", .since = 29, .attrs = ATTR_DEFS(STRING_ATTR("approximate", "none")), GATED_BY("Gelu")},
+    {"SwiGLU", .since = 28, .attrs = ATTR_DEFS(FLOAT_ATTR("alpha", 1)), GATED_BY("Swish"), .traits = TRAIT_COMPOSITE},
+    {"GeGLU", .since = 29, .attrs = ATTR_DEFS(STRING_ATTR("approximate", "none")), GATED_BY("Gelu"),
+     .traits = TRAIT_COMPOSITE},
     {0},
 };

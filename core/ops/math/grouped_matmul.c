@@ -56,8 +56,9 @@ static bool grouped_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
 
 const OpDef grouped_matmul_ops[] = {
     {"GroupedMatMul", .since = 29, .types = FLOATS,
-     .operands = OPERANDS({"input"}, {"weights"}, {"group_indices", INDICES}, {"bias", 0, OPTIONAL}),
+     .operands = OPERANDS({"input"}, {"weights", .role = OPERAND_WEIGHT},
+                          {"group_indices", INDICES, .role = OPERAND_INDEX}, {"bias", 0, OPTIONAL}),
      .attrs = ATTR_DEFS(INT_ATTR("transB", 0)), .flags = OP_HALF_AS_FLOAT, .shape = grouped_shape, .eval = grouped_eval,
-     .flops = grouped_flops},
+     .flops = grouped_flops, .traits = TRAIT_CONTRACTS | TRAIT_COMPOSITE},
     {0},
 };

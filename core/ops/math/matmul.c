@@ -151,15 +151,15 @@ static Dim gemm_flops(Ctx *cx, const Node *n, const Type in[], const Type out[])
 #define PRODUCT \
     .types = IEEE_FLOATS, .more_types = {{9, WIDE_INTEGERS}, {13, ONLY(BFLOAT16)}}, .flags = WIDENED | OP_UNALIGNED
 #define GEMM(c_arity)                                                                                 \
-    PRODUCT, .operands = OPERANDS({"A"}, {"B"}, {"C", 0, c_arity}),                                   \
+    PRODUCT, .operands = OPERANDS({"A"}, {"B", .role = OPERAND_WEIGHT}, {"C", 0, c_arity}),           \
              .attrs = ATTR_DEFS(FLOAT_ATTR("alpha", 1), FLOAT_ATTR("beta", 1), INT_ATTR("transA", 0), \
                                 INT_ATTR("transB", 0), INT_ATTR("broadcast", 0, .until = 7)),         \
              .shape = gemm_shape, .eval = gemm_eval, .flops = gemm_flops, LAYOUT_RULE(MULTIPLIES)
 
 const OpDef matmul_ops[] = {
-    {"MatMul", PRODUCT, .operands = OPERANDS({"A"}, {"B"}), .shape = matmul_shape, .eval = matmul_eval,
-     .flops = matmul_flops, LAYOUT_RULE(MULTIPLIES)},
-    {"Gemm", .until = 11, GEMM(REQUIRED)},
-    {"Gemm", .since = 11, GEMM(OPTIONAL)},
+    {"MatMul", PRODUCT, .operands = OPERANDS({"A"}, {"B", .role = OPERAND_WEIGHT}), .shape = matmul_shape,
+     .eval = matmul_eval, .flops = matmul_flops, LAYOUT_RULE(MULTIPLIES), .traits = TRAIT_CONTRACTS},
+    {"Gemm", .until = 11, GEMM(REQUIRED), .traits = TRAIT_CONTRACTS | TRAIT_COMPOSITE | TRAIT_STRICT_RANK},
+    {"Gemm", .since = 11, GEMM(OPTIONAL), .traits = TRAIT_CONTRACTS | TRAIT_COMPOSITE | TRAIT_STRICT_RANK},
     {0},
 };

@@ -36,7 +36,7 @@ void pairwise_apply(const PairLoops *loops, const Tensor *a, const Tensor *b, Te
 
 int64_t trailing_axes(const Node *n, int a_rank, int b_rank) {
     if (n->opset >= 7) return 0;
-    if (node_is(n, "PRelu")) return b_rank == 1 && a_rank > 2 ? a_rank - 2 : 0; /* one slope for each channel */
+    if (node_is(n, ONNX_PRelu)) return b_rank == 1 && a_rank > 2 ? a_rank - 2 : 0; /* one slope for each channel */
     if (!attr_of(n, "axis")) return 0;
     int64_t axis = attr_int(n, "axis");
     return axis < -a_rank ? -1 : a_rank - b_rank - (axis < 0 ? axis + a_rank : axis);

@@ -52,8 +52,9 @@ static bool softmax_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
     }
 
 const OpDef softmax_ops[] = {
-    {"Softmax", BY_ROWS(softmax_row), .flags = OP_HALF_AS_FLOAT | OP_POSITIVE},
-    {"LogSoftmax", BY_ROWS(log_softmax_row), .flags = OP_HALF_AS_FLOAT},
+    {"Softmax", BY_ROWS(softmax_row), .flags = OP_HALF_AS_FLOAT | OP_POSITIVE,
+     .traits = TRAIT_COMPOSITE | TRAIT_UNDERFLOWS},
+    {"LogSoftmax", BY_ROWS(log_softmax_row), .flags = OP_HALF_AS_FLOAT, .traits = TRAIT_COMPOSITE},
     {"Hardmax", BY_ROWS(hardmax_row), .flags = OP_HALF_AS_FLOAT | OP_EXACT, .jumps = {.ties = FIRST_OPERAND}},
     {0},
 };

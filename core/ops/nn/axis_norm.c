@@ -121,13 +121,16 @@ static bool mean_variance_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor
 
 const OpDef axis_norm_ops[] = {
     {"LayerNormalization", .since = 17, .operands = OPERANDS({"X"}, {"Scale"}, {"B", 0, OPTIONAL}), .outputs = 3,
-     NORMALISES_LAYERS},
-    {"RMSNormalization", .since = 23, .operands = OPERANDS({"X"}, {"scale", FLOATS}), NORMALISES_LAYERS},
+     NORMALISES_LAYERS, .traits = TRAIT_NORMALISES | TRAIT_COMPOSITE | TRAIT_OPTIONAL_OUTPUTS},
+    {"RMSNormalization", .since = 23, .operands = OPERANDS({"X"}, {"scale", FLOATS}), NORMALISES_LAYERS,
+     .traits = TRAIT_NORMALISES | TRAIT_COMPOSITE},
     {"LpNormalization", FLOATS_THEN_BFLOAT16(22), .attrs = ATTR_DEFS(INT_ATTR("axis", -1), INT_ATTR("p", 2)),
-     .flags = OP_HALF_AS_FLOAT, .shape = lp_norm_shape, .eval = lp_norm_eval},
+     .flags = OP_HALF_AS_FLOAT, .shape = lp_norm_shape, .eval = lp_norm_eval,
+     .traits = TRAIT_NORMALISES | TRAIT_COMPOSITE},
     {"MeanVarianceNormalization", .since = 9, FLOATS_THEN_BFLOAT16(13),
      .attrs = ATTR_DEFS({{"axes", ATTR_INTS, .ints = {(const int64_t[]){0, 2, 3}, 3}}},
                         FLOAT_ATTR("epsilon", 1e-9F, .since = 29)),
-     .flags = OP_HALF_AS_FLOAT, .shape = shape_of_first, .eval = mean_variance_eval},
+     .flags = OP_HALF_AS_FLOAT, .shape = shape_of_first, .eval = mean_variance_eval,
+     .traits = TRAIT_NORMALISES | TRAIT_COMPOSITE},
     {0},
 };

@@ -161,15 +161,18 @@ static bool lrn_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
     .eval = group_norm_eval
 
 const OpDef channel_norm_ops[] = {
-    {"BatchNormalization", .until = 14, .types = IEEE_FLOATS, .outputs = 5, BATCH_NORM(0, 0)},
-    {"BatchNormalization", .since = 14, .until = 15, .types = FLOATS, .outputs = 3, BATCH_NORM(0, FLOATS)},
-    {"BatchNormalization", .since = 15, .types = FLOATS, .outputs = 3, BATCH_NORM(FLOATS, FLOATS)},
+    {"BatchNormalization", .until = 14, .types = IEEE_FLOATS, .outputs = 5, BATCH_NORM(0, 0),
+     .traits = TRAIT_NORMALISES | TRAIT_COMPOSITE},
+    {"BatchNormalization", .since = 14, .until = 15, .types = FLOATS, .outputs = 3, BATCH_NORM(0, FLOATS),
+     .traits = TRAIT_NORMALISES | TRAIT_COMPOSITE},
+    {"BatchNormalization", .since = 15, .types = FLOATS, .outputs = 3, BATCH_NORM(FLOATS, FLOATS),
+     .traits = TRAIT_NORMALISES | TRAIT_COMPOSITE},
     {"InstanceNormalization", FLOATS_THEN_BFLOAT16(22), .operands = OPERANDS({"input"}, {"scale"}, {"B"}),
      .attrs = ATTR_DEFS(EPSILON), .flags = OP_HALF_AS_FLOAT, .shape = instance_norm_shape, .eval = group_norm_eval,
-     LAYOUT_RULE(PER_IMAGE, .roles = "xcc")},
+     LAYOUT_RULE(PER_IMAGE, .roles = "xcc"), .traits = TRAIT_NORMALISES | TRAIT_COMPOSITE},
     /* At first the scale and bias were for each group, and since opset 21 they are for each channel. */
-    {"GroupNormalization", .since = 18, .until = 21, GROUP_NORM},
-    {"GroupNormalization", .since = 21, GROUP_NORM},
+    {"GroupNormalization", .since = 18, .until = 21, GROUP_NORM, .traits = TRAIT_NORMALISES | TRAIT_COMPOSITE},
+    {"GroupNormalization", .since = 21, GROUP_NORM, .traits = TRAIT_NORMALISES | TRAIT_COMPOSITE},
     {"LRN", FLOATS_THEN_BFLOAT16(13),
      .attrs = ATTR_DEFS(FLOAT_ATTR("alpha", 1e-4F), FLOAT_ATTR("beta", 0.75F), FLOAT_ATTR("bias", 1),
                         REQUIRED_ATTR("size", INT)),

@@ -207,16 +207,16 @@ static Dim conv_transpose_flops(Ctx *cx, const Node *n, const Type in[], const T
     return conv_flop_count(cx, &in[1], &in[0]);
 }
 
-#define CONVOLUTION                                                                   \
-    FLOATS_THEN_BFLOAT16(22), .operands = OPERANDS({"X"}, {"W"}, {"B", 0, OPTIONAL}), \
+#define CONVOLUTION                                                                                           \
+    FLOATS_THEN_BFLOAT16(22), .operands = OPERANDS({"X"}, {"W", .role = OPERAND_WEIGHT}, {"B", 0, OPTIONAL}), \
                               .flags = OP_HALF_AS_FLOAT | OP_UNALIGNED
 
 const OpDef conv_ops[] = {
     {"Conv", CONVOLUTION, .attrs = ATTR_DEFS(CONV_ATTRS), .shape = conv_shape, .eval = conv_eval, .flops = conv_flops,
-     LAYOUT_RULE(CONVOLVES, .roles = "xwc", .kernel = "OI")},
+     LAYOUT_RULE(CONVOLVES, .roles = "xwc", .kernel = "OI"), .traits = TRAIT_CONTRACTS | TRAIT_STRICT_RANK},
     {"ConvTranspose", CONVOLUTION,
      .attrs = ATTR_DEFS(CONV_ATTRS, OPTIONAL_ATTR("output_padding", INTS), OPTIONAL_ATTR("output_shape", INTS)),
      .shape = conv_transpose_shape, .eval = conv_transpose_eval, .flops = conv_transpose_flops,
-     LAYOUT_RULE(CONVOLVES, .roles = "xwc", .kernel = "IO")},
+     LAYOUT_RULE(CONVOLVES, .roles = "xwc", .kernel = "IO"), .traits = TRAIT_CONTRACTS | TRAIT_STRICT_RANK},
     {0},
 };

@@ -78,7 +78,8 @@ static double norm_among(Vec plane, const int64_t offsets[], int64_t count, doub
 /* Any pool, of any rank. `indices` may be absent. */
 static void pool_each_position(Ctx *cx, const Node *n, const Window *window, const Tensor *x, Tensor *out,
                                Tensor *indices) {
-    bool largest = node_is(n, "MaxPool"), averages = node_is(n, "AveragePool"), turned = attr_int(n, "storage_order");
+    bool largest = node_is(n, ONNX_MaxPool), averages = node_is(n, ONNX_AveragePool),
+         turned = attr_int(n, "storage_order");
     bool with_padding = attr_int(n, "count_include_pad");
     double power = (double)attr_int(n, "p");
     int64_t room = 1, planes = tensor_span(out, 0, 2);
@@ -126,7 +127,7 @@ static bool max_pool_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[
 
 static bool sum_pool_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
     Window window = window_of(n, &in[0], NULL, &out[0]);
-    if (!node_is(n, "AveragePool") || window.taps > MOST_TAPS_SUMMED_AS_FLOAT || !stencil_suits(&window, &in[0])) {
+    if (!node_is(n, ONNX_AveragePool) || window.taps > MOST_TAPS_SUMMED_AS_FLOAT || !stencil_suits(&window, &in[0])) {
         pool_each_position(cx, n, &window, &in[0], &out[0], &(Tensor){0});
         return ok(cx);
     }
@@ -161,7 +162,7 @@ static double plane_norm(Vec plane, double power) {
 }
 
 static bool global_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
-    bool largest = node_is(n, "GlobalMaxPool");
+    bool largest = node_is(n, ONNX_GlobalMaxPool);
     double power = (double)attr_int(n, "p");
     int64_t size = tensor_span(&in[0], 2, in[0].rank);
     Vec result = vec_whole(&out[0]);
@@ -210,9 +211,11 @@ static bool unpool_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
 #define GLOBAL FLOATS_THEN_BFLOAT16(22), .shape = global_shape, POOLING, .eval = global_eval
 
 const OpDef pool_ops[] = {
-    {"MaxPool", .until = 8, .types = IEEE_FLOATS, .attrs = ATTR_DEFS(POOL_ATTRS(10, 10)), PICKS},
+    {"MaxPool", .until = 8, .types = IEEE_FLOATS, .attrs = ATTR_DEFS(POOL_ATTRS(10, 10)), PICKS,
+     .traits = TRAIT_OPTIONAL_OUTPUTS},
     {"MaxPool", .since = 8, .types = IEEE_FLOATS, .more_types = {{12, ONLY(INT8) | ONLY(UINT8)}, {22, ONLY(BFLOAT16)}},
-     .attrs = ATTR_DEFS(POOL_ATTRS(10, 10), INT_ATTR("storage_order", 0)), .outputs = 2, PICKS},
+     .attrs = ATTR_DEFS(POOL_ATTRS(10, 10), INT_ATTR("storage_order", 0)), .outputs = 2, PICKS,
+     .traits = TRAIT_OPTIONAL_OUTPUTS},
     {"AveragePool", .attrs = ATTR_DEFS(POOL_ATTRS(10, 19), INT_ATTR("count_include_pad", 0, .since = 7)), SUMS},
     {"LpPool", .since = 2, .attrs = ATTR_DEFS(POOL_ATTRS(18, 18), INT_ATTR("p", 2)), SUMS},
     {"GlobalMaxPool", GLOBAL, .flags = OP_HALF_AS_FLOAT | OP_EXACT},

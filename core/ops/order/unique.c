@@ -106,6 +106,7 @@ const OpDef unique_ops[] = {
      .flags = OP_ALLOCATES | OP_EXACT,
      .jumps = {.steps = FIRST_OPERAND},
      .shape = unique_shape,
-     .eval = unique_eval},
+     .eval = unique_eval,
+     .traits = TRAIT_OPTIONAL_OUTPUTS},
     {0},
 };

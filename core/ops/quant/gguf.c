@@ -240,6 +240,6 @@ const OpDef gguf_ops[] = {
     {"DequantizePacked", .since = 29, .types = ONLY(UINT8), .operands = OPERANDS({"x"}),
      .attrs =
          ATTR_DEFS(REQUIRED_ATTR("format", STRING), REQUIRED_ATTR("shape", INTS), INT_ATTR("output_dtype", DT_FLOAT)),
-     .shape = packed_shape, .eval = packed_eval},
+     .shape = packed_shape, .eval = packed_eval, .traits = TRAIT_QUANTISES | TRAIT_NEVER_FOLDED},
     {0},
 };

@@ -118,6 +118,7 @@ const OpDef pack_ops[] = {
     {"Pack", .since = 29, .types = ONLY(UINT8), .attrs = ATTR_DEFS(CODING_ATTRS, INT_ATTR("output_type", DT_UINT8)),
      .flags = OP_UNALIGNED, .shape = pack_shape, .eval = pack_eval},
     {"Unpack", .since = 29, .types = ONLY(UINT8) | ONLY(UINT32), .operands = OPERANDS({"X"}, {"count", ONLY(INT64)}),
-     .attrs = ATTR_DEFS(CODING_ATTRS), .flags = OP_UNALIGNED, .shape = unpack_shape, .eval = unpack_eval},
+     .attrs = ATTR_DEFS(CODING_ATTRS), .flags = OP_UNALIGNED, .shape = unpack_shape, .eval = unpack_eval,
+     .traits = TRAIT_NEVER_FOLDED},
     {0},
 };

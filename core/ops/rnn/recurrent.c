@@ -249,8 +249,11 @@ static bool recurrent_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out
 #define RECURRENT(cell)                                                                            \
     .types = IEEE_FLOATS, BFLOAT16_SINCE(22), .flags = OP_HALF_AS_FLOAT, .shape = recurrent_shape, \
     .eval = recurrent_eval, .flops = recurrent_flops, .detail = &cell
-#define COMMON_OPERANDS \
-    {"X"}, {"W"}, {"R"}, {"B", 0, OPTIONAL}, {"sequence_lens", ONLY(INT32), OPTIONAL}, { "initial_h", 0, OPTIONAL }
+#define COMMON_OPERANDS                                                                      \
+    {"X"}, {"W", .role = OPERAND_WEIGHT}, {"R", .role = OPERAND_WEIGHT}, {"B", 0, OPTIONAL}, \
+        {"sequence_lens", ONLY(INT32), OPTIONAL, .role = OPERAND_LENGTH}, {                  \
+        "initial_h", 0, OPTIONAL                                                             \
+    }
 #define COMMON_ATTRS                                                                                                   \
     OPTIONAL_ATTR("activation_alpha", FLOATS), OPTIONAL_ATTR("activation_beta", FLOATS), OPTIONAL_ATTR("clip", FLOAT), \
         STRING_ATTR("direction", "forward"), OPTIONAL_ATTR("hidden_size", INT), INT_ATTR("layout", 0, .since = 14),    \
@@ -261,16 +264,19 @@ const OpDef recurrent_ops[] = {
      .operands = OPERANDS(COMMON_OPERANDS),
      .attrs = ATTR_DEFS(COMMON_ATTRS),
      .outputs = 2,
-     RECURRENT(rnn_cell)},
+     RECURRENT(rnn_cell),
+     .traits = TRAIT_CONTRACTS | TRAIT_OPTIONAL_OUTPUTS | TRAIT_STRICT_RANK},
     {.name = "GRU",
      .operands = OPERANDS(COMMON_OPERANDS),
      .attrs = ATTR_DEFS(COMMON_ATTRS, INT_ATTR("linear_before_reset", 0)),
      .outputs = 2,
-     RECURRENT(gru_cell)},
+     RECURRENT(gru_cell),
+     .traits = TRAIT_CONTRACTS | TRAIT_OPTIONAL_OUTPUTS | TRAIT_STRICT_RANK},
     {.name = "LSTM",
      .operands = OPERANDS(COMMON_OPERANDS, {"initial_c", 0, OPTIONAL}, {"P", 0, OPTIONAL}),
      .attrs = ATTR_DEFS(COMMON_ATTRS, INT_ATTR("input_forget", 0)),
      .outputs = 3,
-     RECURRENT(lstm_cell)},
+     RECURRENT(lstm_cell),
+     .traits = TRAIT_CONTRACTS | TRAIT_OPTIONAL_OUTPUTS | TRAIT_STRICT_RANK},
     {0},
 };

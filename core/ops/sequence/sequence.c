@@ -57,7 +57,7 @@ static bool construct_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out
 
 static bool insert_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     out[0] = retagged(&in[1], KIND_SEQUENCE);
-    if (!made_by(n->in[0], "SequenceEmpty")) admit_item(&out[0], &in[0]);
+    if (!made_by(n->in[0], ONNX_SequenceEmpty)) admit_item(&out[0], &in[0]);
     return expect_single(cx, &in[2], "the position");
 }
 

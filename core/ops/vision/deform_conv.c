@@ -73,8 +73,8 @@ static bool deform_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
     .flags = OP_FLOATS_AS_DOUBLE, .shape = deform_shape, .eval = deform_eval, .flops = deform_flops
 
 const OpDef deform_conv_ops[] = {
-    {.name = "DeformConv", .since = 19, BFLOAT16_SINCE(22), DEFORM_CONV},
-    {.name = "MMCVDeformConv2d", .domain = PLUGIN_DOMAIN, DEFORM_CONV},
-    {.name = "MMCVModulatedDeformConv2d", .domain = PLUGIN_DOMAIN, DEFORM_CONV},
+    {.name = "DeformConv", .since = 19, BFLOAT16_SINCE(22), DEFORM_CONV, .traits = TRAIT_CONTRACTS},
+    {.name = "MMCVDeformConv2d", .domain = PLUGIN_DOMAIN, DEFORM_CONV, .traits = TRAIT_CONTRACTS},
+    {.name = "MMCVModulatedDeformConv2d", .domain = PLUGIN_DOMAIN, DEFORM_CONV, .traits = TRAIT_CONTRACTS},
     {0},
 };

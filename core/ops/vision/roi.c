@@ -172,7 +172,7 @@ const OpDef roi_ops[] = {
      .since = 10,
      .types = IEEE_FLOATS,
      BFLOAT16_SINCE(22),
-     .operands = OPERANDS({"X"}, {"rois"}, {"batch_indices", ONLY(INT64)}),
+     .operands = OPERANDS({"X"}, {"rois"}, {"batch_indices", ONLY(INT64), .role = OPERAND_INDEX}),
      .attrs = ATTR_DEFS(STRING_ATTR("mode", "avg"), INT_ATTR("output_height", 1), INT_ATTR("output_width", 1),
                         INT_ATTR("sampling_ratio", 0), FLOAT_ATTR("spatial_scale", 1),
                         STRING_ATTR("coordinate_transformation_mode", "half_pixel", .since = 16)),

@@ -252,7 +252,7 @@ static void take_suggestions(Example *x, Exprs givens) {
 static void add_other_readers(Example *x, Values *outputs) {
     Builder *b = x->ev.b;
     EACH(input, b->graph->inputs)
-        if ((*input)->uses) PUSH(b->cx, *outputs, BUILD(b, "Shape", *input));
+        if ((*input)->uses) PUSH(b->cx, *outputs, BUILD(b, ONNX_Shape, *input));
 }
 
 static bool finish(Ctx *cx, Graph *g, Values outputs) {
@@ -292,7 +292,7 @@ Model *example_for(Ctx *cx, const Rule *rule, uint64_t seed) {
         Datums values = evaluate_all(&x.ev, result->replaced);
         EACH(d, values)
             if (d->kind == D_VALUE)
-                PUSH(cx, outputs, reader == 0 ? BUILD(&b, "Reshape", d->value, build_ints(&b, INTS(-1))) : d->value);
+                PUSH(cx, outputs, reader == 0 ? BUILD(&b, ONNX_Reshape, d->value, build_ints(&b, INTS(-1))) : d->value);
     }
     if (outputs.count && one_in(&x, 4)) add_other_readers(&x, &outputs);
     evaluation_close(&x.ev);

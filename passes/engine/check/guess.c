@@ -61,6 +61,10 @@ Datum guess_tensor(Example *x, DType dtype, Ints dims, bool constant) {
     return constant_owning(&x->ev, t, dtype);
 }
 
+static bool convolves(const OpDef *op) {
+    return op->opcode == ONNX_Conv || op->opcode == ONNX_ConvTranspose || op->opcode == ONNX_ConvInteger;
+}
+
 /* A shape that broadcasts against that of the other operands, or that a product or a convolution could read. */
 static Numbers data_shape(Example *x, const Site *site, int index) {
     Numbers shape = shape_at(x, site);
@@ -68,7 +72,7 @@ static Numbers data_shape(Example *x, const Site *site, int index) {
         if (one_in(x, 4)) shape.at[pick(x, shape.count)] = 1;
         return shape;
     }
-    if (site->op && starts_with(site->op->name, "Conv") && index == 1 && shape.count > 2) {
+    if (site->op && convolves(site->op) && index == 1 && shape.count > 2) {
         Numbers weight = random_numbers(x, shape.count, 1, 1 + pick(x, 2));
         weight.at[0] = weight.at[1] = shape.at[1];
         if (one_in(x, 3)) weight.at[1] = 1;
@@ -134,11 +138,11 @@ static Datum guess_integers(Example *x, const Site *site, const char *name) {
     bool takes_shape = same(name, "shape"), repeats = same(name, "repeats");
     if (takes_shape && site->result_shape.kind == D_LIST) return site->result_shape;
     if (takes_shape)
-        return listed(x, same(site->op->name, "Reshape") ? other_shape(x, shape)
-                                                         : random_numbers(x, shape.count, x->size, x->size));
+        return listed(x, site->op->opcode == ONNX_Reshape ? other_shape(x, shape)
+                                                          : random_numbers(x, shape.count, x->size, x->size));
     if (repeats) return listed(x, random_numbers(x, shape.count, 1, 2));
     if (same(name, "axes"))
-        return listed(x, some_axes(x, shape.count + same(site->op->name, "Unsqueeze"), site->length));
+        return listed(x, some_axes(x, shape.count + (site->op->opcode == ONNX_Unsqueeze), site->length));
     if (same(name, "pads")) return listed(x, pads_for(x, shape.count));
     if (same(name, "starts")) return listed(x, random_numbers(x, site->length, one_in(x, 4) ? -x->size : 0, 1));
     if (same(name, "ends")) return listed(x, random_numbers(x, site->length, one_in(x, 4) ? -1 : 2, x->size + 1));
@@ -163,10 +167,9 @@ Datum guess_operand(Example *x, const Site *site, int index, bool constant) {
     DType dtype = site->like && site->like->dtype && site->like->dtype != DT_BOOL ? site->like->dtype : x->dtype;
     if (!dtype_in(dtype, types)) dtype = (DType)__builtin_ctz(types);
     bool takes_vector =
-        site->op && index > 0 &&
-        (strstr(site->op->name, "Normalization") || (starts_with(site->op->name, "Conv") && index == 2));
+        site->op && index > 0 && ((site->op->traits & TRAIT_NORMALISES) || (convolves(site->op) && index == 2));
     if (takes_vector) shape = (Numbers){{x->size}, 1};
-    if (def->was || (site->op && same(site->op->name, "Range"))) shape.count = 0;
+    if (def->was || (site->op && site->op->opcode == ONNX_Range)) shape.count = 0;
     return guess_tensor(x, dtype, (Ints){shape.at, shape.count}, constant || def->was || (site->like && one_in(x, 3)));
 }
 

@@ -181,7 +181,7 @@ static bool run_attempt(Ctx *cx, void *argument) {
 
 /* Concat lets an empty part have any shape, as runtimes do. ONNX does not, and its shape rule relies on that. */
 static bool joins_an_empty_part(const Attempt *a) {
-    for (int i = 0; i < a->node.in_count && node_is(&a->node, "Concat"); i++)
+    for (int i = 0; i < a->node.in_count && node_is(&a->node, ONNX_Concat); i++)
         if (tensor_count(&a->in[i]) == 0) return true;
     return false;
 }
