@@ -103,6 +103,8 @@ const Pass pass_table[] = {
     {"merge-quantizations", "Drops what a QuantizeLinear undoes or does by itself.", PHASE_SIMPLIFY,
      .rules = "quantization.rules"},
     {"merge-label-encoders", "Makes one LabelEncoder of two in a row.", PHASE_SIMPLIFY, .run = merge_label_encoders},
+    {"fold-into-trees", "Moves a Scaler, an Imputer or a choice of columns into the trees that read it.",
+     PHASE_SIMPLIFY, .run = fold_into_trees},
     {"do-less-work", "Shrinks tensors before costly nodes, and enlarges them after.", PHASE_SIMPLIFY,
      .rules = "less_work.rules"},
     {"move-transposes", "Moves Transposes through the graph to where the fewest bytes need them.", PHASE_SIMPLIFY,

@@ -46,6 +46,7 @@ typedef struct {
         const char *name; /* or NULL */
     } dims[MAX_RANK];
     const void *source;
+    DType key_dtype;     /* of a map */
     DType earlier_dtype; /* if an option has changed it */
 } Declared;
 

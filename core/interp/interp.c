@@ -6,6 +6,9 @@
 
 static const char *declared_text(Ctx *cx, const Declared *declared) {
     Text text = {0};
+    if (declared->kind == KIND_MAP)
+        return format(cx, "a map: the arrays NAME.keys of %s, and NAME.values of %s", dtype_name(declared->key_dtype),
+                      dtype_name(declared->dtype));
     text_printf(cx, &text, "%s%s", declared->kind == KIND_SEQUENCE ? "a sequence of " : "",
                 dtype_name(declared->dtype));
     for (int axis = 0; axis < declared->rank; axis++) {
@@ -22,6 +25,7 @@ static const char *declared_text(Ctx *cx, const Declared *declared) {
 static bool fits(const Tensor *t, const Declared *declared) {
     if (declared->kind == KIND_OTHER || declared->dtype == DT_UNDEFINED) return true;
     if (t->kind != declared->kind) return false;
+    if (t->kind == KIND_MAP) return t->dtype == declared->dtype && map_keys(t)->dtype == declared->key_dtype;
     if (t->kind == KIND_SEQUENCE) return t->dims[0] == 0 || t->dtype == declared->dtype;
     if (t->dtype != declared->dtype || (declared->rank != RANK_UNKNOWN && t->rank != declared->rank)) return false;
     for (int axis = 0; axis < declared->rank; axis++)
@@ -44,13 +48,28 @@ static bool bind_input(Ctx *cx, const Value *input, const Tensor *given, Tensor 
                 given->kind == KIND_TENSOR ? ints_text(cx, tensor_dims(given)) : "");
 }
 
+/* An archive of arrays holds a map as two. */
+static NamedTensors with_map_joined(Ctx *cx, NamedTensors feed, const char *name) {
+    const Tensor *keys = tensor_named(feed, format(cx, "%s.keys", name)),
+                 *values = tensor_named(feed, format(cx, "%s.values", name));
+    NamedTensor map = {name};
+    if (!keys || !values || !tensor_of_map(cx, &map.tensor, keys, values)) return feed;
+    NamedTensors joined = {0};
+    PUSH(cx, joined, map);
+    EACH(item, feed)
+        if (&item->tensor != keys && &item->tensor != values) PUSH(cx, joined, *item);
+    return joined;
+}
+
 bool interp_bind(Ctx *cx, const Graph *g, NamedTensors feed, Tensor inputs[]) {
     Map given = {0}, known = {0};
     Names names = {0};
     EACH(input, g->inputs) {
         map_put(cx, &known, (*input)->name, *input);
         PUSH(cx, names, (*input)->name);
+        if ((*input)->type.kind == KIND_MAP) feed = with_map_joined(cx, feed, (*input)->name);
     }
+    if (!ok(cx)) return false;
     EACH(item, feed) {
         if (!map_get(&known, item->name))
             return fail(cx, E_BAD_DATA, "the model has no input '%s'%s", item->name,

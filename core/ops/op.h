@@ -30,7 +30,7 @@ typedef struct {
     Arity arity;
     int since;       /* the opset from which it is an input; 0 for always */
     const char *was; /* the attribute that gave it before that */
-    Kind kind;       /* KIND_SEQUENCE, or KIND_OTHER for any kind; 0 for a tensor */
+    Kind kind;       /* KIND_SEQUENCE, KIND_MAP, or KIND_OTHER for any kind; 0 for a tensor */
     LaterTypes more_types;
     OperandRole role;
 } Operand;

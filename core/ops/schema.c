@@ -91,7 +91,9 @@ bool operands_fit_schema(Ctx *cx, const Node *n, const Type in[], int opset) {
         if (!type_present(&in[i]) || in[i].dtype == DT_UNDEFINED) continue;
         if (operand->kind != KIND_OTHER && in[i].kind != (operand->kind ? operand->kind : KIND_TENSOR))
             return fail(cx, E_BAD_MODEL, "its input '%s' must be a %s", operand->name,
-                        operand->kind ? "sequence" : "tensor");
+                        operand->kind == KIND_MAP ? "map"
+                        : operand->kind           ? "sequence"
+                                                  : "tensor");
         if (!dtype_in(in[i].dtype, operand_dtypes(n->op, operand, opset)))
             return fail(cx, E_UNSUPPORTED, "its input '%s' cannot be %s", operand->name, dtype_name(in[i].dtype));
         if (operand->types) continue;

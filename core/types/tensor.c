@@ -78,6 +78,16 @@ bool sequence_alloc(Ctx *cx, Tensor *t, DType dtype, int64_t length) {
     return true;
 }
 
+bool tensor_of_map(Ctx *cx, Tensor *t, const Tensor *keys, const Tensor *values) {
+    if (keys->rank != 1 || values->rank < 1 || values->rank > 2 || values->dims[values->rank - 1] != keys->dims[0])
+        return fail(cx, E_BAD_DATA, "a map needs a list of keys, and a value for each");
+    if (!sequence_alloc(cx, t, values->dtype, 2)) return false;
+    t->kind = KIND_MAP;
+    ((Tensor *)t->data)[0] = tensor_share(keys);
+    ((Tensor *)t->data)[1] = tensor_share(values);
+    return true;
+}
+
 Tensor tensor_share(const Tensor *t) {
     buffer_retain(t->buffer);
     return *t;
@@ -158,8 +168,8 @@ bool tensor_equal(const Tensor *a, const Tensor *b) {
     if (!tensor_present(a) || count == 0 || a->data == b->data) return true;
     if (a->kind == KIND_TENSOR && a->dtype != DT_STRING) return memcmp(a->data, b->data, tensor_bytes(a)) == 0;
     for (int64_t i = 0; i < count; i++) {
-        bool equal = a->kind == KIND_SEQUENCE ? tensor_equal((Tensor *)a->data + i, (Tensor *)b->data + i)
-                                              : str_equal(((Str *)a->data)[i], ((Str *)b->data)[i]);
+        bool equal = tensor_has_items(a) ? tensor_equal((Tensor *)a->data + i, (Tensor *)b->data + i)
+                                         : str_equal(((Str *)a->data)[i], ((Str *)b->data)[i]);
         if (!equal) return false;
     }
     return true;

@@ -10,7 +10,8 @@ typedef enum {
     KIND_ABSENT, /* an omitted input or output, or an optional that holds nothing */
     KIND_TENSOR,
     KIND_SEQUENCE, /* `data` is dims[0] Tensors, and `dtype` is theirs */
-    KIND_OTHER,    /* maps, sparse and opaque types, which only pass through */
+    KIND_MAP,      /* `data` is two Tensors, the keys and the values, and `dtype` is that of the values */
+    KIND_OTHER,    /* sparse and opaque types, which only pass through */
 } Kind;
 
 /* Copying the struct borrows the data; `tensor_share` takes a reference. Data is never written once it is shared.
@@ -45,6 +46,12 @@ bool tensor_alloc(Ctx *cx, Tensor *t, DType dtype, Ints dims);
 bool tensor_alloc_lasting(Ctx *cx, Tensor *t, DType dtype, Ints dims);
 /* A sequence of absent items, for the caller to fill with references that the sequence then owns. */
 bool sequence_alloc(Ctx *cx, Tensor *t, DType dtype, int64_t length);
+/* Takes references. A matrix of values, with a column for each key, makes a sequence of maps with the same keys. */
+bool tensor_of_map(Ctx *cx, Tensor *t, const Tensor *keys, const Tensor *values);
+static inline const Tensor *map_keys(const Tensor *map) { return map->data; }
+static inline const Tensor *map_values(const Tensor *map) { return (const Tensor *)map->data + 1; }
+/* Whether `data` is dims[0] Tensors. */
+static inline bool tensor_has_items(const Tensor *t) { return t->kind == KIND_SEQUENCE || t->kind == KIND_MAP; }
 Tensor tensor_share(const Tensor *t);
 /* Drops the reference, and leaves the tensor absent. */
 void tensor_release(Tensor *t);

@@ -75,6 +75,7 @@ static const char *tensor_type_text(Ctx *cx, const Type *t) {
 const char *type_text(Ctx *cx, const Type *t) {
     if (t->kind == KIND_ABSENT) return "nothing";
     const char *text = t->kind == KIND_OTHER ? "other" : tensor_type_text(cx, t);
+    if (t->kind == KIND_MAP) text = format(cx, "map(%s)", text);
     if (t->kind == KIND_SEQUENCE) text = format(cx, "seq(%s)", text);
     return t->optional ? format(cx, "optional(%s)", text) : text;
 }

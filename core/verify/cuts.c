@@ -13,6 +13,7 @@ Judge trial_judge(Verifier *verifier, const Trial *trial) {
                    options->taken_apart};
     judge.runner.inputs = trial->inputs;
     judge.runner.seed = trial->seed;
+    judge.runner.spares_features = trial->is_aimed;
     judge.runner.boundaries = &verifier->boundaries;
     judge.runner.trips_left = trial->expected ? INT64_MAX : MOST_TRIPS;
     return judge;

@@ -71,11 +71,61 @@ static void fill_strings(Tensor *t, Random *random) {
         ((Str *)t->data)[i] = str_of(words[random_below(random, COUNT_OF(words))]);
 }
 
+static void draw_from(Tensor *t, int64_t at, const Tensor *choices, Random *random) {
+    convert(tensor_at(t, at), t->dtype, tensor_at(choices, random_below(random, tensor_count(choices))), choices->dtype,
+            1);
+}
+
+static double draw_near_thresholds(const TableColumn *column, double share_at_them, bool takes_nan, Random *random) {
+    double one = column->thresholds.at[random_below(random, column->thresholds.count)];
+    double other = column->thresholds.at[random_below(random, column->thresholds.count)];
+    if (random_uniform(random) >= share_at_them) return one + (other - one) * (1.2 * random_uniform(random) - 0.1);
+    return takes_nan && column->may_be_missing && random_below(random, 4) == 0 ? NAN : one;
+}
+
+/* Some elements stay as they are, to be what the model does not expect. */
+static void fill_from_table(Tensor *t, const Filling *filling, Random *random) {
+    const Table *table = filling->table;
+    for (int64_t i = 0, count = table->columns || table->texts ? tensor_count(t) : 0; i < count; i++) {
+        const TableColumn *column = table->columns ? &table->columns[i % table->width] : &(TableColumn){0};
+        if (!column->is_closed && random_below(random, 8) == 0) continue;
+        if (column->categories || table->texts)
+            draw_from(t, i, column->categories ? column->categories : table->texts, random);
+        else if (column->thresholds.count)
+            tensor_set_real(t, i,
+                            draw_near_thresholds(column, filling->landmark_share, dtype_is_float(t->dtype), random));
+    }
+}
+
 bool fill_tensor(Ctx *cx, Tensor *t, DType dtype, Ints dims, const Filling *filling, Random *random) {
     if (!tensor_alloc(cx, t, dtype, dims)) return false;
     if (dtype == DT_STRING)
         fill_strings(t, random);
     else
         fill_numbers(t, filling, random);
+    if (filling->table) fill_from_table(t, filling, random);
     return true;
+}
+
+/* Most of the keys that the model looks for, or else a few that count up. */
+bool fill_map(Ctx *cx, Tensor *t, DType key_dtype, DType dtype, const Filling *filling, Random *random) {
+    static const Str digits[] = {{"0", 1}, {"1", 1}, {"2", 1}, {"3", 1}, {"4", 1}};
+    const Tensor *known = filling->table ? filling->table->keys : NULL;
+    if (known && known->dtype != key_dtype) known = NULL;
+    Tensor keys = {0}, values = {0};
+    int64_t offered = known ? known->dims[0] : COUNT_OF(digits), count = 0;
+    if (!tensor_alloc(cx, &keys, key_dtype, INTS(offered))) return false;
+    for (int64_t i = 0; i < offered; i++) {
+        const void *key = known ? tensor_at(known, i) : key_dtype == DT_STRING ? (const void *)&digits[i] : &i;
+        if (!count || random_below(random, 4)) memcpy(tensor_at(&keys, count++), key, dtype_size(key_dtype));
+    }
+    keys.dims[0] = count;
+    if (fill_tensor(cx, &values, dtype, INTS(count), filling, random)) {
+        for (int64_t i = 0; i < count && dtype == DT_STRING && !known; i++) /* CastMap reads numbers */
+            ((Str *)values.data)[i] = digits[random_below(random, COUNT_OF(digits))];
+        tensor_of_map(cx, t, &keys, &values);
+    }
+    tensor_release(&keys);
+    tensor_release(&values);
+    return ok(cx);
 }

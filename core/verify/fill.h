@@ -17,15 +17,34 @@ typedef struct {
     int count;
 } Reals;
 
+typedef struct {
+    VEC(double) thresholds;   /* the numbers on both sides of each */
+    const Tensor *categories; /* or NULL */
+    bool is_closed;           /* the model refuses any other category */
+    bool may_be_missing;      /* it has a use for NaN */
+} TableColumn;
+
+/* What a classical model looks for in an input. Zero-initialised is nothing. */
+typedef struct {
+    TableColumn *columns;
+    int64_t width;
+    const Tensor *texts; /* for strings of no category */
+    const Tensor *keys;  /* of a map */
+} Table;
+
 /* Zero-initialised is N(0, 1) for floats, and 0 or 1 for integers. */
 typedef struct {
     Spread spread;
     double scale, offset; /* a scale of 0 stands for 1 */
     Reals landmarks;      /* values that take the place of a share of the elements */
     double landmark_share;
+    const Table
+        *table; /* or NULL; `landmark_share` of its numbers lie right at a threshold, and the others between two */
 } Filling;
 
 bool fill_tensor(Ctx *cx, Tensor *t, DType dtype, Ints dims, const Filling *filling, Random *random);
+/* `filling` is for the values. */
+bool fill_map(Ctx *cx, Tensor *t, DType key_dtype, DType dtype, const Filling *filling, Random *random);
 
 /* Random bits that depend on the counter alone, so that a loop over them can be vectorised. */
 static inline uint32_t noise_bits(uint32_t counter) {

@@ -85,6 +85,10 @@ static void add_integers(Gap *gap, const char *a, const char *b, DType dtype, in
 static void add_tensors(Gap *gap, const Tensor *a, const Tensor *b, Gauge gauge) {
     if (!same_form(a, b) || (a->kind == KIND_TENSOR && a->dtype == DT_STRING && !tensor_equal(a, b)))
         gap->other_form = true;
+    if (!gap->other_form && a->kind == KIND_MAP) {
+        gap->other_form = !tensor_equal(map_keys(a), map_keys(b));
+        add_tensors(gap, map_values(a), map_values(b), gauge);
+    }
     if (gap->other_form) return;
     for (int64_t i = 0; a->kind == KIND_SEQUENCE && i < a->dims[0]; i++)
         add_tensors(gap, item_of(a, i), item_of(b, i), gauge);
@@ -116,6 +120,7 @@ double mask_ceiling(const Tensor *expected, const Gap *gap) {
 }
 
 static const char *form_text(Ctx *cx, const Tensor *t) {
+    if (t->kind == KIND_MAP) return "a map";
     if (t->kind == KIND_SEQUENCE) return format(cx, "a sequence of %" PRId64, t->dims[0]);
     return t->kind == KIND_TENSOR ? format(cx, "%s%s", dtype_name(t->dtype), ints_text(cx, tensor_dims(t))) : "nothing";
 }
@@ -135,6 +140,9 @@ static int64_t worst_element(const Tensor *expected, const Tensor *got) {
 const char *gap_text(Ctx *cx, const Tensor *expected, const Tensor *got) {
     if (!same_form(expected, got))
         return format(cx, "is %s instead of %s", form_text(cx, got), form_text(cx, expected));
+    if (expected->kind == KIND_MAP)
+        return tensor_equal(map_keys(expected), map_keys(got)) ? gap_text(cx, map_values(expected), map_values(got))
+                                                               : "has other keys";
     for (int64_t i = 0; expected->kind == KIND_SEQUENCE && i < expected->dims[0]; i++)
         if (!tensor_equal(item_of(expected, i), item_of(got, i)))
             return format(cx, "has an item %" PRId64 " that %s", i,
@@ -149,6 +157,7 @@ const char *gap_text(Ctx *cx, const Tensor *expected, const Tensor *got) {
 
 bool tensor_is_informative(const Tensor *t) {
     if (!tensor_present(t)) return true;
+    if (t->kind == KIND_MAP) return tensor_is_informative(map_values(t));
     for (int64_t i = 0, count = tensor_count(t); i < count; i++)
         if (t->kind == KIND_SEQUENCE ? tensor_is_informative(item_of(t, i))
                                      : !dtype_is_float(t->dtype) || !isnan(tensor_real(t, i)))

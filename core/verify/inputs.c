@@ -97,6 +97,9 @@ static bool make_tensor(Ctx *cx, const Recipe *recipe, int input, Random *random
     const Role *role = &recipe->roles[input];
     Filling filling = dtype_in(dtype, FLOATS | TINY_FLOATS | COMPLEX) ? float_filling(recipe, role)
                                                                       : integer_filling(recipe, role, dtype);
+    filling.table = role->table;
+    const Value *v = recipe->shapes->graph->inputs.at[input];
+    if (v->type.kind == KIND_MAP) return fill_map(cx, t, v->declared->key_dtype, dtype, &filling, random);
     int64_t dims[MAX_RANK];
     return fill_tensor(cx, t, dtype, input_dims(recipe->shapes, input, recipe->sizes, dims), &filling, random);
 }

@@ -79,7 +79,7 @@ bool region_run(Runner *runner, const Region *region, Tensor results[]) {
     for (int i = 0; i < region->inputs.count && ok(cx); i++) {
         if (!saved[i].was.ready && !slot_is_token(saved[i].slot)) continue;
         slot_fill(saved[i].slot, tensor_share(&saved[i].was.tensor));
-        jitter_input(cx, &runner->jitter, &saved[i].slot->tensor);
+        if (!runner->spares_features) jitter_input(cx, &runner->jitter, &saved[i].slot->tensor);
     }
     EACH(step, region->steps)
         if (ok(cx) && step_run(&runner->machine, *step)) step_finish(region->block, *step);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "core/ops/expect.h"
+#include "core/verify/tables.h"
 
 enum { MOST_LANDMARKS = 1024, MOST_SETTINGS = 6, MOST_FOLLOWED = 2000, FEW_ELEMENTS = 8 };
 
@@ -137,16 +138,19 @@ static void choose_settings(Ctx *cx, DType dtype, Role *role) {
 Role *input_roles(Ctx *cx, const Graph *g, const Program *program) {
     Role *roles = NEW(cx, Role, g->inputs.count);
     const bool *steers = NULL;
+    const Table *tables = input_tables(cx, g);
     for (int i = 0; i < g->inputs.count; i++) {
         Value *input = g->inputs.at[i];
         if (input->weight) continue;
         Role *role = &roles[i];
         int length = type_length(&input->type);
         bool is_float = dtype_is_float(input->type.dtype);
+        role->table = &tables[i];
         role->is_mask = strcasestr(input->name, "mask");
         role->is_length = !is_float && input->type.rank <= 1 && strcasestr(input->name, "len");
         read_consumers(cx, input, role);
-        if (length == 1 && input->type.kind == KIND_TENSOR && dtype_in(input->type.dtype, INTEGERS | ONLY(BOOL)))
+        if (length == 1 && !tables[i].columns && input->type.kind == KIND_TENSOR &&
+            dtype_in(input->type.dtype, INTEGERS | ONLY(BOOL)))
             choose_settings(cx, input->type.dtype, role);
         if (length < 0 || length > FEW_ELEMENTS) continue;
         if (!steers) steers = slots_that_steer(cx, program);

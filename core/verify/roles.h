@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/interp/program.h"
+#include "core/verify/fill.h"
 
 typedef VEC(double) Numbers;
 
@@ -11,6 +12,7 @@ typedef struct {
     bool is_mask, is_length;
     bool steers_sizes; /* a few floats, such as a speed, from which the sizes of tensors follow */
     Numbers settings;  /* for a single boolean or integer: each value that may lead another way */
+    const Table *table;
 } Role;
 
 /* One for each input of the graph, whose program this is. */

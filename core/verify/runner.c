@@ -1,5 +1,6 @@
 #include "core/verify/runner.h"
 
+#include "core/ops/ml/columns.h"
 #include "core/verify/fill.h"
 
 enum { UNKNOWN_SIZE = 2 };
@@ -46,6 +47,7 @@ static bool run_kernel(Machine *machine, const Step *step, const Tensor inputs[]
     Runner *runner = (Runner *)machine;
     bool done = kernel_run(machine, step, inputs, outputs);
     if (done && runner->range) range_watch(runner->range, step->node, inputs, outputs);
+    if (done && runner->spares_features && node_prepares_columns(step->node)) return true;
     done = done ? jitter_results(machine->cx, &runner->jitter, step->node, inputs, outputs)
                 : stand_in(runner, step, inputs, outputs);
     for (int i = 0; !done && i < step->writes.count; i++) tensor_release(&outputs[i]);

@@ -21,7 +21,8 @@ typedef struct {
     int64_t trips_left;
 
     Jitter jitter;
-    RangeWatch *range; /* or NULL */
+    bool spares_features; /* jitter leaves the inputs, and what prepares them for trees, as they are */
+    RangeWatch *range;    /* or NULL */
 } Runner;
 
 /* Set the other fields as needed. */

@@ -151,6 +151,19 @@ static void try_namesakes_apart(Schedule *schedule) {
                 trials += try_axis_apart(schedule, input, axis, alike);
 }
 
+/* A classical model is cheap to run, and each row shows only one way through its trees and its tables. */
+static void try_many_rows(Schedule *schedule) {
+    enum { MANY_ROWS = 256 };
+    bool is_tabular = false;
+    for (int i = 0; i < schedule->base.shapes->graph->inputs.count; i++) {
+        const Table *table = schedule->base.roles[i].table;
+        is_tabular |= table && (table->columns || table->texts);
+    }
+    if (!is_tabular) return;
+    try_style(schedule, STYLE_NORMAL, with_batch(schedule, MANY_ROWS));
+    try_style(schedule, STYLE_STRETCHES, with_batch(schedule, MANY_ROWS));
+}
+
 static void try_special_inputs(Schedule *schedule) {
     Verifier *verifier = schedule->verifier;
     Values inputs = verifier->original->graph->inputs;
@@ -283,6 +296,7 @@ static void try_setting(Verifier *verifier, Recipe recipe) {
     try_namesakes_apart(&schedule);
     seek_informative_sizes(&schedule);
     try_special_inputs(&schedule);
+    try_many_rows(&schedule);
     for (int round = 1; round < THOROUGH_ROUNDS && verifier->options->thorough; round++)
         try_styles(&schedule, schedule.base.sizes);
     /* Each row of a batch is another chance for an output to move. */

@@ -5,6 +5,7 @@
  *     forced.c     arms that no trial took          alone.c          regions that even so nothing reached
  *     evidence.c   what has been exercised          drift.c          outputs that amplified rounding has moved
  *     doomed.c     arms that no input gets through  cuts.c           the regions behind a comparison
+ *     forests.c    branches of trees that differ    tables.c         what trees and look-ups look for in an input
  *     verify.c     their order, and the verdict     survey.c         the trials on one model, before it is narrowed */
 #pragma once
 
@@ -65,6 +66,7 @@ typedef struct {
     bool is_forced;               /* branches are forced, so what differs may be out of any input's reach */
     const NamedTensors *expected; /* a sample of the user's */
     bool is_unusual;              /* in the scale or the spread of its numbers */
+    bool is_aimed;                /* at thresholds, across which jitter would move it */
 } Trial;
 
 /* interface.c: sets `differs` if they do not match. */
@@ -138,6 +140,8 @@ Sizes spare_sizes(Ctx *cx, const Recipe *recipe, int nth);
 bool find_doomed_arms(Verifier *verifier);
 /* forced.c */
 bool run_forced_arms(Verifier *verifier);
+/* forests.c */
+bool run_forest_trials(Verifier *verifier);
 /* alone.c */
 bool run_regions_alone(Verifier *verifier);
 

@@ -117,8 +117,8 @@ bool verify_models(Ctx *cx, Model *original, Model *result, const VerifyOptions 
     *verdict = (Verdict){.seed = options->seed};
     Verifier verifier = {cx, options, verdict, original, result};
     if (!prepare(&verifier)) return false;
-    bool (*const stages[])(Verifier *) = {trials_of_samples, run_generated_trials, find_doomed_arms, run_forced_arms,
-                                          run_regions_alone};
+    bool (*const stages[])(Verifier *) = {trials_of_samples, run_generated_trials, find_doomed_arms,
+                                          run_forced_arms,   run_regions_alone,    run_forest_trials};
     for (int i = 0; i < COUNT_OF(stages) && !verifier_is_done(&verifier); i++)
         if (!stages[i](&verifier)) return false;
     list_agreements(&verifier);

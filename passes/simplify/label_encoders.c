@@ -23,7 +23,8 @@ static const Spelling *spelling_for(const Value *v) {
 
 /* Runtimes have a kernel for any two of the three types above, but not for every two that a tensor can hold. */
 static bool is_plain_encoder(const Node *n) {
-    if (!n || !n->op || !same(n->domain, CLASSICAL_ML) || !same(n->op_type, "LabelEncoder")) return false;
+    if (!n || !n->op || !same(n->domain, CLASSICAL_ML) || !same(n->op_type, "LabelEncoder") || n->opset < 2)
+        return false;
     EACH(attr, n->attrs)
         if (attr->reference || attr->kind == ATTR_TENSOR) return false;
     return spelling_for(n->in[0]) && spelling_for(n->out[0]);
@@ -35,9 +36,7 @@ static bool has_clear_keys(Ctx *cx, const Node *n) {
     if (!tensor_present(&keys) || keys.dtype == DT_FLOAT) return false;
     int64_t count = tensor_count(&keys);
     Arena mark = temp_mark(cx);
-    Phrase *sorted = TEMP(cx, Phrase, count);
-    for (int64_t i = 0; i < count; i++) sorted[i] = (Phrase){&keys, i, 1, 1, i};
-    lexicon_sort(sorted, count);
+    const Phrase *sorted = lexicon_of_elements(cx, &keys);
     bool distinct = true;
     for (int64_t i = 0; i < count && distinct; i++)
         distinct = lexicon_find(sorted, count, sorted + i) == sorted[i].number;

@@ -13,12 +13,7 @@ MARKER = "<!-- `make operator-docs` writes the rest of this page. -->\n"
 OLDEST_OPSET = 7
 PLUGIN_DOMAIN = "graphlathe.plugin"  # no model has it; docs/targets.md lists the plugins
 
-# A name, or a name at one opset.
-LEFT_OUT = {
-    *("ImageDecoder", "Gradient", "CastMap", "CategoryMapper", "DictVectorizer", "FeatureVectorizer", "Imputer"),
-    *("LinearClassifier", "LinearRegressor", "Normalizer", "OneHotEncoder", "SVMClassifier", "SVMRegressor", "Scaler"),
-    *("TreeEnsembleClassifier", "TreeEnsembleRegressor", "ZipMap", ("LabelEncoder", 1)),
-}
+LEFT_OUT = {"ImageDecoder", "Gradient"}
 
 FAMILIES = {
     "floats": {"float16", "float", "double"},

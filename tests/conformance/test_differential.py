@@ -6,7 +6,13 @@ import onnx
 import pytest
 from support import oracle
 
-from conformance import recipes_layers, recipes_math, recipes_movement, recipes_quantized  # noqa: F401 (registering)
+from conformance import (  # noqa: F401 (they register their recipes)
+    recipes_classical,
+    recipes_layers,
+    recipes_math,
+    recipes_movement,
+    recipes_quantized,
+)
 from conformance.cases import our_schemas, probe, run_case, write_case
 from conformance.recipes import RECIPES, Sketch
 

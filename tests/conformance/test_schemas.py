@@ -26,9 +26,7 @@ CHECKED_IN_CODE = {("Clip", "min"), ("Clip", "max"), ("Constant", "value")}
 
 def element_types(schema, parameter):
     constraints = {constraint.type_param_str: constraint.allowed_type_strs for constraint in schema.type_constraints}
-    return {
-        re.search(r"tensor\((\w+)\)", text)[1] for text in constraints.get(parameter.type_str, [parameter.type_str])
-    }
+    return {re.search(r"(\w+)\)+$", text)[1] for text in constraints.get(parameter.type_str, [parameter.type_str])}
 
 
 def input_faults(ours, theirs, newest):
@@ -76,8 +74,7 @@ def faults(domain, name, opset):
         if ours and ours["standard"] and theirs is None:
             yield "it does not exist"
     elif ours is None:
-        if (name, opset) not in LEFT_OUT:
-            yield "it is missing"
+        yield "it is missing"
     else:
         yield from input_faults(ours, theirs, opset == operator_table.newest_opset(domain))
         yield from attribute_faults(ours, theirs)
@@ -98,7 +95,7 @@ def test_schema_is_that_of_onnx(domain, name):
 def test_the_table_has_every_version_of_every_operator():
     """A newer pin fails here until the table follows. Read its notes too: a meaning can change by itself."""
     versions = {(s.domain, s.name, s.since_version) for s in defs.get_all_schemas_with_history() if not s.deprecated}
-    wanted = {key for key in versions if key[2] in operator_table.opsets(key[0]) and not {key[1], key[1:]} & LEFT_OUT}
+    wanted = {key for key in versions if key[2] in operator_table.opsets(key[0]) and key[1] not in LEFT_OUT}
     assert not wanted - set(our_schemas())
     assert max(opset for domain, _, opset in our_schemas() if not domain) == defs.onnx_opset_version()
 

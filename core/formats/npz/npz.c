@@ -41,7 +41,10 @@ bool npz_read(Ctx *cx, const char *path, NamedTensors *tensors) {
 static void add_array(ZipWriter *zip, const char *name, const Tensor *t) {
     Str head, body;
     Tensor held = {0};
-    if (t->kind == KIND_SEQUENCE) {
+    if (t->kind == KIND_MAP) {
+        add_array(zip, format(zip->cx, "%s.keys", name), map_keys(t));
+        add_array(zip, format(zip->cx, "%s.values", name), map_values(t));
+    } else if (t->kind == KIND_SEQUENCE) {
         for (int64_t i = 0; i < t->dims[0]; i++)
             add_array(zip, format(zip->cx, "%s.%" PRId64, name, i), (Tensor *)t->data + i);
     } else if (tensor_present(t) && npy_encode(zip->cx, t, &head, &body, &held)) {

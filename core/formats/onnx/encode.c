@@ -198,6 +198,8 @@ static Declared inferred_type(const Value *v) {
 
 static Declared inner_type(Encoder *e, const Value *v) {
     Declared type = inferred_type(v);
+    /* Told that the shapes are equal, ONNX Runtime normalises in place, and so loses the signs. */
+    if (v->producer && same(v->producer->op_type, "Normalizer")) type.rank = RANK_UNKNOWN;
     for (int axis = 0; axis < type.rank; axis++) {
         const Dim *size = &v->type.dims[axis];
         if (!dim_is_number(*size) && !dim_is_unknown(*size))
@@ -222,11 +224,11 @@ static Onnx__ValueInfo *encode_output(Encoder *e, const Value *v) {
 /* NULL if there is nothing to say. The file's own word stands only where inference has none. */
 static Onnx__ValueInfo *encode_inner_value(Encoder *e, const Value *v) {
     const Node *n = v->producer;
-    bool opaque = v->graph->function || (n && !n->op && !n->function) || v->type.kind == KIND_OTHER;
+    bool opaque = v->graph->function || (n && !n->op && !n->function) || type_stays_as_read(v->type.kind);
     Declared type = opaque && v->declared ? *v->declared : inner_type(e, v);
     const Onnx__ValueInfo *source = info_of(v);
     bool annotated = source && !e->options.strip && (source->doc_string || source->n_metadata_props);
-    bool typed = type.dtype != DT_UNDEFINED || type.source;
+    bool typed = (type.dtype != DT_UNDEFINED && type.kind != KIND_MAP) || type.source;
     return annotated || (typed && (!v->weight || v->is_input)) ? encode_info(e, v, source, &type) : NULL;
 }
 

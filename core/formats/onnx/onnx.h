@@ -81,6 +81,8 @@ Declared onnx_decode_type(const Onnx__Type *message);
 /* NULL if nothing is known. */
 Onnx__Type *onnx_encode_type(Ctx *cx, const Declared *type);
 /* What a file can say of an inferred type. */
+/* Inference does not know all that the file says of these. */
+static inline bool type_stays_as_read(Kind kind) { return kind == KIND_MAP || kind == KIND_OTHER; }
 Declared declared_from(const Type *type);
 /* The declared type, with what inference has proved filled in. */
 Declared declared_refined(const Declared *declared, const Type *type);

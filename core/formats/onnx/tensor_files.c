@@ -3,10 +3,11 @@
 #include "core/formats/onnx/onnx.h"
 #include "core/formats/tensors.h"
 
-enum { HOLDS_TENSOR = 1, HOLDS_SEQUENCE = 3 };
+enum { HOLDS_TENSOR = 1, HOLDS_SEQUENCE = 3, HOLDS_MAP = 4 };
 
 static bool decode_sequence(Ctx *cx, const Onnx__Sequence *message, DType dtype, Tensor *t) {
-    if (message->base.n_unknown_fields) return fail(cx, E_UNSUPPORTED, "only a sequence of tensors can be read");
+    if (message->base.n_unknown_fields || message->n_map_values)
+        return fail(cx, E_UNSUPPORTED, "only a sequence of tensors can be read");
     if (!sequence_alloc(cx, t, dtype, (int64_t)message->n_tensor_values)) return false;
     Tensor *items = t->data;
     for (size_t i = 0; i < message->n_tensor_values; i++) {
@@ -17,9 +18,36 @@ static bool decode_sequence(Ctx *cx, const Onnx__Sequence *message, DType dtype,
     return true;
 }
 
+/* Each value is a tensor of its own there. */
+static bool decode_map(Ctx *cx, const Onnx__Map *message, DType dtype, Tensor *t) {
+    bool by_name = message->key_type == DT_STRING;
+    int64_t count = (int64_t)(by_name ? message->n_string_keys : message->n_keys);
+    Tensor items = {0}, keys, values;
+    if (message->values && !decode_sequence(cx, message->values, dtype, &items)) return false;
+    if (items.dims[0] != count) return fail(cx, E_BAD_DATA, "its map needs a value for each key");
+    if (!tensor_alloc(cx, &keys, by_name ? DT_STRING : DT_INT64, INTS(count)) ||
+        !tensor_alloc(cx, &values, count ? items.dtype : dtype, INTS(count)))
+        return false;
+    for (int64_t i = 0; i < count; i++) {
+        const Tensor *item = (const Tensor *)items.data + i;
+        if (tensor_count(item) != 1) return fail(cx, E_UNSUPPORTED, "each value of a map must be one element");
+        memcpy(tensor_at(&values, i), item->data, tensor_bytes(item));
+        if (by_name)
+            ((Str *)keys.data)[i] = proto_str(message->string_keys[i]);
+        else
+            tensor_set_int(&keys, i, message->keys[i]);
+    }
+    return tensor_of_map(cx, t, &keys, &values);
+}
+
 static bool decode(Ctx *cx, Str bytes, const Type *type, NamedTensor *out) {
     if (type && type->kind == KIND_OTHER)
-        return fail(cx, E_UNSUPPORTED, "only tensors and sequences of them can be read");
+        return fail(cx, E_UNSUPPORTED, "only tensors, sequences of them and maps can be read");
+    if (type && type->kind == KIND_MAP) {
+        const Onnx__Map *message = proto_unpack(cx, &onnx__map__descriptor, bytes);
+        if (message) out->name = or_empty(message->name);
+        return message && decode_map(cx, message, type->dtype, &out->tensor);
+    }
     if (type && type->optional) {
         const Onnx__Optional *message = proto_unpack(cx, &onnx__optional__descriptor, bytes);
         if (!message) return false;
@@ -63,6 +91,33 @@ static Onnx__Sequence *encode_sequence(Ctx *cx, const Tensor *t, const char *nam
     return message;
 }
 
+static Onnx__Map *encode_map(Ctx *cx, const Tensor *t, int64_t row, const char *name) {
+    const Tensor *keys = map_keys(t);
+    Onnx__Map *message = PROTO_NEW(cx, onnx__map);
+    message->name = (char *)name;
+    message->has_key_type = true;
+    message->key_type = keys->dtype;
+    message->values = encode_sequence(cx, &(Tensor){0}, NULL);
+    for (int64_t i = 0; i < keys->dims[0]; i++) {
+        Tensor value = {KIND_TENSOR, t->dtype, .data = tensor_at(map_values(t), row * keys->dims[0] + i)};
+        PROTO_APPEND(cx, message->values, tensor_values, encode_tensor(cx, &value, NULL));
+        if (keys->dtype == DT_STRING)
+            PROTO_APPEND(cx, message, string_keys, proto_bytes(((const Str *)keys->data)[i]));
+        else
+            PROTO_APPEND(cx, message, keys, tensor_int(keys, i));
+    }
+    return message;
+}
+
+static const void *encode_maps(Ctx *cx, const Tensor *t, const char *name) {
+    if (map_values(t)->rank == 1) return encode_map(cx, t, 0, name);
+    Onnx__Sequence *message = encode_sequence(cx, &(Tensor){0}, name);
+    message->elem_type = HOLDS_MAP;
+    for (int64_t row = 0; row < map_values(t)->dims[0]; row++)
+        PROTO_APPEND(cx, message, map_values, encode_map(cx, t, row, NULL));
+    return message;
+}
+
 static Onnx__Optional *encode_optional(Ctx *cx, const Tensor *t, const char *name) {
     Onnx__Optional *message = PROTO_NEW(cx, onnx__optional);
     message->name = (char *)name;
@@ -82,6 +137,8 @@ bool tensor_pb_write(Ctx *cx, const char *path, const Type *type, const NamedTen
     const void *message;
     if ((type && type->optional) || !tensor_present(t))
         message = encode_optional(cx, t, tensor->name);
+    else if (t->kind == KIND_MAP)
+        message = encode_maps(cx, t, tensor->name);
     else if (t->kind == KIND_SEQUENCE)
         message = encode_sequence(cx, t, tensor->name);
     else

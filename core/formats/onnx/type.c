@@ -11,6 +11,11 @@ static void decode_shape(const Onnx__Shape *shape, Declared *type) {
     }
 }
 
+static bool is_plain_map(const Onnx__MapType *map) {
+    return map && (map->key_type == DT_STRING || map->key_type == DT_INT64) && map->value_type &&
+           map->value_type->tensor_type && dtype_exists(map->value_type->tensor_type->elem_type);
+}
+
 Declared onnx_decode_type(const Onnx__Type *message) {
     Declared type = {KIND_TENSOR, .rank = RANK_UNKNOWN, .source = message};
     if (message && message->optional_type) {
@@ -25,6 +30,10 @@ Declared onnx_decode_type(const Onnx__Type *message) {
     if (message->tensor_type) {
         if (dtype_exists(message->tensor_type->elem_type)) type.dtype = message->tensor_type->elem_type;
         decode_shape(message->tensor_type->shape, &type);
+    } else if (is_plain_map(message->map_type)) {
+        type.kind = KIND_MAP;
+        type.key_dtype = message->map_type->key_type;
+        type.dtype = message->map_type->value_type->tensor_type->elem_type;
     } else if (message->sequence_type || message->optional_type || message->map_type || message->sparse_tensor_type ||
                message->has_opaque_type) {
         type.kind = KIND_OTHER;
@@ -68,7 +77,7 @@ static Onnx__Type *wrap(Ctx *cx, Onnx__Type *inner, bool as_optional) {
 
 Onnx__Type *onnx_encode_type(Ctx *cx, const Declared *type) {
     Onnx__Type *source = (Onnx__Type *)type->source;
-    if (type->kind == KIND_OTHER || type->dtype == DT_UNDEFINED) return source;
+    if (type_stays_as_read(type->kind) || type->dtype == DT_UNDEFINED) return source;
     if (source) {
         Declared before = onnx_decode_type(source);
         if (same_type(type, &before)) return source;
@@ -96,7 +105,8 @@ Declared declared_from(const Type *type) {
 
 Declared declared_refined(const Declared *declared, const Type *type) {
     Declared proved = declared_from(type), refined = *declared;
-    if (declared->kind == KIND_OTHER || proved.kind == KIND_OTHER || proved.dtype == DT_UNDEFINED) return refined;
+    if (type_stays_as_read(declared->kind) || type_stays_as_read(proved.kind) || proved.dtype == DT_UNDEFINED)
+        return refined;
     if (declared->dtype == DT_UNDEFINED) {
         proved.source = declared->source;
         return proved;

@@ -22,6 +22,14 @@ void lexicon_sort(Phrase *phrases, int64_t count) {
     if (count > 0) qsort(phrases, count, sizeof *phrases, by_phrase);
 }
 
+Phrase *lexicon_of_elements(Ctx *cx, const Tensor *t) {
+    int64_t count = tensor_count(t);
+    Phrase *phrases = TEMP(cx, Phrase, count);
+    for (int64_t i = 0; i < count; i++) phrases[i] = (Phrase){t, i, 1, 1, i};
+    lexicon_sort(phrases, count);
+    return phrases;
+}
+
 int64_t lexicon_find(const Phrase *phrases, int64_t count, const Phrase *wanted) {
     int64_t low = 0;
     for (int64_t high = count; low < high;) {

@@ -10,5 +10,7 @@ typedef struct {
 } Phrase;
 
 void lexicon_sort(Phrase *phrases, int64_t count);
+/* Each element as a phrase, whose number is its place; sorted, and TEMP memory. */
+Phrase *lexicon_of_elements(Ctx *cx, const Tensor *t);
 /* The lowest number among the sorted phrases that equal `wanted`, which has their element type; else -1. */
 int64_t lexicon_find(const Phrase *phrases, int64_t count, const Phrase *wanted);

@@ -1,41 +1,6 @@
 /* RegexFullMatch and StringNormalizer, which need to know Unicode. PCRE2 does that for both. */
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
 #include "core/ops/expect.h"
-
-/* All in TEMP memory. */
-typedef struct {
-    pcre2_code *code;
-    pcre2_match_data *match;
-    pcre2_match_context *limits;
-} Regex;
-
-static void *temp_malloc(PCRE2_SIZE size, void *cx) { return TEMP((Ctx *)cx, char, size); }
-static void temp_free(void *block, void *cx) {}
-
-static bool regex_failed(Ctx *cx, ErrorCode code, const char *what, int status) {
-    PCRE2_UCHAR reason[200];
-    pcre2_get_error_message(status, reason, sizeof reason);
-    return fail(cx, code, "%s: %s", what, (const char *)reason);
-}
-
-static PCRE2_SPTR bytes_of(Str text) { return (PCRE2_SPTR)(text.size ? text.data : ""); }
-
-static bool regex_compile(Ctx *cx, Str pattern, Regex *regex) {
-    enum { HEAP_KIB = 64 << 10 };
-    pcre2_general_context *memory = pcre2_general_context_create(temp_malloc, temp_free, cx);
-    int status;
-    regex->code = pcre2_compile(bytes_of(pattern), pattern.size,
-                                PCRE2_UTF | PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_DOLLAR_ENDONLY, &status,
-                                &(PCRE2_SIZE){0}, pcre2_compile_context_create(memory));
-    if (!regex->code) return regex_failed(cx, E_UNSUPPORTED, "its pattern cannot be read", status);
-    regex->match = pcre2_match_data_create(1, memory);
-    regex->limits = pcre2_match_context_create(memory);
-    pcre2_set_match_limit(regex->limits, MAX_REGEX_STEPS);
-    pcre2_set_heap_limit(regex->limits, HEAP_KIB);
-    return true;
-}
+#include "core/ops/text/regex.h"
 
 static bool match_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     out[0] = in[0];
@@ -45,7 +10,8 @@ static bool match_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
 
 static bool match_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
     Regex regex = {0};
-    if (!regex_compile(cx, attr_of(n, "pattern") ? attr_of(n, "pattern")->s : str_of(""), &regex)) return false;
+    if (!regex_compile(cx, attr_of(n, "pattern") ? attr_of(n, "pattern")->s : str_of(""), WHOLE_TEXT, &regex))
+        return false;
     for (int64_t i = 0, count = tensor_count(&in[0]); i < count && in_time(cx); i++) {
         Str text = ((Str *)in[0].data)[i];
         int status = pcre2_match(regex.code, bytes_of(text), text.size, 0, 0, regex.match, regex.limits);
@@ -90,7 +56,8 @@ static bool normalize_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out
     Regex anything = {0};
     Case wanted = read_case(cx, n), compared = attr_int(n, "is_case_sensitive") ? CASE_KEPT : CASE_LOWER;
     int64_t count = tensor_count(&in[0]), kept = 0;
-    if (!regex_compile(cx, str_of("(?s).*"), &anything) || !tensor_alloc(cx, &out[0], DT_STRING, INTS(count + 1)))
+    if (!regex_compile(cx, str_of("(?s).*"), WHOLE_TEXT, &anything) ||
+        !tensor_alloc(cx, &out[0], DT_STRING, INTS(count + 1)))
         return false;
     Strs listed = attr_strings(n, "stopwords");
     Map stopwords = {0};
