@@ -50,8 +50,7 @@ static ssize_t produce(void *source, uint64_t position, char *buffer, size_t roo
     return (ssize_t)size;
 }
 
-/* Each file's first block is read before the status line goes out, so that most faults give an error and not a stump.
- */
+/* Each file's first block is read before the status line goes out, so most faults give an error and not a stump. */
 static Download *open_download(Request *request, Pieces pieces, Span span) {
     Ctx *cx = &request->cx;
     Download *download = NEW(cx, Download, 1);

@@ -90,11 +90,10 @@ bool get_metrics(Request *request) {
     Text out = {0};
     Health health = health_check(service);
     QueueDepth depth = health.depth;
-    bool reached = !health.database.code;
-    metrics_print_gauge(cx, &out, "database_up", "Whether the job store takes jobs.", reached);
+    metrics_print_gauge(cx, &out, "database_up", "Whether the job store takes jobs.", !health.database.code);
     metrics_print_gauge(cx, &out, "files_up", "Whether the blob store and the scratch folder take files.",
                         !health.files.code);
-    if (reached) {
+    if (health.has_depth) {
         metrics_print_gauge(cx, &out, "queue_depth", "Jobs waiting, in the whole cluster.", (double)depth.queued);
         metrics_print_gauge(cx, &out, "jobs_running", "Jobs running, in the whole cluster.", (double)depth.running);
         metrics_print_gauge(cx, &out, "queue_longest_wait_seconds", "Age of the oldest waiting job.",

@@ -47,8 +47,7 @@ static bool check_queue(Request *request, const char *key) {
            (key && records_find_by_key(cx, database, request->tenant, key)) || refuse_as_full(request);
 }
 
-/* A repeat of an accepted request must get through even at the quota. In JSON, a file is counted twice and in base64.
- */
+/* A repeat of an accepted request must get through even at the quota. A file in JSON counts twice, as base64 too. */
 static int64_t size_of_repeat(Request *request, const char *key) {
     if (!key || !has_quota(request->service, request->tenant)) return 0;
     const Job *first = records_find_by_key(&request->cx, request->service->database, request->tenant, key);

@@ -122,8 +122,7 @@ static bool open_part(Upload *upload) {
     return !*file_name || may_be_file || refuse_file_part(upload, name);
 }
 
-/* A part with no file name is opened by its first bytes: a browser sends an empty one for a file that was not chosen.
- */
+/* A part with no file name is opened by its first bytes: a browser sends an empty one if no file was chosen. */
 static bool begin_part(void *argument, const char *name, const char *file_name) {
     Upload *upload = argument;
     if (!end_part(upload)) return false;

@@ -58,8 +58,7 @@ double attempt_time_limit(const Attempt *attempt) {
     return has_rule_timeout(attempt) ? settings->rule_timeout : settings->job_timeout;
 }
 
-/* Did a step fail in a way that is worth another try? If so, clears the error and waits a moment. `*since` starts at 0.
- */
+/* Is a failed step worth another try? If so, clears the error and waits a moment. `*since` starts at 0. */
 static bool worth_retrying(Ctx *cx, const Attempt *attempt, double *since) {
     if (cx->error.code != E_IO || attempt->service->closing) return false;
     if (!*since) {

@@ -33,8 +33,7 @@ Slot *budget_next_to_grant(Slots slots, int64_t budget) {
     return NULL;
 }
 
-/* Jobs that are not waiting will end, or come to wait. So it is a deadlock if what the waiting ones hold is too much.
- */
+/* Jobs that are not waiting will end, or come to wait. So it is a deadlock if the waiting ones hold too much. */
 Slot *budget_next_to_give_way(Slots slots, int64_t budget) {
     Slot *first = oldest_waiting(slots), *youngest = NULL;
     if (!first || fits(slots, budget, first, true, waits)) return NULL;

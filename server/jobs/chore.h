@@ -16,6 +16,5 @@ typedef struct {
     bool busy, failing;
 } Chore;
 
-/* Does nothing while it is busy. `prepare` runs on the loop first, and may be NULL or say that there is nothing to do.
- */
+/* Does nothing while it is busy. `prepare` runs on the loop first, and may be NULL or find nothing to do. */
 void chore_begin(uv_loop_t *loop, Chore *chore, bool (*prepare)(Ctx *cx, void *owner));

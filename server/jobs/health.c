@@ -7,7 +7,8 @@
 #include "server/base/log.h"
 #include "server/store/records.h"
 
-static const double patience = 1.5;
+/* In seconds. */
+static const double patience = 1.5, lately = 2;
 
 typedef struct {
     struct Probes *all;
@@ -24,7 +25,7 @@ typedef struct Probes {
     Service *service;
     pthread_mutex_t lock;
     pthread_cond_t answered;
-    Probe database, files;
+    Probe queue, database, files;
 } Probes;
 
 /* On a full disk the daemon stays ready, since it must be reached for jobs to be deleted. */
@@ -33,11 +34,17 @@ static bool but_for_room(Ctx *cx) {
     return ok(cx);
 }
 
-static bool ask_database(Ctx *cx, void *argument) {
+/* Apart from the writing, which may have to wait its turn. */
+static bool ask_queue(Ctx *cx, void *argument) {
     Probe *probe = argument;
-    Database *database = probe->all->service->database;
-    if (!queue_depth(cx, database, NULL, &probe->found) || !database_check(cx, database)) return false;
-    records_rehearse(cx, database, random_id(cx));
+    return queue_depth(cx, probe->all->service->database, NULL, &probe->found);
+}
+
+/* A store that is busy taking jobs needs no rehearsal, and might be too slow for it. */
+static bool ask_database(Ctx *cx, void *argument) {
+    const Service *service = ((Probe *)argument)->all->service;
+    if (database_check(cx, service->database) && seconds_now() - service->accepted_at > lately)
+        records_rehearse(cx, service->database, random_id(cx));
     return but_for_room(cx);
 }
 
@@ -94,9 +101,12 @@ Health health_check(Service *service) {
     struct timespec until = moment_in(patience);
     Health health;
     pthread_mutex_lock(&probes->lock);
-    unsigned database_rounds = begin_round(&probes->database), files_rounds = begin_round(&probes->files);
-    health.database = await_round(&probes->database, database_rounds, until);
-    health.depth = probes->database.depth;
+    unsigned queue_rounds = begin_round(&probes->queue), database_rounds = begin_round(&probes->database);
+    unsigned files_rounds = begin_round(&probes->files);
+    Error reading = await_round(&probes->queue, queue_rounds, until);
+    health.has_depth = !reading.code;
+    health.depth = probes->queue.depth;
+    health.database = reading.code ? reading : await_round(&probes->database, database_rounds, until);
     health.files = await_round(&probes->files, files_rounds, until);
     pthread_mutex_unlock(&probes->lock);
     return health;
@@ -104,9 +114,13 @@ Health health_check(Service *service) {
 
 Probes *probes_new(Ctx *cx, Service *service) {
     Probes *probes = NEW(cx, Probes, 1);
-    *probes = (Probes){service, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+    *probes = (Probes){service,
+                       PTHREAD_MUTEX_INITIALIZER,
+                       PTHREAD_COND_INITIALIZER,
+                       .queue = {probes, "the queue", ask_queue},
                        .database = {probes, "the job store", ask_database},
                        .files = {probes, "the store of files", ask_files}};
+    ctx_defer(cx, join, &probes->queue);
     ctx_defer(cx, join, &probes->database);
     ctx_defer(cx, join, &probes->files);
     return probes;

@@ -7,7 +7,8 @@
 
 typedef struct {
     Error database, files; /* the second for the blobs and the scratch folder */
-    QueueDepth depth;      /* unless the database failed */
+    bool has_depth;
+    QueueDepth depth;
 } Health;
 
 struct Probes *probes_new(Ctx *cx, Service *service);

@@ -25,6 +25,8 @@ typedef struct {
 
 Job *repair_of(Ctx *cx, Service *service, const Job *job) {
     const char *lost = job->outcome.files.at[0].blob;
+    /* Jobs that share the outputs share the repair, unless one has an upload of its own. No client's key has a tab. */
+    const char *key = format(cx, "%s\t%s", lost, job->inputs.at[0].blob);
     Job repair = {.id = random_id(cx),
                   .tenant = job->tenant,
                   .kind = job->kind,
@@ -34,10 +36,10 @@ Job *repair_of(Ctx *cx, Service *service, const Job *job) {
                   .options = job->options,
                   .labels = json_kept(cx, json_object()),
                   .inputs = job->inputs,
-                  .idempotency_key = format(cx, "%s\trepair", lost), /* no client's key can hold a tab */
+                  .idempotency_key = key,
                   .fingerprint = lost};
     records_add(cx, service->database, &repair, INT64_MAX);
-    return records_find_by_key(cx, service->database, job->tenant, repair.idempotency_key);
+    return records_find_by_key(cx, service->database, job->tenant, key);
 }
 
 static bool is_output_of(const Job *job, const JobFile *file) {
@@ -171,9 +173,8 @@ static bool fetch(Ctx *cx, void *argument) {
     if (fd < 0) return error_from_errno(&cx->error, "cannot make %s", subject->path);
     close_with_context(cx, fd);
     StoredReader reader = open_whole(cx, subject);
-    for (Str bytes;
-         !*subject->unwanted && stored_next(cx, &reader, &bytes) && file_write(cx, fd, bytes, subject->path);)
-        continue;
+    for (Str bytes; ok(cx) && !*subject->unwanted && stored_next(cx, &reader, &bytes);)
+        file_write(cx, fd, bytes, subject->path);
     return ok(cx);
 }
 

@@ -94,8 +94,8 @@ bool reserve(Ctx *cx, Reservation *reservation, int64_t bytes, bool more_may_fol
     if (bytes <= reservation->bytes || !has_quota(service, tenant)) return true;
     Reserved reserved = resize(reservation, bytes);
     if (bytes <= reservation->repeated && reserved.by_others < REPEATS_AT_ONCE * reservation->repeated) return true;
-    int64_t stored = ledger_usage(cx, service->database, tenant),
-            quota = quota_of(service, tenant, stored + reserved.written);
+    int64_t stored = ledger_usage(cx, service->database, tenant);
+    int64_t quota = quota_of(service, tenant, stored + reserved.written);
     int64_t room = quota - stored - reserved.by_others, scratch_room = ENDLESS_ROOM;
     if (given_quota(service, tenant) == UNSET)
         scratch_room = half_the_room(service->scratch, reserved.written) - reserved.by_others;

@@ -32,6 +32,7 @@ typedef struct {
     atomic_int ready_workers, busy_workers, busy_spares, short_of_memory;
     atomic_int_least64_t granted_memory;
     atomic_bool has_several_tenants;
+    _Atomic double accepted_at; /* when the latest job was taken; 0 if one has failed to be since */
     atomic_int waiting_submitters;
     atomic_bool draining; /* no new jobs are taken */
     atomic_bool closing;  /* no request waits any longer */

@@ -79,6 +79,7 @@ Recording submit_job(Ctx *cx, Service *service, Submission *submission, Job **ho
     Recording recording = ok(cx) ? record_beside_equal(cx, service, job) : NOT_RECORDED;
     if (recording == SOURCE_GONE) recording = record(cx, service, job);
     if (recording != RECORDED) let_go_of(cx, service, job->inputs);
+    if (recording == RECORDED || recording == NOT_RECORDED) service->accepted_at = ok(cx) ? seconds_now() : 0;
     if (recording == RECORDED) tell_of(service, job);
     if (recording == KEY_IN_USE && !(*holder = key_holder(cx, service, job))) {
         fail(cx, E_IO, "the job with the same idempotency key was removed just now");

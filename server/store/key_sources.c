@@ -30,8 +30,8 @@ static char *text_of_file(Ctx *cx, const char *path) {
 }
 
 static bool from_file(Ctx *cx, Keys *keys, const char **expiration) {
-    const char *path = aws_variable("AWS_SHARED_CREDENTIALS_FILE"), *profile = aws_variable("AWS_PROFILE"),
-               *home = aws_variable("HOME");
+    const char *path = aws_variable("AWS_SHARED_CREDENTIALS_FILE"), *profile = aws_variable("AWS_PROFILE");
+    const char *home = aws_variable("HOME");
     if (!path) path = format(cx, "%s/.aws/credentials", home ? home : "");
     const char *heading = format(cx, "[%s]", profile ? profile : "default");
     bool is_ours = false;

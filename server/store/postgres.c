@@ -39,8 +39,7 @@ static bool complain(Ctx *cx, PGconn *connection, const PGresult *result) {
 
 static void clear_result(void *result) { PQclear(result); }
 
-/* Until a result is whole, or the connection broken. False at the deadline, which leaves it busy and so not reusable.
- */
+/* Until a result is whole, or the connection broken. False at the deadline, which leaves it busy and not reusable. */
 static bool await_result(PGconn *connection, double deadline) {
     for (int unsent; (unsent = PQflush(connection)) > 0 || (unsent == 0 && PQisBusy(connection));) {
         struct pollfd socket = {.fd = PQsocket(connection), .events = POLLIN | (unsent ? POLLOUT : 0)};

@@ -110,8 +110,7 @@ bool queue_finish(Ctx *cx, Database *database, const Job *job, const Outcome *ou
     return session_end(session) && ended.count;
 }
 
-/* With the same options, a model that is no smaller will be no quicker. So a batch wastes one trial, and not one each.
- */
+/* With the same options, a model that is no smaller will be no quicker. So a whole batch wastes one trial. */
 static void mark_likes_as_long(Ctx *cx, Database *database, Session *session, const Job *job) {
     int64_t size = files_size(job->inputs);
     if (size < TINY_BYTES) return;

@@ -1,5 +1,4 @@
-/* A file on its way into S3: whole if it is small, and otherwise in parts, several at once, while it is still growing.
- */
+/* A file on its way into S3: whole if it is small, and otherwise in parts, several at once, while it grows. */
 #pragma once
 
 #include <stdatomic.h>

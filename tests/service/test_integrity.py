@@ -55,6 +55,10 @@ def test_an_equal_request_shares_no_damaged_file(store, role):
         assert store.blob_of(second["id"], role) != key
         assert number_in(daemon.get(f"/jobs/{second['id']}/model").content) == 1
         assert number_in(daemon.post("/optimize?seed=1", json={"model": {"job": second["id"]}}).content) == 1
+        if role == "model":  # the two share a result, and only the second can make it again
+            store.harm(store.blob_of(first, "result"), flip_a_bit)
+            problem(daemon.get(f"/jobs/{first}/model"), 500)
+            assert [number_in(daemon.get(f"/jobs/{job}/model").content) for job in (second["id"], first)] == [1, 1]
 
 
 def test_no_wrong_byte_of_a_long_download_gets_out(store, tmp_path):
