@@ -166,16 +166,16 @@ def test_the_notes_tell_a_chosen_rank_from_a_demanded_one(graphlathe, graph):
 def test_a_cut_may_take_some_ports_of_a_node(graphlathe, graph):
     path = graph(
         placeholder("wav", dtype="type: DT_STRING"),
-        node("decoded", "DecodeWav", "wav"),
+        node("decoded", "DecodeWav", "wav", desired_samples="i: 160", desired_channels="i: 1"),
         node("power", "AudioSpectrogram", "decoded", window_size="i: 64", stride="i: 32"),
         node("features", "Mfcc", "power", "decoded:1"),
         node("y", "Neg", "features"),
     )
     assert "DecodeWav (decoded:1)" in graphlathe.refuses("optimize", path, "out.onnx", "--inputs", "decoded")
     assert "did you mean 'features'" in graphlathe.refuses("optimize", path, "out.onnx", "--inputs", "feature")
-    for cut, inputs in [("decoded,decoded:1", [("float", 2), ("int32", 0)]), ("features", [("float", 3)])]:
+    for cut, inputs in [("decoded,decoded:1", [("float", [160, 1]), ("int32", [])]), ("features", [("float", [1, 4, 13])])]:
         session = oracle.session(graphlathe.optimize(path, "--inputs", cut, *PLAIN)[0])
-        assert [(x.type, len(x.shape)) for x in session.get_inputs()] == [(f"tensor({t})", r) for t, r in inputs]
+        assert [(x.type, x.shape) for x in session.get_inputs()] == [(f"tensor({t})", r) for t, r in inputs]
 
 
 def test_a_saved_model_is_cut_inside_its_functions(graphlathe, tmp_path):

@@ -84,6 +84,7 @@ Ints tf_stated_dims(Translator *t, const char *name, Port port, const Tf__Shape 
         if (each.count > dims.count && (each.count || !t->unshaped_scalars || i == COUNT_OF(stated) - 1)) dims = each;
     }
     const Ints *given = given_shape(&t->bundle->options, name);
+    if (!given && dims.count == RANK_UNKNOWN) return tf_audio_dims(cx, port);
     return given ? filled_in(cx, dims, *given) : dims;
 }
 

@@ -21,6 +21,9 @@ extern const Mapping tf_basic_ops[], tf_elementwise_ops[], tf_math_ops[], tf_sha
 bool tf_is_elementwise(const Mapping *mapping);
 bool tf_takes_spectrum(const Mapping *mapping);
 
+/* ops_audio.c: the sizes of a decoded clip or of its features, from the attributes alone; else RANK_UNKNOWN. */
+Ints tf_audio_dims(Ctx *cx, Port port);
+
 /* operands.c */
 
 static inline Value *tf_indices(Builder *b, Value *v) { return build_cast(b, v, DT_INT64); }

@@ -4,7 +4,7 @@
 
 #include "core/formats/tensorflow/ops.h"
 
-enum { LONGEST_WINDOW = 1 << 24, MOST_BANDS = 1 << 12 };
+enum { LONGEST_WINDOW = 1 << 24, MOST_BANDS = 1 << 12, USUAL_COEFFICIENTS = 13 };
 
 static const double MEL_FACTOR = 1127, MEL_KNEE = 700, QUIETEST_BAND = 1e-12;
 
@@ -12,16 +12,22 @@ static Value *real(Builder *b, double value) { return build_scalar(b, DT_DOUBLE,
 
 static Value *reals_below(Builder *b, Value *count) { return build_cast(b, tf_count_to(b, count), DT_DOUBLE); }
 
+static int64_t transform_length(int64_t window) {
+    int64_t length = 2;
+    while (length < window && length < LONGEST_WINDOW) length *= 2;
+    return length;
+}
+
 /* From [samples, channels] to [channels, frames, bins]. Each frame gets a periodic Hann window, and then zeros up to a
  * power of two. */
 static void spectrogram(SourceOp *op) {
     Builder *b = op->b;
-    int64_t size = take_int(op, "window_size", 0), stride = take_int(op, "stride", 0), length = 2;
+    int64_t size = take_int(op, "window_size", 0), stride = take_int(op, "stride", 0);
     if (size < 2 || size > LONGEST_WINDOW || stride < 1) {
         fail(op->cx, E_BAD_MODEL, "its window_size or its stride is out of range");
         return;
     }
-    while (length < size) length *= 2;
+    int64_t length = transform_length(size);
     Value *window = BUILD(b, "Pad", BUILD(b, "HannWindow", build_int(b, size)), build_ints(b, INTS(0, length - size)));
     Value *signal =
         BUILD(b, "Pad", build_transpose(b, op->in.at[0], INTS(1, 0)), build_ints(b, INTS(0, 0, 0, length - size)));
@@ -72,7 +78,8 @@ static Value *cosine_transform(SourceOp *op, int64_t bands, int64_t count) {
 static void mfcc(SourceOp *op) {
     Builder *b = op->b;
     Value *power = op->in.at[0];
-    int64_t bands = take_int(op, "filterbank_channel_count", 40), count = take_int(op, "dct_coefficient_count", 13);
+    int64_t bands = take_int(op, "filterbank_channel_count", 40),
+            count = take_int(op, "dct_coefficient_count", USUAL_COEFFICIENTS);
     if (bands > MOST_BANDS || count < 1 || count > bands) {
         fail(op->cx, E_BAD_MODEL, "its filterbank_channel_count or its dct_coefficient_count is out of range");
         return;
@@ -81,6 +88,31 @@ static void mfcc(SourceOp *op) {
     Value *energy = BUILD(b, "MatMul", BUILD(b, "Sqrt", power), filters);
     energy = BUILD(b, "Max", energy, scalar_like(op, power, QUIETEST_BAND));
     give(op, BUILD(b, "MatMul", BUILD(b, "Log", energy), cosine_transform(op, bands, count)));
+}
+
+static int64_t size_attr(const TfNode *node, const char *name, int64_t fallback) {
+    return tf_attr(node, name)->i > 0 ? tf_attr(node, name)->i : fallback;
+}
+
+/* Steps back to the first operand of such an operator. */
+static const TfNode *step_back(Port *port, const char *op) {
+    const TfNode *node = tf_origin(*port).node;
+    if (!tf_is(node, op) || tf_origin(*port).index || !node->in.count) return NULL;
+    *port = node->in.at[0];
+    return node;
+}
+
+Ints tf_audio_dims(Ctx *cx, Port port) {
+    const TfNode *cepstra = step_back(&port, "Mfcc"), *spectra = step_back(&port, "AudioSpectrogram");
+    const TfNode *decoder = spectra || !cepstra ? step_back(&port, "DecodeWav") : NULL;
+    if (!decoder) return (Ints){NULL, RANK_UNKNOWN};
+    int64_t samples = size_attr(decoder, "desired_samples", -1), channels = size_attr(decoder, "desired_channels", -1);
+    if (!spectra) return (Ints){COPY(cx, INTS(samples, channels).at, 2), 2};
+    int64_t window = size_attr(spectra, "window_size", 1);
+    int64_t frames = samples < window ? -1 : 1 + (samples - window) / size_attr(spectra, "stride", 1);
+    int64_t width =
+        cepstra ? size_attr(cepstra, "dct_coefficient_count", USUAL_COEFFICIENTS) : transform_length(window) / 2 + 1;
+    return (Ints){COPY(cx, INTS(channels, frames, width).at, 3), 3};
 }
 
 const Mapping tf_audio_ops[] = {
