@@ -163,6 +163,21 @@ def test_the_notes_tell_a_chosen_rank_from_a_demanded_one(graphlathe, graph):
     assert "'flat'" in chosen and "We chose 2" in chosen
 
 
+def test_an_output_whose_rank_depends_on_sizes_still_passes_the_checker(graphlathe, graph):
+    result, report = graphlathe.optimize(graph(placeholder("x", -1, 3), node("y", "Squeeze", "x")))
+    onnx.checker.check_model(result, full_check=True)
+    assert "rank of the output 'y'" in report["notes"][0]
+    assert oracle.session(result).run(None, {"x": np.ones((1, 3), np.float32)})[0].shape == (3,)
+
+
+def test_large_patches_of_an_open_image_are_verified(graphlathe, graph):
+    window = "list { i: [1, 32, 32, 1] }"
+    patches = node("y", "ExtractImagePatches", "x", ksizes=window, strides=window, padding='s: "VALID"')
+    result, report = graphlathe.optimize(graph(placeholder("x", -1, -1, -1, 3), patches))
+    assert report["verification"]["status"] == "verified"
+    assert oracle.session(result).run(None, {"x": np.ones((1, 64, 70, 3), np.float32)})[0].shape == (1, 2, 2, 3072)
+
+
 def test_a_cut_may_take_some_ports_of_a_node(graphlathe, graph):
     path = graph(
         placeholder("wav", dtype="type: DT_STRING"),
@@ -173,7 +188,10 @@ def test_a_cut_may_take_some_ports_of_a_node(graphlathe, graph):
     )
     assert "DecodeWav (decoded:1)" in graphlathe.refuses("optimize", path, "out.onnx", "--inputs", "decoded")
     assert "did you mean 'features'" in graphlathe.refuses("optimize", path, "out.onnx", "--inputs", "feature")
-    for cut, inputs in [("decoded,decoded:1", [("float", [160, 1]), ("int32", [])]), ("features", [("float", [1, 4, 13])])]:
+    for cut, inputs in [
+        ("decoded,decoded:1", [("float", [160, 1]), ("int32", [])]),
+        ("features", [("float", [1, 4, 13])]),
+    ]:
         session = oracle.session(graphlathe.optimize(path, "--inputs", cut, *PLAIN)[0])
         assert [(x.type, x.shape) for x in session.get_inputs()] == [(f"tensor({t})", r) for t, r in inputs]
 

@@ -290,7 +290,7 @@ def runs(x, n):
     yield tf.roll(x, n, 1), tf.roll(x, [-7, 2, n], [0, -1, 0]), tf.roll(x, 0, 2)
     for axis, exclusive, reverse in product([0, -1], [False, True], [False, True]):
         yield tf.math.cumprod(x, axis, exclusive, reverse)
-    yield tf.math.cumprod(tf.cast(x[0, 0] * 3, tf.int32)), tf.math.cumprod(x, 1)
+    yield tf.math.cumprod(tf.cast(x[0, 0] * 3, tf.int32)), tf.math.cumprod(x, 1), tf.math.cumprod(x[n:])
     yield raw.LinSpace(start=x[0, 0, 0], stop=x[1, 1, 1], num=n + 4), raw.LinSpace(start=1.0, stop=x[0, 0, 0], num=1)
 
 
@@ -487,6 +487,9 @@ UNSHAPED = {
     "unstacked": (lambda x: raw.MatMul(a=tf.unstack(x, 3)[1], b=floats(5, 2)), X),
     "measured": (lambda x: tf.reshape(x, tf.unstack(tf.shape(x), 3)[::-1]), X),
     "looked_up": (lambda i: tf.einsum("abc,cd->abd", tf.gather(floats(9, 5), i), floats(5, 2)), ints(3, 4, low=0)),
+    "stitched": (lambda x, y: tf.transpose(tf.dynamic_stitch([[[0, 1, 2, 3]], 4], [x[None], y[0]]), [1, 0]), Y, Y),
+    "picked": (lambda x: tf.gather_nd(x, [[0, 1, 2]]), X),
+    "squeezed": (lambda x: raw.MatMul(a=tf.squeeze(tf.transpose(x, [0, 2, 1])), b=floats(4, 2)), X[:1]),
     "sliced": (lambda x: x[:, 0, 1:] * 2, X),
     "branching": (lambda x, p: tf.cond(p, lambda: raw.MatMul(a=x, b=floats(5, 5)), lambda: -x), Y, np.bool_(True)),
     "looping": (stepped, X),

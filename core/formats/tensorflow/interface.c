@@ -1,4 +1,4 @@
-/* The model's inputs: placeholders, the signature's, and wherever the graph is cut. */
+/* The model's interface. Its inputs are placeholders, the signature's, and wherever the graph is cut. */
 #include "core/formats/tensorflow/ops.h"
 
 /* Operators whose attributes name the type of an operand, or no type, and not that of the result. */
@@ -101,6 +101,21 @@ Value *tf_feed(Translator *t, const char *name, Ref ref, const Tf__TensorInfo *i
     if (v && unshaped) PUSH(cx, t->unshaped, v);
     if (!ok(cx)) error_prefix(&cx->error, "the input '%s'", name);
     return v;
+}
+
+/* ONNX wants a rank for each output. After a Squeeze of open sizes, say, inference has none. */
+void tf_declare_output(Translator *t, const char *name, Port port, Value *v) {
+    if (!v || v->type.kind != KIND_TENSOR || type_has_rank(&v->type) || !v->type.dtype) return;
+    bool chosen;
+    Declared *declared =
+        COPY(t->cx, (&(Declared){KIND_TENSOR, .dtype = v->type.dtype, .rank = tf_rank_of(t, port, &chosen)}), 1);
+    for (int axis = 0; axis < declared->rank; axis++) declared->dims[axis].size = -1;
+    v->declared = declared;
+    if (chosen)
+        note(t->cx,
+             "The rank of the output '%s' depends on the inputs' sizes, which the option shapes can fix. It is "
+             "declared as %d.",
+             name, declared->rank);
 }
 
 /* The size that a layer's weights demand of an axis of its input; -1 if the node is no such layer. */

@@ -85,8 +85,10 @@ static void non_max_suppression(SourceOp *op) {
     if (version == 5 && !is_zero(in[5])) {
         suppress_softly(op, lists);
     } else {
-        Value *rows = BUILD(b, "NonMaxSuppression", with_axes(b, in[0], INTS(0)), with_axes(b, in[1], INTS(0, 1)), most,
-                            in[3], input_or_null(op, 4));
+        Value *boxes = with_axes(b, build_cast(b, in[0], DT_FLOAT), INTS(0));
+        Value *scores = with_axes(b, build_cast(b, in[1], DT_FLOAT), INTS(0, 1));
+        Value *rows = BUILD(b, "NonMaxSuppression", boxes, scores, most, build_cast(b, in[3], DT_FLOAT),
+                            version > 2 ? build_cast(b, in[4], DT_FLOAT) : NULL);
         lists[0] = pick_along(b, rows, 1, build_int(b, 2));
         lists[1] = version == 5 ? pick_along(b, in[1], 0, lists[0]) : NULL;
     }

@@ -38,9 +38,17 @@ static void cumulative_product(SourceOp *op) {
     Value *x = op->in.at[0];
     int64_t axis = axis_within(op, known_int(op, op->in.at[1], "axis"), known_rank(op, x));
     Ints backwards = INTS(take_int(op, "reverse", 0) != 0);
+    if (type_length(&x->type) == 0) {
+        give(op, x);
+        return;
+    }
+    /* ONNX Runtime cannot scan an empty axis, so one that may be gets one more step. */
+    bool may_be_empty = ok(op->cx) && dim_lowest(x->type.dims[axis]) < 1;
+    if (may_be_empty)
+        x = BUILD(b, "Pad", x, build_ints(b, INTS(0, 1)), scalar_like(op, x, 1), build_ints(b, INTS(axis)));
     Value *shape = BUILD(b, "Shape", x);
     shape = build_concat(b, VALUES(slice_axis(b, shape, 0, 0, axis), slice_axis(b, shape, 0, axis + 1, INT64_MAX)), 0);
-    Value *ones = filled_with(b, shape, x->type.dtype, 1);
+    Value *ones = filled_with(b, shape, op->in.at[0]->type.dtype, 1);
     Graph *outer = b->graph, *body = import_open_body(op->import, "step");
     Value *before = import_input_like(op->import, x, (int)axis);
     Value *after = BUILD(b, "Mul", before, import_input_like(op->import, x, (int)axis));
@@ -50,7 +58,7 @@ static void cumulative_product(SourceOp *op) {
                         ints_attr("scan_input_axes", INTS(axis)), ints_attr("scan_output_axes", INTS(axis)),
                         ints_attr("scan_input_directions", backwards), ints_attr("scan_output_directions", backwards));
     const Node *scan = build_node(b, "Scan", VALUES(ones, x), attrs, 2);
-    if (scan) give(op, scan->out[1]);
+    if (scan) give(op, may_be_empty ? slice_axis(b, scan->out[1], axis, 0, -1) : scan->out[1]);
 }
 
 static void top_k(SourceOp *op) {

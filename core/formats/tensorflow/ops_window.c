@@ -217,14 +217,17 @@ static void pool_with_places(SourceOp *op) {
 
 /* [windows, taps]: where each tap reads along one spatial axis, which SAME may put outside the image. */
 static Value *window_places(Builder *b, const Window *w, int axis, Value *size) {
-    Value *stride = build_int(b, w->strides[axis]), *zero = build_int(b, 0);
-    int64_t extent = extent_of(w, axis), added = w->strides[axis] - (w->padding == SAME ? 1 : extent);
-    Value *count = BUILD(b, "Div", BUILD(b, "Add", size, build_int(b, added)), stride);
-    Value *starts = BUILD(b, "Mul", tf_count_to(b, count), stride);
+    Value *zero = build_int(b, 0), *end = size;
+    int64_t extent = extent_of(w, axis);
+    if (w->padding == VALID) { /* cropping, unlike subtracting, fails on too small an image, as a convolution does */
+        Value *spare = BUILD(b, "Pad", tf_count_to(b, size), build_ints(b, INTS(0, -extent)));
+        end = BUILD(b, "Add", tf_extent(b, spare, 0), build_int(b, 1));
+    }
+    Value *starts = BUILD(b, "Range", zero, end, build_int(b, w->strides[axis]));
     if (w->padding == SAME) {
-        Value *reach = BUILD(b, "Add", BUILD(b, "Mul", count, stride), build_int(b, extent - w->strides[axis]));
-        Value *excess = BUILD(b, "Max", BUILD(b, "Sub", reach, size), zero);
-        starts = BUILD(b, "Sub", starts, BUILD(b, "Div", excess, build_int(b, 2)));
+        Value *span = BUILD(b, "Mul", tf_extent(b, starts, 0), build_int(b, w->strides[axis]));
+        Value *excess = BUILD(b, "Sub", BUILD(b, "Add", span, build_int(b, extent - w->strides[axis])), size);
+        starts = BUILD(b, "Sub", starts, BUILD(b, "Div", BUILD(b, "Max", excess, zero), build_int(b, 2)));
     }
     Value *taps = BUILD(b, "Range", zero, build_int(b, extent), build_int(b, w->dilations[axis]));
     return BUILD(b, "Add", with_axes(b, starts, INTS(1)), taps);

@@ -58,11 +58,11 @@ static const struct {
     {"a*>a0", "Merge"},
     {"a0>aa", "Switch RefSwitch"},
     {".aa>a", "Select"},
-    {"a*>b", "Pack"},
+    {"a*>b", "Pack MatrixDiag"},
     {"a.>b", "ExpandDims"},
     {"a000>b", "OneHot"},
     {"b>a*", "Unpack"},
-    {"b0>a", "ArgMax ArgMin TensorListGetItem"},
+    {"b0>a", "ArgMax ArgMin TensorListGetItem MatrixDiagPart"},
     {"b0a>b", "TensorListSetItem"},
     {"..b>a", "TensorArrayReadV3"},
     {"..ab>b", "TensorArrayWriteV3"},
@@ -125,14 +125,14 @@ static int least_of(Rank *x) {
 static void at_least(Rank *x, int64_t rank) {
     int more;
     Rank *leader = leader_of(x, &more);
-    if (rank <= MAX_RANK && rank - more > leader->least) leader->least = (int)rank - more;
+    if (rank >= 0 && rank <= MAX_RANK && rank - more > leader->least) leader->least = (int)rank - more;
 }
 
 /* A contradiction is left for the translation to name. */
 static void fix(const Ranks *r, Rank *x, int64_t rank) {
     int more;
     Rank *leader = leader_of(x, &more);
-    if (leader->rank != RANK_UNKNOWN || rank > MAX_RANK || rank - more < leader->least) return;
+    if (leader->rank != RANK_UNKNOWN || rank < 0 || rank > MAX_RANK || rank - more < leader->least) return;
     leader->rank = (int)rank - more;
     leader->guessed = r->guessing;
 }
@@ -245,6 +245,22 @@ static void tie_one_operand(Ranks *r, const TfNode *node, Rank *x, Rank *y) {
         fix(r, measured_by(r, node->in.at[0]), tf_attr(node, "num")->i);
 }
 
+/* `rows` has one row for each element of `ids`, and the result has them along one axis. */
+static void tie_rows(Ranks *r, Port rows, Port ids, Rank *y) {
+    int rank = known(rank_at(r, ids));
+    if (rank != RANK_UNKNOWN) tie(r, rank_at(r, rows), y, rank - 1);
+}
+
+/* The last axis of the indices says how many axes of `x` they take. */
+static void tie_gather_nd(Ranks *r, Port indices, Rank *x, Rank *y) {
+    const Tf__Tensor *tensor = tf_attr(tf_origin(indices).node, "value")->tensor;
+    Ints dims = tf_dims(r->cx, tensor ? tensor->tensor_shape : NULL);
+    int64_t taken = dims.count > 0 ? dims.at[dims.count - 1] : -1;
+    if (taken < 0 || taken > MAX_RANK) return;
+    at_least(x, taken);
+    tie(r, y, x, dims.count - 1 - taken);
+}
+
 static void tie_by_values(Ranks *r, TfNode *node, Rank *x, Rank *y) {
     Port second = node->in.at[1], last = node->in.at[node->in.count - 1];
     if (is_any(node, "Transpose ConcatV2")) tie(r, y, x, 0);
@@ -269,6 +285,11 @@ static void tie_by_values(Ranks *r, TfNode *node, Rank *x, Rank *y) {
         if (known(x) != RANK_UNKNOWN) tie(r, y, indices, known(x) - 1);
         if (known(indices) != RANK_UNKNOWN) tie(r, y, x, known(indices) - 1);
     }
+    if (is_any(node, "GatherNd")) tie_gather_nd(r, second, x, y);
+    for (int i = 0; is_any(node, "DynamicPartition UnsortedSegment*") && i < tf_output_count(node); i++)
+        tie_rows(r, node->in.at[0], second, rank_at(r, (Port){node, i}));
+    for (int i = 0; is_any(node, "DynamicStitch ParallelDynamicStitch") && i < node->in.count / 2; i++)
+        tie_rows(r, node->in.at[node->in.count / 2 + i], node->in.at[i], y);
     if (is_any(node, "BatchMatMul*")) {
         at_least(x, 2);
         at_least(rank_at(r, second), 2);
@@ -469,5 +490,5 @@ int tf_rank_of(Translator *t, Port port, bool *chosen) {
     at_least(x, set_of(x)->shaped ? 2 : 1);
     fix(t->ranks, x, least_of(x));
     *chosen = set_of(x)->guessed;
-    return known(x) < 0 ? 1 : known(x);
+    return known(x) < 0 || known(x) > MAX_RANK ? 1 : known(x);
 }

@@ -60,6 +60,7 @@ static void add_output(Translator *t, const char *name, Ref ref) {
     Value *v = tf_evaluate(t, ref);
     const Meaning *meaning = tf_meaning(t, v);
     if (meaning && meaning->kind == SPECTRUM) fail(t->cx, E_UNSUPPORTED, "the output '%s' is complex", name);
+    tf_declare_output(t, name, ref.port, v);
     import_output(t->import, name, v);
 }
 

@@ -128,6 +128,7 @@ void tf_step_while(Translator *t, Slot *slot);
 Ints tf_stated_dims(Translator *t, const char *name, Port port, const Tf__Shape *shape);
 /* Makes the port an input of the model. `info` is the signature's word, or NULL. */
 Value *tf_feed(Translator *t, const char *name, Ref ref, const Tf__TensorInfo *info);
+void tf_declare_output(Translator *t, const char *name, Port port, Value *v);
 /* Gives the inputs that had no shape the sizes that the layers' weights demand. */
 void tf_fix_channels(Translator *t);
 
