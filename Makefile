@@ -19,8 +19,8 @@ include mk/dependencies.mk
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
             -Wno-unused-parameter -Wno-missing-field-initializers
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DGRAPHLATHE_VERSION='"$(VERSION)"' -I. -I$(BUILD)/generated $(LIBRARY_CFLAGS)
-COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fopenmp -fno-math-errno -ffp-contract=off $(CFLAGS) $(FLAVOUR) -MMD -MP
-LINK = $(CC) -fopenmp $(FLAVOUR) $(LDFLAGS) -Wl,--as-needed
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fopenmp-simd -pthread -fno-math-errno -ffp-contract=off $(CFLAGS) $(FLAVOUR) -MMD -MP
+LINK = $(CC) -pthread $(FLAVOUR) $(LDFLAGS) -Wl,--as-needed
 
 sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c' -not -path '*/node_modules/*'))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(patsubst $(BUILD)/%,%,$(1)))

@@ -3,7 +3,7 @@
 # Either flavour of libcurl will do, and installing one would remove the other.
 CURL_PACKAGE := $(if $(shell pkg-config --exists libcurl 2>/dev/null && echo yes),,libcurl4-gnutls-dev)
 
-BUILD_PACKAGES := gcc make pkg-config protobuf-c-compiler libprotobuf-c-dev libjansson-dev libdnnl-dev
+BUILD_PACKAGES := gcc make pkg-config protobuf-c-compiler libprotobuf-c-dev libjansson-dev
 BUILD_PACKAGES += libarchive-dev zlib1g-dev libxxhash-dev nettle-dev libseccomp-dev
 BUILD_PACKAGES += libpcre2-dev
 BUILD_PACKAGES += libmicrohttpd-dev libuv1-dev libsqlite3-dev libpq-dev libyaml-dev $(CURL_PACKAGE)

@@ -8,7 +8,7 @@ SECONDS ?= 600
 # A few bytes may rightly ask for gigabytes. They meet the end of memory early, as under the daemon's limit.
 FUZZ_ASAN := allocator_may_return_null=1:max_allocation_size_mb=32:quarantine_size_mb=32:malloc_context_size=8
 
-# Clang gets gcc's OpenMP runtime, and gcc's word for ASan, on which the arena marks the gaps between its objects.
+# Clang gets gcc's word for ASan, on which the arena marks the gaps between its objects.
 # The innermost kernels are checked but do not guide the search: counting in their loops takes most of the time.
 ifeq ($(BUILD),$(FUZZING))
 CHECKS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -17,7 +17,6 @@ GUIDANCE := -fsanitize=fuzzer-no-link
 COMPILE = clang $(LANGUAGE) -D__SANITIZE_ADDRESS__ -w -O1 -gline-tables-only $(CHECKS) $(GUIDANCE) -MMD -MP
 $(call objects,core/ops/matrix.c core/ops/vec.c core/ops/strided.c core/ops/nn/stencil.c core/types/convert.c): GUIDANCE :=
 LINK = clang $(CHECKS) -fsanitize=fuzzer-no-link
-TOOL_LIBS += -l:libgomp.so.1
 
 $(BUILD)/fuzzer: $(call objects,tests/fuzz/main.c tests/fuzz/mutate.c) $(FUZZ_OBJECTS) $(BUILD)/libgraphlathe.a
 	@echo "link $@" && $(LINK) -fsanitize=fuzzer -o $@ $^ $(TOOL_LIBS)

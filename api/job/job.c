@@ -8,7 +8,6 @@
 #include "api/json/json_memory.h"
 #include "api/report/graph_json.h"
 #include "core/base/parallel.h"
-#include "core/ops/matrix.h"
 #include "core/ops/op.h"
 #include "passes/layout/layout.h"
 
@@ -87,9 +86,6 @@ bool run_job(const JobRequest *request, JobResult *result) {
 }
 
 void job_warm_up(void) {
-    int threads = parallel_set_threads(1); /* a process that forks after a parallel loop hangs in its next one */
     formats_warm_up();
     op_list(&(int){0});
-    matrix_warm_up();
-    parallel_set_threads(threads);
 }

@@ -7,7 +7,7 @@
 
 typedef enum {
     JOB_OPTIMIZE,    /* writes JOB_MODEL_FILE, with JOB_DATA_FILE if the weights are external */
-    JOB_VERIFY,      /* compares `model` with `other`; any verdict is a success, and stands in the report */
+    JOB_VERIFY,      /* compares `model` with `other`; any verdict is a success, and is in the report */
     JOB_GRAPH,       /* writes `model` as JOB_GRAPH_FILE, and has no report */
     JOB_CHECK_RULES, /* tries the `rules` option on small graphs; the report holds the findings */
 } JobKind;

@@ -46,7 +46,7 @@ bool job_read_side(Ctx *cx, JobState *job, const char *path, Side *side) {
 bool job_save_counterexample(Ctx *cx, JobState *job, const Verdict *verdict) {
     if (job->has_counterexample || verdict->status != STATUS_MISMATCH || !verdict->difference.inputs.count) return true;
     job->has_counterexample = true;
-    /* Inputs that .npz cannot hold cost the file, and not the verdict. */
+    /* If .npz cannot hold these inputs, the job goes on without the file. */
     return npz_write(cx, job_output_path(job, JOB_COUNTEREXAMPLE_FILE), verdict->difference.inputs) || forgive(cx);
 }
 

@@ -98,11 +98,12 @@ static bool attempt(Ctx *cx, void *argument) {
     job_enter_stage(job, STAGE_VERIFY);
     Verdict verdict = {0};
     if (!verify_result(cx, o, &run, &verdict)) return false;
-    o->again = rollback_again(job->cx, &o->rollback, &run, &verdict);
+    AttemptOutcome outcome = rollback_review(job->cx, &o->rollback, &run, &verdict);
+    o->again = outcome == ATTEMPT_RETRY;
     if (o->again) return true;
     if (!verdict.drifts.count) rollback_note_drift(cx, &o->rollback);
     job_report(cx, job, sides, &verdict, &run, &o->rollback);
-    if (!ok(job->cx) || !meets_requirement(job, &verdict)) return false;
+    if (outcome == ATTEMPT_FAILED || !meets_requirement(job, &verdict)) return false;
     advise_on_names(job, &run);
     return ok(cx);
 }

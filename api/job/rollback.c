@@ -2,7 +2,10 @@
 
 enum { MOST_RERUNS = 8, MOST_AMPLIFIER_SEARCHES = 3 };
 
-/* The result is right when the passes stop after `good` rewrites, and differs after `bad`. */
+/* The search for the faulty rewrite. The result is right when the passes stop after `good` rewrites, and differs after
+ * `bad`; the next attempt stops after `probe`. Say that of 100 rewrites the 20th, 41st and 70th touched the region that
+ * differs. The first probe is 41. If that differs, the next is 20, and if that is right, 40. If 40 is right too, the
+ * 41st is the fault: three attempts, where plain halving takes seven. */
 typedef struct Bisection {
     int good, bad, probe;
     VEC(int) suspects; /* the rewrites that touched the region, by their place in the log */
@@ -12,7 +15,7 @@ typedef struct Bisection {
     bool seeks_unchecked; /* in place of a difference, a change that cannot be checked */
 } Bisection;
 
-static const char *keep(Ctx *cx, const char *text) { return text ? str_copy(cx, str_of(text)) : NULL; }
+static const char *copy_text(Ctx *cx, const char *text) { return text ? str_copy(cx, str_of(text)) : NULL; }
 
 static Map set_of(Ctx *cx, Names names) {
     Map set = {0};
@@ -39,33 +42,40 @@ static void undo(Ctx *cx, Rollback *rollback, RolledBack fault, int lineage) {
     PUSH(cx, rollback->bans, {fault.rule, fault.everywhere ? EVERYWHERE : lineage});
 }
 
-static bool blame(Ctx *cx, Rollback *rollback, const Bisection *bisection) {
+static AttemptOutcome blame(Ctx *cx, Rollback *rollback, const Bisection *bisection) {
     RolledBack fault = bisection->fault;
     rollback->bisection = NULL;
     if (bisection->seeks_unchecked && (!fault.rule || bisection->requested)) {
         rollback->reruns = MOST_RERUNS; /* the next attempt stands, inconclusive as it is */
-        return true;
+        return ATTEMPT_RETRY;
     }
-    if (!fault.rule) return fail(cx, E_DIFFERS, "the result differs, and no rewrite is the cause. %s", fault.message);
-    if (bisection->requested)
-        return fail(cx, E_DIFFERS, "the conversion that was asked for (%s) changes what the model computes. %s",
-                    fault.rule, fault.message);
-    if (++rollback->reruns > MOST_RERUNS)
-        return fail(cx, E_DIFFERS,
-                    "the result still differs after %d rewrites were undone; leave out their rules with "
-                    "`skip`. %s",
-                    rollback->undone.count, fault.message);
+    if (!fault.rule) {
+        fail(cx, E_DIFFERS, "the result differs, and no rewrite is the cause. %s", fault.message);
+        return ATTEMPT_FAILED;
+    }
+    if (bisection->requested) {
+        fail(cx, E_DIFFERS, "the conversion that was asked for (%s) changes what the model computes. %s", fault.rule,
+             fault.message);
+        return ATTEMPT_FAILED;
+    }
+    if (++rollback->reruns > MOST_RERUNS) {
+        fail(cx, E_DIFFERS,
+             "the result still differs after %d rewrites were undone; leave out their rules with "
+             "`skip`. %s",
+             rollback->undone.count, fault.message);
+        return ATTEMPT_FAILED;
+    }
     fault.everywhere = bans_have(rollback->bans, fault.rule);
     undo(cx, rollback, fault, bisection->lineage);
-    return true;
+    return ATTEMPT_RETRY;
 }
 
 /* Takes the first `count` rewrites of this run to be enough for the difference. */
 static void set_bad(Ctx *cx, Bisection *bisection, const PassRun *run, int count, const Difference *difference) {
     const RewriteRecord *last = count ? &run->log.at[count - 1] : &(RewriteRecord){0};
     bisection->bad = count;
-    bisection->fault = (RolledBack){keep(cx, last->rule), keep(cx, last->node), keep(cx, difference->value),
-                                    keep(cx, difference->message)};
+    bisection->fault = (RolledBack){copy_text(cx, last->rule), copy_text(cx, last->node),
+                                    copy_text(cx, difference->value), copy_text(cx, difference->message)};
     bisection->lineage = last->lineage;
     bisection->requested = last->requested;
 }
@@ -83,11 +93,11 @@ static int next_probe(const Bisection *bisection) {
     return last_is_suspect ? bisection->bad - 1 : (bisection->good + bisection->bad) / 2;
 }
 
-static bool narrow(Ctx *cx, Rollback *rollback, Bisection *bisection) {
+static AttemptOutcome narrow(Ctx *cx, Rollback *rollback, Bisection *bisection) {
     if (bisection->bad <= bisection->good + 1) return blame(cx, rollback, bisection);
     bisection->probe = next_probe(bisection);
     rollback->bisection = bisection;
-    return true;
+    return ATTEMPT_RETRY;
 }
 
 static Bisection *bisection_new(Ctx *cx, const PassRun *run, Names region) {
@@ -102,12 +112,15 @@ static Bisection *bisection_new(Ctx *cx, const PassRun *run, Names region) {
     return bisection;
 }
 
-static bool seek_fault(Ctx *cx, Rollback *rollback, const PassRun *run, const Difference *difference) {
-    if (difference->in_original) return fail(cx, E_DIFFERS, "%s", difference->message);
+static AttemptOutcome seek_fault(Ctx *cx, Rollback *rollback, const PassRun *run, const Difference *difference) {
+    if (difference->in_original) {
+        fail(cx, E_DIFFERS, "%s", difference->message);
+        return ATTEMPT_FAILED;
+    }
     Bisection *bisection = bisection_new(cx, run, difference->region);
-    bool is_plain = bisection->suspects.count == 1 && bisection->good < 0;
-    set_bad(cx, bisection, run, is_plain ? bisection->suspects.at[0] + 1 : run->log.count, difference);
-    return is_plain ? blame(cx, rollback, bisection) : narrow(cx, rollback, bisection);
+    bool has_one_suspect = bisection->suspects.count == 1 && bisection->good < 0;
+    set_bad(cx, bisection, run, has_one_suspect ? bisection->suspects.at[0] + 1 : run->log.count, difference);
+    return has_one_suspect ? blame(cx, rollback, bisection) : narrow(cx, rollback, bisection);
 }
 
 static Difference unchecked_change(Ctx *cx, const Verdict *verdict) {
@@ -116,8 +129,8 @@ static Difference unchecked_change(Ctx *cx, const Verdict *verdict) {
 }
 
 /* A change that cannot be checked is not made. All the rewrites that touched one go at once. */
-static bool undo_unchecked(Ctx *cx, Rollback *rollback, const PassRun *run, const Verdict *verdict) {
-    if (!verdict->unchecked_values.count || rollback->reruns >= MOST_RERUNS) return false;
+static AttemptOutcome undo_unchecked(Ctx *cx, Rollback *rollback, const PassRun *run, const Verdict *verdict) {
+    if (!verdict->unchecked_values.count || rollback->reruns >= MOST_RERUNS) return ATTEMPT_ACCEPTED;
     Difference change = unchecked_change(cx, verdict);
     Bisection *bisection = bisection_new(cx, run, verdict->unchecked_values);
     if (!bisection->suspects.count) {
@@ -128,25 +141,25 @@ static bool undo_unchecked(Ctx *cx, Rollback *rollback, const PassRun *run, cons
     Map values = set_of(cx, verdict->unchecked_values);
     EACH(suspect, bisection->suspects) {
         const RewriteRecord *record = &run->log.at[*suspect];
-        RolledBack undone = {keep(cx, record->rule), keep(cx, record->node), keep(cx, touched_value(record, &values)),
-                             change.message};
+        RolledBack undone = {copy_text(cx, record->rule), copy_text(cx, record->node),
+                             copy_text(cx, touched_value(record, &values)), change.message};
         undo(cx, rollback, undone, record->lineage);
     }
     rollback->reruns++;
-    return true;
+    return ATTEMPT_RETRY;
 }
 
-/* What comes before the amplifier is to keep its bits. If that is not enough, so is all that comes before the output.
- */
+/* An output drifted because some node amplifies rounding errors. Forbids new rounding upstream of that node, or, if
+ * that has been tried, upstream of the output. Returns whether anything new is forbidden. */
 static bool avoid_drift(Ctx *cx, Rollback *rollback, const Verdict *verdict) {
     bool searches = rollback->amplifier_searches++ < MOST_AMPLIFIER_SEARCHES;
     Names known = rollback->amplifiers;
     EACH(drift, verdict->drifts) {
         const char *value =
             searches && drift->amplified && !names_have(known, drift->amplified) ? drift->amplified : drift->output;
-        if (!names_have(rollback->amplifiers, value)) PUSH(cx, rollback->amplifiers, keep(cx, value));
+        if (!names_have(rollback->amplifiers, value)) PUSH(cx, rollback->amplifiers, copy_text(cx, value));
     }
-    if (!rollback->first_drift) rollback->first_drift = keep(cx, verdict->drifts.at[0].message);
+    if (!rollback->first_drift) rollback->first_drift = copy_text(cx, verdict->drifts.at[0].message);
     return rollback->amplifiers.count > known.count;
 }
 
@@ -156,12 +169,12 @@ void rollback_note_drift(Ctx *cx, const Rollback *rollback) {
              names_join(cx, rollback->amplifiers, "' and '"), rollback->first_drift);
 }
 
-bool rollback_again(Ctx *cx, Rollback *rollback, const PassRun *run, const Verdict *verdict) {
+AttemptOutcome rollback_review(Ctx *cx, Rollback *rollback, const PassRun *run, const Verdict *verdict) {
     bool differs = verdict->status == STATUS_MISMATCH;
     Bisection *bisection = rollback->bisection;
     if (verdict->drifts.count && avoid_drift(cx, rollback, verdict)) {
-        rollback->bisection = NULL; /* it counts rewrites, of which there will be others */
-        return true;
+        rollback->bisection = NULL; /* its counts are of a sequence of rewrites that will now change */
+        return ATTEMPT_RETRY;
     }
     if (!bisection)
         return differs ? seek_fault(cx, rollback, run, &verdict->difference)

@@ -4,7 +4,7 @@
  *     do {
  *         rollback_apply(&rollback, &policy);
  *         read the upload, run the passes, write, read back, verify;
- *     } while (rollback_again(cx, &rollback, &run, &verdict));
+ *     } while (rollback_review(cx, &rollback, &run, &verdict) == ATTEMPT_RETRY);
  *
  * Each attempt may have a context of its own: `cx` here is one that outlives them all. */
 #pragma once
@@ -33,9 +33,13 @@ typedef struct {
 /* Sets the bans, and the count of rewrites to stop at, for the next attempt. */
 void rollback_apply(const Rollback *rollback, Policy *policy);
 
-/* Whether to make another attempt. If not, and `ok` holds, the attempt that was just made is the job's result and is no
- * mismatch. Fails with E_DIFFERS if no rewrite can be blamed, if the faulty one was a requested conversion, or after
- * too many faults. */
-bool rollback_again(Ctx *cx, Rollback *rollback, const PassRun *run, const Verdict *verdict);
+typedef enum {
+    ATTEMPT_ACCEPTED, /* it is the job's result, and is no mismatch */
+    ATTEMPT_RETRY,
+    ATTEMPT_FAILED, /* E_DIFFERS: no rewrite is the cause, or a requested conversion is, or too many were */
+} AttemptOutcome;
+
+/* Decides what becomes of the attempt that was just made. */
+AttemptOutcome rollback_review(Ctx *cx, Rollback *rollback, const PassRun *run, const Verdict *verdict);
 /* Says which rewrites were left out because an output drifted, if any were. */
 void rollback_note_drift(Ctx *cx, const Rollback *rollback);

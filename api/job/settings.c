@@ -58,7 +58,7 @@ static bool read_edits(Ctx *cx, const JobRequest *request, Preparation *preparat
     return npz_read(cx, request->weights, &preparation->weights) || error_prefix(&cx->error, "weights");
 }
 
-/* 0 if it is not given. One that is out of range stays so, for its user to refuse. */
+/* 0 if it is not given. A given 0, or one too large for an int, becomes INT32_MAX, which is refused later. */
 static int option_version(const json_t *options, const char *name) {
     int64_t version = option_integer(options, name);
     return option_given(options, name) && (version == 0 || version > INT32_MAX) ? INT32_MAX : (int)version;

@@ -23,18 +23,18 @@ static size_t decode(Str s, uint32_t *character) {
     return code < lowest_of_length[length] || code > 0x10FFFF || surrogate ? 0 : length;
 }
 
-static bool steers_terminal(uint32_t code) {
+static bool is_control(uint32_t code) {
     bool reorders_text = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
     return code < ' ' || (code >= 0x7F && code < 0xA0) || reorders_text;
 }
 
-/* `out` has room for ESCAPE_LENGTH times the size. A NULL `spared` spares every control character but NUL. */
-static size_t spell_out(Str s, const char *spared, char *out) {
+/* `out` has room for ESCAPE_LENGTH times the size. A NULL `allowed` allows every control character but NUL. */
+static size_t escape(Str s, const char *allowed, char *out) {
     size_t size = 0;
     for (size_t at = 0; at < s.size;) {
         uint32_t code = 0;
         size_t length = decode((Str){s.data + at, s.size - at}, &code);
-        if (length && code && (!spared || !steers_terminal(code) || (length == 1 && strchr(spared, (int)code)))) {
+        if (length && code && (!allowed || !is_control(code) || (length == 1 && strchr(allowed, (int)code)))) {
             while (length--) out[size++] = s.data[at++];
             continue;
         }
@@ -50,9 +50,9 @@ static size_t spell_out(Str s, const char *spared, char *out) {
 json_t *json_of_bytes(Str bytes) {
     if (!bytes.size) return json_string("");
     json_t *string = memchr(bytes.data, '\0', bytes.size) ? NULL : json_stringn(bytes.data, bytes.size);
-    char *spelt = string ? NULL : json_allocate(bytes.size * ESCAPE_LENGTH);
-    if (spelt) string = json_stringn(spelt, spell_out(bytes, NULL, spelt));
-    free(spelt);
+    char *escaped = string ? NULL : json_allocate(bytes.size * ESCAPE_LENGTH);
+    if (escaped) string = json_stringn(escaped, escape(bytes, NULL, escaped));
+    free(escaped);
     return string;
 }
 
@@ -81,8 +81,8 @@ json_t *json_kept(Ctx *cx, json_t *value) {
     return value;
 }
 
-const char *printable(Ctx *cx, const char *text, const char *spared) {
-    char *spelt = NEW(cx, char, strlen(text) * ESCAPE_LENGTH + 1);
-    spell_out(str_of(text), spared, spelt);
-    return spelt;
+const char *printable(Ctx *cx, const char *text, const char *allowed) {
+    char *escaped = NEW(cx, char, strlen(text) * ESCAPE_LENGTH + 1);
+    escape(str_of(text), allowed, escaped);
+    return escaped;
 }

@@ -5,7 +5,7 @@
 
 #include "core/base/text.h"
 
-/* A JSON string in which NUL and each byte that is not UTF-8 is spelt \xNN. A NULL text gives null. */
+/* A JSON string in which NUL and each byte that is not UTF-8 is escaped as \xNN. A NULL text gives null. */
 json_t *json_of_text(const char *text);
 json_t *json_of_bytes(Str bytes);
 json_t *json_of_names(Names names);
@@ -18,5 +18,5 @@ const char *json_string_at(const json_t *object, const char *key);
  * while the arena runs out. */
 json_t *json_kept(Ctx *cx, json_t *value);
 
-/* The text with those bytes spelt out too that a terminal would act on, but for the ones in `spared`. */
-const char *printable(Ctx *cx, const char *text, const char *spared);
+/* The same escapes for a terminal, and also for its control characters, except those in `allowed`. */
+const char *printable(Ctx *cx, const char *text, const char *allowed);

@@ -22,7 +22,7 @@ JsonMark json_mark(void) { return failures; }
 
 bool json_whole_since(JsonMark mark, Error *error) {
     if (failures == mark) return true;
-    error->code = E_NONE;
+    error_clear(error);
     return error_set(error, E_MEMORY, "out of memory; give the job more, or send a smaller model");
 }
 

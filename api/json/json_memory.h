@@ -10,11 +10,12 @@
 typedef unsigned JsonMark;
 
 JsonMark json_mark(void);
-/* If not, the error becomes E_MEMORY, whatever the missing part has made of it. */
+/* Whether no allocation has failed since the mark. If one has, E_MEMORY replaces any error, which the missing item may
+ * have caused. */
 bool json_whole_since(JsonMark mark, Error *error);
 /* malloc, for memory without which a JSON value would be missing. */
 void *json_allocate(size_t size);
 
-/* `ctx_guard` for a process that must go on: jansson's allocations leave for it as the arena's do, since its parser
- * does not survive a failed one. A value that was half built is lost. A guard inside that uses JSON must be one too. */
+/* As `ctx_guard`, but a failed allocation in jansson also jumps out of `body`, since its parser would crash on it.
+ * A half-built value leaks. Any guard inside this one that uses JSON must be a `json_guard` too. */
 bool json_guard(Ctx *cx, bool (*body)(Ctx *, void *), void *argument);

@@ -1,11 +1,11 @@
 #include "api/options/option_value.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
 
+#include "api/options/quantity.h"
 #include "core/base/limits.h"
 
 static json_t *refuse(const Option *option, const json_t *given, const char *wanted, Error *error) {
@@ -41,8 +41,6 @@ static int choice_index(const char *choices, const char *word) {
     return -1;
 }
 
-static bool is_one_of(const char *word, const char *words) { return choice_index(words, word) >= 0; }
-
 json_t *choice_list(const Option *option) {
     json_t *list = json_array();
     for (const char *at = option->choices; at && *at;) {
@@ -57,8 +55,8 @@ json_t *choice_list(const Option *option) {
 static json_t *as_boolean(json_t *given) {
     if (json_is_boolean(given)) return given;
     if (json_is_integer(given) && (json_integer_value(given) & ~1) == 0) return json_boolean(json_integer_value(given));
-    if (is_one_of(text_or_empty(given), "true|on|yes|1")) return json_true();
-    return is_one_of(text_or_empty(given), "false|off|no|0") ? json_false() : NULL;
+    bool on;
+    return parse_switch(text_or_empty(given), &on) ? json_boolean(on) : NULL;
 }
 
 static json_t *as_flag(const Option *option, json_t *given, Error *error) {
@@ -75,30 +73,12 @@ static json_t *as_choice(const Option *option, json_t *given, Error *error) {
     return choice;
 }
 
-/* The factor that a unit such as "MiB" stands for, or 0. */
-static int64_t unit_of_bytes(const char *unit) {
-    static const struct {
-        const char *spellings;
-        int64_t factor;
-    } units[] = {{"b", 1},     {"k|kib", 1 << 10}, {"m|mib", 1 << 20}, {"g|gib", 1 << 30},
-                 {"kb", 1000}, {"mb", 1000000},    {"gb", 1000000000}};
-    for (int i = 0; i < COUNT_OF(units); i++)
-        if (is_one_of(unit + strspn(unit, " "), units[i].spellings)) return units[i].factor;
-    return 0;
-}
-
 static json_t *as_integer(const Option *option, json_t *given, Error *error) {
     bool bytes = option->kind == OPTION_BYTES;
     int64_t number = json_is_integer(given) ? json_integer_value(given) : -1;
     double real = json_is_real(given) ? json_real_value(given) : -1;
     if (real >= 0 && real < 0x1p53 && real == floor(real)) number = (int64_t)real;
-    if (isdigit((unsigned char)*text_or_empty(given))) {
-        char *unit;
-        errno = 0;
-        number = strtoll(json_string_value(given), &unit, 10);
-        int64_t factor = !*unit ? 1 : bytes ? unit_of_bytes(unit) : 0;
-        if (errno || !factor || __builtin_mul_overflow(number, factor, &number)) number = -1;
-    }
+    if (json_is_string(given) && !(bytes ? parse_size : parse_count)(json_string_value(given), &number)) number = -1;
     if (number >= 0) return json_integer(number);
     return refuse(option, given, bytes ? "a number of bytes" : "a whole number from 0 up", error);
 }
@@ -269,7 +249,8 @@ static json_t *as_objects(const Option *option, json_t *given, Error *error) {
     return fits ? json_incref(given) : refuse(option, given, "a JSON array of objects", error);
 }
 
-/* Text without the space around it, or the array or object that it spells. A glob can start with a bracket too. */
+/* Trims a string, and parses it if it is a JSON array or object. One that does not parse stays a string, since it may
+ * be a glob such as "[ab]*". */
 static json_t *unwrapped(const Option *option, json_t *given) {
     if (!json_is_string(given)) return json_incref(given);
     Str text = trimmed(str_of(json_string_value(given)));
@@ -286,7 +267,7 @@ json_t *option_value(const Option *option, json_t *given, Error *error) {
         [OPTION_LABELS] = as_labels, [OPTION_OBJECTS] = as_objects, [OPTION_FLAG_OR_FILE] = as_flag_or_file};
     if (json_is_string(given) && strlen(json_string_value(given)) != json_string_length(given))
         return refuse(option, given, "text without NUL bytes (save it as UTF-8)", error);
-    /* Its blank lines stay, so that an error gives the line that the author sees. */
+    /* A text is not trimmed, so that an error's line number is that of the author's file. */
     if (option->kind == OPTION_TEXT)
         return json_is_string(given) ? json_incref(given) : refuse(option, given, "text", error);
 

@@ -8,7 +8,7 @@
 
 enum { MOST_OPTIONS = 128 };
 
-static bool spells(const char *given, const char *name) {
+static bool is_spelling_of(const char *given, const char *name) {
     for (; *name; given++, name++)
         if ((*given == '-' ? '_' : *given) != *name) return false;
     return !*given;
@@ -18,7 +18,7 @@ const Option *option_named(const char *name, Error *error) {
     const char *known[MOST_OPTIONS];
     int count = 0;
     for (const Option *option = option_table; option->name; option++) {
-        if (spells(name, option->name)) return option;
+        if (is_spelling_of(name, option->name)) return option;
         assert(count < MOST_OPTIONS);
         known[count++] = option->name;
     }
@@ -39,16 +39,16 @@ static const Option *known_option(const char *name) {
 
 /* Null if the option has none. */
 static json_t *default_value(const Option *option) {
-    if (!option->standard) return json_null();
-    json_t *text = json_string(option->standard), *value = option_value(option, text, &(Error){0});
+    if (!option->default_text) return json_null();
+    json_t *text = json_string(option->default_text), *value = option_value(option, text, &(Error){0});
     json_decref(text);
     return value;
 }
 
-static bool says_nothing(const Option *option, const json_t *value) {
-    json_t *standard = default_value(option);
-    bool is_default = json_equal(value, standard);
-    json_decref(standard);
+static bool is_default_or_empty(const Option *option, const json_t *value) {
+    json_t *by_default = default_value(option);
+    bool is_default = json_equal(value, by_default);
+    json_decref(by_default);
     return is_default || json_is_null(value) || (json_is_string(value) && !json_string_length(value)) ||
            (json_is_array(value) && !json_array_size(value)) || (json_is_object(value) && !json_object_size(value));
 }
@@ -60,7 +60,7 @@ static bool add_option(json_t *options, const char *name, json_t *given, Error *
     if (json_object_get(options, option->name))
         return error_set(error, E_USAGE, "option '%s' is given twice; keep one", option->name);
     json_t *value = option_value(option, given, error);
-    bool added = value && (says_nothing(option, value) || json_object_set(options, option->name, value) == 0);
+    bool added = value && (is_default_or_empty(option, value) || json_object_set(options, option->name, value) == 0);
     json_decref(value);
     return added || error_set(error, E_MEMORY, "out of memory while reading option '%s'", option->name);
 }
@@ -84,7 +84,7 @@ json_t *options_in_effect(const json_t *options) {
     json_t *all = json_object();
     for (const Option *option = option_table; option->name; option++) {
         const json_t *given = json_object_get(options, option->name);
-        if (given || option->standard)
+        if (given || option->default_text)
             json_object_set_new(all, option->name, given ? json_deep_copy(given) : default_value(option));
     }
     return all;
@@ -122,20 +122,20 @@ bool option_given(const json_t *options, const char *name) { return option_json(
 
 const char *option_text(const json_t *options, const char *name) {
     const json_t *value = option_json(options, name);
-    return value ? json_string_value(value) : known_option(name)->standard;
+    return value ? json_string_value(value) : known_option(name)->default_text;
 }
 
 bool option_flag(const json_t *options, const char *name) {
     const json_t *value = option_json(options, name);
-    const char *standard = known_option(name)->standard;
-    return value ? !json_is_false(value) : standard && same(standard, "true");
+    const char *default_text = known_option(name)->default_text;
+    return value ? !json_is_false(value) : default_text && same(default_text, "true");
 }
 
 int64_t option_integer(const json_t *options, const char *name) {
     if (option_given(options, name)) return json_integer_value(option_json(options, name));
-    json_t *standard = default_value(known_option(name));
-    int64_t number = json_integer_value(standard);
-    json_decref(standard);
+    json_t *by_default = default_value(known_option(name));
+    int64_t number = json_integer_value(by_default);
+    json_decref(by_default);
     return number;
 }
 

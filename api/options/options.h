@@ -26,15 +26,15 @@ typedef enum {
 typedef enum {
     FOR_OPTIMIZE = 0,
     ALSO_VERIFY = 1 << 0, /* it means something to `verify` too */
-    COMMON = 1 << 1,      /* the dashboard keeps it in sight */
+    COMMON = 1 << 1,      /* the dashboard shows it without unfolding */
 } OptionUse;
 
 typedef struct {
     const char *name;
     OptionKind kind;
     const char *help;
-    const char *standard; /* the default, as a flag would give it; NULL if there is none */
-    const char *choices;  /* "on|thorough|off" */
+    const char *default_text; /* as a flag would give it; NULL if there is none */
+    const char *choices;      /* "on|thorough|off" */
     const char *example;
     OptionUse use;
 } Option;

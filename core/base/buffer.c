@@ -12,7 +12,7 @@
 
 enum { ALIGNMENT = 64, LASTING_HEAP_BYTES = 160 << 20, SMALLEST_SPILL = 256 << 10 };
 
-typedef enum { PASSING, LASTING, SPILLED } Home;
+typedef enum { TRANSIENT, LASTING, SPILLED } Storage;
 
 typedef struct BufferPool {
     Buffer *live;
@@ -27,18 +27,18 @@ struct Buffer {
     size_t size;
     void (*finish)(void *data, size_t size);
     int references;
-    Home home;
+    Storage storage;
 };
 
 static void destroy(Buffer *buffer) {
     if (buffer->next) buffer->next->previous = buffer->previous;
     *(buffer->previous ? &buffer->previous->next : &buffer->pool->live) = buffer->next;
-    if (buffer->home == SPILLED) munmap(buffer->data, buffer->size);
-    if (buffer->home == LASTING) buffer->pool->lasting_bytes -= buffer->size;
+    if (buffer->storage == SPILLED) munmap(buffer->data, buffer->size);
+    if (buffer->storage == LASTING) buffer->pool->lasting_bytes -= buffer->size;
     free(buffer);
 }
 
-static void drain(void *resource) {
+static void free_pool(void *resource) {
     BufferPool *pool = resource;
     while (pool->live) destroy(pool->live);
 }
@@ -46,7 +46,7 @@ static void drain(void *resource) {
 static BufferPool *pool_of(Ctx *cx) {
     if (!cx->buffers) {
         cx->buffers = NEW(cx, BufferPool, 1);
-        ctx_defer(cx, drain, cx->buffers);
+        ctx_defer(cx, free_pool, cx->buffers);
     }
     return cx->buffers;
 }
@@ -85,7 +85,7 @@ static Buffer *buffer_new_spilled(Ctx *cx, size_t size) {
         return NULL;
     }
     buffer->size = size;
-    buffer->home = SPILLED;
+    buffer->storage = SPILLED;
     return buffer;
 }
 
@@ -95,7 +95,7 @@ static bool must_spill(const BufferPool *pool, size_t size) {
 
 static Buffer *count_as_lasting(Buffer *buffer) {
     if (!buffer) return NULL;
-    buffer->home = LASTING;
+    buffer->storage = LASTING;
     buffer->pool->lasting_bytes += buffer->size;
     return buffer;
 }
@@ -104,14 +104,20 @@ Buffer *buffer_new_lasting(Ctx *cx, size_t size) {
     return must_spill(pool_of(cx), size) ? buffer_new_spilled(cx, size) : count_as_lasting(buffer_new(cx, size));
 }
 
-Buffer *buffer_settle(Ctx *cx, Buffer *buffer, void **data) {
-    if (!buffer || buffer->home != PASSING) return buffer;
-    if (!must_spill(buffer->pool, buffer->size) || buffer->finish) return count_as_lasting(buffer);
-    Buffer *spilled = buffer_new_spilled(cx, buffer->size);
-    if (spilled)
-        *data = (char *)memcpy(spilled->data, buffer->data, buffer->size) + ((char *)*data - (char *)buffer->data);
-    buffer_release(buffer);
-    return spilled;
+bool buffer_make_lasting(Ctx *cx, Buffer **buffer, void **data) {
+    Buffer *old = *buffer;
+    if (!old || old->storage != TRANSIENT) return true;
+    if (!must_spill(old->pool, old->size) || old->finish) {
+        count_as_lasting(old);
+        return true;
+    }
+    Buffer *spilled = buffer_new_spilled(cx, old->size);
+    if (!spilled) return false;
+    memcpy(spilled->data, old->data, old->size);
+    *data = (char *)spilled->data + ((char *)*data - (char *)old->data);
+    *buffer = spilled;
+    buffer_release(old);
+    return true;
 }
 
 void *buffer_data(const Buffer *buffer) { return buffer->data; }

@@ -11,9 +11,9 @@ Buffer *buffer_new(Ctx *cx, size_t size);
  * mapped scratch file, so that the heap follows the largest tensor and not the model. */
 Buffer *buffer_new_lasting(Ctx *cx, size_t size);
 
-/* Makes a buffer a lasting one. Takes the caller's reference and returns another, and moves `*data`, which points into
- * the buffer, along with the contents. NULL stays NULL; check `ok` for failure. */
-Buffer *buffer_settle(Ctx *cx, Buffer *buffer, void **data);
+/* Makes `*buffer` a lasting one, unless it is NULL. If that spills it, the caller's reference is exchanged for one to
+ * the copy, and `*data`, which points into the buffer, moves along. */
+bool buffer_make_lasting(Ctx *cx, Buffer **buffer, void **data);
 
 void *buffer_data(const Buffer *buffer);
 /* These two accept NULL, which stands for borrowed memory. */

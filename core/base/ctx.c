@@ -61,7 +61,7 @@ bool fail(Ctx *cx, ErrorCode code, const char *format, ...) {
 
 bool forgive(Ctx *cx) {
     if (error_is_fatal(cx->error.code)) return false;
-    cx->error.code = E_NONE;
+    error_clear(&cx->error);
     return true;
 }
 

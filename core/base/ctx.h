@@ -1,7 +1,7 @@
 /* The context of one job: its memory, its first error, its deadline and its notes.
  *
  * Functions that can fail return false or NULL after `fail`. Arena allocation is the exception: it never returns
- * NULL, but leaves for the nearest `ctx_guard` with E_MEMORY. That is safe because the context owns everything, so
+ * NULL, but jumps to the nearest `ctx_guard` with E_MEMORY. That is safe because the context owns everything, so
  * hand any other resource to `ctx_defer`. A context belongs to one thread. */
 #pragma once
 

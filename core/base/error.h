@@ -42,3 +42,4 @@ static inline bool error_is_fatal(ErrorCode code) { return code >= E_MEMORY; }
 /* The stable name that clients see, such as "bad-model", and the way back; an unknown name gives E_INTERNAL. */
 const char *error_name(ErrorCode code);
 ErrorCode error_named(const char *name);
+static inline void error_clear(Error *error) { error->code = E_NONE; }

@@ -86,7 +86,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 
 static bool remove_tree(const char *path) { return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0; }
 
-/* The walk takes memory, and often follows a job that ran short of it. */
+/* Tries twice, because the walk allocates, and often cleans up after a job that ran out of memory. */
 bool path_remove_all(const char *path) { return remove_tree(path) || (errno == ENOMEM && remove_tree(path)); }
 
 static void remove_folder(void *path) { path_remove_all(path); }

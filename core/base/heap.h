@@ -5,7 +5,7 @@
 
 /* Makes malloc keep freed memory for the next tensor. For a process that does one job and ends. */
 void heap_keep_freed_memory(void);
-/* As malloc, but asks for huge pages once the heap has grown enough to fill them. */
+/* As malloc, but tells the watcher first. */
 void *heap_alloc(size_t size);
 
 /* `before_growth` is called, on the thread that allocates, for every few megabytes and with the size of the latest

@@ -5,16 +5,16 @@
 
 enum { NONE = -1 };
 
-/* Edges come in pairs, so `index ^ 1` is the way back. */
+/* Edges come in pairs, so `index ^ 1` is the reverse edge. */
 typedef struct {
     int to, next;
-    int64_t room;
+    int64_t residual;
 } Edge;
 
 typedef struct {
     int first_edge;
     int untried; /* the first edge that this round has not ruled out */
-    int level;   /* steps from the source over edges with room, or NONE */
+    int level;   /* steps from the source in the residual graph, or NONE */
 } Vertex;
 
 struct MinCut {
@@ -36,8 +36,8 @@ MinCut *mincut_new(Ctx *cx) {
     return cut;
 }
 
-static void add_arc(MinCut *cut, int from, int to, int64_t room) {
-    PUSH(cut->cx, cut->edges, (Edge){to, cut->vertices.at[from].first_edge, room});
+static void add_arc(MinCut *cut, int from, int to, int64_t residual) {
+    PUSH(cut->cx, cut->edges, (Edge){to, cut->vertices.at[from].first_edge, residual});
     cut->vertices.at[from].first_edge = cut->edges.count - 1;
 }
 
@@ -46,15 +46,17 @@ static void add_edge(MinCut *cut, int from, int to, int64_t forward, int64_t bac
     add_arc(cut, to, from, backward);
 }
 
-/* Any way from one of the vertices to another leads over the one edge that has the weight. */
+/* A hyperedge: every path between two of the vertices crosses the one edge that has the weight.
+ *
+ *     a, b, c --unlimited--> inlet --weight--> outlet --unlimited--> a, b, c */
 void mincut_tie(MinCut *cut, const int vertices[], int count, int64_t weight) {
     if (count == 2) add_edge(cut, vertices[0], vertices[1], weight, weight);
     if (count <= 2) return;
-    int entrance = mincut_add_vertex(cut), way_out = mincut_add_vertex(cut);
-    add_edge(cut, entrance, way_out, weight, 0);
+    int inlet = mincut_add_vertex(cut), outlet = mincut_add_vertex(cut);
+    add_edge(cut, inlet, outlet, weight, 0);
     for (int i = 0; i < count; i++) {
-        add_edge(cut, vertices[i], entrance, UNLIMITED, 0);
-        add_edge(cut, way_out, vertices[i], UNLIMITED, 0);
+        add_edge(cut, vertices[i], inlet, UNLIMITED, 0);
+        add_edge(cut, outlet, vertices[i], UNLIMITED, 0);
     }
 }
 
@@ -65,7 +67,7 @@ static bool sink_is_reachable(MinCut *cut, int queue[]) {
     for (int head = 0, tail = 1; head < tail; head++)
         for (int e = vertices[queue[head]].first_edge; e != NONE; e = cut->edges.at[e].next) {
             const Edge *edge = &cut->edges.at[e];
-            if (edge->room == 0 || vertices[edge->to].level != NONE) continue;
+            if (edge->residual == 0 || vertices[edge->to].level != NONE) continue;
             vertices[edge->to].level = vertices[queue[head]].level + 1;
             queue[tail++] = edge->to;
         }
@@ -75,15 +77,15 @@ static bool sink_is_reachable(MinCut *cut, int queue[]) {
 static int64_t saturate(Edge edges[], const int path[], int length) {
     int64_t flow = UNLIMITED;
     for (int i = 0; i < length; i++)
-        if (edges[path[i]].room < flow) flow = edges[path[i]].room;
+        if (edges[path[i]].residual < flow) flow = edges[path[i]].residual;
     for (int i = 0; i < length; i++) {
-        edges[path[i]].room -= flow;
-        edges[path[i] ^ 1].room += flow;
+        edges[path[i]].residual -= flow;
+        edges[path[i] ^ 1].residual += flow;
     }
     return flow;
 }
 
-/* Fills every shortest path from the source to the sink. */
+/* Finds a blocking flow: saturates every shortest path from the source to the sink. */
 static int64_t push_flow(MinCut *cut, int path[]) {
     Edge *edges = cut->edges.at;
     int64_t flow = 0;
@@ -96,7 +98,7 @@ static int64_t push_flow(MinCut *cut, int path[]) {
         } else if (here->untried == NONE) {
             if (length-- == 0) return flow;
             here->level = NONE;
-        } else if (edges[here->untried].room > 0 &&
+        } else if (edges[here->untried].residual > 0 &&
                    cut->vertices.at[edges[here->untried].to].level == here->level + 1) {
             path[length++] = here->untried;
         } else {

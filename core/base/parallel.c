@@ -1,20 +1,18 @@
-/* The caller shares out a loop, works on it too, and takes over any part that no helper has started. An OpenMP team
- * waits for all its threads, which made jobs ten times slower on a busy machine. OpenMP still keeps the thread count,
- * since oneDNN reads it there. */
+/* The caller shares out a loop, works on it too, and takes over any part that no helper thread has started. So it never
+ * waits for a thread that the system has not scheduled, as OpenMP and pthreadpool do. */
 #include "core/base/parallel.h"
 
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "core/base/ctx.h"
-
-/* From the OpenMP runtime; declared here because each compiler's omp.h is for that compiler alone. */
-int omp_get_max_threads(void);
-void omp_set_num_threads(int threads);
 
 enum { WORK_WORTH_A_THREAD = 100000, HELPER_STACK_BYTES = 2 << 20 };
 
@@ -24,28 +22,31 @@ enum { WORK_WORTH_A_THREAD = 100000, HELPER_STACK_BYTES = 2 << 20 };
 /* A number that threads can wait on. */
 typedef struct {
     atomic_int value, sleepers;
-} Signal;
+} Futex;
 
-/* The loop's fields hold still from when a part is claimed until the last is finished. */
+/* How many threads the loops that this thread starts may use; 0 until it is first asked for. */
+static _Thread_local int thread_limit;
+
+/* The loop's fields do not change from when a part is claimed until the last is finished. */
 static struct {
     atomic_bool in_use;
     int helpers;
     ParallelBody *body;
     const void *job;
     int64_t count, parts;
-    Signal unclaimed, unfinished;
+    Futex unclaimed, unfinished;
 } pool;
 
-static void wait_while(Signal *signal, int value) {
+static void wait_while(Futex *futex, int value) {
     for (double end = seconds_now() + SECONDS_TO_SPIN; seconds_now() < end;)
-        if (signal->value != value) return;
-    signal->sleepers++;
-    syscall(SYS_futex, &signal->value, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0);
-    signal->sleepers--;
+        if (futex->value != value) return;
+    futex->sleepers++;
+    syscall(SYS_futex, &futex->value, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0);
+    futex->sleepers--;
 }
 
-static void wake_all(Signal *signal) {
-    if (signal->sleepers > 0) syscall(SYS_futex, &signal->value, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+static void wake_all(Futex *futex) {
+    if (futex->sleepers > 0) syscall(SYS_futex, &futex->value, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
 static void do_unclaimed_parts(void) {
@@ -57,8 +58,8 @@ static void do_unclaimed_parts(void) {
     }
 }
 
-static void *help(void *unused) {
-    omp_set_num_threads(1);
+static void *helper_main(void *unused) {
+    thread_limit = 1;
     for (;;) {
         do_unclaimed_parts();
         wait_while(&pool.unclaimed, 0);
@@ -73,13 +74,13 @@ static void forget_helpers(void) {
 
 __attribute__((constructor)) static void watch_for_forks(void) { pthread_atfork(NULL, NULL, forget_helpers); }
 
-/* With fewer than it wants, the others do more. */
+/* If a thread cannot be started, the others take its share. */
 static void start_helpers(int wanted) {
     pthread_attr_t attributes;
     if (pool.helpers >= wanted || pthread_attr_init(&attributes) != 0) return;
     pthread_attr_setstacksize(&attributes, HELPER_STACK_BYTES);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    for (pthread_t thread; pool.helpers < wanted && pthread_create(&thread, &attributes, help, NULL) == 0;)
+    for (pthread_t thread; pool.helpers < wanted && pthread_create(&thread, &attributes, helper_main, NULL) == 0;)
         pool.helpers++;
     pthread_attr_destroy(&attributes);
 }
@@ -109,10 +110,22 @@ void parallel_for(int64_t count, int64_t item_cost, ParallelBody *body, const vo
     pool.in_use = false;
 }
 
-int parallel_threads(void) { return omp_get_max_threads(); }
+/* Batch systems and users limit every numeric library at once through OMP_NUM_THREADS. */
+static int default_threads(void) {
+    const char *variable = getenv("OMP_NUM_THREADS");
+    long wanted = variable ? strtol(variable, NULL, 10) : 0;
+    if (wanted > 0 && wanted <= CPU_SETSIZE) return (int)wanted;
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : get_nprocs();
+}
+
+int parallel_threads(void) {
+    if (!thread_limit) thread_limit = default_threads();
+    return thread_limit;
+}
 
 int parallel_set_threads(int threads) {
     int before = parallel_threads();
-    omp_set_num_threads(threads);
+    thread_limit = threads;
     return before;
 }

@@ -25,7 +25,7 @@ IN_LIBMVEC float expf(float), expm1f(float), logf(float), log1pf(float), erff(fl
 #endif
 
 /* e^x for x <= 0. Masked scores lie far below, where libmvec would fall back to one call for each lane. */
-ALWAYS_INLINE float decay_float(float x) {
+ALWAYS_INLINE float exp_nonpositive(float x) {
     const float lowest = -87;
     union {
         float value;

@@ -174,8 +174,8 @@ void build_undo(Builder *b) {
 Value *build_constant(Builder *b, const Tensor *t) {
     if (!ok(b->cx)) return NULL;
     Tensor kept = tensor_share(t);
-    kept.buffer = buffer_settle(b->cx, kept.buffer, &kept.data);
-    Value *constant = ok(b->cx) ? graph_add_weight(b->cx, b->graph, NULL, &kept) : NULL;
+    bool lasts = buffer_make_lasting(b->cx, &kept.buffer, &kept.data);
+    Value *constant = lasts ? graph_add_weight(b->cx, b->graph, NULL, &kept) : NULL;
     tensor_release(&kept);
     return constant;
 }

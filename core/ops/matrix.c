@@ -1,4 +1,4 @@
-/* Large float products go to oneDNN. The others are done here, since loading it costs more than most models' whole run:
+/* A product is cut into blocks that fit the cache, and those into tiles that fit the registers:
  *
  *                    B: a block of panels, copied to lie in the L2 cache
  *                    +----+----+----+----+
@@ -10,8 +10,6 @@
  * Each block's sums start from zero, which keeps the rounding error of a long sum small. */
 #include "core/ops/matrix.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <string.h>
 
 #include "core/base/bounds.h"
@@ -19,9 +17,6 @@
 #include "core/base/simd.h"
 
 enum { TILE_ROWS = 6, BLOCK_DEPTH = 256, BLOCK_ROW_BYTES = 1024, NARROW_COLUMNS = 4, NARROW_DEPTH = 8192 };
-
-/* Multiply-adds in a product that takes about as long as oneDNN does to start. */
-#define WORTH_ONEDNN 0x1p31
 
 typedef struct {
     int rows, columns;
@@ -142,8 +137,10 @@ static void pack_block(const Plan *plan, Range depth, Range columns, char *block
             memset(to + row * panel_bytes + used / vector_bytes * vector_bytes, 0, vector_bytes);
         if (p->make_panel)
             p->make_panel(p->b.at, &panel);
+        else if (p->b.transposed && plan->size == 4)
+            copy_transposed(&p->b, &panel, 4);
         else if (p->b.transposed)
-            plan->size == 4 ? copy_transposed(&p->b, &panel, 4) : copy_transposed(&p->b, &panel, 8);
+            copy_transposed(&p->b, &panel, 8);
     }
     if (!p->make_panel && !p->b.transposed) copy_rows(plan, depth, columns, block);
 }
@@ -284,46 +281,11 @@ static void fill_empty_sums(const Product *p) {
     }
 }
 
-/* dnnl_sgemm, which returns 0 for success. */
-static int (*onednn_sgemm)(char transpose_a, char transpose_b, int64_t rows, int64_t columns, int64_t depth,
-                           float alpha, const void *a, int64_t a_stride, const void *b, int64_t b_stride, float beta,
-                           float *c, int64_t c_stride);
-
-#ifdef __SANITIZE_ADDRESS__
-/* The leak checker misjudges where a library that is loaded late keeps its thread-local data, and crashes there. */
-const char *__asan_default_options(void);
-const char *__asan_default_options(void) { return "intercept_tls_get_addr=0"; }
-#endif
-
-static void load_onednn(void) {
-    void *library = dlopen("libdnnl.so.3", RTLD_LAZY);
-    if (!library) library = dlopen("libdnnl.so.2", RTLD_LAZY);
-    if (library) onednn_sgemm = dlsym(library, "dnnl_sgemm");
-}
-
-static bool multiply_in_onednn(const Product *p) {
-    static pthread_once_t loaded = PTHREAD_ONCE_INIT;
-    pthread_once(&loaded, load_onednn);
-    return onednn_sgemm &&
-           onednn_sgemm(p->a.transposed ? 'T' : 'N', p->b.transposed ? 'T' : 'N', p->rows, p->columns, p->depth, 1,
-                        p->a.at, p->a.stride, p->b.at, p->b.stride, p->accumulate ? 1 : 0, p->c, p->c_stride) == 0;
-}
-
 void matrix_multiply(const Product *product) {
     if (product->rows == 0 || product->columns == 0) return;
     if (product->depth == 0) {
         if (!product->accumulate) fill_empty_sums(product);
         return;
     }
-    bool plain = product->dtype == DT_FLOAT && !product->make_panel && !product->row_bias;
-    bool large = (double)product->rows * (double)product->columns * (double)product->depth >= WORTH_ONEDNN;
-    if (!plain || !large || !multiply_in_onednn(product)) multiply_in_tiles(product);
-}
-
-void matrix_warm_up(void) {
-    enum { SIDE = 64 };
-    float zeros[SIDE * SIDE] = {0}, result[SIDE * SIDE];
-    int threads = parallel_set_threads(1);
-    multiply_in_onednn(&(Product){DT_FLOAT, SIDE, SIDE, SIDE, {zeros, SIDE}, {zeros, SIDE}, result, SIDE});
-    parallel_set_threads(threads);
+    multiply_in_tiles(product);
 }

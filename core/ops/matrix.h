@@ -37,7 +37,3 @@ void matrix_multiply(const Product *product);
 
 /* What it costs, in the units of `parallel_for`. */
 int64_t matrix_cost(const Product *product);
-
-/* Loads oneDNN and lets it generate its code, which else happens at the first product that is large enough to need it.
- * Starts no thread, so a process may fork afterwards. */
-void matrix_warm_up(void);

@@ -68,7 +68,7 @@ VECTORISED static void float_exp_below(float *to, const float *x, int64_t count,
         if (!whole) memcpy(last, x + done, (count - done) * sizeof *x);
         const float *from = whole ? x + done : last;
         float *into = whole ? to + done : last;
-        SIMD for (int i = 0; i < LANES; i++) into[i] = decay_float(from[i] - top);
+        SIMD for (int i = 0; i < LANES; i++) into[i] = exp_nonpositive(from[i] - top);
         if (!whole) memcpy(to + done, last, (count - done) * sizeof *x);
     }
 }

@@ -283,7 +283,7 @@ bool edits_apply(Ctx *cx, Model *model, Edits edits, NamedTensors weights) {
         editor.place = (Place){0};
         if (!in_time(cx) || !apply_edit(&editor)) return blame(cx, i + 1, editor.edit);
         if (infer_after_edit(&editor, edits.count)) {
-            broken.code = E_NONE;
+            error_clear(&broken);
             continue;
         }
         blame(cx, i + 1, editor.edit);

@@ -1,6 +1,7 @@
 /* A command of the `graphlathe` program. Each has a file of its own and a line in main.c. */
 #pragma once
 
+#include "api/options/command_line.h"
 #include "api/options/options.h"
 
 typedef enum {
@@ -22,13 +23,9 @@ typedef struct {
 #define OPERAND_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 typedef struct {
-    const char *name, *value;
-} GivenFlag;
-
-typedef struct {
     Names operands;
-    VEC(GivenFlag) flags;
-    json_t *options; /* normalised */
+    VEC(GivenFlag) flags; /* the command's own */
+    json_t *options;      /* normalised */
     bool wants_help;
 } Arguments;
 
@@ -50,15 +47,13 @@ extern const Command optimize_command, verify_command, run_command, inspect_comm
 /* arguments.c */
 
 /* `argv[0]` is the command's name. */
-bool arguments_parse(Ctx *cx, const Command *command, int argc, char **argv, Arguments *arguments);
+bool arguments_parse(Ctx *cx, const Command *command, char **argv, Arguments *arguments);
 /* The last value given, "" for a switch, or NULL. */
 const char *flag_value(const Arguments *arguments, const char *name);
 Names flag_values(Ctx *cx, const Arguments *arguments, const char *name);
 /* The value of --threads, or 0 for every core. */
 bool flag_threads(Ctx *cx, const Arguments *arguments, int *threads);
 bool command_takes(const Command *command, const Option *option);
-/* "--test-shapes" for "test_shapes". */
-const char *flag_spelling(Ctx *cx, const char *name);
 
 #define THREADS_FLAG \
     { "threads", "N", "Use this many cores (default: all)" }

@@ -45,8 +45,8 @@ static const char *value_name(const Option *option) {
 
 static void print_option(Ctx *cx, const Option *option) {
     const char *help = option->help;
-    if (option->standard && !same(option->standard, "false"))
-        help = format(cx, "%s (default: %s)", help, option->standard);
+    if (option->default_text && !same(option->default_text, "false"))
+        help = format(cx, "%s (default: %s)", help, option->default_text);
     else if (option->example && option->kind != OPTION_FLAG_OR_FILE)
         help = format(cx, "%s (example: %s)", help, option->example);
     print_flag(flag_spelling(cx, option->name), value_name(option), help);

@@ -22,7 +22,7 @@ static bool has_changed(const Input *input) {
 }
 
 /* Otherwise the job may have seen parts of two files, and neither its verdict nor its error means anything. */
-static bool inputs_held_still(const LocalJob *job) {
+static bool inputs_unchanged(const LocalJob *job) {
     EACH(input, job->inputs)
         if (has_changed(input)) return fail_as_changed(&job->cx->error, input->path);
     return true;
@@ -36,7 +36,7 @@ bool local_job_reads(const LocalJob *job, const char *path) {
     return false;
 }
 
-static bool spares_inputs(LocalJob *job, const char *path, const char *flag) {
+static bool overwrites_no_input(LocalJob *job, const char *path, const char *flag) {
     return !local_job_reads(job, path) ||
            fail(job->cx, E_USAGE, "%s would replace the input %s; choose another name", flag, path);
 }
@@ -50,9 +50,9 @@ static bool add_output(LocalJob *job, const char *path, const char *what) {
     return output_check(job->cx, path, what);
 }
 
-static bool evidence_spares_inputs(LocalJob *job) {
-    return spares_inputs(job, job->report_path, "--report") &&
-           spares_inputs(job, job->counterexample_path, "--counterexample");
+static bool evidence_overwrites_no_input(LocalJob *job) {
+    return overwrites_no_input(job, job->report_path, "--report") &&
+           overwrites_no_input(job, job->counterexample_path, "--counterexample");
 }
 
 LocalJob *local_job_new(Ctx *cx, const Arguments *arguments, JobKind kind, const char *output) {
@@ -78,7 +78,7 @@ LocalJob *local_job_new(Ctx *cx, const Arguments *arguments, JobKind kind, const
 
     bool ready = flag_threads(cx, arguments, &job->request.threads) && add_output(job, output, "OUT") &&
                  add_output(job, job->report_path, "--report") &&
-                 add_output(job, job->counterexample_path, "--counterexample") && evidence_spares_inputs(job) &&
+                 add_output(job, job->counterexample_path, "--counterexample") && evidence_overwrites_no_input(job) &&
                  workspace_open(cx, output);
     job->request.output_dir = cx->scratch_dir;
     return ready ? job : NULL;
@@ -105,14 +105,14 @@ static bool save_evidence(LocalJob *job) {
     const char *counterexample = format(cx, "%s/" JOB_COUNTEREXAMPLE_FILE, cx->scratch_dir);
     if (job->counterexample_path && access(counterexample, F_OK) == 0)
         moves[count++] = (Move){counterexample, job->counterexample_path};
-    return evidence_spares_inputs(job) && workspace_publish(cx, moves, count, false);
+    return evidence_overwrites_no_input(job) && workspace_publish(cx, moves, count, false);
 }
 
 bool local_job_run(LocalJob *job) {
     job->request.progress = progress_line();
     run_job(&job->request, &job->result);
     progress_line_clear();
-    if (inputs_held_still(job) && save_evidence(job)) job->cx->error = job->result.error;
+    if (inputs_unchanged(job) && save_evidence(job)) job->cx->error = job->result.error;
     return ok(job->cx);
 }
 

@@ -50,11 +50,11 @@ static bool dispatch(Ctx *cx, void *argument) {
         call->exit_code = command->main(call->argc, call->argv);
         return true;
     }
-    /* As errors these two let the command clear up; as signals they would not. */
+    /* Failing the write instead lets the command remove its scratch files. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     Arguments arguments = {0};
-    if (!arguments_parse(cx, command, call->argc, call->argv, &arguments)) return false;
+    if (!arguments_parse(cx, command, call->argv, &arguments)) return false;
     if (arguments.wants_help)
         print_command_help(cx, command);
     else

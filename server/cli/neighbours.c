@@ -8,40 +8,40 @@
 
 typedef struct {
     const char *model, *data;
-} Question;
+} Dependency;
 
-static bool is_in_use(Ctx *cx, void *argument) {
-    const Question *question = argument;
+static bool dependency_holds(Ctx *cx, void *argument) {
+    const Dependency *dependency = argument;
     struct stat status;
     Str contents;
-    if (stat(question->model, &status) != 0 || !S_ISREG(status.st_mode) || !file_map(cx, question->model, &contents))
+    if (stat(dependency->model, &status) != 0 || !S_ISREG(status.st_mode) ||
+        !file_map(cx, dependency->model, &contents))
         return false;
     Names locations = model_data_files(cx, contents);
     EACH(location, locations)
-        if (path_leads_through(cx, format(cx, "%s/%s", path_folder(cx, question->model), *location), question->data))
+        if (path_leads_through(cx, format(cx, "%s/%s", path_folder(cx, dependency->model), *location),
+                               dependency->data))
             return true;
     return false;
 }
 
 static void close_folder(void *folder) { closedir(folder); }
 
-const char *other_user_of(Ctx *cx, const char *data, const char *model) {
-    if (lstat(data, &(struct stat){0}) != 0) return NULL;
+bool find_other_user(Ctx *cx, const char *data, const char *model, const char **user) {
+    *user = NULL;
+    if (lstat(data, &(struct stat){0}) != 0) return true;
     const char *parent = path_folder(cx, data);
     DIR *folder = opendir(parent);
-    if (!folder) {
-        error_from_errno(&cx->error, "cannot see which models in %s need %s", parent, data);
-        return NULL;
-    }
+    if (!folder) return error_from_errno(&cx->error, "cannot see which models in %s need %s", parent, data);
     ctx_defer(cx, close_folder, folder);
-    for (const struct dirent *entry; ok(cx) && (entry = readdir(folder));) {
-        Question question = {format(cx, "%.*s%s", (int)(path_last_part(data) - data), data, entry->d_name), data};
-        if (same_file(cx, question.model, data) || path_leads_through(cx, question.model, model)) continue;
-        Ctx brief = {0};
-        bool in_use = ctx_guard(&brief, is_in_use, &question);
-        ctx_close(&brief);
-        if (in_use) return question.model;
-        if (brief.error.code == E_MEMORY) cx->error = brief.error;
+    for (const struct dirent *entry; ok(cx) && !*user && (entry = readdir(folder));) {
+        Dependency dependency = {format(cx, "%.*s%s", (int)(path_last_part(data) - data), data, entry->d_name), data};
+        if (same_file(cx, dependency.model, data) || path_leads_through(cx, dependency.model, model)) continue;
+        Ctx scratch = {0};
+        bool in_use = ctx_guard(&scratch, dependency_holds, &dependency);
+        ctx_close(&scratch);
+        if (in_use) *user = dependency.model;
+        if (scratch.error.code == E_MEMORY) cx->error = scratch.error;
     }
-    return NULL;
+    return ok(cx);
 }

@@ -3,6 +3,6 @@
 
 #include "core/base/text.h"
 
-/* A model beside `data` that keeps weights in that file, and would outlast the replacing of `model`. NULL with no
- * error if there is none. */
-const char *other_user_of(Ctx *cx, const char *data, const char *model);
+/* Looks for a model beside `data`, other than `model`, that keeps weights in that file. Sets `*user` to its path, or to
+ * NULL. Returns false on an error. */
+bool find_other_user(Ctx *cx, const char *data, const char *model, const char **user);

@@ -23,27 +23,28 @@ static const char *graph_file(const Paths *paths) {
 /* OUT is the input, under this name or another. */
 static bool replaces_input(const Paths *paths) { return same_file(paths->job->cx, paths->out, graph_file(paths)); }
 
-static bool data_may_go_there(Ctx *cx, const Paths *paths) {
+static bool check_data_path(Ctx *cx, const Paths *paths) {
     if (path_is_stream(paths->out))
         return fail(cx, E_USAGE, "the result is two files, which cannot go to %s; give a file's name", paths->out);
     /* Replacing a link to the input leaves the input itself, which still needs its weights. */
-    bool input_goes = path_leads_through(cx, graph_file(paths), paths->out);
-    bool taken = local_job_reads(paths->job, paths->data) && !input_goes;
+    bool input_is_replaced = path_leads_through(cx, graph_file(paths), paths->out);
+    bool taken = local_job_reads(paths->job, paths->data) && !input_is_replaced;
     for (int i = 0; i < paths->given_inputs; i++) taken |= same_file(cx, paths->job->inputs.at[i].path, paths->data);
     EACH(output, paths->job->outputs) taken |= same_file(cx, *output, paths->data);
-    const char *user = taken ? "this job" : other_user_of(cx, paths->data, paths->out);
+    const char *user = "this job";
+    if (!taken && !find_other_user(cx, paths->data, paths->out, &user)) return false;
     if (user)
         return fail(cx, E_USAGE,
                     "the result's weights would replace %s, which %s needs; choose another OUT, or name their "
                     "file with --external-data NAME",
                     paths->data, user);
-    return ok(cx) && output_check(cx, paths->data, "the file of weights");
+    return output_check(cx, paths->data, "the file of weights");
 }
 
 static bool publish_model(Ctx *cx, const Paths *paths, bool has_data) {
     if (local_job_reads(paths->job, paths->out) && !replaces_input(paths))
         return fail(cx, E_USAGE, "OUT would replace %s, which this job reads; choose another name", paths->out);
-    if (has_data && !data_may_go_there(cx, paths)) return false;
+    if (has_data && !check_data_path(cx, paths)) return false;
     Move moves[] = {{format(cx, "%s/" JOB_DATA_FILE, cx->scratch_dir), paths->data},
                     {format(cx, "%s/" JOB_MODEL_FILE, cx->scratch_dir), paths->out}};
     return workspace_publish(cx, has_data ? moves : moves + 1, has_data ? 2 : 1, replaces_input(paths));

@@ -23,7 +23,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char folder[PATH_MAX];
 
 static pthread_t watcher;
-static atomic_uintptr_t lost_address;
+static atomic_uintptr_t faulting_address;
 
 bool fail_as_changed(Error *error, const char *path) {
     return error_set(error, E_USAGE, "%s changed while it was being read; wait until it is written, or work on a copy",
@@ -32,18 +32,18 @@ bool fail_as_changed(Error *error, const char *path) {
 
 /* Reading a mapped file past its new end raises SIGBUS. The thread that did so cannot go on. */
 static void on_bus_error(int number, siginfo_t *cause, void *context) {
-    lost_address = (uintptr_t)cause->si_addr;
+    faulting_address = (uintptr_t)cause->si_addr;
     pthread_kill(watcher, SIGBUS);
     for (;;) pause();
 }
 
-static void tell_of_lost_file(void) {
+static void report_truncated_file(void) {
     char line[PATH_MAX + 128], *name = NULL;
     FILE *maps = fopen("/proc/self/maps", "re");
     while (maps && !name && fgets(line, sizeof line, maps)) {
         char *rest;
         uintptr_t begin = strtoumax(line, &rest, 16), end = strtoumax(rest + 1, NULL, 16);
-        if (begin <= lost_address && lost_address < end) name = strchr(line, '/');
+        if (begin <= faulting_address && faulting_address < end) name = strchr(line, '/');
     }
     if (name) name[strcspn(name, "\n")] = '\0';
     Error error = {0};
@@ -62,7 +62,7 @@ static void *await_signal(void *unused) {
     /* The command is still at work, and may add a file meanwhile. */
     for (int tries = 0; tries < REMOVAL_TRIES && *folder && access(folder, F_OK) == 0; tries++) path_remove_all(folder);
     if (number == SIGBUS) {
-        tell_of_lost_file();
+        report_truncated_file();
         _exit(EXIT_BAD_INPUT);
     }
     pthread_sigmask(SIG_UNBLOCK, &ending_signals, NULL);
@@ -93,7 +93,8 @@ static void watch_signals(void) {
     pthread_attr_destroy(&attributes);
 }
 
-/* Keeps a command whose folder was taken away by a signal from reporting that as its own error. */
+/* After a signal the watcher removes the folder and ends the process. Waiting for that keeps the command from
+ * reporting the missing folder as an error. */
 static void wait_for_watcher(void *unused) {
     pthread_mutex_lock(&lock);
     pthread_mutex_unlock(&lock);
@@ -122,64 +123,68 @@ static bool write_stream(Ctx *cx, Move move) {
     return ok(cx);
 }
 
-/* A file on its way: `arrival` is on the destination's file system, and `former` holds what it replaces. */
+/* One output file. `staged` is its new contents, on the destination's file system; `backup` is what it replaces. */
 typedef struct {
-    const char *to, *arrival, *former;
-    bool arrived, replaces;
-} Step;
+    const char *to, *staged, *backup;
+    bool is_staged, replaces;
+} Transfer;
 
-static bool copy_beside(Ctx *cx, const char *from, const struct stat *source, Step *step) {
+static bool copy_beside(Ctx *cx, const char *from, const struct stat *source, Transfer *transfer) {
     Str contents;
     if (!file_map(cx, from, &contents)) return false;
-    int fd = open(step->arrival, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, source->st_mode & ACCESSPERMS);
-    step->arrived = fd >= 0;
-    if (fd < 0) return error_from_errno(&cx->error, "cannot write %s", step->to);
-    file_write(cx, fd, contents, step->to);
-    if (close(fd) != 0) error_from_errno(&cx->error, "cannot write %s", step->to);
+    int fd = open(transfer->staged, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, source->st_mode & ACCESSPERMS);
+    transfer->is_staged = fd >= 0;
+    if (fd < 0) return error_from_errno(&cx->error, "cannot write %s", transfer->to);
+    file_write(cx, fd, contents, transfer->to);
+    if (close(fd) != 0) error_from_errno(&cx->error, "cannot write %s", transfer->to);
     return ok(cx);
 }
 
-static bool flush_to_disk(Ctx *cx, const Step *step) {
-    int fd = open(step->arrival, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || fsync(fd) != 0) error_from_errno(&cx->error, "cannot write %s", step->to);
+static bool flush_to_disk(Ctx *cx, const Transfer *transfer) {
+    int fd = open(transfer->staged, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fsync(fd) != 0) error_from_errno(&cx->error, "cannot write %s", transfer->to);
     if (fd >= 0) close(fd);
     return ok(cx);
 }
 
-static bool prepare_step(Ctx *cx, const char *from, bool durably, Step *step) {
+static bool stage_file(Ctx *cx, const char *from, bool durably, Transfer *transfer) {
     struct stat source, old;
-    if (stat(from, &source) != 0) return error_from_errno(&cx->error, "cannot write %s", step->to);
-    /* A rename cannot leave a mount, and only trying tells. */
-    step->arrived = rename(from, step->arrival) == 0;
-    if (!step->arrived && !copy_beside(cx, from, &source, step)) return false;
-    step->replaces = lstat(step->to, &old) == 0;
-    if (stat(step->to, &old) == 0) chmod(step->arrival, old.st_mode & ACCESSPERMS); /* a private file stays private */
-    return !durably || flush_to_disk(cx, step);
+    if (stat(from, &source) != 0) return error_from_errno(&cx->error, "cannot write %s", transfer->to);
+    /* A rename fails across mounts, even within one file system, so try it and else copy. */
+    transfer->is_staged = rename(from, transfer->staged) == 0;
+    if (!transfer->is_staged && !copy_beside(cx, from, &source, transfer)) return false;
+    transfer->replaces = lstat(transfer->to, &old) == 0;
+    if (stat(transfer->to, &old) == 0)
+        chmod(transfer->staged, old.st_mode & ACCESSPERMS); /* a private file stays private */
+    return !durably || flush_to_disk(cx, transfer);
 }
 
-/* Every file but the last steps aside first, so that it can come back if a later one fails. */
-static void take_steps(Ctx *cx, const Step steps[], int count) {
+/* Renames all the staged files into place. The old files are kept as backups until the last rename, so that a failure
+ * can restore them: a model must not end up beside another model's weights. */
+static void commit_files(Ctx *cx, const Transfer transfers[], int count) {
     int done = 0;
     for (; done < count; done++) {
-        const Step *step = &steps[done];
-        bool steps_aside = step->replaces && done < count - 1;
-        if ((!steps_aside || rename(step->to, step->former) == 0) && rename(step->arrival, step->to) == 0) continue;
-        error_from_errno(&cx->error, "cannot write %s", step->to);
-        if (steps_aside) rename(step->former, step->to);
+        const Transfer *transfer = &transfers[done];
+        bool needs_backup = transfer->replaces && done < count - 1;
+        if ((!needs_backup || rename(transfer->to, transfer->backup) == 0) &&
+            rename(transfer->staged, transfer->to) == 0)
+            continue;
+        error_from_errno(&cx->error, "cannot write %s", transfer->to);
+        if (needs_backup) rename(transfer->backup, transfer->to);
         break;
     }
     while (done--) {
         if (ok(cx))
-            unlink(steps[done].former);
-        else if (steps[done].replaces)
-            rename(steps[done].former, steps[done].to);
+            unlink(transfers[done].backup);
+        else if (transfers[done].replaces)
+            rename(transfers[done].backup, transfers[done].to);
         else
-            unlink(steps[done].to);
+            unlink(transfers[done].to);
     }
 }
 
 bool workspace_publish(Ctx *cx, const Move moves[], int count, bool durably) {
-    Step *steps = NEW(cx, Step, count);
+    Transfer *transfers = NEW(cx, Transfer, count);
     const char **sources = NEW(cx, const char *, count);
     int files = 0;
     for (int i = 0; i < count && ok(cx); i++) {
@@ -189,13 +194,13 @@ bool workspace_publish(Ctx *cx, const Move moves[], int count, bool durably) {
         }
         const char *stem = format(cx, "%s/%s-%d", path_folder(cx, moves[i].to), path_last_part(folder), i);
         sources[files] = moves[i].from;
-        steps[files++] = (Step){moves[i].to, format(cx, "%s.new", stem), format(cx, "%s.old", stem)};
+        transfers[files++] = (Transfer){moves[i].to, format(cx, "%s.new", stem), format(cx, "%s.old", stem)};
     }
     pthread_mutex_lock(&lock);
-    for (int i = 0; i < files && ok(cx); i++) prepare_step(cx, sources[i], durably, &steps[i]);
-    if (ok(cx)) take_steps(cx, steps, files);
+    for (int i = 0; i < files && ok(cx); i++) stage_file(cx, sources[i], durably, &transfers[i]);
+    if (ok(cx)) commit_files(cx, transfers, files);
     for (int i = 0; i < files && !ok(cx); i++)
-        if (steps[i].arrived) unlink(steps[i].arrival);
+        if (transfers[i].is_staged) unlink(transfers[i].staged);
     pthread_mutex_unlock(&lock);
     return ok(cx);
 }

@@ -1,10 +1,10 @@
 #include "server/daemon/flags.h"
 
 #include <ctype.h>
-#include <math.h>
 #include <stdlib.h>
-#include <strings.h>
 
+#include "api/options/command_line.h"
+#include "api/options/quantity.h"
 #include "server/daemon/machine.h"
 
 typedef enum { TEXT, LIST, SWITCH, COUNT, SIZE, DURATION, QUOTAS } FlagType;
@@ -13,7 +13,7 @@ typedef struct {
     const char *name, *placeholder;
     FlagType type;
     size_t offset;
-    const char *usual; /* parsed like a given value */
+    const char *default_text; /* parsed like a given value */
     const char *help;
     double least, most;
 } Flag;
@@ -79,7 +79,7 @@ void flags_print_help(FILE *out) {
         }
         int width = fprintf(out, "  --%s %s", flag->name, flag->placeholder ? flag->placeholder : "");
         fprintf(out, "%*s%s", 28 - width, "", flag->help);
-        if (flag->usual) fprintf(out, " (%s)", flag->usual);
+        if (flag->default_text) fprintf(out, " (%s)", flag->default_text);
         fputc('\n', out);
     }
     fputs("\nDefaults are in brackets. A SIZE is like 512M or 4G, and a TIME like 90s, 15m, 12h or 7d.\n"
@@ -89,48 +89,28 @@ void flags_print_help(FILE *out) {
           out);
 }
 
-/* 0 for a unit that the type does not have. Sizes count in 1024s, however they are spelt. */
-static double unit_factor(FlagType type, const char *unit) {
-    static const double seconds[] = {1, 60, 3600, 86400};
-    if (!*unit) return 1;
-    const char *units = type == SIZE ? "bkmgt" : type == DURATION ? "smhd" : "";
-    /* 6M might be meant as months. */
-    const char *found = strchr(units, type == DURATION ? *unit : tolower((unsigned char)*unit));
-    if (!found) return 0;
-    if (type == DURATION) return unit[1] ? 0 : seconds[found - units];
-    bool well_spelt =
-        !unit[1] || !strcasecmp(unit + 1, "b") || !strcasecmp(unit + 1, "i") || !strcasecmp(unit + 1, "ib");
-    return well_spelt ? pow(1024, (double)(found - units)) : 0;
+static bool in_range(Ctx *cx, const Flag *flag, const char *text, double number) {
+    double most = flag->most ? flag->most : flag->type == SIZE ? 0x1p60 : 100 * 365 * 86400.0;
+    return (number >= flag->least && number <= most) ||
+           fail(cx, E_USAGE, "%s is outside the range from %.15g to %.15g", text, flag->least, most);
 }
 
-static bool set_number(Ctx *cx, const Flag *flag, const char *text, void *place) {
-    static const char *const kinds[] = {
-        [COUNT] = "a whole number", [SIZE] = "a size such as 4G", [DURATION] = "a time such as 90s, 15m or 7d"};
-    char *unit;
-    double number = strtod(text, &unit), factor = unit_factor(flag->type, unit);
-    double most = flag->most ? flag->most : flag->type == SIZE ? 0x1p60 : 100 * 365 * 86400.0;
-    if (!isdigit((unsigned char)*text) || !factor || (flag->type == COUNT && number != floor(number)))
-        return fail(cx, E_USAGE, "'%s' is not %s", text, kinds[flag->type]);
-    if (flag->offset == AT(retention) && number && !*unit) /* days that were taken for seconds would delete every job */
+static bool set_integer(Ctx *cx, const Flag *flag, const char *text, int64_t *place) {
+    if (!(flag->type == SIZE ? parse_size : parse_count)(text, place))
+        return fail(cx, E_USAGE, "'%s' is not %s", text, flag->type == SIZE ? "a size such as 4G" : "a whole number");
+    return in_range(cx, flag, text, (double)*place);
+}
+
+static bool set_duration(Ctx *cx, const Flag *flag, const char *text, double *place) {
+    if (!parse_time(text, place)) return fail(cx, E_USAGE, "'%s' is not a time such as 90s, 15m or 7d", text);
+    /* Days that were taken for seconds would delete every job. */
+    if (flag->offset == AT(retention) && *place && !strpbrk(text, "smhd"))
         return fail(cx, E_USAGE, "%s needs a unit, as in %sd or %sh", text, text, text);
-    number *= factor;
-    if (number < flag->least || number > most)
-        return fail(cx, E_USAGE, "%s is outside the range from %.15g to %.15g", text, flag->least, most);
-    if (flag->type == DURATION)
-        *(double *)place = number;
-    else
-        *(int64_t *)place = (int64_t)number;
-    return true;
+    return in_range(cx, flag, text, *place);
 }
 
 static bool set_switch(Ctx *cx, const char *text, bool *place) {
-    static const char *const words[] = {"off", "on", "false", "true", "no", "yes", "0", "1"};
-    for (int i = 0; i < COUNT_OF(words); i++) {
-        if (strcasecmp(text, words[i]) != 0) continue;
-        *place = i % 2;
-        return true;
-    }
-    return fail(cx, E_USAGE, "'%s' is neither on nor off", text);
+    return parse_switch(text, place) || fail(cx, E_USAGE, "'%s' is neither on nor off", text);
 }
 
 static Names split_list(Ctx *cx, const char *text) {
@@ -146,7 +126,7 @@ static bool set_quotas(Ctx *cx, const char *text, Quotas *quotas) {
     EACH(item, items) {
         const char *equals = strchr(*item, '=');
         Quota quota = {equals ? str_copy(cx, (Str){*item, equals - *item}) : NULL};
-        if (!set_number(cx, &(Flag){.type = SIZE}, equals ? equals + 1 : *item, &quota.bytes)) return false;
+        if (!set_integer(cx, &(Flag){.type = SIZE}, equals ? equals + 1 : *item, &quota.bytes)) return false;
         PUSH(cx, *quotas, quota);
     }
     return true;
@@ -164,8 +144,10 @@ static bool set(Ctx *cx, const Flag *flag, const char *source, const char *text,
         set_quotas(cx, text, place);
     else if (flag->type == SWITCH)
         set_switch(cx, text, place);
+    else if (flag->type == DURATION)
+        set_duration(cx, flag, text, place);
     else
-        set_number(cx, flag, text, place);
+        set_integer(cx, flag, text, place);
     return ok(cx) || error_prefix(&cx->error, "%s", source);
 }
 
@@ -175,28 +157,24 @@ static const char *variable_of(Ctx *cx, const Flag *flag) {
     return name;
 }
 
-static const Flag *find_flag(Ctx *cx, const char *word) {
-    Names known = {0};
+static bool read_arguments(Ctx *cx, char **argv, ServeSettings *settings) {
+    CommandSyntax syntax = {"serve"};
     EACH_FLAG(flag) {
-        if (!flag->name) continue;
-        PUSH(cx, known, format(cx, "--%s", flag->name));
-        if (same(known.at[known.count - 1], same(word, "-h") ? "--help" : word)) return flag;
+        if (flag->name)
+            PUSH(cx, syntax.flags, (FlagSyntax){flag->name, flag->placeholder ? VALUE_REQUIRED : VALUE_OPTIONAL});
     }
-    fail(cx, E_USAGE, "unknown flag '%s'%s", word, did_you_mean(cx, word, known));
-    return NULL;
-}
-
-static bool read_arguments(Ctx *cx, int argc, char **argv, ServeSettings *settings) {
-    for (int i = 1; i < argc && ok(cx); i++) {
-        const char *equals = strchr(argv[i], '=');
-        const char *word = equals ? str_copy(cx, (Str){argv[i], equals - argv[i]}) : argv[i];
-        const Flag *flag = find_flag(cx, word);
-        if (!flag) return false;
-        bool value_follows = !equals && flag->placeholder && i + 1 < argc && !starts_with(argv[i + 1], "--");
-        const char *value = equals ? equals + 1 : value_follows ? argv[++i] : flag->placeholder ? "" : "on";
-        set(cx, flag, word, value, settings);
+    CommandLine line;
+    if (!command_line_parse(cx, &syntax, argv + 1, &line)) return false;
+    if (line.operands.count)
+        return fail(cx, E_USAGE, "unexpected '%s'; usage: graphlathe serve [FLAGS]", line.operands.at[0]);
+    settings->help |= line.wants_help;
+    EACH(given, line.flags) {
+        EACH_FLAG(flag) {
+            if (flag->name == given->name) set(cx, flag, flag_spelling(cx, flag->name), given->value, settings);
+        }
+        if (!ok(cx)) return false;
     }
-    return ok(cx);
+    return true;
 }
 
 static bool check_together(Ctx *cx, const ServeSettings *settings) {
@@ -222,15 +200,15 @@ static void settle_memory(Ctx *cx, ServeSettings *settings) {
     if (settings->job_memory == UNSET) settings->job_memory = shared - shared / MEMORY_PARTS;
 }
 
-bool flags_read(Ctx *cx, int argc, char **argv, ServeSettings *settings) {
+bool flags_read(Ctx *cx, char **argv, ServeSettings *settings) {
     *settings = (ServeSettings){.workers = machine_cores(cx), .memory = UNSET, .job_memory = UNSET};
     EACH_FLAG(flag) {
         if (!flag->name) continue;
         const char *variable = variable_of(cx, flag), *value = getenv(variable);
-        if (!value || !*value) value = flag->usual;
+        if (!value || !*value) value = flag->default_text;
         if (value && !set(cx, flag, variable, value, settings)) return false;
     }
-    if (!read_arguments(cx, argc, argv, settings)) return false;
+    if (!read_arguments(cx, argv, settings)) return false;
     settle_memory(cx, settings);
     if (!settings->workers) settings->spare_workers = 0;
     return settings->help || check_together(cx, settings);

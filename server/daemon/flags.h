@@ -6,5 +6,5 @@
 #include "server/base/settings.h"
 
 /* A flag wins over its variable, and that over the default. */
-bool flags_read(Ctx *cx, int argc, char **argv, ServeSettings *settings);
+bool flags_read(Ctx *cx, char **argv, ServeSettings *settings);
 void flags_print_help(FILE *out);

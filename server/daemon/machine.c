@@ -11,7 +11,7 @@
 static char *text_of(Ctx *cx, const char *path) {
     Str contents;
     if (file_read(cx, path, SMALL_FILE_BYTES, &contents)) return str_copy(cx, contents);
-    cx->error.code = E_NONE;
+    error_clear(&cx->error);
     return NEW(cx, char, 1);
 }
 

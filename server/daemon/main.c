@@ -23,7 +23,6 @@ static const double farewell_seconds = 1;
 
 typedef struct {
     Ctx *cx;
-    int argc;
     char **argv;
     ServeSettings settings;
     Listener listener;
@@ -174,7 +173,7 @@ static void run_loop(Ctx *cx, Daemon *daemon) {
 static bool serve(Ctx *cx, void *argument) {
     Daemon *daemon = argument;
     ServeSettings *settings = &daemon->settings;
-    if (!flags_read(cx, daemon->argc, daemon->argv, settings)) return false;
+    if (!flags_read(cx, daemon->argv, settings)) return false;
     if (settings->help) {
         flags_print_help(stdout);
         return true;
@@ -193,7 +192,7 @@ static bool serve(Ctx *cx, void *argument) {
 
 int main(int argc, char **argv) {
     Ctx cx = {0};
-    bool served = ctx_guard(&cx, serve, &(Daemon){.cx = &cx, .argc = argc, .argv = argv});
+    bool served = ctx_guard(&cx, serve, &(Daemon){.cx = &cx, .argv = argv});
     ctx_close(&cx);
     if (served) return 0;
     fprintf(stderr, "graphlathe serve: %s\n", cx.error.message);

@@ -120,6 +120,6 @@ bool delete_job(Request *request) {
     if (!remove_job(cx, service, request->job->id)) return false;
     log_info("job deleted", "{s:s, s:s}", "job", request->job->id, "tenant", request->tenant);
     blobs_sweep(cx, service->database, service->blobs);
-    cx->error.code = E_NONE; /* the job is gone, and any file that is left goes in the next upkeep */
+    error_clear(&cx->error); /* the job is gone, and any file that is left goes in the next upkeep */
     return reply_bytes(request, MHD_HTTP_NO_CONTENT, NULL, str_of(""));
 }

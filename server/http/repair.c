@@ -35,6 +35,6 @@ static bool await_repair(Request *request, double seconds) {
 bool reply_or_repair(Request *request, bool (*reply)(Request *), double seconds) {
     Ctx *cx = &request->cx;
     if (reply(request) || cx->error.code != E_INTERNAL) return ok(cx);
-    cx->error.code = E_NONE;
+    error_clear(&cx->error);
     return await_repair(request, preferred_wait(request, seconds)) && reply(request);
 }

@@ -48,7 +48,7 @@ static bool copy_object(Request *request, Spool *spool, S3Object object) {
     S3Answer *answer = s3_send(cx, request->service->s3, &call);
     if (!answer && call.status && s3_trouble(call.status, call.code) == S3_LASTING) {
         const char *told = s3_complaint_for_clients(cx, cx->error.message);
-        cx->error.code = E_NONE;
+        error_clear(&cx->error);
         return fail(cx, E_BAD_MODEL, "s3://%s/%s %s", object.bucket, object.key,
                     call.status == MHD_HTTP_NOT_FOUND || !told ? "does not exist"
                                                                : format(cx, "cannot be read; %s", told));

@@ -202,7 +202,7 @@ bool get_graph(Request *request) {
     if (reply_graph(request) || cx->error.code != E_INTERNAL || request->job->kind != JOB_GRAPH) return ok(cx);
     /* The stored graph, or the result that it is made from, has turned out damaged. */
     const char *graph = request->job->id;
-    cx->error.code = E_NONE;
+    error_clear(&cx->error);
     request->job_failed = false;
     request->job = job;
     return records_remove(cx, request->service->database, graph) && reply_graph(request);

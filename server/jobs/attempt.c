@@ -66,7 +66,7 @@ static bool worth_retrying(Ctx *cx, const Attempt *attempt, double *since) {
         *since = seconds_now();
     }
     if (seconds_now() - *since > STORE_SECONDS) return false;
-    cx->error.code = E_NONE;
+    error_clear(&cx->error);
     usleep(MICROSECONDS_BETWEEN_TRIES);
     return true;
 }
@@ -147,7 +147,7 @@ static bool finish(Ctx *cx, const Attempt *attempt, Outcome outcome) {
     if (!store_outputs(cx, attempt, &outcome)) {
         Error cause = cx->error;
         if (cause.code != E_DISK_FULL && cause.code != E_LIMIT) return false;
-        cx->error.code = E_NONE;
+        error_clear(&cx->error);
         outcome = cause.code == E_DISK_FULL
                       ? no_room(cx)
                       : failure(cx, E_LIMIT, format(cx, "the result was not kept: %s", cause.message));
@@ -197,7 +197,7 @@ static bool after_exit(Ctx *cx, const Attempt *attempt) {
     }
     if (outcome.code == E_TIMEOUT) return after_time_limit(cx, attempt, outcome);
     if (outcome.code == E_DISK_FULL || !require_room(cx, attempt->folder, 0)) {
-        cx->error.code = E_NONE;
+        error_clear(&cx->error);
         path_remove_all(attempt->folder); /* makes room for the record */
         outcome = no_room(cx);
     }
@@ -206,7 +206,7 @@ static bool after_exit(Ctx *cx, const Attempt *attempt) {
 
 static bool after_no_start(Ctx *cx, Attempt *attempt) {
     Error cause = cx->error;
-    cx->error.code = E_NONE;
+    error_clear(&cx->error);
     log_failure("job could not start", attempt->job->id, &cause);
     if (cause.code == E_DISK_FULL) return finish(cx, attempt, no_room(cx));
     if (cause.code != E_IO && cause.code != E_MEMORY)
@@ -214,7 +214,7 @@ static bool after_no_start(Ctx *cx, Attempt *attempt) {
     /* While the store is away no job is to blame. Otherwise this one must not head its tenant's queue for ever. */
     Blobs *blobs = attempt->service->blobs;
     bool counts = blobs->is_usable(cx, blobs);
-    cx->error.code = E_NONE;
+    error_clear(&cx->error);
     attempt->store_failed = true;
     if (!counts || attempt->job->attempts < MAX_ATTEMPTS) return put_back(cx, attempt, counts ? TRY_FAILED : TRY_VOID);
     const char *told = s3_complaint_for_clients(cx, cause.message);
@@ -231,7 +231,7 @@ static bool conclude(Ctx *cx, void *argument) {
     case ENDED_EXITED: return after_exit(cx, attempt);
     case ENDED_WORKER_DIED: return after_crash(cx, attempt, "the worker process was killed");
     case ENDED_UNPREPARED: return after_no_start(cx, attempt);
-    case ENDED_GIVEN_UP: cx->error.code = E_NONE; return put_back(cx, attempt, attempt->setback);
+    case ENDED_GIVEN_UP: error_clear(&cx->error); return put_back(cx, attempt, attempt->setback);
     case ENDED_LATE: break;
     }
     return after_time_limit(cx, attempt, (Outcome){0});

@@ -30,7 +30,7 @@ typedef struct Probes {
 
 /* On a full disk the daemon stays ready, since it must be reached for jobs to be deleted. */
 static bool but_for_room(Ctx *cx) {
-    if (cx->error.code == E_DISK_FULL) cx->error.code = E_NONE;
+    if (cx->error.code == E_DISK_FULL) error_clear(&cx->error);
     return ok(cx);
 }
 

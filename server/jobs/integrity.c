@@ -72,7 +72,7 @@ static bool record_loss(Ctx *cx, void *argument) {
 static bool lose(Ctx *cx, Service *service, const Job *job, const JobFile *file) {
     Error cause = cx->error;
     briefly(NULL, record_loss, &(Loss){{service, job, file}, cause.message});
-    cx->error.code = E_NONE;
+    error_clear(&cx->error);
     return fail(cx, E_INTERNAL, "the stored file '%s' is %s; send the model again", file->name, cause.message);
 }
 

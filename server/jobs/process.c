@@ -61,10 +61,8 @@ static void on_output(uv_stream_t *stream, ssize_t size, const uv_buf_t *room) {
 }
 
 static void choose_environment(char **chosen) {
-    static const char *const passed_on[] = {"LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "UBSAN_OPTIONS=", "DNNL_", "ONEDNN_"};
+    static const char *const passed_on[] = {"LD_LIBRARY_PATH=", "ASAN_OPTIONS=", "UBSAN_OPTIONS=", "TSAN_OPTIONS="};
     int count = 0;
-    /* Jobs share the cores, so a thread with nothing to do should soon stop spinning. */
-    chosen[count++] = "GOMP_SPINCOUNT=10000";
     for (char **variable = environ; *variable; variable++)
         for (int i = 0; i < COUNT_OF(passed_on); i++)
             if (starts_with(*variable, passed_on[i]) && count < MAX_VARIABLES) chosen[count++] = *variable;

@@ -52,7 +52,7 @@ static Recording record_beside_equal(Ctx *cx, Service *service, Job *job) {
 /* If this fails too, the files go after a day. */
 static void let_go_of(Ctx *cx, Service *service, JobFiles files) {
     Error cause = cx->error;
-    cx->error.code = E_NONE;
+    error_clear(&cx->error);
     files_disown(cx, service->database, files);
     cx->error = cause;
 }

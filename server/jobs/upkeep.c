@@ -20,7 +20,7 @@ bool recover_jobs(Ctx *cx, Service *service, const char *dead_replica) {
 
 bool remove_job(Ctx *cx, Service *service, const char *id) {
     if (records_remove(cx, service->database, id) || cx->error.code != E_DISK_FULL) return ok(cx);
-    cx->error.code = E_NONE;
+    error_clear(&cx->error);
     ballast_drop(cx, service->data);
     return records_remove(cx, service->database, id);
 }

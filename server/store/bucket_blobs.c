@@ -32,7 +32,7 @@ static bool open_blob(Ctx *cx, Blobs *blobs, const char *key, int64_t offset, in
                    .range = format(cx, "%" PRId64 "-%" PRId64, offset, offset + size - 1)};
     *reader = (BlobReader){read_answer, s3_send(cx, s3_of(blobs), &call)};
     if (is_absent(&call) || call.status == RANGE_NOT_SATISFIABLE) {
-        cx->error.code = E_NONE;
+        error_clear(&cx->error);
         return fail(cx, E_INTERNAL, "%s", is_absent(&call) ? "missing from the bucket" : "damaged: it is too short");
     }
     return ok(cx) &&
@@ -44,7 +44,7 @@ static bool link_blob(Ctx *cx, Blobs *blobs, const char *key, const char *path) 
 /* Amazon answers 204 for an object that is not there, and Google 404. */
 static bool remove_blob(Ctx *cx, Blobs *blobs, const char *key) {
     S3Call call = {"DELETE", object_of(cx, blobs, key), .tries = PROBE_TRIES};
-    if (!s3_exchange(cx, s3_of(blobs), &call) && is_absent(&call)) cx->error.code = E_NONE;
+    if (!s3_exchange(cx, s3_of(blobs), &call) && is_absent(&call)) error_clear(&cx->error);
     return ok(cx);
 }
 
@@ -57,7 +57,7 @@ static bool is_usable(Ctx *cx, Blobs *blobs) {
     if (!s3_exchange(cx, store->s3, &(S3Call){"PUT", object_of(cx, blobs, "probe"), .text = "", .tries = PROBE_TRIES}))
         return false;
     store->refused = false;
-    if (!remove_blob(cx, blobs, "probe")) cx->error.code = E_NONE;
+    if (!remove_blob(cx, blobs, "probe")) error_clear(&cx->error);
     return true;
 }
 

@@ -55,7 +55,7 @@ bool checksums_fit(Ctx *cx, const JobFile *file, const char *path) {
     struct stat status;
     Text found = {0};
     if (stat(path, &status) != 0 || status.st_size != file->size) return false;
-    if (!checksums_extend(cx, &found, path, file->size, true) && cx->error.code == E_IO) cx->error.code = E_NONE;
+    if (!checksums_extend(cx, &found, path, file->size, true) && cx->error.code == E_IO) error_clear(&cx->error);
     return same(text_string(&found), file->checksums);
 }
 

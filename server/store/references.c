@@ -83,7 +83,7 @@ int blobs_sweep(Ctx *cx, Database *database, Blobs *blobs) {
     for (double until = seconds_now() + sweep_seconds; seen < loose.count && seconds_now() < until; seen++) {
         stays[seen] = !loose.at[seen][HOLDER] && !blobs->remove(cx, blobs, loose.at[seen][BLOB]);
         if (stays[seen]) failure = cx->error;
-        cx->error.code = E_NONE;
+        error_clear(&cx->error);
     }
     session = session_begin(cx, database, WRITING_LAZILY);
     for (int i = 0; i < loose.count; i++) {

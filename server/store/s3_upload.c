@@ -103,7 +103,7 @@ static bool complete(Ctx *cx, Upload *upload) {
                    .text = format(cx, "<CompleteMultipartUpload>%s</CompleteMultipartUpload>", text_string(&parts)),
                    .ends_with = "</CompleteMultipartUploadResult>"};
     if (!s3_exchange(cx, upload->s3, &call) && same(call.code, "NoSuchUpload")) {
-        cx->error.code = E_NONE; /* an earlier try may have worked, and its answer been lost */
+        error_clear(&cx->error); /* an earlier try may have worked, and its answer been lost */
         s3_exchange(cx, upload->s3, &(S3Call){"HEAD", upload->object});
     }
     if (ok(cx)) upload->id = NULL;

@@ -44,17 +44,10 @@ static bool disk_fails(void) {
     return fails("FAIL_FILES", &calls, ENOSPC);
 }
 
-/* The OpenMP runtime ends the process when one of its few small allocations fails, so those are spared. */
-static bool is_in_openmp(const void *code) {
-    Dl_info library;
-    return dladdr(code, &library) && strstr(library.dli_fname, "libgomp");
-}
-
 void *malloc(size_t size) {
     static long calls;
     if (countdown) return counts_out() ? NULL : __libc_malloc(size);
-    bool spared = is_in_openmp(__builtin_return_address(0));
-    return !spared && fails("FAIL_MALLOC", &calls, ENOMEM) ? NULL : __libc_malloc(size);
+    return fails("FAIL_MALLOC", &calls, ENOMEM) ? NULL : __libc_malloc(size);
 }
 
 void *calloc(size_t nmemb, size_t size) { return counts_out() ? NULL : __libc_calloc(nmemb, size); }

@@ -50,12 +50,12 @@ START_TEST(the_first_error_wins_and_takes_a_prefix) {
 }
 END_TEST
 
-START_TEST(a_settled_buffer_keeps_its_contents_when_it_spills) {
+START_TEST(a_lasting_buffer_keeps_its_contents_when_it_spills) {
     const size_t size = 1 << 20;
     ASSERT_OK(buffer_new_lasting(cx, 160 << 20)); /* uses up the share of the heap */
     Buffer *buffer = buffer_new(cx, size);
     void *data = memset(buffer_data(buffer), 7, size), *before = data;
-    ASSERT_OK(buffer_settle(cx, buffer, &data));
+    ASSERT_OK(buffer_make_lasting(cx, &buffer, &data));
     ck_assert_ptr_ne(data, before);
     ck_assert_int_eq(((char *)data)[size - 1], 7);
 }
@@ -102,4 +102,4 @@ END_TEST
 
 SUITE(containers, a_map_keeps_every_key_as_it_grows, text_grows_past_its_line_buffer, the_nearest_name_is_suggested,
       a_failed_allocation_leaves_for_the_guard, the_first_error_wins_and_takes_a_prefix,
-      a_settled_buffer_keeps_its_contents_when_it_spills, a_minimum_cut_agrees_with_trying_every_labelling)
+      a_lasting_buffer_keeps_its_contents_when_it_spills, a_minimum_cut_agrees_with_trying_every_labelling)

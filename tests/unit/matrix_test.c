@@ -28,14 +28,14 @@ static int64_t element(const Tensor *stored, Factor factor, int64_t row, int64_t
     return tensor_int(stored, factor.transposed ? column * factor.stride + row : row * factor.stride + column);
 }
 
-static void check_product(Random *random, DType dtype, int64_t rows, int64_t columns, int64_t depth, bool plain) {
+static void check_product(Random *random, DType dtype, int64_t rows, int64_t columns, int64_t depth) {
     Tensor a, b, c = random_matrix(random, dtype, rows * (columns + 1), 0),
                  bias = random_matrix(random, dtype, rows, 1);
     Product p = {dtype, rows, columns, depth, .c = c.data, .c_stride = columns + 1};
     p.a = factor_of(random, dtype, rows, depth, &a);
     p.b = factor_of(random, dtype, depth, columns, &b);
     p.accumulate = random_below(random, 2);
-    p.row_bias = plain || p.accumulate || random_below(random, 2) ? NULL : bias.data;
+    p.row_bias = p.accumulate || random_below(random, 2) ? NULL : bias.data;
     Ints before = tensor_ints(cx, &c);
     matrix_multiply(&p);
     for (int64_t at = 0; at < before.count; at += 1 + random_below(random, 1 + before.count / 200)) {
@@ -55,13 +55,10 @@ START_TEST(products_of_every_form_are_exact) {
     for (int i = 0; i < 200; i++) {
         int64_t picked[3];
         for (int axis = 0; axis < 3; axis++) picked[axis] = sizes[random_below(&random, COUNT_OF(sizes))];
-        check_product(&random, types[i % COUNT_OF(types)], picked[0], picked[1], picked[2], false);
+        check_product(&random, types[i % COUNT_OF(types)], picked[0], picked[1], picked[2]);
     }
 }
 
-START_TEST(a_product_large_enough_for_onednn_is_exact) {
-    matrix_warm_up();
-    check_product(&(Random){2}, DT_FLOAT, 1300, 1310, 1290, true);
-}
+START_TEST(a_product_of_many_blocks_is_exact) { check_product(&(Random){2}, DT_FLOAT, 530, 610, 790); }
 
-SUITE(matrix, products_of_every_form_are_exact, a_product_large_enough_for_onednn_is_exact)
+SUITE(matrix, products_of_every_form_are_exact, a_product_of_many_blocks_is_exact)

@@ -171,7 +171,7 @@ bool text_case_run(Ctx *cx, const TextCase *c, const char *folder) {
     if (!trial.report) return c->refusal && strstr(cx->error.message, c->refusal) && forgive(cx);
     if (check_result(&trial)) return true;
     Error error = cx->error;
-    cx->error.code = E_NONE;
+    error_clear(&cx->error);
     PrintOptions brief = {MOST_ELEMENTS_SHOWN, .no_header = true, .no_value_info = true};
     const char *shown = trial.result ? model_print(cx, trial.result, brief) : NULL;
     return fail(cx, error.code, "%s\n%s%s", error.message, notes_of(&trial), shown ? shown : "");

@@ -18,7 +18,7 @@ extern Ctx *const cx;
         ck_assert_msg(!(call), "%s succeeded", #call);                                                 \
         ck_assert_msg(cx->error.code == (expected_code) && strstr(cx->error.message, words), "%s: %s", \
                       error_name(cx->error.code), cx->error.message);                                  \
-        cx->error.code = E_NONE;                                                                       \
+        error_clear(&cx->error);                                                                       \
     } while (0)
 
 /* Adds a suite to the run, and returns the case that its tests go into. */

@@ -35,7 +35,7 @@ typedef struct {
         name##_doubles, double, 1, expression) static const Unary name = {name##_floats, name##_doubles, __VA_ARGS__}
 
 /* Each is written so that NaN passes through, and nothing overflows on the way to a finite result. */
-#define DECAY(x) _Generic(x, float : decay_float(-fabsf((float)(x))), default : exp(-fabs(x)))
+#define DECAY(x) _Generic(x, float : exp_nonpositive(-fabsf((float)(x))), default : exp(-fabs(x)))
 #define AT_LEAST(bound, x) ((x) < (bound) ? (bound) : (x))
 #define AT_MOST(bound, x) ((x) > (bound) ? (bound) : (x))
 #define UNIT_CLAMP(x) AT_MOST(1, AT_LEAST(0, x))

@@ -34,7 +34,7 @@ static double hostile_real(Attempt *a) {
 static void remake(Attempt *a, Tensor *t, DType dtype, Ints dims) {
     Tensor made;
     if (!tensor_describe(a->cx, &made, dtype, dims) || tensor_count(&made) > MOST_ELEMENTS) {
-        a->cx->error.code = E_NONE;
+        error_clear(&a->cx->error);
         return;
     }
     made.data = calloc(tensor_count(&made), dtype_size(dtype));
@@ -200,7 +200,7 @@ bool survives_spoiling(Ctx *cx, Random *random, const Run *run) {
     alarm(SECONDS_FOR_A_RUN);
     Arena mark = temp_mark(cx);
     bool ran = ctx_guard(cx, run_attempt, &a);
-    if (cx->error.code != E_INTERNAL) cx->error.code = E_NONE;
+    if (cx->error.code != E_INTERNAL) error_clear(&cx->error);
     if (ran && !joins_an_empty_part(&a)) shape_rule_is_sound(cx, random, &(Run){&a.node, a.in, a.out});
     temp_release(cx, mark);
     for (int i = 0; i < n->out_count; i++) tensor_release(&a.out[i]);
