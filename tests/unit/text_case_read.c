@@ -9,29 +9,70 @@ typedef struct {
     TextCase current, base;
     Text model, expected, rules;
     Text *section;
+    Names controls; /* the current case's headings, which apply once its model is whole */
 } Reader;
 
-/* The text before `separator`; `rest` is left after it, or empty. */
-static const char *cut(Ctx *cx, const char **rest, const char *separator) {
+const char *text_before(Ctx *cx, const char **rest, const char *separator) {
     const char *start = *rest, *end = strstr(start, separator);
     *rest = end ? end + strlen(separator) : "";
     return end ? str_copy(cx, (Str){start, end - start}) : start;
+}
+
+TextCase text_case_copy(Ctx *cx, const TextCase *c) {
+    TextCase copy = {c->title, c->line, c->model, c->weights, c->opset};
+    EACH(option, c->options) PUSH(cx, copy.options, *option);
+    return copy;
+}
+
+/* Applies "OLD => NEW" to the model, or else to the posted rules. */
+static bool replace_all(Ctx *cx, TextCase *c, const char *change) {
+    const char *old = text_before(cx, &change, " =>");
+    bool in_model = strstr(c->model, old);
+    const char *rest = in_model ? c->model : property_get(c->options, "rules");
+    if (!*old || !rest || !strstr(rest, old)) return fail(cx, E_USAGE, "the model has no '%s'", old);
+    Text varied = {0};
+    while (strstr(rest, old)) text_printf(cx, &varied, "%s%s", text_before(cx, &rest, old), change + (*change == ' '));
+    text_printf(cx, &varied, "%s", rest);
+    if (in_model)
+        c->model = text_string(&varied);
+    else
+        property_set(cx, &c->options, "rules", text_string(&varied));
+    return true;
 }
 
 static bool vary(Reader *r, const char *change) {
     TextCase *c = &r->current;
     if (!r->base.model) return fail(r->cx, E_USAGE, "there is no case to vary");
     if (!c->model) {
-        *c = (TextCase){c->title, c->line, r->base.model, r->base.weights, r->base.opset};
-        EACH(option, r->base.options) PUSH(r->cx, c->options, *option);
+        TextCase copy = text_case_copy(r->cx, &r->base);
+        copy.title = c->title;
+        copy.line = c->line;
+        *c = copy;
     }
-    if (!*change) return true;
-    const char *old = cut(r->cx, &change, " =>"), *rest = c->model;
-    if (!*old || !strstr(rest, old)) return fail(r->cx, E_USAGE, "the model has no '%s'", old);
-    Text varied = {0};
-    while (strstr(rest, old)) text_printf(r->cx, &varied, "%s%s", cut(r->cx, &rest, old), change + (*change == ' '));
-    c->model = format(r->cx, "%s%s", text_string(&varied), rest);
+    return !*change || replace_all(r->cx, c, change);
+}
+
+/* Returns whether `word` names a setting. */
+static bool apply_setting(Ctx *cx, TextCase *c, const char *word, const char *rest) {
+    const char *option = same(word, "run") ? "passes" : same(word, "option") ? text_before(cx, &rest, " ") : NULL;
+    if (option)
+        property_set(cx, &c->options, option, *rest ? rest : NULL);
+    else if (same(word, "opset"))
+        c->opset = (int)strtol(rest, NULL, 10);
+    else if (same(word, "weights"))
+        c->weights = rest;
+    else
+        return false;
     return true;
+}
+
+static void add_control(Ctx *cx, TextCase *c, const char *changes) {
+    TextCase control = text_case_copy(cx, c);
+    while (*changes) {
+        const char *change = text_before(cx, &changes, " && "), *rest = change, *word = text_before(cx, &rest, " ");
+        if (!apply_setting(cx, &control, word, rest)) replace_all(cx, &control, change);
+    }
+    PUSH(cx, c->controls, control);
 }
 
 static bool read_expectation(Reader *r, const char *word, const char *rest) {
@@ -41,7 +82,9 @@ static bool read_expectation(Reader *r, const char *word, const char *rest) {
     else if (same(word, "operators"))
         c->operators = rest;
     else if (same(word, "unchanged"))
-        c->unchanged = true;
+        c->miss = rest;
+    else if (same(word, "control"))
+        PUSH(r->cx, r->controls, rest);
     else if (same(word, "note"))
         PUSH(r->cx, c->notes, rest);
     else if (same(word, "refused"))
@@ -66,21 +109,11 @@ static bool read_rules(Reader *r, const char *path) {
 
 static bool read_heading(Reader *r, const char *rest) {
     TextCase *c = &r->current;
-    const char *word = cut(r->cx, &rest, " ");
+    const char *word = text_before(r->cx, &rest, " ");
     r->section = same(word, "rules") ? &r->rules : &r->model;
     if (same(word, "vary")) return vary(r, rest);
-    const char *option = same(word, "run") ? "passes" : same(word, "option") ? cut(r->cx, &rest, " ") : NULL;
-    if (option)
-        property_set(r->cx, &c->options, option, *rest ? rest : NULL);
-    else if (same(word, "opset"))
-        c->opset = (int)strtol(rest, NULL, 10);
-    else if (same(word, "weights"))
-        c->weights = rest;
-    else if (!same(word, "rules"))
-        return read_expectation(r, word, rest);
-    else if (*rest)
-        return read_rules(r, rest);
-    return true;
+    if (same(word, "rules")) return !*rest || read_rules(r, rest);
+    return apply_setting(r->cx, c, word, rest) || read_expectation(r, word, rest);
 }
 
 static void close_case(Reader *r, TextCases *cases) {
@@ -91,11 +124,16 @@ static void close_case(Reader *r, TextCases *cases) {
     if (!c->model) {
         c->model = text_string(&r->model);
         r->base = *c;
+    } else if (c->miss && !r->controls.count && !r->base.miss) {
+        PUSH(r->cx, c->controls, text_case_copy(r->cx, &r->base));
     }
-    if (!c->expected && !c->operators && !c->unchanged && !c->refusal && !c->status)
+    EACH(changes, r->controls) add_control(r->cx, c, *changes);
+    if (r->controls.count && !c->miss) fail(r->cx, E_USAGE, "only an unchanged case has controls");
+    if (!c->expected && !c->operators && !c->miss && !c->refusal && !c->status)
         fail(r->cx, E_USAGE, "the case before this line expects nothing");
     PUSH(r->cx, *cases, *c);
     r->model = r->expected = r->rules = (Text){0};
+    r->controls = (Names){0};
 }
 
 bool text_cases_read(Ctx *cx, const char *path, TextCases *cases) {
@@ -104,7 +142,7 @@ bool text_cases_read(Ctx *cx, const char *path, TextCases *cases) {
     Reader r = {cx};
     const char *rest = str_copy(cx, contents);
     for (int number = 1; *rest; number++) {
-        const char *line = cut(cx, &rest, "\n");
+        const char *line = text_before(cx, &rest, "\n");
         if (starts_with(line, "=== ")) {
             close_case(&r, cases);
             r.current = (TextCase){line + 4, number, .opset = DEFAULT_OPSET};

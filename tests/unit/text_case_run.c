@@ -5,6 +5,7 @@
 #include "api/job/job.h"
 #include "api/job/load.h"
 #include "api/options/options.h"
+#include "core/base/file.h"
 #include "core/base/random.h"
 #include "core/infer/infer.h"
 #include "tests/unit/text_case.h"
@@ -15,6 +16,7 @@ typedef struct {
     Ctx *cx;
     const TextCase *c;
     const char *folder;
+    bool verifies;
     json_t *report;
     Model *result;
 } Trial;
@@ -68,7 +70,7 @@ static json_t *optimize(const Trial *trial, const char *model, const char *folde
     EACH(option, trial->c->options)
         if (!again || !names_have(words_of(cx, "edits inputs outputs shapes scope"), option->key))
             json_object_set_new(given, option->key, json_string(option->value));
-    if (again || trial->c->unchanged) json_object_set_new(given, "verify", json_string("off"));
+    if (again || !trial->verifies) json_object_set_new(given, "verify", json_string("off"));
     JobRequest request = {JOB_OPTIMIZE,         model,        .options = options_normalize(given, &cx->error),
                           .output_dir = folder, .threads = 1, .skips_digests = true};
     if (!request.options) return NULL;
@@ -97,14 +99,25 @@ static Names rules_that_fired(Ctx *cx, const json_t *report) {
     return names;
 }
 
-static const char *notes_of(const Trial *trial) {
-    Text text = {0};
+static Names notes_of(const Trial *trial) {
+    Names notes = {0};
     size_t i;
     const json_t *entry;
     json_array_foreach(json_object_get(trial->report, "notes"), i, entry) {
-        text_printf(trial->cx, &text, "%s\n", json_string_value(entry));
+        PUSH(trial->cx, notes, json_string_value(entry));
     }
-    return text_string(&text);
+    return notes;
+}
+
+static const char *notes_text(const Trial *trial) { return names_join(trial->cx, notes_of(trial), "\n"); }
+
+bool text_case_try(Ctx *cx, const TextCase *c, const char *folder, Effects *effects) {
+    Trial trial = {cx, c, folder_make_temporary(cx, folder)};
+    if (!trial.folder) return false;
+    const char *path = format(cx, "%s/before.onnx", trial.folder);
+    if (!save_model(cx, c, path) || !(trial.report = optimize(&trial, path, trial.folder, false))) return false;
+    *effects = (Effects){rules_that_fired(cx, trial.report), notes_of(&trial)};
+    return true;
 }
 
 static bool check_verdict(const Trial *trial) {
@@ -155,9 +168,10 @@ static bool check_result(Trial *trial) {
     if (!(trial->result = model_load(cx, path, (ReadOptions){0}, NULL))) return false;
     if (c->refusal) return fail(cx, E_DIFFERS, "it was not refused");
     EACH(words, c->notes)
-        if (!strstr(notes_of(trial), *words)) return fail(cx, E_DIFFERS, "no note says '%s'", *words);
+        if (!strstr(notes_text(trial), *words)) return fail(cx, E_DIFFERS, "no note says '%s'", *words);
     Names fired = rules_that_fired(cx, trial->report);
-    if (c->unchanged) return !fired.count || fail(cx, E_DIFFERS, "it was changed by %s", names_join(cx, fired, ", "));
+    if (c->miss && fired.count) return fail(cx, E_DIFFERS, "it was changed by %s", names_join(cx, fired, ", "));
+    if (c->miss) return (!c->status || check_verdict(trial)) && check_near_miss(cx, c, trial->folder);
     return check_verdict(trial) && (!c->operators || check_operators(trial)) &&
            (!c->expected || check_structure(trial)) &&
            (c->once || c->undone || property_get(c->options, "scope") || check_second_run(trial, path));
@@ -166,7 +180,7 @@ static bool check_result(Trial *trial) {
 bool text_case_run(Ctx *cx, const TextCase *c, const char *folder) {
     const char *path = format(cx, "%s/before.onnx", folder);
     if (!save_model(cx, c, path)) return false;
-    Trial trial = {cx, c, folder};
+    Trial trial = {cx, c, folder, .verifies = !c->miss || c->status};
     trial.report = optimize(&trial, path, folder, false);
     if (!trial.report) return c->refusal && strstr(cx->error.message, c->refusal) && forgive(cx);
     if (check_result(&trial)) return true;
@@ -174,5 +188,5 @@ bool text_case_run(Ctx *cx, const TextCase *c, const char *folder) {
     error_clear(&cx->error);
     PrintOptions brief = {MOST_ELEMENTS_SHOWN, .no_header = true, .no_value_info = true};
     const char *shown = trial.result ? model_print(cx, trial.result, brief) : NULL;
-    return fail(cx, error.code, "%s\n%s%s", error.message, notes_of(&trial), shown ? shown : "");
+    return fail(cx, error.code, "%s\n%s\n%s", error.message, notes_text(&trial), shown ? shown : "");
 }
