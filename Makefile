@@ -30,7 +30,7 @@ PROTO_SOURCES := $(PROTOS:%.proto=$(BUILD)/generated/%.pb-c.c)
 OPCODES_HEADER := $(BUILD)/generated/opcodes.h
 OPERATOR_FILES := $(shell grep -rl '^const OpDef .*_ops\[\]' core/ops)
 PRELUDE := passes/rules/prelude.rules
-RULES := $(PRELUDE) $(filter-out $(PRELUDE),$(sort $(wildcard passes/rules/*.rules)))
+RULES := $(PRELUDE) $(filter-out $(PRELUDE),$(sort $(wildcard passes/*/*.rules)))
 
 ENGINE_OBJECTS := $(call objects,$(call sources,core passes) $(PROTO_SOURCES))
 LIBRARY_OBJECTS := $(ENGINE_OBJECTS) $(call objects,$(call sources,api) generated/builtin_rule_files.c)
@@ -73,7 +73,7 @@ $(BUILD)/unlisted/opcodes.new: $(OPERATOR_FILES) tools/opcodes | have-packages
 	@mkdir -p $(@D) && : > $(@D)/opcodes.h && $(CC) -I$(@D) $(LANGUAGE) -E -P $(OPERATOR_FILES) > $(@D)/operators.i
 	@tools/opcodes < $(@D)/operators.i > $@
 
-$(BUILD)/generated/builtin_rule_files.c: $(RULES) $(wildcard passes/rules) $(BUILD)/sketch-rules
+$(BUILD)/generated/builtin_rule_files.c: $(RULES) passes/rules passes/targets $(BUILD)/sketch-rules
 	@mkdir -p $(@D) && $(BUILD)/sketch-rules $(RULES) > $@
 
 clean: ## remove everything that was built

@@ -8,6 +8,7 @@
 #include "api/report/report.h"
 #include "api/report/verdict_json.h"
 #include "core/formats/tensors.h"
+#include "passes/convert/precision.h"
 
 static const struct {
     const char *key, *activity;
@@ -81,5 +82,5 @@ void job_report(Ctx *cx, JobState *job, const Side sides[2], const Verdict *verd
                   verdict_json(verdict, rollback), "notes", json_of_names(cx->notes), "seconds", seconds_json(job));
     if (!job->report) ctx_out_of_memory(cx);
     if (run) json_object_set_new(job->report, "layouts", layouts_json(cx, run->model));
-    if (run && run->precision_account) json_object_set_new(job->report, "precision", precision_json(run, verdict));
+    if (run && precision_account(run)) json_object_set_new(job->report, "precision", precision_json(run, verdict));
 }

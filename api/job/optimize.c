@@ -7,7 +7,7 @@
 #include "api/report/report.h"
 #include "core/base/file.h"
 #include "passes/layout/layout.h"
-#include "passes/pipeline.h"
+#include "passes/pipeline/pipeline.h"
 
 typedef struct {
     JobState *job;
@@ -50,7 +50,7 @@ static bool verify_result(Ctx *cx, const Optimization *o, const PassRun *run, Ve
         return error_prefix(&cx->error,
                             "the rewritten model is not valid, so it is withheld; `skip` can leave a pass out");
     }
-    if (run->layout_changes && !layouts_adapt(cx, baseline, result, run->layout_changes)) return false;
+    if (layout_changes(run) && !layouts_adapt(cx, baseline, result, layout_changes(run))) return false;
     VerifyOptions checks = settings->checks;
     checks.taken_apart = run->taken_apart;
     return verify_models(cx, baseline, result, &checks, verdict) && job_save_counterexample(cx, o->job, verdict);

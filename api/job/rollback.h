@@ -10,7 +10,7 @@
 #pragma once
 
 #include "core/verify/verify.h"
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 
 typedef struct {
     const char *rule;

@@ -5,7 +5,7 @@
 #include "core/formats/formats.h"
 #include "core/verify/verify.h"
 #include "passes/edit/prepare.h"
-#include "passes/policy.h"
+#include "passes/rewrite/policy.h"
 
 typedef struct {
     ReadOptions reading;

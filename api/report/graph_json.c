@@ -7,8 +7,8 @@
 #include "api/report/tensor_json.h"
 #include "core/graph/module.h"
 #include "core/infer/layouts.h"
-#include "passes/cost.h"
-#include "passes/origin.h"
+#include "passes/rewrite/cost.h"
+#include "passes/rewrite/origin.h"
 
 /* Graphs, nodes and values are three lists, and refer to one another by their place in them. */
 typedef struct {

@@ -5,7 +5,7 @@
 #include "api/json/escape.h"
 #include "core/infer/layouts.h"
 #include "passes/convert/precision.h"
-#include "passes/cost.h"
+#include "passes/rewrite/cost.h"
 
 enum { MOST_PLACES = 2000 }; /* listed for one rule */
 
@@ -83,7 +83,7 @@ json_t *operators_introduced(const json_t *before, const json_t *after) {
 }
 
 json_t *precision_json(const PassRun *run, const Verdict *verdict) {
-    const PrecisionAccount *account = run->precision_account;
+    const PrecisionAccount *account = precision_account(run);
     json_t *kept = json_array();
     EACH(each, account->holdouts)
         if (json_array_size(kept) < MOST_PLACES)

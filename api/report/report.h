@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 
 /* `before` or `after`: the totals and the interface of an inferred model. */
 json_t *model_summary(Ctx *cx, const Model *model, const char *file_format, int64_t bytes);

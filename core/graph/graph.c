@@ -293,7 +293,7 @@ static void push_producers(Ctx *cx, Nodes *pending, Values values) {
         if (*v && (*v)->producer && !value_is_needed(*v)) PUSH(cx, *pending, (*v)->producer);
 }
 
-void graph_erase_if_idle(Ctx *cx, Node *n) {
+void graph_erase_if_dead(Ctx *cx, Node *n) {
     for (Nodes pending = {0}; n; n = pending.count ? pending.at[--pending.count] : NULL) {
         if (n->erased || node_is_needed(n)) continue;
         Values captures = node_captures(cx, n);

@@ -243,17 +243,18 @@ void graph_absorb(Ctx *cx, Graph *g, Graph *inner, Node *before);
 /* Nothing may read its outputs, unless that is being erased too. */
 void graph_erase(Node *n);
 /* Erases the node if nothing needs its outputs, and then each producer that this leaves idle. */
-void graph_erase_if_idle(Ctx *cx, Node *n);
+void graph_erase_if_dead(Ctx *cx, Node *n);
 
 /* replace.c */
 
-/* Makes every reader of `old` but `spared` read `heir`. It asks nothing about names or contents, so it serves edits. */
-void graph_redirect(Ctx *cx, Value *old, Value *heir, const Node *spared);
-/* Puts `heir` in the place of `old`, which holds the same contents. A nameless `heir` takes over the name. An output or
- * a kept value always keeps its name, if need be through an Identity, which is returned. */
-Node *graph_replace(Ctx *cx, Value *old, Value *heir);
+/* Makes every reader of `old` but `spared` read `successor`. It asks nothing about names or contents, so it serves
+ * edits. */
+void graph_redirect(Ctx *cx, Value *old, Value *successor, const Node *spared);
+/* Puts `successor` in the place of `old`, which holds the same contents. A nameless `successor` takes over the name. An
+ * output or a kept value always keeps its name, if need be through an Identity, which is returned. */
+Node *graph_replace(Ctx *cx, Value *old, Value *successor);
 /* Whether `graph_replace` would need that Identity. */
-bool replacing_needs_identity(const Value *old, const Value *heir);
+bool replacing_needs_identity(const Value *old, const Value *successor);
 
 /* query.c */
 

@@ -182,6 +182,8 @@ bool node_same_operator(const Node *a, const Node *b);
 
 /* The node's attribute, or else the default for its opset, or else NULL. */
 const Attr *attr_of(const Node *n, const char *name);
+/* Whether leaving it out would mean the same, as with strides of 1. */
+bool attr_is_default(const Node *n, const Attr *attr);
 /* These give zero, "", an empty list or NULL where `attr_of` gives NULL. */
 int64_t attr_int(const Node *n, const char *name);
 float attr_float(const Node *n, const char *name);

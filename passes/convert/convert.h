@@ -1,17 +1,7 @@
 /* Conversions that options ask for: to fewer kinds of operator, and to another opset. */
 #pragma once
 
-#include "passes/rewrite.h"
-
-/* vocabulary.c */
-
-/* Whether `target=primitive` takes it apart. */
-bool operator_is_composite(const char *domain, const char *op_type);
-/* Whether it is one of ONNX's own that this opset does not have. */
-bool opset_lacks(int opset, const char *domain, const char *op_type);
-bool restricts_operators(const Policy *policy);
-/* Fails otherwise, naming the first node and every operator that is left. */
-bool holds_only_allowed_operators(PassRun *run);
+#include "passes/rewrite/rewrite.h"
 
 /* einsum.c */
 
@@ -38,3 +28,9 @@ bool opset_is_in_reach(const PassRun *run);
 bool convert_opset(PassRun *run);
 /* Whether the node, as it stands, means the same in that opset. */
 bool node_suits_opset(const Node *n, int opset);
+
+/* shape_forms.c; passes/rules/forms.rules has those of attributes. */
+
+bool expand_broadcasts(PassRun *run, Graph *g);
+bool lift_scalars(PassRun *run, Graph *g);
+bool split_gathers(PassRun *run, Graph *g);

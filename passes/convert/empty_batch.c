@@ -21,17 +21,19 @@ static Dim batch_guarded_by(const Node *n) {
     return dim_of(0);
 }
 
-static bool add_guard(PassRun *run, Node *n) {
+static bool add_guard(Rewrite *rw, void *unused) {
+    PassRun *run = rw->run;
+    Node *n = rw->anchor;
     Ctx *cx = run->cx;
     Value *queries = n->in[0];
-    Value *guard = build_reshape(&(Builder){cx, n->graph, n}, queries, INTS(0, -1, queries->type.dims[2].number));
+    Value *guard = build_reshape(&rw->b, queries, INTS(0, -1, queries->type.dims[2].number));
     if (!guard) return false;
     guard->type = queries->type;
     guard->producer->module = n->module;
     value_set_name(cx, guard, fresh_value_name(cx, run->model, format(cx, "%s_not_empty", queries->name)));
     value_set_name(cx, guard->producer->in[1], fresh_value_name(cx, run->model, format(cx, "%s_shape", guard->name)));
     node_set_input(cx, n, 0, guard);
-    rewrite_record(run, run->pass, n, VALUES(guard, n->out[0]));
+    rewrite_describe(rw, n, VALUES(guard, n->out[0]));
     return true;
 }
 
@@ -47,7 +49,7 @@ bool guard_empty_batches(PassRun *run, Graph *g) {
         }
         if (needs_guard(n) && !dim_same(batch, n->in[0]->type.dims[0])) {
             batch = n->in[0]->type.dims[0];
-            if (!add_guard(run, n)) return false;
+            if (!rewrite_in_place(run, n, add_guard, NULL)) return false;
         }
         if (is_refused_if_empty(batch)) *map_slot_by_address(run->cx, &guarded, n) = COPY(run->cx, &batch, 1);
     }

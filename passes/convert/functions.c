@@ -1,5 +1,5 @@
 #include "passes/convert/convert.h"
-#include "passes/convert/forms.h"
+#include "passes/rewrite/forms.h"
 #include "passes/simplify/inline.h"
 #include "passes/simplify/simplify.h"
 
@@ -49,7 +49,7 @@ static bool inline_layer(Survey *survey) {
             if (run->policy->functions == FUNCTIONS_KEEP)
                 return fail(run->cx, E_USAGE,
                             "the function %s must be inlined to be converted; leave out functions=keep", n->op_type);
-            if (may_inline(run, n) && inline_call(run->cx, n)) record_inlining(run, n);
+            if (may_inline(run, n)) rewrite_inlining_call(run, n);
         }
     return run->log.count > before;
 }

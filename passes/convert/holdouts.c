@@ -6,7 +6,7 @@
 #include "core/verify/jitter.h"
 #include "core/verify/survey.h"
 #include "passes/convert/precision.h"
-#include "passes/runtime_gaps.h"
+#include "passes/targets/runtime_gaps.h"
 
 static void hold(PrecisionPlan *plan, const Node *n, const char *why) {
     if (!plan->why[n->id]) plan->why[n->id] = why;

@@ -20,24 +20,28 @@ static int ir_version_of(int opset) {
     return version;
 }
 
-static bool convert_node(PassRun *run, Node *n) {
-    Ctx *cx = run->cx;
-    int opset = run->policy->opset;
-    if (*n->domain || n->function) {
-        node_resolve(n);
-        return true;
-    }
-    bool changes = !node_suits_opset(n, opset);
-    if (!n->op)
-        fail(cx, E_UNSUPPORTED, "this operator is not known here");
-    else if (n->graph->function && changes)
-        fail(cx, E_UNSUPPORTED, "its function could not be inlined");
-    else if (n->graph->function)
+/* A node that means the same in both opsets is still written anew, but that counts as no change. */
+static bool respell_node(Rewrite *rw, void *unused) {
+    Ctx *cx = rw->b.cx;
+    Node *n = rw->anchor;
+    bool changes = !node_suits_opset(n, rw->run->policy->opset);
+    if (!n->op) return fail(cx, E_UNSUPPORTED, "this operator is not known here");
+    if (n->graph->function && changes) return fail(cx, E_UNSUPPORTED, "its function could not be inlined");
+    if (n->graph->function)
         node_resolve(n);
     else if (node_respell(cx, n))
         infer_node(cx, n);
-    if (ok(cx) && changes) rewrite_record(run, run->pass, n, (Values){n->out, n->out_count});
-    return ok(cx) || error_prefix(&cx->error, "%s cannot be converted to opset %d", node_label(cx, n), opset);
+    return changes;
+}
+
+static bool convert_node(PassRun *run, Node *n) {
+    Ctx *cx = run->cx;
+    if (*n->domain || n->function)
+        node_resolve(n);
+    else
+        rewrite_in_place(run, n, respell_node, NULL);
+    return ok(cx) ||
+           error_prefix(&cx->error, "%s cannot be converted to opset %d", node_label(cx, n), run->policy->opset);
 }
 
 bool convert_opset(PassRun *run) {

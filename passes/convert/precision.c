@@ -4,7 +4,7 @@
 #include "core/graph/module.h"
 #include "core/infer/infer.h"
 #include "core/types/convert.h"
-#include "passes/origin.h"
+#include "passes/rewrite/origin.h"
 
 enum { FIRST_OPSET_WITH_BFLOAT16 = 13, MOST_COPIED_BYTES = 64 << 10 };
 
@@ -92,7 +92,9 @@ static void retype_attributes(const Conversion *c, Node *n) {
     node_set_attr(c->cx, n, tensor_attr("value", tensor_small(c->cx, to, INTS(1), &value, DT_DOUBLE)));
 }
 
-static void retype_results(Conversion *c, Node *n) {
+static bool retype_results(Rewrite *rw, void *conversion) {
+    Conversion *c = conversion;
+    Node *n = rw->anchor;
     const PrecisionPlan *plan = c->plan;
     retype_attributes(c, n);
     for (int i = 0; i < n->out_count; i++) c->retyped[n->out[i]->id] = holds_floats_of(n->out[i], plan->from);
@@ -107,6 +109,7 @@ static void retype_results(Conversion *c, Node *n) {
         if (v->kept || value_is_output(v)) restore_promised(c, v);
         v->declared = NULL;
     }
+    return true;
 }
 
 static void convert_graph(Conversion *c, Graph *g) {
@@ -120,21 +123,18 @@ static void convert_graph(Conversion *c, Graph *g) {
             if (!wanted) return;
             node_set_input(c->cx, n, i, wanted);
             if (!fixed_contents(v) || !v->producer) continue;
-            graph_erase_if_idle(c->cx, v->producer);
+            graph_erase_if_dead(c->cx, v->producer);
         }
         EACH(attr, n->attrs)
             if (attr_subgraph(attr)) convert_graph(c, attr->graph);
-        if (!converts(c, n)) continue;
-        rewrite_record(plan->run, plan->run->pass, n, (Values){n->out, n->out_count});
-        retype_results(c, n);
+        if (converts(c, n)) rewrite_in_place(plan->run, n, retype_results, c);
     }
     graph_sweep_weights(g);
 }
 
 static void give_account(const PrecisionPlan *plan) {
     PassRun *run = plan->run;
-    if (!run->precision_account) run->precision_account = NEW(run->cx, PrecisionAccount, 1);
-    PrecisionAccount *account = run->precision_account;
+    PrecisionAccount *account = PASS_STATE(run, PrecisionAccount);
     if (plan->to != run->policy->precision) return;
     EACH(each, plan->nodes) {
         const Node *n = *each;
@@ -166,7 +166,7 @@ bool widen_floats(PassRun *run) {
 
 bool narrow_floats(PassRun *run) {
     if (!convert_floats(run, DT_FLOAT, run->policy->precision)) return false;
-    const PrecisionAccount *account = run->precision_account;
+    const PrecisionAccount *account = precision_account(run);
     if (account && account->holdouts.count)
         note(run->cx, "Float32 stays at %d of the nodes. The first is '%s' (%s): %s.", account->holdouts.count,
              account->holdouts.at[0].node, account->holdouts.at[0].op_type, account->holdouts.at[0].why);

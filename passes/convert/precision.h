@@ -1,17 +1,22 @@
 /* The `precision` option: floats inside the model change type, and those at its interface do not. */
 #pragma once
 
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 
 typedef struct {
     const char *node, *op_type, *why;
 } Holdout;
 
 /* For the report. */
-struct PrecisionAccount {
+typedef struct {
     int converted;
     VEC(Holdout) holdouts; /* the nodes that stay in float32 for a reason of their own */
-};
+} PrecisionAccount;
+
+/* NULL unless the run changed precision. */
+static inline const PrecisionAccount *precision_account(const PassRun *run) {
+    return PASS_STATE_IF_ANY(run, PrecisionAccount);
+}
 
 static inline bool changes_precision(const Policy *policy) { return policy->precision != DT_UNDEFINED; }
 static inline bool narrows_floats(const Policy *policy) {

@@ -1,5 +1,6 @@
 /* Lowers the forms that lie in a node's shapes: broadcasts, scalars, and Gathers of too many indices. */
-#include "passes/convert/forms.h"
+#include "passes/convert/convert.h"
+#include "passes/rewrite/forms.h"
 
 static Values copy_of_inputs(Ctx *cx, const Node *n) { return (Values){COPY(cx, n->in, n->in_count), n->in_count}; }
 

@@ -4,7 +4,7 @@
 #include "passes/edit/interface.h"
 #include "passes/edit/place.h"
 #include "passes/engine/rules.h"
-#include "passes/origin.h"
+#include "passes/rewrite/origin.h"
 
 typedef struct {
     Ctx *cx;
@@ -67,16 +67,16 @@ static bool replace_outputs(Editor *editor, Values results) {
     Ctx *cx = editor->cx;
     const Place *place = &editor->place;
     for (int i = 0; i < place->outputs.count; i++) {
-        Value *old = place->outputs.at[i], *heir = i < results.count ? results.at[i] : NULL;
+        Value *old = place->outputs.at[i], *successor = i < results.count ? results.at[i] : NULL;
         if (!value_is_needed(old)) continue;
-        if (!heir)
+        if (!successor)
             return fail(cx, E_USAGE,
                         "its result '%s' is read too, and nothing would take its place; use `replace` with one "
                         "expression for each result",
                         old->name);
-        graph_replace(cx, old, heir);
+        graph_replace(cx, old, successor);
     }
-    for (int i = place->nodes.count - 1; i >= 0; i--) graph_erase_if_idle(cx, place->nodes.at[i]);
+    for (int i = place->nodes.count - 1; i >= 0; i--) graph_erase_if_dead(cx, place->nodes.at[i]);
     return true;
 }
 

@@ -2,12 +2,12 @@
 
 #include "core/graph/module.h"
 #include "core/infer/infer.h"
-#include "passes/convert/forms.h"
 #include "passes/convert/plugins.h"
 #include "passes/edit/cut.h"
 #include "passes/edit/early_opsets.h"
 #include "passes/edit/pin.h"
 #include "passes/edit/retype.h"
+#include "passes/rewrite/forms.h"
 
 /* Before IR 4 every initializer had to be listed as an input, and exporters kept the habit for years. */
 static bool lists_weights_by_habit(const Model *model, int listed) {

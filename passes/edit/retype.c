@@ -3,7 +3,7 @@
 #include "core/infer/build.h"
 #include "core/infer/infer.h"
 #include "core/types/convert.h"
-#include "passes/convert/forms.h"
+#include "passes/rewrite/forms.h"
 
 static DType dtype_called(Ctx *cx, const char *option, const char *name) {
     static const char *const aliases[][2] = {

@@ -22,6 +22,7 @@ typedef VEC(Tracked *) Candidates;
 typedef struct {
     Map by_operator; /* Candidates, by the type of a rule's last node */
     bool looks_upstream;
+    MissPolicy misses;
 } Index;
 
 /* How a node descends from those that no rule made. A rewrite that uses up an earlier node starts afresh from there. */
@@ -31,7 +32,7 @@ typedef struct Descent {
     int generation;
 } Descent;
 
-typedef struct RuleMemory {
+typedef struct {
     Map tracked, indexes, descents;
     Nodes pending;
     Nodes postponed; /* the wide ones, the first first */
@@ -48,11 +49,11 @@ typedef struct {
 } Attempt;
 
 static RuleMemory *memory_of(PassRun *run) {
-    if (run->rule_memory) return run->rule_memory;
-    run->rule_memory = NEW(run->cx, RuleMemory, 1);
-    run->rule_memory->nodes_left = (int64_t)MAX_RULE_GENERATIONS * (run->model->node_count + MAX_RULE_TERMS);
-    run->rule_memory->reserve = MAX_RULE_RESERVE + (int64_t)STEPS_PER_VALUE * run->model->value_count;
-    return run->rule_memory;
+    RuleMemory *memory = PASS_STATE(run, RuleMemory);
+    if (memory->reserve) return memory;
+    memory->nodes_left = (int64_t)MAX_RULE_GENERATIONS * (run->model->node_count + MAX_RULE_TERMS);
+    memory->reserve = MAX_RULE_RESERVE + (int64_t)STEPS_PER_VALUE * run->model->value_count;
+    return memory;
 }
 
 static Tracked *tracked(PassRun *run, const Rule *rule) {
@@ -73,14 +74,15 @@ static const Rule *parsed(Ctx *cx, Tracked *each) {
     return each->parsed;
 }
 
-static const Index *index_of(PassRun *run, Rules rules) {
+static const Index *index_of(PassRun *run, Rules rules, MissPolicy misses) {
     Ctx *cx = run->cx;
     Index *index = map_get_by_address(&memory_of(run)->indexes, rules.at);
     if (index) return index;
     *map_slot_by_address(cx, &memory_of(run)->indexes, rules.at) = index = NEW(cx, Index, 1);
+    index->misses = misses;
     EACH(rule, rules) {
         Tracked *each = tracked(run, *rule);
-        if (run->skips_misses) each->miss.progress = INT32_MAX;
+        if (misses == IGNORE_MISSES) each->miss.progress = INT32_MAX;
         index->looks_upstream |= !(*rule)->is_single_node;
         EACH(root, (*rule)->roots) {
             void **slot = map_slot(cx, &index->by_operator, *root);
@@ -183,13 +185,13 @@ static bool try_rule(Attempt *attempt, const Rule *rule, Node *n) {
     return false;
 }
 
-static bool try_rules(PassRun *run, const Index *index, Node *n) {
+static bool try_rules(PassRun *run, RuleMemory *memory, const Index *index, Node *n) {
     const Candidates *candidates = n->erased || !n->out_count ? NULL : map_get(&index->by_operator, n->op_type);
     if (!candidates) return false;
     EACH(each, *candidates) {
         Tracked *tried = *each;
-        Attempt attempt = {run, run->rule_memory, tried, sketch_fits(tried->rule->sketch, n->out[0])};
-        if (!attempt.fits_sketch && run->skips_misses) continue;
+        Attempt attempt = {run, memory, tried, sketch_fits(tried->rule->sketch, n->out[0])};
+        if (!attempt.fits_sketch && index->misses == IGNORE_MISSES) continue;
         if (tried->stopped || !rule_may_fire(run, tried->rule->name, n)) continue;
         if (!tried->tally) tried->tally = rule_tally(run, tried->rule->name);
         double start = seconds_now();
@@ -201,28 +203,28 @@ static bool try_rules(PassRun *run, const Index *index, Node *n) {
     return false;
 }
 
-static bool drain(PassRun *run, const Index *index) {
-    RuleMemory *memory = run->rule_memory;
+static bool drain(PassRun *run, RuleMemory *memory, const Index *index) {
     bool fired = false;
     for (int next = 0; ok(run->cx) && (memory->pending.count || next < memory->postponed.count);) {
         bool is_pending = memory->pending.count > 0;
         Node *n = is_pending ? memory->pending.at[--memory->pending.count] : memory->postponed.at[next++];
         if (!is_pending) *map_slot_by_address(run->cx, &memory->is_postponed, n) = NULL;
-        fired |= try_rules(run, index, n);
+        fired |= try_rules(run, memory, index, n);
     }
     memory->pending.count = memory->postponed.count = 0;
     return fired;
 }
 
-bool rules_apply(PassRun *run, Graph *g, Rules rules) {
+bool rules_apply(PassRun *run, Graph *g, Rules rules, MissPolicy misses) {
     if (!rules.count) return true;
-    const Index *index = index_of(run, rules);
-    Nodes *pending = &run->rule_memory->pending;
+    const Index *index = index_of(run, rules, misses);
+    RuleMemory *memory = memory_of(run);
+    Nodes *pending = &memory->pending;
     for (bool fired = true; fired && ok(run->cx);) {
         /* Where no pattern has parts, going forwards moves each use only once along a chain that dissolves. */
         for (Node *n = index->looks_upstream ? g->first : g->last; n; n = index->looks_upstream ? n->next : n->previous)
             PUSH(run->cx, *pending, n);
-        fired = drain(run, index);
+        fired = drain(run, memory, index);
     }
     return ok(run->cx);
 }

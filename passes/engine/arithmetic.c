@@ -3,15 +3,15 @@
 
 enum { MOST_FORMULA_TERMS = 24 };
 
-typedef Dim DimStep(Ctx *cx, Dim a, Dim b);
+typedef Dim DimOperation(Ctx *cx, Dim a, Dim b);
 
 static Dim dim_negated(Ctx *cx, Dim a, Dim unused) { return dim_sub(cx, dim_of(0), a); }
 static Dim dim_magnitude(Ctx *cx, Dim a, Dim unused) { return dim_max(cx, a, dim_negated(cx, a, a)); }
 
 static const struct Arithmetic {
     Opcode opcode;
-    FormulaStep step;
-    DimStep *on_integers;
+    FormulaOp step;
+    DimOperation *on_integers;
 } operators[] = {
     {ONNX_Add, F_ADD, dim_add},
     {ONNX_Sub, F_SUB, dim_sub},
@@ -34,7 +34,7 @@ static Dim dim_at(Datum d, int index) {
     return d.kind != D_LIST ? d.integer : d.list.at[d.list.count > 1 ? index : 0].integer;
 }
 
-static Datum on_integers(Evaluation *ev, DimStep *step, Datum a, Datum b) {
+static Datum on_integers(Evaluation *ev, DimOperation *step, Datum a, Datum b) {
     if (a.kind == D_INTEGER && b.kind == D_INTEGER) return datum_dim(step(ev->cx, a.integer, b.integer));
     int count = length_of(a) == 1 ? length_of(b) : length_of(a);
     if (length_of(b) != 1 && length_of(b) != count)
@@ -52,7 +52,7 @@ static const Formula *settled(Evaluation *ev, const Formula *part, const Formula
     return elements ? formula_leaf(ev->cx, elements, part->dtype) : NULL;
 }
 
-static const Formula *combine(Evaluation *ev, FormulaStep step, const Formula *left, const Formula *right) {
+static const Formula *combine(Evaluation *ev, FormulaOp step, const Formula *left, const Formula *right) {
     const Formula *whole = formula_step(ev->cx, step, left, right);
     if (!whole) return NULL;
     left = settled(ev, left, whole);
@@ -80,12 +80,12 @@ Datum arithmetic(Evaluation *ev, Opcode opcode, Datums operands) {
     return (Datum){D_UNBOUND};
 }
 
-static Truth relates(Ctx *cx, FormulaStep relation, Dim a, Dim b) {
+static Truth relates(Ctx *cx, FormulaOp relation, Dim a, Dim b) {
     if (relation == F_EQUAL) return dim_equal(a, b);
     return relation == F_AT_MOST ? dim_at_most(cx, a, b) : truth_not(dim_at_most(cx, b, a));
 }
 
-static Truths compare_integers(Ctx *cx, FormulaStep relation, Datum a, Datum b) {
+static Truths compare_integers(Ctx *cx, FormulaOp relation, Datum a, Datum b) {
     if (a.kind == D_LIST && b.kind == D_LIST && a.list.count != b.list.count) return (Truths){NO, NO, NO};
     Truths truths = {.every = YES, .some = NO};
     for (int i = 0; i < length_of(a.kind == D_LIST ? a : b); i++) {
@@ -96,7 +96,7 @@ static Truths compare_integers(Ctx *cx, FormulaStep relation, Datum a, Datum b) 
     return truths;
 }
 
-static Truths compare_elements(Evaluation *ev, FormulaStep relation, Datum a, Datum b) {
+static Truths compare_elements(Evaluation *ev, FormulaOp relation, Datum a, Datum b) {
     Datum plain_a = datum_plain(ev->cx, a), plain_b = datum_plain(ev->cx, b);
     if (datum_is_integral(plain_a) && datum_is_integral(plain_b))
         return compare_integers(ev->cx, relation, plain_a, plain_b);
@@ -115,7 +115,7 @@ static Truths compare_elements(Evaluation *ev, FormulaStep relation, Datum a, Da
 }
 
 Datum compare(Evaluation *ev, const char *relation, Datum a, Datum b) {
-    FormulaStep step = *relation == '=' || *relation == '!' ? F_EQUAL : relation[1] ? F_AT_MOST : F_LESS;
+    FormulaOp step = *relation == '=' || *relation == '!' ? F_EQUAL : relation[1] ? F_AT_MOST : F_LESS;
     Truths truths = *relation == '>' ? compare_elements(ev, step, b, a) : compare_elements(ev, step, a, b);
     truths.holds = truths.every;
     if (*relation == '!') truths = (Truths){truth_not(truths.every), truth_not(truths.some), truth_not(truths.every)};

@@ -30,19 +30,3 @@ Attrs attrs_unnamed(Ctx *cx, const Node *n, const Expr *pattern) {
             rest[count++] = *attr;
     return (Attrs){rest, count};
 }
-
-static bool all_are(Ints ints, int64_t value) {
-    EACH(each, ints)
-        if (*each != value) return false;
-    return true;
-}
-
-bool attr_is_default(const Node *n, const Attr *attr) {
-    const AttrDef *def = n->op ? op_attr(n->op, attr->name, n->opset) : NULL;
-    if (!def) return false;
-    if (def->presence == HAS_DEFAULT) return attr_equal(attr, &def->attr);
-    if (attr->kind != ATTR_INTS) return false;
-    if (same(attr->name, "strides") || same(attr->name, "dilations")) return all_are(attr->ints, 1);
-    if (same(attr->name, "pads") || same(attr->name, "output_padding")) return all_are(attr->ints, 0);
-    return same(attr->name, "kernel_shape") && def->presence == NO_DEFAULT; /* the weight's shape says the same */
-}

@@ -1,7 +1,7 @@
 #include "passes/engine/fire.h"
 
 #include "passes/engine/evaluate.h"
-#include "passes/rounding.h"
+#include "passes/rewrite/rounding.h"
 
 /* An input or output of a new node takes memory, and so counts as several steps. */
 enum { STEPS_PER_PORT = 8 };
@@ -147,12 +147,12 @@ static void replace_results(Firing *f) {
     for (int i = 0; i < given.count && ok(f->ev.cx); i++) {
         Value *old = f->results.at[i];
         if (!old || !value_is_needed(old)) continue;
-        Value *heir = value_from(&f->ev, given.at[i], old->type.dtype);
-        if (!heir) refuse(&f->ev, "it gives none for '%s', which is needed", old->name);
-        if (heir && types_conflict(&old->type, &heir->type))
-            refuse(&f->ev, "it gives %s in the place of %s", type_text(f->ev.cx, &heir->type),
+        Value *successor = value_from(&f->ev, given.at[i], old->type.dtype);
+        if (!successor) refuse(&f->ev, "it gives none for '%s', which is needed", old->name);
+        if (successor && types_conflict(&old->type, &successor->type))
+            refuse(&f->ev, "it gives %s in the place of %s", type_text(f->ev.cx, &successor->type),
                    type_text(f->ev.cx, &old->type));
-        if (ok(f->ev.cx)) rewrite_replace(&f->rw, old, heir);
+        if (ok(f->ev.cx)) rewrite_replace(&f->rw, old, successor);
     }
 }
 

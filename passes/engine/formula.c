@@ -19,7 +19,7 @@ static int64_t size_from_end(const Tensor *t, int distance) {
     return distance < t->rank ? t->dims[t->rank - 1 - distance] : 1;
 }
 
-const Formula *formula_step(Ctx *cx, FormulaStep step, const Formula *left, const Formula *right) {
+const Formula *formula_step(Ctx *cx, FormulaOp step, const Formula *left, const Formula *right) {
     const Tensor *a = &left->tensor, *b = right ? &right->tensor : a;
     int rank = a->rank > b->rank ? a->rank : b->rank;
     int64_t dims[MAX_RANK];
@@ -74,7 +74,7 @@ static void load(const Tensor *t, const Tensor *frame, int64_t begin, int count,
 
 #define SET_EACH(expression) _Pragma("omp simd") for (int i = 0; i < count; i++) a[i] = (expression)
 
-VECTORISED static void apply(FormulaStep step, double *restrict a, const double *restrict b, int count) {
+VECTORISED static void apply(FormulaOp step, double *restrict a, const double *restrict b, int count) {
     switch (step) {
     case F_LEAF: break;
     case F_NEG: SET_EACH(-a[i]); break;

@@ -24,10 +24,10 @@ typedef enum {
     F_EQUAL,
     F_LESS,
     F_AT_MOST,
-} FormulaStep;
+} FormulaOp;
 
 typedef struct Formula {
-    FormulaStep step;
+    FormulaOp step;
     Tensor tensor; /* the shape; a leaf has the data too */
     DType dtype;   /* what the model would hold it in; DT_UNDEFINED for numbers that a rule wrote */
     const struct Formula *left, *right;
@@ -42,7 +42,7 @@ typedef struct {
 
 const Formula *formula_leaf(Ctx *cx, const Tensor *t, DType dtype);
 /* `right` is NULL for a step with one operand. Fails if the shapes do not broadcast. */
-const Formula *formula_step(Ctx *cx, FormulaStep step, const Formula *left, const Formula *right);
+const Formula *formula_step(Ctx *cx, FormulaOp step, const Formula *left, const Formula *right);
 FormulaSummary formula_summary(Ctx *cx, const Formula *f);
 /* Rounds once. Fails if `dtype` cannot hold the result, or finite tensors gave one that is not. The caller owns `out`.
  */

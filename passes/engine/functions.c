@@ -3,10 +3,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "passes/convert/forms.h"
 #include "passes/engine/evaluate.h"
-#include "passes/offset.h"
-#include "passes/runtime_gaps.h"
+#include "passes/engine/rules.h"
+#include "passes/rewrite/forms.h"
+#include "passes/rewrite/offset.h"
+#include "passes/targets/runtime_gaps.h"
 
 enum { FURTHEST_ORIGIN = 8 };
 
@@ -336,11 +337,16 @@ static bool loses_its_kernel(const Evaluation *ev, const char *op_type) {
     return runtime_lacks(n, dtype, ev->run->target_opset) && !runtime_lacks(n, dtype, n->opset);
 }
 
+/* NULL unless check-rules is trying the rule. */
+static const RuleCheck *check_of(const Evaluation *ev) {
+    return ev->run ? PASS_STATE_IF_ANY(ev->run, RuleCheck) : NULL;
+}
+
 static Datum call_unwanted(Evaluation *ev, const Datum args[]) {
     if (args[0].kind != D_TEXT) return refuse(ev, "unwanted() takes an operator's name");
     const char *name = args[0].text, *dot = strrchr(name, '.'), *op_type = dot ? dot + 1 : name;
     const char *domain = dot ? str_copy(ev->cx, (Str){name, dot - name}) : "";
-    if (ev->run && ev->run->on_trial) return datum_bool(same(ev->run->on_trial, op_type));
+    if (check_of(ev)) return datum_bool(same(check_of(ev)->unwanted, op_type));
     if (args[1].kind == D_TEXT) return datum_bool(ev->run && form_is_forbidden(ev->run, op_type, args[1].text));
     return datum_bool(ev->run && (!operator_is_allowed(ev->run, domain, op_type) || loses_its_kernel(ev, name)));
 }
@@ -351,13 +357,13 @@ static Datum call_target_opset(Evaluation *ev, const Datum args[]) {
 
 /* The inputs of a rule that is being checked are generated, and so centred. */
 static Datum call_may_be_offset(Evaluation *ev, const Datum args[]) {
-    if (ev->run && ev->run->on_trial) return datum_bool(false);
+    if (check_of(ev)) return datum_bool(false);
     return datum_bool(args[0].kind != D_VALUE || value_may_be_offset(ev->cx, args[0].value));
 }
 
 /* A rule that is being checked may rely on whatever it asks for. */
 static Datum call_assumes_finite(Evaluation *ev, const Datum args[]) {
-    return datum_bool(ev->run && (ev->run->on_trial || ev->run->model->assumes.finite));
+    return datum_bool(ev->run && (check_of(ev) || ev->run->model->assumes.finite));
 }
 
 const RuleFunction rule_functions[] = {

@@ -64,5 +64,3 @@ void record_miss(Match *m, const Expr *part, const char *reason);
 Datum attr_seen(Ctx *cx, const Node *n, const char *name);
 /* Those that the pattern does not name, and that are not operands in another form. TEMP memory. */
 Attrs attrs_unnamed(Ctx *cx, const Node *n, const Expr *pattern);
-/* Whether leaving it out would mean the same. */
-bool attr_is_default(const Node *n, const Attr *attr);

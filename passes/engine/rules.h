@@ -2,7 +2,7 @@
 #pragma once
 
 #include "passes/engine/sketch.h"
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 
 typedef struct Rule {
     const char *name;
@@ -24,14 +24,22 @@ typedef struct {
     Rules rules;
 } RuleFile;
 
-/* passes/rules, ended by {0}. */
+/* Those in passes/rules and passes/targets, ended by {0}. */
 extern const RuleFile builtin_rule_files[];
 
 /* Appends the rules of one file. An error is E_USAGE, with line, column and a caret. */
 bool rules_parse(Ctx *cx, const char *file_name, Str text, Rules *rules);
 
+/* Finding where a rule came closest takes time, and matters only if somebody may ask why it never fired. */
+typedef enum { TRACK_MISSES, IGNORE_MISSES } MissPolicy;
+
+/* The state of a run in which check-rules tries one rule. */
+typedef struct {
+    const char *unwanted; /* the operator type that the rule is to take as ruled out */
+} RuleCheck;
+
 /* Rewrites `g`, but not its subgraphs, until no rule fires. At each node the first rule that can fire does. */
-bool rules_apply(PassRun *run, Graph *g, Rules rules);
+bool rules_apply(PassRun *run, Graph *g, Rules rules, MissPolicy misses);
 /* For a rule that has not fired in this run: where it came closest, and which part of it failed. */
 const char *rule_closest_miss(PassRun *run, const Rule *rule);
 /* Larger the further it came there. A whole pattern counts for more than any part of one. */

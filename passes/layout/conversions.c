@@ -2,7 +2,7 @@
 #include "passes/layout/conversions.h"
 
 #include "passes/layout/functions.h"
-#include "passes/origin.h"
+#include "passes/rewrite/origin.h"
 
 typedef struct {
     Layout layout;
@@ -193,7 +193,7 @@ bool conversions_settle(Converter *converter) {
     Nodes spent = {0};
     settle_graph(converter, converter->model->graph, &spent);
     for (int i = spent.count - 1; i >= 0; i--)
-        if (!spent.at[i]->erased) graph_erase_if_idle(converter->cx, spent.at[i]);
+        if (!spent.at[i]->erased) graph_erase_if_dead(converter->cx, spent.at[i]);
     EACH(made, converter->rebuilt) name_rebuilt(converter, *made);
     return ok(converter->cx);
 }

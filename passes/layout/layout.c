@@ -129,9 +129,9 @@ static bool change_interface(PassRun *run) {
         if (layout_equal(&wish->conversion.from, &wish->conversion.to)) continue;
         (v->is_input ? convert_input : convert_output)(cx, v, &wish->conversion);
         if (v->is_input)
-            PUSH(cx, run->layout_changes->inputs, change);
+            PUSH(cx, PASS_STATE(run, LayoutChanges)->inputs, change);
         else
-            PUSH(cx, run->layout_changes->outputs, change);
+            PUSH(cx, PASS_STATE(run, LayoutChanges)->outputs, change);
     }
     return true;
 }
@@ -145,15 +145,41 @@ static bool only_declares(Names items) {
     return true;
 }
 
-static void record(PassRun *run, int first_new_node) {
+static void describe_new_nodes(Rewrite *rw, int first_new_node) {
+    PassRun *run = rw->run;
     Values changed = {0};
-    const Node *anchor = run->model->graph->exit;
     Graphs graphs = model_graphs(run->cx, run->model);
     EACH(g, graphs)
         EACH_NODE(n, *g)
             for (int i = 0; i < n->out_count && n->id >= first_new_node && !(*g)->function; i++)
                 PUSH(run->cx, changed, n->out[i]);
-    rewrite_record(run, LAYOUT_PASS, changed.count ? changed.at[0]->producer : anchor, changed);
+    rewrite_describe(rw, changed.count ? changed.at[0]->producer : rw->anchor, changed);
+}
+
+/* The solver decides for the whole model, so that is one rewrite. */
+static bool convert_model(Rewrite *rw, void *request) {
+    PassRun *run = rw->run;
+    Ctx *cx = run->cx;
+    Model *model = run->model;
+    Plan *plan = request;
+    int first_new_node = model->node_count;
+    Converter converter = {cx, model, .changes = PASS_STATE(run, LayoutChanges)};
+    if (model->functions.count) unwrap_calls(&converter);
+    if (!ok(cx) || !change_interface(run)) return false;
+    converter.layouts = layouts_infer(cx, model);
+    plan_fill(plan, model, &converter.layouts);
+    if (!plan_bind(plan) || !plan_solve(plan) || !plan_carry_out(plan, &converter) || !conversions_settle(&converter))
+        return false;
+    Graphs graphs = model_graphs(cx, model);
+    EACH(g, graphs) graph_sweep_weights(*g);
+    remove_unused_definitions(cx, model);
+    if (run->policy->functions != FUNCTIONS_INLINE && opset_version(model->opsets, OWN_DOMAIN))
+        note(cx,
+             "The new layouts use local functions. A runtime that expands them may be slower for it, and quantisers "
+             "and most NPU compilers cannot see into them.");
+    model_name_values(cx, model);
+    describe_new_nodes(rw, first_new_node);
+    return true;
 }
 
 bool change_layouts(PassRun *run) {
@@ -162,31 +188,13 @@ bool change_layouts(PassRun *run) {
     const Policy *policy = run->policy;
     Plan plan = {cx};
     if (policy->stops_early && !rule_may_fire(run, LAYOUT_PASS, model->graph->exit)) return true;
-    run->layout_changes = NEW(cx, LayoutChanges, 1);
+    *PASS_STATE(run, LayoutChanges) = (LayoutChanges){0};
     if (!read_option(cx, model, "layout", policy->layout, "NC", &plan.data) ||
         !read_option(cx, model, "kernel_layout", policy->kernel_layout, "OI", &plan.kernels))
         return false;
     if (!policy->layout.count && !policy->kernel_layout.count && only_declares(policy->input_layouts) &&
         only_declares(policy->output_layouts))
         return change_interface(run);
-
-    int first_new_node = model->node_count;
-    Converter converter = {cx, model, .changes = run->layout_changes};
-    if (model->functions.count) unwrap_calls(&converter);
-    if (!ok(cx) || !change_interface(run)) return false;
-    converter.layouts = layouts_infer(cx, model);
-    plan_fill(&plan, model, &converter.layouts);
-    if (!plan_bind(&plan) || !plan_solve(&plan) || !plan_carry_out(&plan, &converter) ||
-        !conversions_settle(&converter))
-        return false;
-    Graphs graphs = model_graphs(cx, model);
-    EACH(g, graphs) graph_sweep_weights(*g);
-    remove_unused_definitions(cx, model);
-    if (policy->functions != FUNCTIONS_INLINE && opset_version(model->opsets, OWN_DOMAIN))
-        note(cx,
-             "The new layouts use local functions. A runtime that expands them may be slower for it, and quantisers "
-             "and most NPU compilers cannot see into them.");
-    model_name_values(cx, model);
-    record(run, first_new_node);
-    return infer_model(cx, model) && (policy->functions != FUNCTIONS_INLINE || inline_functions(run));
+    return rewrite_in_place(run, model->graph->exit, convert_model, &plan) && infer_model(cx, model) &&
+           (policy->functions != FUNCTIONS_INLINE || inline_functions(run));
 }

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "core/types/layout.h"
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 
 #define LAYOUT_PASS "change-layouts"
 
@@ -22,9 +22,12 @@ typedef struct {
     Conversion conversion;
 } LayoutChange;
 
-struct LayoutChanges {
+typedef struct {
     VEC(LayoutChange) inputs, outputs, inner;
-};
+} LayoutChanges;
+
+/* For the verifier; NULL unless the run changed layouts. */
+static inline const LayoutChanges *layout_changes(const PassRun *run) { return PASS_STATE_IF_ANY(run, LayoutChanges); }
 
 bool wants_layouts(const Policy *policy);
 bool change_layouts(PassRun *run);

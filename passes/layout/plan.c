@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "passes/cost.h"
+#include "passes/rewrite/cost.h"
 
 /* Weights are scaled, so that the sites' own costs only break ties. */
 enum { WEIGHT_SCALE = 1024, TYPICAL_TRIPS = 8 };

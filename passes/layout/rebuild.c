@@ -2,7 +2,7 @@
 #include "passes/edit/interface.h"
 #include "passes/layout/functions.h"
 #include "passes/layout/plan.h"
-#include "passes/origin.h"
+#include "passes/rewrite/origin.h"
 #include "passes/simplify/permuted.h"
 
 static int place_in(const Layout *layout, LayoutAxis axis) { return layout_find(layout, axis.letter, axis.block); }
@@ -133,7 +133,7 @@ static void hand_over(Converter *converter, Builder *b, const End *end, Value *m
     graph_replace(b->cx, old, made);
 }
 
-static void inherit(Ctx *cx, Node *heir, Node *old, Nodes made) {
+static void inherit(Ctx *cx, Node *successor, Node *old, Nodes made) {
     const Origin *origin = origin_new(cx, LAYOUT_PASS, (Nodes){&old, 1});
     EACH(n, made) {
         (*n)->origin = origin;
@@ -141,9 +141,9 @@ static void inherit(Ctx *cx, Node *heir, Node *old, Nodes made) {
         (*n)->lineage = old->lineage;
         (*n)->exempt = old->exempt;
     }
-    heir->name = old->name;
-    heir->doc = old->doc;
-    heir->metadata = old->metadata;
+    successor->name = old->name;
+    successor->doc = old->doc;
+    successor->metadata = old->metadata;
 }
 
 static void rebuild_node(Converter *converter, const Site *site, Nodes *old_nodes) {
@@ -177,11 +177,11 @@ static void rewire(Converter *converter, const End *end) {
         if (reader == reader->graph->exit) declare_as_inferred(cx, converted);
         return;
     }
-    Value *v = end->port.value, *heir = convert_at_source(cx, v, &conversion)->out[0];
+    Value *v = end->port.value, *successor = convert_at_source(cx, v, &conversion)->out[0];
     remember_rebuilt(converter, v, v->name, &conversion);
-    heir->name = v->name;
-    heir->kept = v->kept;
-    declare_as_inferred(cx, heir);
+    successor->name = v->name;
+    successor->kept = v->kept;
+    declare_as_inferred(cx, successor);
     v->name = NULL;
     v->kept = false;
 }

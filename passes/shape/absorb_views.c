@@ -171,8 +171,8 @@ bool absorb_views(PassRun *run, Graph *g) {
         if (x->type.data || !type_has_rank(to) || keeps_element_order(cx, x->producer) || !takes_shape(cx, x, to, 0))
             continue;
         Rewrite rw = rewrite_at(run, run->pass, n);
-        Value *heir = in_shape(&rw, x, to, view_nonzero(cx, n, dim_of(1)));
-        replace_if_it_saves(&rw, n->out[0], heir && type_same_shape(&heir->type, to) ? heir : NULL, 1);
+        Value *successor = in_shape(&rw, x, to, view_nonzero(cx, n, dim_of(1)));
+        replace_if_it_saves(&rw, n->out[0], successor && type_same_shape(&successor->type, to) ? successor : NULL, 1);
     }
     return ok(cx);
 }

@@ -40,11 +40,11 @@ static int improve_each(PassRun *run, Graph *g, bool rebuilds) {
         offer_captures(&sizes, n);
         offer_result_shapes(&sizes, n);
         if (!has_size_result(n) || !value_is_needed(n->out[0]) || !ok(run->cx)) continue;
-        Value *old = n->out[0], *heir = sizes_find(&sizes, &old->type, n);
+        Value *old = n->out[0], *successor = sizes_find(&sizes, &old->type, n);
         Rewrite rw = rewrite_at(run, run->pass, n);
-        if (!heir && rebuilds) heir = sizes_build(&sizes, &rw.b, &old->type);
-        if (heir) rewrite_replace(&rw, old, heir);
-        if (heir && rewrite_commit_if_cheaper(&rw)) continue;
+        if (!successor && rebuilds) successor = sizes_build(&sizes, &rw.b, &old->type);
+        if (successor) rewrite_replace(&rw, old, successor);
+        if (successor && rewrite_commit_if_cheaper(&rw)) continue;
         rewrite_abandon(&rw);
         sizes_offer_contents(&sizes, old);
         left++;
@@ -68,9 +68,9 @@ static void rebuild_all(PassRun *run, Graph *g) {
         if (!has_size_result(n) || !leaves_arithmetic(n->out[0])) continue;
         if (!rw.anchor) rw = rewrite_at(run, run->pass, n);
         rw.b.before = n;
-        Value *heir = sizes_build(&sizes, &rw.b, &n->out[0]->type);
-        if (heir)
-            rewrite_replace(&rw, n->out[0], heir);
+        Value *successor = sizes_build(&sizes, &rw.b, &n->out[0]->type);
+        if (successor)
+            rewrite_replace(&rw, n->out[0], successor);
         else
             sizes_offer_contents(&sizes, n->out[0]);
     }

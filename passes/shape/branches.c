@@ -67,6 +67,17 @@ static bool branches_differ_in_rank(const Graph *a, const Graph *b) {
     return false;
 }
 
+static bool set_condition(Rewrite *rw, void *truth) {
+    Ctx *cx = rw->b.cx;
+    Model *model = rw->run->model;
+    Value *condition = constant_new(cx, model, tensor_of_scalar(cx, DT_BOOL, *(const bool *)truth));
+    Node *old = rw->anchor->in[0]->producer;
+    node_set_input(cx, rw->anchor, 0, condition);
+    value_set_name(cx, condition, fresh_value_name(cx, model, "condition"));
+    if (old) graph_erase_if_dead(cx, old);
+    return true;
+}
+
 bool rule_out_branches(PassRun *run, Graph *g) {
     Ctx *cx = run->cx;
     EACH_NODE(n, g) {
@@ -75,12 +86,7 @@ bool rule_out_branches(PassRun *run, Graph *g) {
         if (!then || !otherwise || !branches_differ_in_rank(then, otherwise)) continue;
         bool then_fails = fails_after(cx, n, then);
         if (then_fails == fails_after(cx, n, otherwise)) continue;
-        Value *condition = constant_new(cx, run->model, tensor_of_scalar(cx, DT_BOOL, !then_fails));
-        Node *old = n->in[0]->producer;
-        node_set_input(cx, n, 0, condition);
-        value_set_name(cx, condition, fresh_value_name(cx, run->model, "condition"));
-        rewrite_record(run, run->pass, n, (Values){n->out, n->out_count});
-        if (old) graph_erase_if_idle(cx, old);
+        rewrite_in_place(run, n, set_condition, &(bool){!then_fails});
     }
     return ok(cx);
 }

@@ -6,7 +6,7 @@
 #include "core/ops/strided.h"
 #include "core/ops/tensor/common.h"
 #include "core/types/poly.h"
-#include "passes/cost.h"
+#include "passes/rewrite/cost.h"
 #include "passes/shape/shape.h"
 #include "passes/shape/view.h"
 

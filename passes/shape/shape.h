@@ -1,7 +1,7 @@
 /* The passes that rest on symbolic shapes. The pass table says what each does. */
 #pragma once
 
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 
 bool learn_sizes(PassRun *run);
 bool rule_out_branches(PassRun *run, Graph *g);

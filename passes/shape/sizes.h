@@ -1,7 +1,7 @@
 /* Computes sizes at run time in few nodes, from the tensors that have them and the lists that hold them already. */
 #pragma once
 
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 
 /* Zero-initialised, with a context, is empty. Offer values in the order in which they are made. */
 typedef struct {

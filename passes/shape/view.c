@@ -1,7 +1,7 @@
 #include "passes/shape/view.h"
 
 #include "core/types/poly.h"
-#include "passes/fallout.h"
+#include "passes/rewrite/effects.h"
 
 bool node_is_view(const Node *n) { return n && node_has_flag(n, OP_VIEW) && !*n->domain && !node_is(n, ONNX_Identity); }
 
@@ -110,13 +110,13 @@ Value *build_with_input(Builder *b, const Node *n, int index, Value *input) {
 
 int nodes_saved(const Rewrite *rw) {
     if (!ok(rw->b.cx)) return INT32_MIN;
-    Fallout fallout = rewrite_fallout(rw);
-    return fallout.idle.count - fallout.made.count - fallout.identities;
+    Effects effects = rewrite_effects(rw);
+    return effects.dead.count - effects.made.count - effects.identities;
 }
 
-bool replace_if_it_saves(Rewrite *rw, Value *old, Value *heir, int nodes) {
-    if (heir) rewrite_replace(rw, old, heir);
-    if (heir && nodes_saved(rw) >= nodes) return rewrite_commit(rw);
+bool replace_if_it_saves(Rewrite *rw, Value *old, Value *successor, int nodes) {
+    if (successor) rewrite_replace(rw, old, successor);
+    if (successor && nodes_saved(rw) >= nodes) return rewrite_commit(rw);
     rewrite_abandon(rw);
     return false;
 }

@@ -1,7 +1,7 @@
 /* Views: Reshape, Flatten, Squeeze and Unsqueeze, which give the same elements another shape. */
 #pragma once
 
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 
 bool node_is_view(const Node *n);
 /* The view that makes `v`, or NULL. */
@@ -22,5 +22,5 @@ int node_axis_in(const Node *n, const Type *t);
 Value *build_with_input(Builder *b, const Node *n, int index, Value *input);
 /* How many fewer nodes the rewrite would leave; negative if its build has failed. */
 int nodes_saved(const Rewrite *rw);
-/* Replaces `old` if `heir` is there and that saves at least so many nodes; otherwise undoes the rewrite. */
-bool replace_if_it_saves(Rewrite *rw, Value *old, Value *heir, int nodes);
+/* Replaces `old` if `successor` is there and that saves at least so many nodes; otherwise undoes the rewrite. */
+bool replace_if_it_saves(Rewrite *rw, Value *old, Value *successor, int nodes);

@@ -18,28 +18,40 @@ static void drop_subgraph_outputs(Ctx *cx, Node *n, int index) {
     }
 }
 
-static void drop_idle_outputs(PassRun *run, Node *n) {
+static bool drop_optional_output(Rewrite *rw, void *output) {
+    rewrite_describe(rw, rw->anchor, VALUES(output));
+    node_drop_output(rw->anchor, ((Value *)output)->index, false);
+    return true;
+}
+
+static bool drop_control_output(Rewrite *rw, void *output) {
+    int index = ((Value *)output)->index;
+    rewrite_describe(rw, rw->anchor, VALUES(output));
+    drop_subgraph_outputs(rw->b.cx, rw->anchor, index);
+    node_drop_output(rw->anchor, index, true);
+    return true;
+}
+
+static bool erase_node(Rewrite *rw, void *unused) {
+    graph_erase(rw->anchor);
+    return true;
+}
+
+static void drop_dead_outputs(PassRun *run, Node *n) {
     if (node_refers_to_caller(n)) return;
     bool optional = n->out_count > 1 && node_has_trait(n, TRAIT_OPTIONAL_OUTPUTS);
     int first = optional ? 1 : first_separable_output(n);
     for (int i = n->out_count - 1; i >= first && i >= 0; i--) {
         if (i >= n->out_count || value_is_needed(n->out[i]) || (optional && !node_has_output(n, i))) continue;
-        if (!rule_may_fire(run, run->pass, n)) return;
-        rewrite_record(run, run->pass, n, VALUES(n->out[i]));
-        if (!optional) drop_subgraph_outputs(run->cx, n, i);
-        node_drop_output(n, i, !optional);
+        if (!rewrite_in_place(run, n, optional ? drop_optional_output : drop_control_output, n->out[i])) return;
     }
 }
 
 /* From the end, so that one sweep takes a whole chain. A node with no outputs can only be there for its effects. */
 static void sweep_graph(PassRun *run, Graph *g) {
     for (Node *n = g->last; n; n = n->previous) {
-        if (n->out_count && !node_is_needed(n) && rule_may_fire(run, run->pass, n)) {
-            rewrite_record(run, run->pass, n, (Values){n->out, n->out_count});
-            graph_erase(n);
-            continue;
-        }
-        if (node_is_needed(n)) drop_idle_outputs(run, n);
+        if (n->out_count && !node_is_needed(n) && rewrite_in_place(run, n, erase_node, NULL)) continue;
+        if (node_is_needed(n)) drop_dead_outputs(run, n);
         EACH(attr, n->attrs)
             if (attr_subgraph(attr)) sweep_graph(run, attr->graph);
     }

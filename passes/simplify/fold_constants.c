@@ -1,7 +1,7 @@
 #include "core/base/parallel.h"
 #include "core/infer/infer.h"
 #include "core/interp/interp.h"
-#include "passes/fallout.h"
+#include "passes/rewrite/effects.h"
 #include "passes/simplify/simplify.h"
 
 enum {
@@ -16,6 +16,10 @@ typedef struct {
     PassRun *run;
     Map passing; /* by value: how many unfolded nodes it takes to compute */
 } Folder;
+
+typedef struct {
+    int64_t bytes_added;
+} FoldingAccount;
 
 /* Runtimes choose integer kernels by these nodes, and the weights would grow fourfold. */
 static bool keeps_quantisation(const Node *n) {
@@ -100,15 +104,15 @@ static int64_t bytes_freed_without(PassRun *run, Node *n) {
     Rewrite trial = rewrite_at(run, run->pass, n);
     Value *stand_in = build_int(&trial.b, 0);
     for (int i = 0; i < n->out_count; i++) rewrite_replace(&trial, n->out[i], stand_in);
-    return rewrite_fallout(&trial).bytes_freed;
+    return rewrite_effects(&trial).bytes_freed;
 }
 
 /* Beside the limit for each node, all folding together may add half of what the weights were, so that many small
  * steps cannot blow a file up. Whoever raises the limit has asked for growth. */
-static bool may_grow_by(const PassRun *run, double growth) {
+static bool may_grow_by(PassRun *run, double growth) {
     if (growth <= MAX_ITEMS * sizeof(int64_t) && growth <= (double)run->policy->fold_limit) return true;
-    double allowance =
-        SMALLEST_ALLOWANCE + (double)run->original_weight_bytes / 2 - (double)run->bytes_added_by_folding;
+    double allowance = SMALLEST_ALLOWANCE + (double)run->original_weight_bytes / 2 -
+                       (double)PASS_STATE(run, FoldingAccount)->bytes_added;
     return growth <= (double)run->policy->fold_limit &&
            (growth <= allowance || run->policy->fold_limit > DEFAULT_FOLD_LIMIT);
 }
@@ -137,7 +141,7 @@ static void fold_node(Folder *folder, Node *n, int passing) {
     if (!may_grow_by(run, growth))
         rewrite_abandon(&rw);
     else if (rewrite_commit(&rw))
-        run->bytes_added_by_folding += (int64_t)growth;
+        PASS_STATE(run, FoldingAccount)->bytes_added += (int64_t)growth;
 }
 
 /* Inference knows some results that depend on shapes alone, and those of Constant nodes. */

@@ -40,7 +40,7 @@ static bool is_prepared(Ctx *cx, Value *part) {
 }
 
 static bool has_prepared_parts(Ctx *cx, const Node *join) {
-    for (int i = 0; node_is(join, "Concat") && i < join->in_count; i++)
+    for (int i = 0; node_is(join, ONNX_Concat) && i < join->in_count; i++)
         if (is_prepared(cx, join->in[i])) return true;
     return false;
 }
@@ -104,19 +104,19 @@ static Node *take_in_producer(PassRun *run, Node *n) {
         return NULL;
     Arena mark = temp_mark(cx);
     Branches changed;
-    Node *heir = NULL;
+    Node *successor = NULL;
     bool joins = has_prepared_parts(cx, x->producer);
-    if ((joins || !node_is(x->producer, "Concat")) && read_earlier(cx, n, joins, &changed)) {
+    if ((joins || !node_is(x->producer, ONNX_Concat)) && read_earlier(cx, n, joins, &changed)) {
         Rewrite rw = rewrite_at(run, run->pass, n);
         if (joins) changed.source = join_unprepared(&rw.b, x->producer);
-        heir = build_node(&rw.b, qualified_op_type(cx, n->domain, n->op_type), VALUES(changed.source),
-                          with_branches(cx, n, &changed), n->out_count);
+        successor = build_node(&rw.b, qualified_op_type(cx, n->domain, n->op_type), VALUES(changed.source),
+                               with_branches(cx, n, &changed), n->out_count);
         for (int i = 0; i < n->out_count; i++)
-            if (node_has_output(n, i)) rewrite_replace(&rw, n->out[i], heir ? heir->out[i] : NULL);
-        if (!rewrite_commit(&rw)) heir = NULL;
+            if (node_has_output(n, i)) rewrite_replace(&rw, n->out[i], successor ? successor->out[i] : NULL);
+        if (!rewrite_commit(&rw)) successor = NULL;
     }
     temp_release(cx, mark);
-    return forgive(cx) ? heir : NULL;
+    return forgive(cx) ? successor : NULL;
 }
 
 bool fold_into_trees(PassRun *run, Graph *g) {

@@ -17,11 +17,7 @@ Values splice_before(Ctx *cx, Node *host, Graph *inner, Values arguments) {
 void retire_host(Ctx *cx, Node *host, Values results) {
     for (int i = 0; i < host->out_count; i++)
         if (value_is_needed(host->out[i])) graph_replace(cx, host->out[i], results.at[i]);
-    graph_erase_if_idle(cx, host);
-}
-
-void record_inlining(PassRun *run, const Node *host) {
-    rewrite_record(run, run->pass, host, (Values){host->out, host->out_count});
+    graph_erase_if_dead(cx, host);
 }
 
 bool may_inline(const PassRun *run, const Node *host) {
@@ -29,6 +25,11 @@ bool may_inline(const PassRun *run, const Node *host) {
     if (!host->function && node_refers_to_caller(host)) return false;
     for (int i = 0; i < host->out_count; i++)
         if (value_is_output(host->out[i]) && !run->requested && !opcode_is_allowed(run, ONNX_Identity)) return false;
+    return true;
+}
+
+static bool inline_branch(Rewrite *rw, void *taken) {
+    retire_host(rw->b.cx, rw->anchor, splice_before(rw->b.cx, rw->anchor, taken, (Values){0}));
     return true;
 }
 
@@ -44,8 +45,7 @@ bool inline_branches(PassRun *run, Graph *g) {
         }
         Graph *taken = attr_graph(n, condition.number ? "then_branch" : "else_branch");
         if (taken->first) next = taken->first;
-        record_inlining(run, n);
-        retire_host(cx, n, splice_before(cx, n, taken, (Values){0}));
+        if (!rewrite_in_place(run, n, inline_branch, taken)) return ok(cx);
         if (next && next->erased) next = node_after(next);
     }
     return ok(cx);

@@ -1,4 +1,4 @@
-#include "passes/cost.h"
+#include "passes/rewrite/cost.h"
 #include "passes/simplify/inline.h"
 #include "passes/simplify/simplify.h"
 
@@ -41,6 +41,10 @@ bool inline_call(Ctx *cx, Node *call) {
     return true;
 }
 
+static bool inline_anchor(Rewrite *rw, void *unused) { return inline_call(rw->b.cx, rw->anchor); }
+
+void rewrite_inlining_call(PassRun *run, Node *call) { rewrite_in_place(run, call, inline_anchor, NULL); }
+
 static bool lowers_cost(const Function *function, int64_t calls) {
     int64_t size = graph_node_count(function->body);
     return !function_is_marked(function) && calls * size <= calls + size;
@@ -69,7 +73,7 @@ static bool inline_layer(PassRun *run) {
         if (call->erased || call->graph->function || !may_inline(run, call) || !in_time(cx)) continue;
         bool wanted =
             run->requested || lowers_cost(call->function, (intptr_t)map_get_by_address(&counts, call->function));
-        if (wanted && inline_call(cx, call)) record_inlining(run, call);
+        if (wanted) rewrite_inlining_call(run, call);
     }
     return run->log.count > before;
 }

@@ -23,8 +23,7 @@ static const Spelling *spelling_for(const Value *v) {
 
 /* Runtimes have a kernel for any two of the three types above, but not for every two that a tensor can hold. */
 static bool is_plain_encoder(const Node *n) {
-    if (!n || !n->op || !same(n->domain, CLASSICAL_ML) || !same(n->op_type, "LabelEncoder") || n->opset < 2)
-        return false;
+    if (!node_is(n, ML_LabelEncoder) || n->opset < 2) return false;
     EACH(attr, n->attrs)
         if (attr->reference || attr->kind == ATTR_TENSOR) return false;
     return spelling_for(n->in[0]) && spelling_for(n->out[0]);

@@ -7,8 +7,8 @@
  * moves. Trying each Transpose in turn with its own permutation and with the inverse covers both directions. */
 
 #include "core/base/mincut.h"
-#include "passes/cost.h"
-#include "passes/fallout.h"
+#include "passes/rewrite/cost.h"
+#include "passes/rewrite/effects.h"
 #include "passes/simplify/permuted.h"
 #include "passes/simplify/simplify.h"
 
@@ -184,8 +184,8 @@ static void apply_cut(PassRun *run, Region *region, Node *transpose) {
     nodes_sort(region->movable);
     EACH(n, region->movable)
         if (ok(run->cx) && moves(region, *n)) move_node(region, &rw, *n);
-    Fallout fallout = ok(run->cx) ? rewrite_fallout(&rw) : (Fallout){0};
-    if (fallout.made.count + fallout.identities > fallout.idle.count)
+    Effects effects = ok(run->cx) ? rewrite_effects(&rw) : (Effects){0};
+    if (effects.made.count + effects.identities > effects.dead.count)
         rewrite_abandon(&rw);
     else
         rewrite_commit_if_cheaper(&rw);

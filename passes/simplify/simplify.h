@@ -1,7 +1,7 @@
 /* The simplifications that a rule cannot say. The pass table has a line on each. */
 #pragma once
 
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 
 bool fold_constants(PassRun *run, Graph *g);
 bool remove_dead_code(PassRun *run);

@@ -26,10 +26,12 @@ static bool unrolling_pays(const Graph *body, int64_t trips, int scans) {
     return trips * (working + scans) + (trips > 1 ? scans : 0) <= nodes + 1;
 }
 
-static void unroll(PassRun *run, Node *loop, int trips, int carried) {
-    Ctx *cx = run->cx;
-    Builder b = {cx, loop->graph, loop};
+static bool unroll(Rewrite *rw, void *trip_count) {
+    Ctx *cx = rw->b.cx;
+    Builder *b = &rw->b;
+    Node *loop = rw->anchor;
     const Graph *body = attr_graph(loop, "body");
+    int trips = (int)*(const int64_t *)trip_count, carried = body->inputs.count - FIRST_CARRIED;
     int scans = loop->out_count - carried;
     Values *slices = NEW(cx, Values, scans), state = {0};
     PUSH(cx, state, NULL);
@@ -41,13 +43,13 @@ static void unroll(PassRun *run, Node *loop, int trips, int carried) {
         Values results = splice_before(cx, loop, graph_clone(cx, body, loop->graph, &(Map){0}), state);
         for (int i = 0; i < carried; i++) state.at[FIRST_CARRIED + i] = results.at[1 + i];
         for (int i = 0; i < scans; i++)
-            PUSH(cx, slices[i], BUILD(&b, ONNX_Unsqueeze, results.at[1 + carried + i], build_ints(&b, INTS(0))));
+            PUSH(cx, slices[i], BUILD(b, ONNX_Unsqueeze, results.at[1 + carried + i], build_ints(b, INTS(0))));
     }
-    for (int i = 0; i < scans; i++) PUSH(cx, state, build_concat(&b, slices[i], 0));
-    if (!ok(cx)) return;
-    record_inlining(run, loop);
+    for (int i = 0; i < scans; i++) PUSH(cx, state, build_concat(b, slices[i], 0));
+    if (!ok(cx)) return false;
     retire_host(cx, loop, (Values){state.at + FIRST_CARRIED, loop->out_count});
-    model_name_values(cx, run->model);
+    model_name_values(cx, rw->run->model);
+    return true;
 }
 
 bool unroll_loops(PassRun *run, Graph *g) {
@@ -60,7 +62,7 @@ bool unroll_loops(PassRun *run, Graph *g) {
             continue;
         if (scans && !(opcode_is_allowed(run, ONNX_Unsqueeze) && opcode_is_allowed(run, ONNX_Concat))) continue;
         if (runs_every_trip(n, body) && unrolling_pays(body, trips.number, scans))
-            unroll(run, n, (int)trips.number, carried);
+            rewrite_in_place(run, n, unroll, &trips.number);
     }
     return ok(run->cx);
 }

@@ -1,4 +1,4 @@
-"""Writes passes/runtime_gaps.def: python -m conformance.runtime_gaps PYTHON..., each with a version of ONNX Runtime.
+"""Writes passes/targets/runtime_gaps.def: python -m conformance.runtime_gaps PYTHON..., each with a version of ONNX Runtime.
 
 Every operator is loaded alone, for each of its types. That also shows what the runtime makes up for by itself, with
 Casts around a float32 kernel or with the operator's function body.
@@ -15,7 +15,7 @@ from onnx import AttributeProto, TensorProto, defs, helper
 from support import oracle
 from support.program import ROOT
 
-TABLE = ROOT / "passes/runtime_gaps.def"
+TABLE = ROOT / "passes/targets/runtime_gaps.def"
 OLDEST_OPSET = 7
 FAMILIES = {
     "FLOATS": {"FLOAT16", "FLOAT", "DOUBLE", "BFLOAT16"},
@@ -39,7 +39,7 @@ def tensor_types(parameter):
 
 
 def typed_input(schema):
-    """The one whose type the table goes by, as `node_kernel_type` in passes/runtime_gaps.c finds it."""
+    """The one whose type the table goes by, as `node_kernel_type` in passes/targets/runtime_gaps.c finds it."""
     return schema.inputs[{"Where": 1, "OneHot": 2}.get(schema.name, 0)]
 
 

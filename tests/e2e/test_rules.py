@@ -9,7 +9,7 @@ from support import oracle
 from support.program import ROOT
 
 PRELUDE = ROOT / "passes/rules/prelude.rules"
-RULE_FILES = sorted({*ROOT.glob("passes/rules/*.rules"), *ROOT.glob("examples/*.rules")} - {PRELUDE})
+RULE_FILES = sorted({*ROOT.glob("passes/*/*.rules"), *ROOT.glob("examples/*.rules")} - {PRELUDE})
 EXAMPLES = re.findall(r"```onnx\n(.*?)```.*?```rules\n(.*?)```", (ROOT / "docs/rules.md").read_text(), re.DOTALL)
 WRONG = "rule scale-rows\n  match MatMul(x, const w) * const k\n  when rank(k) == 2\n  emit MatMul(x, w * k)\n"
 
@@ -95,3 +95,10 @@ def test_the_service_checks_rules(daemon):
     refusal = daemon.post("/rules/check", "rule a\n match Reul(x)\n emit x")
     assert refusal.status_code == 400
     assert "line 2" in refusal.json()["detail"]
+
+
+def test_no_name_is_defined_twice_in_the_built_in_rules():
+    texts = [path.read_text() for path in ROOT.glob("passes/*/*.rules")]
+    names = [name for text in texts for name in re.findall(r"^define (\w+)", text, re.MULTILINE)]
+    assert names
+    assert sorted({name for name in names if names.count(name) > 1}) == []

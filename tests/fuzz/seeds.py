@@ -140,7 +140,7 @@ def rules():
         if posted := re.search(r"^--- rules\n((?:(?!--- ).*\n)*)", case + "\n", re.MULTILINE):
             yield joined(model_in(case)[0], posted[1])
     prelude = (ROOT / "passes/rules/prelude.rules").read_text()
-    for path in sorted(ROOT.glob("passes/rules/*.rules")):
+    for path in sorted(ROOT.glob("passes/*/*.rules")):
         parts = re.split(r"(?m)^(?=rule |define )", re.sub(r"#.*", "", prelude + path.read_text()))[1:]
         for rule in (part for part in parts if part.startswith("rule ")):
             text = rule.replace("rule ", "rule my-", 1)

@@ -49,7 +49,7 @@ START_TEST(erasing_an_idle_node_takes_its_chain_without_recursion) {
     Value *shared = add_relu(g, g->inputs.at[0], "shared"), *v = shared;
     graph_set_outputs(cx, g, VALUES(shared));
     for (int i = 0; i < 100000; i++) v = add_relu(g, v, NULL);
-    graph_erase_if_idle(cx, v->producer);
+    graph_erase_if_dead(cx, v->producer);
     ck_assert(g->first == shared->producer && g->last == g->first && shared->use_count == 1);
 }
 END_TEST

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "core/ops/op.h"
-#include "passes/cost.h"
+#include "passes/rewrite/cost.h"
 #include "tests/unit/text_case.h"
 
 typedef struct {

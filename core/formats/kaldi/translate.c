@@ -215,7 +215,7 @@ static Model *read_nnet3(Ctx *cx, Bundle *bundle, Str contents) {
     EACH(group, groups) translate_group(&t, *group);
     EACH(node, net.nodes)
         if ((*node)->kind == NODE_OUTPUT) import_output(import, (*node)->name, (*node)->value);
-    if (ok(cx) && t.frames->producer) graph_erase_if_idle(cx, t.frames->producer);
+    if (ok(cx) && t.frames->producer) graph_erase_if_dead(cx, t.frames->producer);
     return import_finish(import);
 }
 

@@ -42,12 +42,12 @@ static bool is_column_axis(const Node *n) { return attr_int(n, "axis") == 1 || a
 /* The column of its first input, a matrix, that a node puts in this place; or -1. */
 static int64_t picked_column(Ctx *cx, const Node *n, int64_t place) {
     int64_t width = column_count(n->in[0]);
-    if (is_classical(n, "ArrayFeatureExtractor") || (node_is(n, "Gather") && is_column_axis(n))) {
+    if (is_classical(n, "ArrayFeatureExtractor") || (node_is(n, ONNX_Gather) && is_column_axis(n))) {
         Dim index = place < INT32_MAX ? type_item(&n->in[1]->type, (int)place) : dim_unknown();
         if (!dim_is_number(index) || width < 0 || index.number >= width) return -1;
-        return index.number < 0 && node_is(n, "Gather") ? index.number + width : index.number;
+        return index.number < 0 && node_is(n, ONNX_Gather) ? index.number + width : index.number;
     }
-    if (!node_is(n, "Slice")) return -1;
+    if (!node_is(n, ONNX_Slice)) return -1;
     SliceRange ranges[2];
     Arena mark = temp_mark(cx);
     bool is_known = slice_ranges(cx, operand_types(cx, n), ranges) || !forgive(cx);
@@ -75,10 +75,11 @@ static bool passes_join(const Node *n, Column *c) {
 }
 
 static bool move_back(Ctx *cx, const Node *n, Column *c, bool loosely) {
-    if (is_classical(n, "FeatureVectorizer") || (node_is(n, "Concat") && is_column_axis(n))) return passes_join(n, c);
+    if (is_classical(n, "FeatureVectorizer") || (node_is(n, ONNX_Concat) && is_column_axis(n)))
+        return passes_join(n, c);
     int64_t width = column_count(c->source);
     c->source = n->in[0];
-    if (node_has_flag(n, OP_VIEW) || node_is(n, "Cast")) return width > 0 && width == column_count(n->in[0]);
+    if (node_has_flag(n, OP_VIEW) || node_is(n, ONNX_Cast)) return width > 0 && width == column_count(n->in[0]);
     if (n->in[0]->type.rank != 2) return false;
     if (is_classical(n, "Scaler") || is_classical(n, "Imputer")) return passes_arithmetic(n, c, loosely);
     c->column = picked_column(cx, n, c->column);
@@ -96,7 +97,7 @@ bool column_step_back(Ctx *cx, Column *c, bool loosely) {
 }
 
 bool node_prepares_columns(const Node *n) {
-    return is_classical(n, "Scaler") || is_classical(n, "FeatureVectorizer") || node_is(n, "Cast");
+    return is_classical(n, "Scaler") || is_classical(n, "FeatureVectorizer") || node_is(n, ONNX_Cast);
 }
 
 Column column_traced(Ctx *cx, Value *v, int64_t column, bool loosely) {

@@ -50,9 +50,9 @@ static bool try_example(Ctx *cx, void *argument) {
     PassRun run = {
         cx, result, &policy, .pass = trial->rule->name, .pass_selected = true, .sensitivities = {cx, result}};
     /* A rule for conversions is tried as if its operator had to go, and the opset had to change. */
-    run.on_trial = result->graph->last ? result->graph->last->op_type : NULL;
+    if (result->graph->last) PASS_STATE(&run, RuleCheck)->unwanted = result->graph->last->op_type;
     run.target_opset = opset_version(result->opsets, "") > 11 ? 11 : NEWEST_OPSET;
-    if (!rules_apply(&run, result->graph, (Rules){&trial->rule, 1})) return false;
+    if (!rules_apply(&run, result->graph, (Rules){&trial->rule, 1}, TRACK_MISSES)) return false;
     if (!run.log.count && rule_progress(&run, trial->rule) == EMIT_FAILED && !trial->unbuilt++)
         trial->failure = kept(trial, rule_closest_miss(&run, trial->rule));
     if (!run.log.count)

@@ -1,8 +1,8 @@
 #include "passes/convert/convert.h"
-#include "passes/convert/forms.h"
 #include "passes/convert/precision.h"
 #include "passes/layout/layout.h"
-#include "passes/pipeline.h"
+#include "passes/pipeline/pipeline.h"
+#include "passes/rewrite/forms.h"
 #include "passes/shape/shape.h"
 #include "passes/simplify/simplify.h"
 
@@ -12,30 +12,54 @@ static bool converts_bodies(const Policy *policy) { return restricts_operators(p
 static bool keeps_layouts(const Policy *policy) { return !wants_layouts(policy); }
 static bool targets_onnxruntime(const Policy *policy) { return policy->target == TARGET_ONNXRUNTIME; }
 
+static bool lowers_opset(const PassRun *run) {
+    return run->policy->opset && run->policy->opset < opset_version(run->model->opsets, "");
+}
+static bool forbids_forms(const PassRun *run) { return run->forms != FORMS_FREE; }
+static void aim_at_opset(PassRun *run) { run->target_opset = run->policy->opset; }
+static void aim_at_opset_if_newer(PassRun *run) { run->target_opset = lowers_opset(run) ? 0 : run->policy->opset; }
+static void rule_out_forms(PassRun *run) { run->forms = FORMS_MUST_GO; }
+
+const PipelineStage stage_table[] = {
+    /* A newer opset comes first, so that simplification can use it. */
+    {RUN_UNTIL_CONVERTED, PHASE_CONVERT, PHASE_OPSET, .begin = aim_at_opset_if_newer},
+    {RUN_ONCE, PHASE_POSTED, PHASE_POSTED, .then_simplify = true},
+    /* An older one comes after, since simplification leaves fewer nodes that it cannot express. */
+    {RUN_UNTIL_CONVERTED, PHASE_CONVERT, PHASE_OPSET, .wanted = lowers_opset, .begin = aim_at_opset,
+     .then_simplify = true},
+    {RUN_ONCE, PHASE_FINISH, PHASE_FINISH, .then_simplify = true},
+    /* Most replacements for a forbidden form would hide a pattern from the passes above. */
+    {RUN_UNTIL_CONVERTED, PHASE_CONVERT, PHASE_OPSET, .wanted = forbids_forms, .begin = rule_out_forms,
+     .then_simplify = true},
+    {RUN_ONCE, PHASE_PRECISION, PHASE_LAYOUT, .then_simplify = true},
+    {RUN_ONCE, PHASE_LAST, PHASE_LAST},
+    {END_OF_STAGES},
+};
+
 const Pass pass_table[] = {
-    {"inline-all-functions", "Replaces every call of a local function by its body.", PHASE_REQUESTED,
+    {"inline-all-functions", "Replaces every call of a local function by its body.", PHASE_CONVERT,
      .run_model = inline_functions, .wanted = inlines_all},
     {"inline-for-conversion", "Inlines the local functions that hold an operator which must go or change.",
-     PHASE_REQUESTED, .run_model = inline_for_conversion, .wanted = converts_bodies},
-    {"widen-floats", "Turns 16-bit weights and arithmetic into float32.", PHASE_REQUESTED, .run_model = widen_floats,
+     PHASE_CONVERT, .run_model = inline_for_conversion, .wanted = converts_bodies},
+    {"widen-floats", "Turns 16-bit weights and arithmetic into float32.", PHASE_CONVERT, .run_model = widen_floats,
      .wanted = changes_precision},
-    {"decompose-einsum", "Takes an Einsum that may not stay apart into products and sums.", PHASE_REQUESTED,
+    {"decompose-einsum", "Takes an Einsum that may not stay apart into products and sums.", PHASE_CONVERT,
      .run = decompose_einsums, .wanted = restricts_operators},
-    {"decompose", "Takes apart the composite operators that may not stay.", PHASE_REQUESTED,
+    {"decompose", "Takes apart the composite operators that may not stay.", PHASE_CONVERT,
      .rules = "decompositions.rules", .wanted = restricts_operators},
     {"lower-plugins", "Says DeformConv and vendors' plugins, if they may not stay, with standard operators.",
-     PHASE_REQUESTED, .rules = "plugins.rules", .wanted = restricts_operators},
-    {"lower-operators", "Says the simple operators that may not stay with others.", PHASE_REQUESTED,
+     PHASE_CONVERT, .rules = "plugins.rules", .wanted = restricts_operators},
+    {"lower-operators", "Says the simple operators that may not stay with others.", PHASE_CONVERT,
      .rules = "lowerings.rules", .wanted = restricts_operators},
-    {"lower-attributes", "Says with other nodes what an attribute that may not stay says.", PHASE_REQUESTED,
+    {"lower-attributes", "Says with other nodes what an attribute that may not stay says.", PHASE_CONVERT,
      .rules = "forms.rules", .wanted = restricts_forms},
-    {"split-gathers", "Shares a Gather's indices out among nodes that have at most gather_limit each.", PHASE_REQUESTED,
+    {"split-gathers", "Shares a Gather's indices out among nodes that have at most gather_limit each.", PHASE_CONVERT,
      .run = split_gathers, .wanted = restricts_forms},
-    {"lift-scalars", "Gives scalars rank 1, where they may not stay.", PHASE_REQUESTED, .run = lift_scalars,
+    {"lift-scalars", "Gives scalars rank 1, where they may not stay.", PHASE_CONVERT, .run = lift_scalars,
      .wanted = restricts_forms},
-    {"expand-broadcasts", "Expands operands to their result's shape, where they may not broadcast.", PHASE_REQUESTED,
+    {"expand-broadcasts", "Expands operands to their result's shape, where they may not broadcast.", PHASE_CONVERT,
      .run = expand_broadcasts, .wanted = restricts_forms},
-    {"respell-forms", "Rewrites the forms of an operator that the requested opset cannot say.", PHASE_REQUESTED,
+    {"respell-forms", "Rewrites the forms of an operator that the requested opset cannot say.", PHASE_CONVERT,
      .rules = "opsets.rules", .wanted = converts_opset},
     {"convert-opset", "Writes every node in the requested opset's form.", PHASE_OPSET, .run_model = convert_opset,
      .wanted = converts_opset},
@@ -112,10 +136,6 @@ const Pass pass_table[] = {
     {"slices-to-split", "Turns Slices that share out one axis between them into a Split.", PHASE_SIMPLIFY,
      .run = slices_to_split, .exact = true},
 
-    {"narrow-floats", "Turns float32 weights and arithmetic into 16 bits, wherever trials show that to be safe.",
-     PHASE_PRECISION, .run_model = narrow_floats, .wanted = narrows_floats},
-    {LAYOUT_PASS, "Gives convolutions and the interface the requested layouts, with the fewest bytes converted.",
-     PHASE_LAYOUT, .run_model = change_layouts, .wanted = wants_layouts},
     {"fuse-for-onnxruntime", "Makes those of ONNX Runtime's fused operators that it gains by and does not make itself.",
      PHASE_FINISH, .rules = "onnxruntime.rules", .wanted = targets_onnxruntime, .before = {"share-projections"}},
     {"share-projections", "Computes queries, keys and values together.", PHASE_FINISH, .rules = "projections.rules"},
@@ -125,6 +145,12 @@ const Pass pass_table[] = {
      PHASE_FINISH, .run = transposes_to_views, .exact = true, .wanted = keeps_layouts, .after = {"share-projections"}},
     {"movements-to-gather", "Turns nodes that only reorder the blocks of one tensor into a Gather.", PHASE_FINISH,
      .run = movements_to_gather, .exact = true},
+
+    {"narrow-floats", "Turns float32 weights and arithmetic into 16 bits, wherever trials show that to be safe.",
+     PHASE_PRECISION, .run_model = narrow_floats, .wanted = narrows_floats},
+    {LAYOUT_PASS, "Gives convolutions and the interface the requested layouts, with the fewest bytes converted.",
+     PHASE_LAYOUT, .run_model = change_layouts, .wanted = wants_layouts},
+
     {"guard-empty-batches", "Keeps an empty batch that the model refused from crashing MultiHeadAttention.", PHASE_LAST,
      .run = guard_empty_batches},
     {0},

@@ -2,9 +2,7 @@
  * They go once simplification has settled, since most would hide a pattern from it. */
 #pragma once
 
-#include "passes/rewrite.h"
-
-/* forms.c */
+#include "passes/rewrite/run.h"
 
 #define FORM_BROADCAST "broadcast"
 #define FORM_SCALARS "scalars"
@@ -25,9 +23,3 @@ bool gathers_too_many(const PassRun *run, const Node *n);
 static inline bool is_scalar(const Value *v) { return v && v->type.kind == KIND_TENSOR && v->type.rank == 0; }
 /* How many of an elementwise node's inputs meet element by element; 0 for any other node. */
 int elementwise_inputs(const Node *n);
-
-/* shape_forms.c; passes/rules/forms.rules has those of attributes. */
-
-bool expand_broadcasts(PassRun *run, Graph *g);
-bool lift_scalars(PassRun *run, Graph *g);
-bool split_gathers(PassRun *run, Graph *g);

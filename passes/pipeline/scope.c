@@ -1,4 +1,4 @@
-#include "passes/scope.h"
+#include "passes/pipeline/scope.h"
 
 #include "core/graph/module.h"
 

@@ -1,15 +1,30 @@
-#include "passes/convert/convert.h"
+#include "passes/rewrite/allowed.h"
+
+#include "core/ops/vision/plugin.h"
 
 enum { MOST_OPERATORS_NAMED = 12 };
 
-bool operator_is_composite(const char *domain, const char *op_type) {
-    const OpDef *op = op_named(domain, op_type);
-    return op && (op->traits & TRAIT_COMPOSITE);
-}
-
-bool opset_lacks(int opset, const char *domain, const char *op_type) {
+static bool opset_lacks(int opset, const char *domain, const char *op_type) {
     const OpDef *newest = *domain ? NULL : op_named("", op_type), *then = op_find("", op_type, opset);
     return newest && !(newest->flags & OP_NONSTANDARD) && (!then || then->flags & OP_NONSTANDARD);
+}
+
+bool operator_is_allowed(const PassRun *run, const char *domain, const char *op_type) {
+    const Policy *policy = run->policy;
+    if (policy->opset && opset_lacks(policy->opset, domain, op_type)) return false;
+    /* A composite that `allow` names stays, whatever the target. */
+    if (target_lacks(policy->target, domain, op_type) && !names_have(policy->allow, op_type)) return false;
+    if (!policy->forbid.count && !policy->allow.count) return true;
+    if (same(domain, PLUGIN_DOMAIN)) return false;
+    const char *qualified = qualified_op_type(run->cx, domain, op_type);
+    if (names_have(policy->forbid, op_type) || names_have(policy->forbid, qualified)) return false;
+    return !policy->allow.count || map_get(&run->allowed, op_type) || map_get(&run->allowed, qualified);
+}
+
+void list_allowed_operators(PassRun *run, const ModelTotals *original) {
+    EACH(name, run->policy->allow) map_put(run->cx, &run->allowed, *name, *name);
+    if (!names_have(run->policy->allow, "original")) return;
+    EACH(each, original->operators) map_put(run->cx, &run->allowed, each->op_type, each->op_type);
 }
 
 bool restricts_operators(const Policy *policy) {

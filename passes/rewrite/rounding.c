@@ -1,4 +1,4 @@
-#include "passes/rounding.h"
+#include "passes/rewrite/rounding.h"
 
 #include <math.h>
 
@@ -54,42 +54,42 @@ static bool any_node(Nodes nodes, bool (*test)(const Node *)) {
 
 static bool gives_constant(const Rewrite *rw) {
     EACH(each, rw->replacements)
-        if (each->heir->type.data && !each->heir->name) return true;
+        if (each->successor->type.data && !each->successor->name) return true;
     return false;
 }
 
-static Rounding rounding_of(const Rewrite *rw, const Fallout *fallout) {
-    bool computes = any_node(fallout->made, node_rounds);
-    if (!computes && !any_node(fallout->idle, node_rounds)) return SAME_BITS;
-    if (!rw->is_exact) return any_node(fallout->idle, has_trained_weights) ? OTHER_SUMS : OTHER_FORMULA;
+static Rounding rounding_of(const Rewrite *rw, const Effects *effects) {
+    bool computes = any_node(effects->made, node_rounds);
+    if (!computes && !any_node(effects->dead, node_rounds)) return SAME_BITS;
+    if (!rw->is_exact) return any_node(effects->dead, has_trained_weights) ? OTHER_SUMS : OTHER_FORMULA;
     if (!computes && !gives_constant(rw)) return SAME_BITS;
-    bool by_runtime = any_node(fallout->idle, rounds_by_runtime) || any_node(fallout->made, rounds_by_runtime);
+    bool by_runtime = any_node(effects->dead, rounds_by_runtime) || any_node(effects->made, rounds_by_runtime);
     return by_runtime ? SAME_FORMULA : SAME_BITS;
 }
 
 /* The amplifier itself may be among the nodes that go. */
-static Sensitivity marks_inside(Sensitivities *s, const Fallout *fallout) {
-    EACH(n, fallout->idle)
+static Sensitivity marks_inside(Sensitivities *s, const Effects *effects) {
+    EACH(n, effects->dead)
         for (int i = 0; s->amplified.count && i < (*n)->out_count; i++)
             if (!(*n)->out[i]->type.data && sensitivity_of(s, (*n)->out[i]) & REACHES_AMPLIFIER)
                 return REACHES_AMPLIFIER;
     return 0;
 }
 
-bool rounding_is_harmless(const Rewrite *rw, const Fallout *fallout) {
+bool rounding_is_harmless(const Rewrite *rw, const Effects *effects) {
     Sensitivities *s = &rw->run->sensitivities;
-    Sensitivity harmed = harmed_by[rounding_of(rw, fallout)];
+    Sensitivity harmed = harmed_by[rounding_of(rw, effects)];
     if (!s->amplified.count) harmed &= ~(Sensitivity)REACHES_AMPLIFIER; /* spares the analysis */
     if (!harmed) return true;
     EACH(each, rw->replacements)
         if (sensitivity_of(s, each->old) & harmed) return false;
-    return !marks_inside(s, fallout);
+    return !marks_inside(s, effects);
 }
 
-void rounding_commit(const Rewrite *rw, const Fallout *fallout) {
+void rounding_commit(const Rewrite *rw, const Effects *effects) {
     Sensitivities *s = &rw->run->sensitivities;
     if (!s->is_current && !s->amplified.count) return;
-    Sensitivity inside = marks_inside(s, fallout);
-    EACH(each, rw->replacements) sensitivity_add(s, each->heir, sensitivity_of(s, each->old) | inside);
-    EACH(n, fallout->made) sensitivity_add_node(s, *n);
+    Sensitivity inside = marks_inside(s, effects);
+    EACH(each, rw->replacements) sensitivity_add(s, each->successor, sensitivity_of(s, each->old) | inside);
+    EACH(n, effects->made) sensitivity_add_node(s, *n);
 }

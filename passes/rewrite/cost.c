@@ -1,4 +1,4 @@
-#include "passes/cost.h"
+#include "passes/rewrite/cost.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,14 +1,14 @@
-#include "passes/fallout.h"
+#include "passes/rewrite/effects.h"
 
 typedef struct {
     Ctx *cx;
     Map readers; /* by value: how many it would have, where that differs from now */
     Map fates;   /* by node */
     Nodes pending;
-    Fallout fallout;
+    Effects effects;
 } Forecast;
 
-enum { MADE = 1, IDLE = 2 };
+enum { MADE = 1, DEAD = 2 };
 
 static int readers_of(const Forecast *f, const Value *v) {
     const int *count = map_get_by_address(&f->readers, v);
@@ -21,7 +21,7 @@ static void set_readers(Forecast *f, const Value *v, int count) {
     *(int *)*slot = count;
     if (count > 0) return;
     if (v->producer) PUSH(f->cx, f->pending, v->producer);
-    if (v->weight && !v->is_input) f->fallout.bytes_freed += (int64_t)tensor_bytes(v->weight);
+    if (v->weight && !v->is_input) f->effects.bytes_freed += (int64_t)tensor_bytes(v->weight);
 }
 
 static intptr_t fate_of(const Forecast *f, const Node *n) { return (intptr_t)map_get_by_address(&f->fates, n); }
@@ -31,35 +31,35 @@ static void add_fate(Forecast *f, const Node *n, intptr_t fate) {
     *map_slot_by_address(f->cx, &f->fates, n) = (void *)fate;
 }
 
-static void retire_if_idle(Forecast *f, Node *n) {
-    if (fate_of(f, n) & IDLE) return;
+static void retire_if_dead(Forecast *f, Node *n) {
+    if (fate_of(f, n) & DEAD) return;
     for (int i = 0; i < n->out_count; i++)
         if (readers_of(f, n->out[i]) > 0) return;
-    if (!(fate_of(f, n) & MADE)) PUSH(f->cx, f->fallout.idle, n);
-    add_fate(f, n, IDLE);
+    if (!(fate_of(f, n) & MADE)) PUSH(f->cx, f->effects.dead, n);
+    add_fate(f, n, DEAD);
     for (int i = 0; i < n->in_count; i++) {
         const Value *v = n->in[i];
         int left = v ? readers_of(f, v) - 1 : -1;
         if (left < 0) continue; /* omitted, or replaced already */
-        if (v->kept && left == 1) f->fallout.strands_kept = true;
+        if (v->kept && left == 1) f->effects.strands_kept = true;
         set_readers(f, v, left);
     }
 }
 
-Fallout rewrite_fallout(const Rewrite *rw) {
+Effects rewrite_effects(const Rewrite *rw) {
     Forecast f = {.cx = rw->b.cx};
     EACH(n, rw->b.made) {
         add_fate(&f, *n, MADE);
         PUSH(f.cx, f.pending, *n);
     }
     EACH(each, rw->replacements) {
-        f.fallout.identities += replacing_needs_identity(each->old, each->heir);
-        set_readers(&f, each->heir, readers_of(&f, each->heir) + readers_of(&f, each->old) + 1);
+        f.effects.identities += replacing_needs_identity(each->old, each->successor);
+        set_readers(&f, each->successor, readers_of(&f, each->successor) + readers_of(&f, each->old) + 1);
         set_readers(&f, each->old, 0);
     }
-    while (f.pending.count) retire_if_idle(&f, f.pending.at[--f.pending.count]);
+    while (f.pending.count) retire_if_dead(&f, f.pending.at[--f.pending.count]);
     EACH(n, rw->b.made)
-        if (!(fate_of(&f, *n) & IDLE)) PUSH(f.cx, f.fallout.made, *n);
-    nodes_sort(f.fallout.idle);
-    return f.fallout;
+        if (!(fate_of(&f, *n) & DEAD)) PUSH(f.cx, f.effects.made, *n);
+    nodes_sort(f.effects.dead);
+    return f.effects;
 }

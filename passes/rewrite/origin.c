@@ -1,4 +1,4 @@
-#include "passes/origin.h"
+#include "passes/rewrite/origin.h"
 
 #define MARK "graphlathe: "
 #define FROM " from "

@@ -1,9 +1,9 @@
-#include "passes/offset.h"
+#include "passes/rewrite/offset.h"
 
 #include <math.h>
 
 #include "core/ops/op.h"
-#include "passes/sensitivity.h"
+#include "passes/rewrite/sensitivity.h"
 
 enum { LARGEST_PLAIN_TERM = 16, MOST_VISITS = 1024 };
 

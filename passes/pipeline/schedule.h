@@ -2,15 +2,15 @@
 #pragma once
 
 #include "passes/engine/rules.h"
-#include "passes/pipeline.h"
+#include "passes/pipeline/pipeline.h"
 
 typedef struct {
     Pass pass;
     Rules rules;
     Names before, after;
-} Step;
+} ScheduledPass;
 
-typedef VEC(Step) Schedule;
+typedef VEC(ScheduledPass) Schedule;
 
 /* The pass table and, as a pass by its own name, each of the `posted` rules. A cycle or an unknown name is E_USAGE. */
 bool schedule_passes(Ctx *cx, Rules posted, Schedule *schedule);

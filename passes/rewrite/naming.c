@@ -1,26 +1,26 @@
-#include "passes/naming.h"
+#include "passes/rewrite/naming.h"
 
-#include "passes/origin.h"
+#include "passes/rewrite/origin.h"
 
-static void take_over(Node *heir, const Node *old) {
-    heir->name = old->name;
-    heir->module = old->module;
-    heir->doc = old->doc;
-    heir->metadata = old->metadata;
-    heir->lineage = old->lineage;
+static void take_over(Node *successor, const Node *old) {
+    successor->name = old->name;
+    successor->module = old->module;
+    successor->doc = old->doc;
+    successor->metadata = old->metadata;
+    successor->lineage = old->lineage;
 }
 
 /* "conv1.weight_1" tells a reader more than "constant_17". */
-static void name_weights_after(Ctx *cx, const Node *heir, const Node *old) {
-    for (int i = 0; i < heir->in_count; i++) {
-        Value *weight = heir->in[i];
+static void name_weights_after(Ctx *cx, const Node *successor, const Node *old) {
+    for (int i = 0; i < successor->in_count; i++) {
+        Value *weight = successor->in[i];
         const Value *before = node_input(old, i);
         if (weight && weight->weight && !weight->name && before && before->weight && before->name)
-            value_set_name(cx, weight, fresh_value_name(cx, heir->graph->model, before->name));
+            value_set_name(cx, weight, fresh_value_name(cx, successor->graph->model, before->name));
     }
 }
 
-/* Idle nodes by operator, each list with its first node last. */
+/* Dead nodes by operator, each list with its first node last. */
 static Map group_by_operator(Ctx *cx, Nodes nodes) {
     Map groups = {0};
     for (int i = nodes.count - 1; i >= 0; i--) {
@@ -31,9 +31,9 @@ static Map group_by_operator(Ctx *cx, Nodes nodes) {
     return groups;
 }
 
-static Nodes sources_of(const Rewrite *rw, const Fallout *fallout) {
+static Nodes sources_of(const Rewrite *rw, const Effects *effects) {
     Nodes sources = {0};
-    EACH(n, fallout->idle)
+    EACH(n, effects->dead)
         if (!node_is(*n, ONNX_Constant)) PUSH(rw->b.cx, sources, *n);
     PUSH(rw->b.cx, sources, rw->anchor);
     return sources;
@@ -43,16 +43,16 @@ static const char *stem_of(const Origin *origin) {
     return origin->sources.count ? origin->sources.at[0] : origin->rule;
 }
 
-void name_new_nodes(const Rewrite *rw, const Fallout *fallout) {
-    if (!fallout->made.count) return;
+void name_new_nodes(const Rewrite *rw, const Effects *effects) {
+    if (!effects->made.count) return;
     Ctx *cx = rw->b.cx;
-    const Origin *origin = origin_new(cx, rw->rule, sources_of(rw, fallout));
-    Map namesakes = group_by_operator(cx, fallout->idle);
+    const Origin *origin = origin_new(cx, rw->rule, sources_of(rw, effects));
+    Map namesakes = group_by_operator(cx, effects->dead);
     const Node *anchor = rw->anchor;
     bool anchor_is_free = false;
-    EACH(n, fallout->idle) anchor_is_free |= *n == anchor;
+    EACH(n, effects->dead) anchor_is_free |= *n == anchor;
     Nodes nameless = {0};
-    EACH(each, fallout->made) {
+    EACH(each, effects->made) {
         Node *n = *each;
         Nodes *alike = map_get(&namesakes, n->op_type);
         const Node *old = alike && alike->count ? alike->at[--alike->count] : NULL;
@@ -68,7 +68,7 @@ void name_new_nodes(const Rewrite *rw, const Fallout *fallout) {
     EACH(each, nameless) {
         Node *n = *each;
         take_over(n, anchor);
-        if (anchor_is_free && n == rw->replacements.at[0].heir->producer) continue;
+        if (anchor_is_free && n == rw->replacements.at[0].successor->producer) continue;
         n->doc = NULL;
         if (*anchor->name)
             n->name = fresh_node_name(cx, rw->run->model, format(cx, "%s_%s", stem_of(origin), n->op_type));
@@ -79,13 +79,13 @@ static void name_if_nameless(Ctx *cx, Value *v, const char *stem, const char *su
     if (v && !v->name) value_set_name(cx, v, fresh_value_name(cx, v->graph->model, format(cx, "%s_%s", stem, suffix)));
 }
 
-void name_new_values(const Rewrite *rw, const Fallout *fallout) {
+void name_new_values(const Rewrite *rw, const Effects *effects) {
     Ctx *cx = rw->b.cx;
-    EACH(each, fallout->made) {
+    EACH(each, effects->made) {
         const Node *n = *each;
         const char *stem = *n->name ? n->name : stem_of(n->origin);
         for (int i = 0; i < n->in_count; i++) name_if_nameless(cx, n->in[i], stem, "constant");
         for (int i = 0; i < n->out_count; i++) name_if_nameless(cx, n->out[i], stem, *n->name ? "output" : n->op_type);
     }
-    EACH(each, rw->replacements) name_if_nameless(cx, each->heir, node_handle(rw->anchor), "constant");
+    EACH(each, rw->replacements) name_if_nameless(cx, each->successor, node_handle(rw->anchor), "constant");
 }

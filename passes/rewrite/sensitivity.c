@@ -1,4 +1,4 @@
-#include "passes/sensitivity.h"
+#include "passes/rewrite/sensitivity.h"
 
 #include <limits.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "passes/runtime_gaps.h"
+#include "passes/targets/runtime_gaps.h"
 
 #include <stdlib.h>
 
@@ -12,7 +12,7 @@ typedef struct {
 
 /* Sorted by operator. */
 static const RuntimeGap gaps[] = {
-#include "passes/runtime_gaps.def"
+#include "passes/targets/runtime_gaps.def"
 };
 
 DType node_kernel_type(const Node *n) {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/verify/verify.h"
+#include "passes/targets/target.h"
 
-typedef enum { TARGET_PORTABLE, TARGET_ONNXRUNTIME, TARGET_PRIMITIVE } Target;
 typedef enum { FUNCTIONS_BY_COST, FUNCTIONS_KEEP, FUNCTIONS_INLINE } FunctionPolicy;
 
 enum { EVERYWHERE = -1 };
@@ -27,7 +27,7 @@ typedef struct {
     Names forbid,
         allow;   /* operator types, and forms; no `allow` is any, and "original" stands for those that the model has */
     Names keep;  /* globs over value names */
-    Names scope; /* module paths; see passes/scope.h */
+    Names scope; /* module paths; see passes/pipeline/scope.h */
     Names layout, kernel_layout, input_layouts, output_layouts; /* as the options give them */
     const char *rules;                                          /* the user's, as text; or NULL */
     Target target;

@@ -1,9 +1,8 @@
-#include "passes/convert/forms.h"
+#include "passes/rewrite/forms.h"
 
 #include <inttypes.h>
 
-#include "passes/cost.h"
-#include "passes/engine/match.h"
+#include "passes/rewrite/cost.h"
 
 /* Those that need no operator before them. */
 static const char *general_forms[] = {

@@ -1,12 +1,12 @@
-/* The pass table, and the loop that runs it. */
+/* The tables of stages and passes (table.c), and the loop that runs them. */
 #pragma once
 
-#include "passes/rewrite.h"
+#include "passes/rewrite/rewrite.h"
 
 enum { MOST_ORDERINGS = 4 };
 
 typedef enum {
-    PHASE_REQUESTED, /* conversions that an option asks for; `passes` and `skip` do not switch them off */
+    PHASE_CONVERT,   /* conversions that an option asks for; `passes` and `skip` do not switch them off */
     PHASE_OPSET,     /* requested too, once those have rewritten what the new opset cannot say */
     PHASE_POSTED,    /* the user's rules, which see the model before it is simplified, and again in every round */
     PHASE_SIMPLIFY,  /* repeated until nothing changes */
@@ -24,13 +24,32 @@ typedef struct {
     Phase phase;
     bool (*run)(PassRun *run, Graph *g); /* called for every graph, each before those inside it */
     bool (*run_model)(PassRun *run);
-    const char *rules;                    /* a file in passes/rules */
+    const char *rules;                    /* a file in passes/rules or passes/targets */
     bool (*wanted)(const Policy *policy); /* NULL for always */
     bool exact; /* each element goes through the same arithmetic as before; a rule says that for itself */
+    /* What must stay so when a user's rule moves passes. The table's own order satisfies it. */
     const char *after[MOST_ORDERINGS], *before[MOST_ORDERINGS];
 } Pass;
 
-/* In the order in which ties are broken; ends with a NULL name. */
+typedef enum {
+    END_OF_STAGES,
+    RUN_ONCE,
+    /* One conversion can make what another must take apart, in the old opset and then in the new. So the first phase
+     * repeats until nothing changes, and then all of them together do. */
+    RUN_UNTIL_CONVERTED,
+} StageKind;
+
+/* A stage runs the passes of a range of phases. */
+typedef struct {
+    StageKind kind;
+    Phase first, last;
+    bool (*wanted)(const PassRun *run); /* NULL for always */
+    void (*begin)(PassRun *run);        /* or NULL */
+    bool then_simplify;                 /* PHASE_POSTED and PHASE_SIMPLIFY follow, until nothing changes */
+} PipelineStage;
+
+/* Both are in the order of running. The passes end with a NULL name. */
+extern const PipelineStage stage_table[];
 extern const Pass pass_table[];
 
 /* Rewrites a validated and inferred model in place. `run` starts with `cx`, `model` and `policy` set, and ends with
