@@ -113,7 +113,7 @@ int graph_sweep_weights(Graph *g) {
     return before - g->weights.count;
 }
 
-/* Finds an order number for a node that was just linked, spreading out as few of its successors as it can. */
+/* Finds an order number for a node that was just linked, renumbering as few of the later nodes as it can. */
 static void number(Node *n) {
     const int64_t spacing_at_end = 1 << 20;
     int64_t base = n->previous ? n->previous->order : 0, count = 1;
@@ -229,7 +229,10 @@ void node_drop_output(Node *n, int index, bool shift) {
     n->out[index]->name = "";
     if (shift) {
         n->out_count--;
-        for (int i = index; i < n->out_count; i++) (n->out[i] = n->out[i + 1])->index = i;
+        for (int i = index; i < n->out_count; i++) {
+            n->out[i] = n->out[i + 1];
+            n->out[i]->index = i;
+        }
     }
     while (!shift && n->out_count > 1 && value_is_omitted(n->out[n->out_count - 1])) n->out_count--;
 }

@@ -242,7 +242,7 @@ void graph_move(Ctx *cx, Graph *g, Node *n, Node *before);
 void graph_absorb(Ctx *cx, Graph *g, Graph *inner, Node *before);
 /* Nothing may read its outputs, unless that is being erased too. */
 void graph_erase(Node *n);
-/* Erases the node if nothing needs its outputs, and then each producer that this leaves idle. */
+/* Erases the node if nothing needs its outputs, and then each producer that this leaves dead. */
 void graph_erase_if_dead(Ctx *cx, Node *n);
 
 /* replace.c */

@@ -22,7 +22,7 @@ bool replacing_needs_identity(const Value *old, const Value *successor) {
     return (old->kept || old->graph == old->graph->model->graph) && name_would_clash(old, successor);
 }
 
-static void take_identity_of(Ctx *cx, Value *successor, Value *old) {
+static void take_name_of(Ctx *cx, Value *successor, Value *old) {
     successor->name = old->name;
     successor->declared = old->declared;
     successor->kept = old->kept;
@@ -52,7 +52,7 @@ Node *graph_replace(Ctx *cx, Value *old, Value *successor) {
     }
     bool inherits = name_is_promised(old) || (!successor->name && successor->graph == old->graph);
     if (inherits && !name_would_clash(old, successor))
-        take_identity_of(cx, successor, old);
+        take_name_of(cx, successor, old);
     else if (value_is_output(old))
         successor->declared = old->declared;
     graph_redirect(cx, old, successor, NULL);

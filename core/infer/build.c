@@ -25,7 +25,7 @@ static bool operand_to_attr(Ctx *cx, const Node *n, const Operand *def, const Va
 }
 
 /* An attribute that came in a later opset has, as its default, the only behaviour that there was before. */
-static bool goes_without_saying(const Node *n, const Attr *attr) {
+static bool is_implied_by_opset(const Node *n, const Attr *attr) {
     if (op_attr(n->op, attr->name, n->opset)) return false;
     const AttrDef *later = op_attr(n->op, attr->name, NEWEST_OPSET);
     return later && later->presence == HAS_DEFAULT && attr_equal(attr, &later->attr);
@@ -43,7 +43,7 @@ static bool write_own_form(Ctx *cx, Node *n, Values operands, Attrs given) {
     AttrList attrs = {0};
     Values inputs = {0};
     EACH(attr, given)
-        if (!goes_without_saying(n, attr) && !gives_operand(n, operands, attr->name)) PUSH(cx, attrs, *attr);
+        if (!is_implied_by_opset(n, attr) && !gives_operand(n, operands, attr->name)) PUSH(cx, attrs, *attr);
     for (int i = 0; i < operands.count; i++) {
         const Operand *def = operand_def(n->op, i);
         if (n->opset >= def->since)

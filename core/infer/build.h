@@ -1,8 +1,9 @@
 /* Makes checked, typed nodes, for rewrites, edits and importers.
  *
- * Give operands and attributes in the newest opset's form; the builder writes the graph's. If that opset cannot say
- * it, or the types or shapes do not fit, the call fails. After a failure every call does nothing and returns NULL, so
- * build a whole expression and check once. New nodes and values have no names yet. */
+ * Give operands and attributes in the newest opset's form; the builder writes the graph's. Unsqueeze(x, [0]) thus
+ * becomes Unsqueeze<axes=[0]>(x) in opset 11. If the opset cannot express the node, or the types or shapes do not fit,
+ * the call fails. After a failure every call does nothing and returns NULL, so build a whole expression and check once.
+ * New nodes and values have no names yet. */
 #pragma once
 
 #include "core/ops/op.h"

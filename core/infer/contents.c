@@ -47,7 +47,8 @@ static bool evaluate(Ctx *cx, const Node *n, Type out[]) {
     return true;
 }
 
-/* Runs the kernel on the items' places in a list instead of on the items, and looks the results up. */
+/* Symbolic items cannot go through a kernel, but their positions can. For Gather([batch, seq, 768], [1, 0]), the kernel
+ * runs on [0, 1, 2] and gives [1, 0], which is looked up as [seq, batch]. */
 static bool move_items(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     int operands = operand_count(n), listed = 0;
     if (operands > MAX_ITEMS) return true;
@@ -109,8 +110,8 @@ static const Arithmetic arithmetic[] = {
     {ONNX_And, NO_OPCODE, item_and},         {ONNX_Or, NO_OPCODE, item_or},
 };
 
-/* The item of an operand that faces one of the result's, after broadcasting. */
-static Dim facing_item(const Type *operand, const Type *result, int index) {
+/* The item of an operand that broadcasts to this item of the result. */
+static Dim broadcast_item(const Type *operand, const Type *result, int index) {
     if (type_length(operand) <= 0 || !dtype_in(operand->dtype, ITEM_TYPES)) return dim_unknown();
     int64_t place = 0, stride = 1;
     for (int back = 1; back <= operand->rank && back <= result->rank; back++) {
@@ -123,9 +124,9 @@ static Dim facing_item(const Type *operand, const Type *result, int index) {
 }
 
 static Dim combined_item(Ctx *cx, const Node *n, const Type in[], const Type *out, int index, Combine *combine) {
-    Dim item = facing_item(in, out, index);
+    Dim item = broadcast_item(in, out, index);
     for (int i = 1, count = operand_count(n); i < count; i++) {
-        Dim other = facing_item(&in[i], out, index);
+        Dim other = broadcast_item(&in[i], out, index);
         if (attr_int(n, "fmod") && (dim_lowest(item) < 0 || dim_lowest(other) < 0)) return dim_unknown();
         item = combine(cx, item, other);
     }
@@ -140,7 +141,7 @@ static Dim reduced_item(Ctx *cx, const Type *in, Combine *combine) {
 }
 
 static Dim elementwise_item(Ctx *cx, const Node *n, const Type in[], const Type *out, int index) {
-    Dim first = facing_item(in, out, index), zero = dim_of(0);
+    Dim first = broadcast_item(in, out, index), zero = dim_of(0);
     if (node_has_trait(n, TRAIT_CASTS))
         return out->dtype == DT_BOOL ? item_not(cx, item_equal(cx, first, zero)) : first;
     if (node_is(n, ONNX_Not)) return item_not(cx, first);
@@ -152,7 +153,7 @@ static Dim elementwise_item(Ctx *cx, const Node *n, const Type in[], const Type 
         return type_present(&in[2]) ? dim_min(cx, first, type_item(&in[2], 0)) : first;
     }
     if (node_is(n, ONNX_Where)) {
-        Dim a = facing_item(&in[1], out, index), b = facing_item(&in[2], out, index);
+        Dim a = broadcast_item(&in[1], out, index), b = broadcast_item(&in[2], out, index);
         return dim_is(first, 0) ? b : dim_is(first, 1) || dim_same(a, b) ? a : dim_unknown();
     }
     return dim_unknown();

@@ -83,31 +83,34 @@ static bool widen(Type *type, const Type *next) {
     return held;
 }
 
-static bool infer_trip(Inference *inference, Carried *carried, bool *held) {
+typedef enum { TYPES_HELD, TYPES_WIDENED, TRIP_FAILED } TripOutcome;
+
+static TripOutcome infer_trip(Inference *inference, Carried *carried) {
     for (int i = 0; i < carried->count && !inference->incremental; i++)
         infer_set_type(inference, carried->body->inputs.at[carried->first_input + i], carried->types[i]);
-    if (!infer_subgraph(inference, carried->body)) return false;
-    *held = true;
+    if (!infer_subgraph(inference, carried->body)) return TRIP_FAILED;
+    bool held = true;
     for (int i = 0; i < carried->count; i++) {
         Type next = result_of(carried->body, carried->first_output + i);
-        *held &= widen(&carried->types[i], &next);
+        held &= widen(&carried->types[i], &next);
     }
-    return true;
+    return held ? TYPES_HELD : TYPES_WIDENED;
 }
 
-/* Guesses that the carried values keep their shapes, and gives up the part of the guess that the body contradicts. */
+/* Guesses that the carried values keep their shapes, and gives up the part of the guess that the body contradicts. If a
+ * [1, 8] goes in and a [2, 8] comes out, the next guess is [?, 8], and that holds. */
 static bool infer_body(Inference *inference, Carried *carried) {
-    bool held = false, done = true;
+    TripOutcome outcome = TYPES_WIDENED;
     inference->loop_depth++;
     bool guesses = inference->loop_depth <= DEEPEST_GUESS && inference->inner_nodes < MOST_INNER_NODES;
-    for (int guess = 0; done && !held; guess++) {
+    for (int guess = 0; outcome == TYPES_WIDENED; guess++) {
         bool last = !inference->incremental && (guess == MOST_GUESSES || !guesses);
         for (int i = 0; i < carried->count && last; i++) carried->types[i].rank = RANK_UNKNOWN;
-        done = infer_trip(inference, carried, &held);
-        held |= last || inference->incremental || inference->first_trips;
+        outcome = infer_trip(inference, carried);
+        if (last || inference->incremental || inference->first_trips) break;
     }
     inference->loop_depth--;
-    return done;
+    return outcome != TRIP_FAILED;
 }
 
 static void set_body_input(Inference *inference, Graph *body, int index, Type type) {

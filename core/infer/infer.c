@@ -81,7 +81,8 @@ static bool same_type(const Type *a, const Type *b) {
            same_items(a, b);
 }
 
-/* Symbols that are newer than `clock` were made for this result just now, and say no more than the earlier ones. */
+/* Merges what was known of a result into what has just been inferred. Symbols that are newer than `clock` were made
+ * just now and say nothing more, so [fresh, 8] over an earlier [n, 8] stays [n, 8]. */
 static void keep_earlier(Type *type, const Type *earlier, int clock) {
     if (!type->dtype && earlier->dtype) {
         type->kind = earlier->kind;

@@ -4,7 +4,8 @@
 
 #define RECORD_PREFIX OWN_DOMAIN ".layout."
 
-/* Letters go forwards, so that a producer has the first word, and then backwards. Each turn needs a sweep. */
+/* Letters propagate forwards first, so that a producer takes precedence, and then backwards. Each change of direction
+ * needs a sweep. */
 enum { MOST_SWEEPS = 8 };
 
 void layout_declare(Ctx *cx, const Value *v, const Layout *layout) {

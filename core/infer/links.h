@@ -1,4 +1,7 @@
-/* Which axes of a node's values are one and the same, by its layout rule. Letters and layouts travel along these. */
+/* Which axes of a node's values are one and the same, by its layout rule. Letters and layouts travel along these.
+ *
+ * Add of x [N, C, H, W] and b [C, 1, 1] is one joint with four axes and three ports. The links of x and of the result
+ * are 0 1 2 3, and those of b are 1 2 3. So once x is known to be NCHW, b is CHW. */
 #pragma once
 
 #include "core/ops/op.h"

@@ -36,12 +36,16 @@ static int by_name(const void *a, const void *b) {
     return order ? order : other->since - one->since;
 }
 
+static bool is_spelt_as(const OpDef *op, Opcode opcode) {
+    return same(op->name, opcode_name(opcode)) && same(domain_of(op), opcode_domain(opcode));
+}
+
 /* Opcodes are in the same order as the sorted entries. */
 static void assign_opcodes(void) {
     Opcode opcode = NO_OPCODE + 1;
     for (int i = 0; i < sorted_count; i++) {
-        if (!same(sorted[i]->name, opcode_name(opcode)) || !same(domain_of(sorted[i]), opcode_domain(opcode))) opcode++;
-        assert(opcode < COUNT_OF(spellings) && same(sorted[i]->name, opcode_name(opcode)));
+        if (!is_spelt_as(sorted[i], opcode)) opcode++;
+        assert(opcode < COUNT_OF(spellings) && is_spelt_as(sorted[i], opcode));
         entries[i] = *sorted[i];
         entries[i].opcode = opcode;
         sorted[i] = &entries[i];

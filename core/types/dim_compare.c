@@ -7,7 +7,7 @@ enum {
     MAX_BROADCAST = 8, /* different sizes in one broadcast */
 };
 
-/* Three times a size is never 1. */
+/* Whether `d` moves in steps that miss `number`: 3*n + 2 is never 1. */
 static bool steps_over(Dim d, Dim number) {
     int64_t stride = d.poly && !number.poly ? d.poly->at[0].factor : 0;
     if (stride < 2 || stride > INT32_MAX) return false;

@@ -65,7 +65,8 @@ static int64_t bound_quotient(int64_t bound, int64_t divisor) {
     return bound == INT64_MIN || bound == INT64_MAX ? bound : floor_quotient(bound, divisor);
 }
 
-/* Whole multiples of the divisor come out of the quotient, so that equal quotients have one spelling. */
+/* Whole multiples of the divisor come out of the quotient, so that equal quotients have one form: floor((4*a + b + 5) /
+ * 2) is 2*a + 2 + floor((b + 1) / 2). */
 static Dim floor_by_number(Ctx *cx, Dim a, int64_t divisor) {
     Sum whole = {0}, rest = {0};
     int64_t common = divisor, remainder = floor_remainder(a.number, divisor);

@@ -23,8 +23,8 @@ enum { LOWEST_TARGET_OPSET = 11 };
 
 static inline bool converts_opset(const Policy *policy) { return policy->opset != 0; }
 /* Fails unless the model can be converted to the policy's opset, if that has one. */
-bool opset_is_in_reach(const PassRun *run);
-/* To `run->target_opset`. Rules have rewritten what that cannot say in one node. */
+bool check_opset_request(const PassRun *run);
+/* To `run->target_opset`. Rules have rewritten what that cannot express in one node. */
 bool convert_opset(PassRun *run);
 /* Whether the node, as it stands, means the same in that opset. */
 bool node_suits_opset(const Node *n, int opset);

@@ -120,7 +120,8 @@ static void hold_counts(PrecisionPlan *plan) {
     }
 }
 
-/* It is no use to keep a node exact whose inputs come rounded. Readers come first here, so a chain is followed. */
+/* Keeping a node in float32 gains nothing if its inputs come rounded, so their producers stay too. Readers are visited
+ * first, which follows a whole chain. */
 static void hold_makers(PrecisionPlan *plan, bool is_delicate[]) {
     for (int index = plan->nodes.count - 1; index >= 0; index--) {
         const Node *n = plan->nodes.at[index];

@@ -62,7 +62,7 @@ bool convert_opset(PassRun *run) {
     return infer_stale(cx, model);
 }
 
-bool opset_is_in_reach(const PassRun *run) {
+bool check_opset_request(const PassRun *run) {
     int from = opset_version(run->model->opsets, ""), to = run->policy->opset;
     int lowest = !from || from > LOWEST_TARGET_OPSET ? LOWEST_TARGET_OPSET : from < OLDEST_OPSET ? OLDEST_OPSET : from;
     if (!to || to == from) return true;

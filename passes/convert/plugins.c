@@ -14,10 +14,11 @@ static bool is_ruled_out(Ctx *cx, const Node *n, Names forbid, Names allow) {
 }
 
 static AttrList attrs_that_matter(Ctx *cx, const Node *n) {
-    static const char *idle[] = {"plugin_version", "plugin_namespace", "im2col_step", "is_normalized", "return_index"};
+    static const char *ignored[] = {"plugin_version", "plugin_namespace", "im2col_step", "is_normalized",
+                                    "return_index"};
     AttrList attrs = {0};
     EACH(attr, n->attrs)
-        if (!names_have((Names){idle, COUNT_OF(idle)}, attr->name)) PUSH(cx, attrs, *attr);
+        if (!names_have((Names){ignored, COUNT_OF(ignored)}, attr->name)) PUSH(cx, attrs, *attr);
     return attrs;
 }
 

@@ -14,14 +14,14 @@ typedef struct {
     int planned_nodes, planned_values; /* later ones are ours */
     bool *retyped;                     /* by Value.id */
     Map twins;                         /* by Value: the same numbers in the other type */
-} Conversion;
+} Retyping;
 
-static const char *twin_name(const Conversion *c, const Value *v, DType dtype) {
+static const char *twin_name(const Retyping *c, const Value *v, DType dtype) {
     return fresh_value_name(c->cx, v->graph->model, format(c->cx, "%s_%s", v->name, dtype_name(dtype)));
 }
 
 /* It comes straight after the value is made, where all readers can share it. The caller sets its input. */
-static Node *add_cast(Conversion *c, const Value *v, DType dtype, Node *cause) {
+static Node *add_cast(Retyping *c, const Value *v, DType dtype, Node *cause) {
     Ctx *cx = c->cx;
     Node *cast = graph_add_node(cx, v->graph, v->producer ? v->producer->next : v->graph->first, "",
                                 opcode_name(ONNX_Cast), 1, 1);
@@ -36,12 +36,10 @@ static Node *add_cast(Conversion *c, const Value *v, DType dtype, Node *cause) {
     return cast;
 }
 
-static bool converts(const Conversion *c, const Node *n) {
-    return n->id < c->planned_nodes && c->plan->converts[n->id];
-}
+static bool converts(const Retyping *c, const Node *n) { return n->id < c->planned_nodes && c->plan->converts[n->id]; }
 
 /* A large weight that some reader needs as it is goes through a Cast, or the model would grow. */
-static bool is_worth_copying(const Conversion *c, const Value *v) {
+static bool is_worth_copying(const Retyping *c, const Value *v) {
     const Tensor *contents = fixed_contents(v);
     if (!contents || tensor_bytes(contents) <= MOST_COPIED_BYTES) return contents != NULL;
     EACH_USE(use, v)
@@ -49,7 +47,7 @@ static bool is_worth_copying(const Conversion *c, const Value *v) {
     return true;
 }
 
-static Value *converted_weight(Conversion *c, const Value *v, DType dtype) {
+static Value *converted_weight(Retyping *c, const Value *v, DType dtype) {
     const Tensor *old = fixed_contents(v);
     Tensor t;
     if (!tensor_alloc_lasting(c->cx, &t, dtype, tensor_dims(old))) return NULL;
@@ -59,7 +57,7 @@ static Value *converted_weight(Conversion *c, const Value *v, DType dtype) {
     return weight;
 }
 
-static Value *in_type(Conversion *c, Value *v, DType dtype, Node *reader) {
+static Value *in_type(Retyping *c, Value *v, DType dtype, Node *reader) {
     if (v->type.dtype == dtype) return v;
     void **twin = map_slot_by_address(c->cx, &c->twins, v);
     if (*twin) return *twin;
@@ -71,7 +69,7 @@ static Value *in_type(Conversion *c, Value *v, DType dtype, Node *reader) {
 }
 
 /* An output, or a value in `keep`, has its name and its type from a Cast. */
-static void restore_promised(Conversion *c, Value *v) {
+static void restore_promised(Retyping *c, Value *v) {
     const char *name = twin_name(c, v, c->plan->to);
     Node *cast = add_cast(c, v, c->plan->from, v->producer);
     Value *restored = cast->out[0];
@@ -83,7 +81,7 @@ static void restore_promised(Conversion *c, Value *v) {
     *map_slot_by_address(c->cx, &c->twins, restored) = v;
 }
 
-static void retype_attributes(const Conversion *c, Node *n) {
+static void retype_attributes(const Retyping *c, Node *n) {
     DType to = c->plan->to;
     if (node_is(n, ONNX_Cast)) node_set_attr(c->cx, n, int_attr("to", to));
     if (!node_is(n, ONNX_ConstantOfShape)) return;
@@ -93,7 +91,7 @@ static void retype_attributes(const Conversion *c, Node *n) {
 }
 
 static bool retype_results(Rewrite *rw, void *conversion) {
-    Conversion *c = conversion;
+    Retyping *c = conversion;
     Node *n = rw->anchor;
     const PrecisionPlan *plan = c->plan;
     retype_attributes(c, n);
@@ -112,7 +110,7 @@ static bool retype_results(Rewrite *rw, void *conversion) {
     return true;
 }
 
-static void convert_graph(Conversion *c, Graph *g) {
+static void convert_graph(Retyping *c, Graph *g) {
     const PrecisionPlan *plan = c->plan;
     EACH_NODE(n, g) {
         if (n->id >= c->planned_nodes || !in_time(c->cx)) continue;
@@ -151,7 +149,7 @@ static bool convert_floats(PassRun *run, DType from, DType to) {
     if (run->policy->stops_early && run->log.count >= run->policy->most_rewrites) return true;
     if (!precision_plan(run, from, to, &plan)) return false;
     give_account(&plan);
-    Conversion c = {&plan, cx, model->node_count, model->value_count, NEW(cx, bool, model->value_count)};
+    Retyping c = {&plan, cx, model->node_count, model->value_count, NEW(cx, bool, model->value_count)};
     int before = run->log.count;
     convert_graph(&c, model->graph);
     return ok(cx) && (run->log.count == before || infer_model(cx, model));
@@ -182,7 +180,7 @@ static bool names_operator(Ctx *cx, const Model *model, const char *name) {
     return false;
 }
 
-bool precision_is_in_reach(const PassRun *run) {
+bool check_precision_request(const PassRun *run) {
     Ctx *cx = run->cx;
     const Policy *policy = run->policy;
     if (policy->keep_fp32.count && !narrows_floats(policy))

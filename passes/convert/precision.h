@@ -26,7 +26,7 @@ static inline bool narrows_floats(const Policy *policy) {
 /* precision.c */
 
 /* Fails if `keep_fp32` names what the model does not have, or the opset lacks the type. */
-bool precision_is_in_reach(const PassRun *run);
+bool check_precision_request(const PassRun *run);
 /* To float32, from each 16-bit type but the one that is asked for. */
 bool widen_floats(PassRun *run);
 bool narrow_floats(PassRun *run);

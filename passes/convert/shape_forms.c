@@ -44,7 +44,7 @@ bool expand_broadcasts(PassRun *run, Graph *g) {
     return ok(run->cx);
 }
 
-/* A lifted node's readers get their scalar through a Reshape, which falls idle once they are all lifted too. */
+/* A lifted node's readers get their scalar through a Reshape, which is dead once they are all lifted too. */
 static bool is_bridge(const Node *n) {
     return node_is(n, ONNX_Reshape) && is_scalar(n->out[0]) && n->in[0]->type.rank == 1;
 }

@@ -4,7 +4,7 @@
 #include "core/ops/math/pairwise.h"
 #include "core/ops/tensor/common.h"
 
-/* A node on its way: operands as the newest opset lists them, and the attributes that are not operands. */
+/* A node during conversion: operands as the newest opset lists them, and the attributes that are not operands. */
 typedef struct {
     Ctx *cx;
     const Node *node;

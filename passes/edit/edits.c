@@ -257,8 +257,8 @@ static bool blame(Ctx *cx, int number, const Edit *edit) {
     return error_prefix(&cx->error, "edit %d, at '%s'", number, edit->place);
 }
 
-/* Only inference afresh sees a break on a loop's first trip. Where that is cheap after each edit, the right one is
- * blamed. */
+/* Only a full inference sees a fault on a loop's first trip. Where that is cheap, it runs after each edit, so that the
+ * error names the right one. */
 static bool infer_after_edit(Editor *editor, int edit_count) {
     enum { MOST_INFERRED_AFRESH = 100000 };
     if (editor->revision.has_subgraphs && (int64_t)edit_count * editor->model->node_count <= MOST_INFERRED_AFRESH)
@@ -275,8 +275,8 @@ bool edits_apply(Ctx *cx, Model *model, Edits edits, NamedTensors weights) {
         Value *v = graph_add_weight(cx, model->graph, fresh_value_name(cx, model, weight->name), &weight->tensor);
         PUSH(cx, editor.weights.values, (NamedValue){format(cx, "$%s", weight->name), v});
     }
-    /* One edit may break a shape that a later one mends, so the blame goes to the one since which it has been broken.
-     */
+    /* One edit may break a shape that a later one mends, so an error is put down to the edit after which the model
+     * stayed broken. */
     Error broken = {0};
     for (int i = 0; i < edits.count; i++) {
         editor.edit = &edits.at[i];

@@ -180,7 +180,11 @@ static bool infer_stale_nodes(Revision *r, Graph *g) {
 bool revision_infer(Revision *r, Graph *g) {
     if (g->function) return revision_infer_all(r);
     if (r->is_broken) g = r->model->graph;
-    while (!(r->is_broken = !infer_stale_nodes(r, g)) && g->parent && g->exit->stale) g = g->parent->graph;
+    r->is_broken = !infer_stale_nodes(r, g);
+    while (!r->is_broken && g->parent && g->exit->stale) {
+        g = g->parent->graph;
+        r->is_broken = !infer_stale_nodes(r, g);
+    }
     for (Node *holder = g->parent; holder && !r->is_broken; holder = holder->graph->parent) holder->stale = false;
     return !r->is_broken;
 }

@@ -1,9 +1,10 @@
 /* The worklist. Rules of several nodes start at a graph's end, so that a pattern is met whole before any rule can
  * change a part of it.
  *
- * Two things keep the work linear. A wide node is tried again only when nothing else is pending, and once for all the
- * changes to its inputs; so a Concat that takes in another, and is taken in by the next, doubles and does not creep.
- * And a rule has only so many steps at each node; what it takes beyond them comes from a reserve for the whole job. */
+ * Two things keep the work linear. First, a wide node is tried again only when nothing else is pending, and once for
+ * all the changes to its inputs. Of a chain of 1,000 Concats, neighbours thus merge in pairs, and then in fours, where
+ * one Concat that took in the others one by one would copy its growing inputs 1,000 times. Second, a rule has only so
+ * many steps at each node, and what it takes beyond them comes from a reserve for the whole job. */
 #include "passes/engine/fire.h"
 
 enum { FREE_IF_IT_FIRES = 4 * FREE_RULE_STEPS, STEPS_PER_VALUE = 100 };
@@ -25,17 +26,19 @@ typedef struct {
     MissPolicy misses;
 } Index;
 
-/* How a node descends from those that no rule made. A rewrite that uses up an earlier node starts afresh from there. */
-typedef struct Descent {
+/* The chain of rules that made a node from those of the model. Rules that undo each other, as Relu -> Max -> Relu ->
+ * ..., show as a chain that keeps growing. A rewrite that consumes an earlier node makes progress, so its chain
+ * continues from the earliest such node. */
+typedef struct Derivation {
     Tracked *maker;
-    const struct Descent *parent;
+    const struct Derivation *parent;
     int generation;
-} Descent;
+} Derivation;
 
 typedef struct {
-    Map tracked, indexes, descents;
+    Map tracked, indexes, derivations;
     Nodes pending;
-    Nodes postponed; /* the wide ones, the first first */
+    Nodes postponed; /* the wide ones, in the order in which they came */
     Map is_postponed;
     int64_t reserve;    /* of each rule */
     int64_t nodes_left; /* that rewrites of rewrites may make; a rule that multiplies nodes ends here first */
@@ -78,7 +81,8 @@ static const Index *index_of(PassRun *run, Rules rules, MissPolicy misses) {
     Ctx *cx = run->cx;
     Index *index = map_get_by_address(&memory_of(run)->indexes, rules.at);
     if (index) return index;
-    *map_slot_by_address(cx, &memory_of(run)->indexes, rules.at) = index = NEW(cx, Index, 1);
+    index = NEW(cx, Index, 1);
+    *map_slot_by_address(cx, &memory_of(run)->indexes, rules.at) = index;
     index->misses = misses;
     EACH(rule, rules) {
         Tracked *each = tracked(run, *rule);
@@ -93,27 +97,28 @@ static const Index *index_of(PassRun *run, Rules rules, MissPolicy misses) {
     return index;
 }
 
-static const Descent *oldest_descent(const RuleMemory *memory, const Match *m) {
-    const Descent *oldest = NULL;
+static const Derivation *oldest_derivation(const RuleMemory *memory, const Match *m) {
+    const Derivation *oldest = NULL;
     for (const Found *found = m->nodes; found; found = found->earlier) {
         if (!found->node->erased) continue;
-        const Descent *descent = map_get_by_address(&memory->descents, found->node);
-        if (!descent) return NULL;
-        if (!oldest || descent->generation < oldest->generation) oldest = descent;
+        const Derivation *derivation = map_get_by_address(&memory->derivations, found->node);
+        if (!derivation) return NULL;
+        if (!oldest || derivation->generation < oldest->generation) oldest = derivation;
     }
     return oldest;
 }
 
 /* Built-in rules go on working, unless they alone are at fault. */
-static void stop_cycle(PassRun *run, const Descent *descent, const Node *at) {
+static void stop_cycle(PassRun *run, const Derivation *derivation, const Node *at) {
     Names names = {0};
     VEC(Tracked *) culprits = {0};
     bool any_posted = false;
-    for (int since = descent->generation / 2; descent && descent->generation > since; descent = descent->parent) {
-        if (names_have(names, descent->maker->rule->name)) continue;
-        PUSH(run->cx, names, descent->maker->rule->name);
-        PUSH(run->cx, culprits, descent->maker);
-        any_posted |= same(descent->maker->tally->pass, descent->maker->rule->name);
+    for (int since = derivation->generation / 2; derivation && derivation->generation > since;
+         derivation = derivation->parent) {
+        if (names_have(names, derivation->maker->rule->name)) continue;
+        PUSH(run->cx, names, derivation->maker->rule->name);
+        PUSH(run->cx, culprits, derivation->maker);
+        any_posted |= same(derivation->maker->tally->pass, derivation->maker->rule->name);
     }
     EACH(culprit, culprits) (*culprit)->stopped = !any_posted || same((*culprit)->tally->pass, (*culprit)->rule->name);
     note(run->cx,
@@ -147,16 +152,16 @@ static bool accept_match(Match *m) {
     RuleMemory *memory = attempt->memory;
     int first_new_id = attempt->run->model->node_count, first_touched = memory->pending.count;
     if (!attempt->fits_sketch || !fire(attempt->run, m, &memory->pending)) return false;
-    const Descent *parent = oldest_descent(memory, m);
-    Descent *descent = NEW(m->cx, Descent, 1);
-    *descent = (Descent){attempt->tried, parent, parent ? parent->generation + 1 : 1};
+    const Derivation *parent = oldest_derivation(memory, m);
+    Derivation *derivation = NEW(m->cx, Derivation, 1);
+    *derivation = (Derivation){attempt->tried, parent, parent ? parent->generation + 1 : 1};
     for (int i = first_touched; i < memory->pending.count; i++)
         if (memory->pending.at[i]->id >= first_new_id)
-            *map_slot_by_address(m->cx, &memory->descents, memory->pending.at[i]) = descent;
+            *map_slot_by_address(m->cx, &memory->derivations, memory->pending.at[i]) = derivation;
     postpone_wide_nodes(m->cx, memory, first_touched);
     if (parent) memory->nodes_left -= attempt->run->model->node_count - first_new_id;
-    if (descent->generation >= MAX_RULE_GENERATIONS || (parent && memory->nodes_left < 0))
-        stop_cycle(attempt->run, descent, m->anchor);
+    if (derivation->generation >= MAX_RULE_GENERATIONS || (parent && memory->nodes_left < 0))
+        stop_cycle(attempt->run, derivation, m->anchor);
     return true;
 }
 

@@ -10,7 +10,7 @@ static Dim dim_magnitude(Ctx *cx, Dim a, Dim unused) { return dim_max(cx, a, dim
 
 static const struct Arithmetic {
     Opcode opcode;
-    FormulaOp step;
+    FormulaOp operation;
     DimOperation *on_integers;
 } operators[] = {
     {ONNX_Add, F_ADD, dim_add},
@@ -34,30 +34,30 @@ static Dim dim_at(Datum d, int index) {
     return d.kind != D_LIST ? d.integer : d.list.at[d.list.count > 1 ? index : 0].integer;
 }
 
-static Datum on_integers(Evaluation *ev, DimOperation *step, Datum a, Datum b) {
-    if (a.kind == D_INTEGER && b.kind == D_INTEGER) return datum_dim(step(ev->cx, a.integer, b.integer));
+static Datum on_integers(Evaluation *ev, DimOperation *operation, Datum a, Datum b) {
+    if (a.kind == D_INTEGER && b.kind == D_INTEGER) return datum_dim(operation(ev->cx, a.integer, b.integer));
     int count = length_of(a) == 1 ? length_of(b) : length_of(a);
     if (length_of(b) != 1 && length_of(b) != count)
         return refuse(ev, "lists of %d and %d do not fit together", length_of(a), length_of(b));
     Datum *items = new_items(ev, count);
-    for (int i = 0; i < count && items; i++) items[i] = datum_dim(step(ev->cx, dim_at(a, i), dim_at(b, i)));
+    for (int i = 0; i < count && items; i++) items[i] = datum_dim(operation(ev->cx, dim_at(a, i), dim_at(b, i)));
     return datum_list(items, items ? count : 0);
 }
 
 /* A part that is broadcast would be computed again for each copy, so it is computed beforehand. */
 static const Formula *settled(Evaluation *ev, const Formula *part, const Formula *whole) {
     bool repeats = part && tensor_count(&part->tensor) < tensor_count(&whole->tensor);
-    if (!part || part->step == F_LEAF || (!repeats && part->terms <= MOST_FORMULA_TERMS / 2)) return part;
+    if (!part || part->operation == F_LEAF || (!repeats && part->terms <= MOST_FORMULA_TERMS / 2)) return part;
     const Tensor *elements = constant_elements(ev, datum_constant(part), DT_DOUBLE);
     return elements ? formula_leaf(ev->cx, elements, part->dtype) : NULL;
 }
 
-static const Formula *combine(Evaluation *ev, FormulaOp step, const Formula *left, const Formula *right) {
-    const Formula *whole = formula_step(ev->cx, step, left, right);
+static const Formula *combine(Evaluation *ev, FormulaOp operation, const Formula *left, const Formula *right) {
+    const Formula *whole = formula_apply(ev->cx, operation, left, right);
     if (!whole) return NULL;
     left = settled(ev, left, whole);
     right = settled(ev, right, whole);
-    return ok(ev->cx) ? formula_step(ev->cx, step, left, right) : NULL;
+    return ok(ev->cx) ? formula_apply(ev->cx, operation, left, right) : NULL;
 }
 
 static Datum apply(Evaluation *ev, const struct Arithmetic *op, Datum a, Datum b) {
@@ -68,14 +68,15 @@ static Datum apply(Evaluation *ev, const struct Arithmetic *op, Datum a, Datum b
     if (!left || !right) return (Datum){D_UNBOUND};
     /* A tensor of integers keeps its own kernel's rounding. */
     bool has_fractions = dtype_is_float(left->tensor.dtype) || dtype_is_float(right->tensor.dtype);
-    if (left->dtype && !dtype_is_float(left->dtype) && (!has_fractions || op->step == F_POW)) return (Datum){D_UNBOUND};
+    if (left->dtype && !dtype_is_float(left->dtype) && (!has_fractions || op->operation == F_POW))
+        return (Datum){D_UNBOUND};
     if (op->on_integers && !has_fractions) return (Datum){D_UNBOUND};
-    return datum_constant(combine(ev, op->step, left, op->step >= F_ADD ? right : NULL));
+    return datum_constant(combine(ev, op->operation, left, op->operation >= F_ADD ? right : NULL));
 }
 
 Datum arithmetic(Evaluation *ev, Opcode opcode, Datums operands) {
     for (const struct Arithmetic *op = operators; op < operators + COUNT_OF(operators); op++)
-        if (op->opcode == opcode && operands.count == (op->step >= F_ADD ? 2 : 1))
+        if (op->opcode == opcode && operands.count == (op->operation >= F_ADD ? 2 : 1))
             return apply(ev, op, operands.at[0], operands.at[operands.count - 1]);
     return (Datum){D_UNBOUND};
 }
@@ -106,7 +107,7 @@ static Truths compare_elements(Evaluation *ev, FormulaOp relation, Datum a, Datu
         FormulaSummary summary = formula_summary(ev->cx, answers);
         return (Truths){.every = summary.lowest > 0 ? YES : NO, .some = summary.highest > 0 ? YES : NO};
     }
-    /* What a value will hold is not known, but which value it is, is. */
+    /* A value's contents are unknown, but its identity is known. */
     bool asks_contents = (a.kind == D_VALUE || a.kind == D_INTEGER) != (b.kind == D_VALUE || b.kind == D_INTEGER) ||
                          (a.kind == D_VALUE) != (b.kind == D_VALUE);
     bool is_absence = a.kind == D_NONE || b.kind == D_NONE;
@@ -115,8 +116,8 @@ static Truths compare_elements(Evaluation *ev, FormulaOp relation, Datum a, Datu
 }
 
 Datum compare(Evaluation *ev, const char *relation, Datum a, Datum b) {
-    FormulaOp step = *relation == '=' || *relation == '!' ? F_EQUAL : relation[1] ? F_AT_MOST : F_LESS;
-    Truths truths = *relation == '>' ? compare_elements(ev, step, b, a) : compare_elements(ev, step, a, b);
+    FormulaOp operation = *relation == '=' || *relation == '!' ? F_EQUAL : relation[1] ? F_AT_MOST : F_LESS;
+    Truths truths = *relation == '>' ? compare_elements(ev, operation, b, a) : compare_elements(ev, operation, a, b);
     truths.holds = truths.every;
     if (*relation == '!') truths = (Truths){truth_not(truths.every), truth_not(truths.some), truth_not(truths.every)};
     return (Datum){D_TRUTH, .truth = truths};

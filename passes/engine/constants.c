@@ -30,7 +30,7 @@ DType natural_dtype(Datum d) {
 
 static const Tensor *elements_of(Evaluation *ev, Datum d, DType dtype, bool lasting) {
     const Formula *f = datum_formula(ev->cx, d);
-    const Tensor *ready = f && f->step == F_LEAF ? &f->tensor : datum_tensor(d);
+    const Tensor *ready = f && f->operation == F_LEAF ? &f->tensor : datum_tensor(d);
     /* Borrowed data may be TEMP memory, which a weight must outlive. */
     if (ready && ready->dtype == dtype && (!lasting || ready->buffer)) return ready;
     Tensor t;
@@ -57,8 +57,8 @@ static bool has_subnormal_slice(Ctx *cx, const Tensor *t, int axis) {
     return false;
 }
 
-/* A small weight here and there does no harm. A whole channel of them is there for large inputs, and loses their share.
- */
+/* A tiny weight here and there does no harm. A whole channel of them is there to scale down large inputs: 1e-7 times
+ * 1e4 matters, and float16 holds 1e-7 only to within 20%. */
 static bool channels_keep_precision(Evaluation *ev, Datum d, DType dtype) {
     if (d.kind != D_CONSTANT || (datum_tensor(d) && datum_tensor(d)->dtype == dtype)) return true;
     int rank = d.constant->tensor.rank;

@@ -45,7 +45,7 @@ Truth datum_holds(Datum d) {
 }
 
 const Tensor *datum_tensor(Datum d) {
-    if (d.kind == D_CONSTANT) return d.constant->step == F_LEAF ? &d.constant->tensor : NULL;
+    if (d.kind == D_CONSTANT) return d.constant->operation == F_LEAF ? &d.constant->tensor : NULL;
     const Tensor *data = d.kind == D_VALUE && !d.value->kept ? d.value->type.data : NULL;
     return data && data->kind == KIND_TENSOR ? data : NULL;
 }

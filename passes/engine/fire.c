@@ -45,8 +45,10 @@ static void list_results(Firing *f) {
     const RuleBody *body = f->m->rule->body;
     Datums *parts = TEMP(f->ev.cx, Datums, body->results.count);
     int count = 0;
-    for (int i = 0; i < body->results.count; i++)
-        count += (parts[i] = evaluate_all(&f->ev, body->results.at[i].replaced)).count;
+    for (int i = 0; i < body->results.count; i++) {
+        parts[i] = evaluate_all(&f->ev, body->results.at[i].replaced);
+        count += parts[i].count;
+    }
     f->results.at = TEMP(f->ev.cx, Value *, count);
     for (int i = 0; i < body->results.count; i++)
         EACH(d, parts[i]) f->results.at[f->results.count++] = d->kind == D_VALUE ? d->value : NULL;
@@ -63,27 +65,27 @@ static bool is_result(const Firing *f, const Value *v) {
 
 static bool is_going(const Match *m, const Node *n) {
     for (const Found *found = m->nodes; found; found = found->earlier)
-        if (found->node == n) return found->goes;
+        if (found->node == n) return found->is_dead;
     return false;
 }
 
-static bool only_going_nodes_read(const Match *m, const Value *v) {
+static bool only_dead_nodes_read(const Match *m, const Value *v) {
     EACH_USE(use, v)
         if (!is_going(m, use->node)) return false;
     return !v->kept;
 }
 
-/* Marks the matched nodes that the rewrite would leave idle, and returns whether that is all of them. */
-static bool mark_going(const Firing *f) {
-    for (Found *found = f->m->nodes; found; found = found->earlier) found->goes = true;
+/* Marks the matched nodes that the rewrite would leave dead, and returns whether that is all of them. */
+static bool mark_dead(const Firing *f) {
+    for (Found *found = f->m->nodes; found; found = found->earlier) found->is_dead = true;
     bool all = true;
     for (bool changed = true; changed;) {
         changed = false;
         for (Found *found = f->m->nodes; found; found = found->earlier)
-            for (int i = 0; i < found->node->out_count && found->goes; i++) {
+            for (int i = 0; i < found->node->out_count && found->is_dead; i++) {
                 const Value *v = found->node->out[i];
-                if (only_going_nodes_read(f->m, v) || is_result(f, v)) continue;
-                all = found->goes = false;
+                if (only_dead_nodes_read(f->m, v) || is_result(f, v)) continue;
+                all = found->is_dead = false;
                 changed = true;
             }
     }
@@ -94,9 +96,9 @@ static bool mark_going(const Firing *f) {
 static int64_t bytes_freed(const Match *m) {
     int64_t bytes = 0;
     for (const Found *found = m->nodes; found; found = found->earlier)
-        for (int i = 0; i < found->node->in_count && found->goes; i++) {
+        for (int i = 0; i < found->node->in_count && found->is_dead; i++) {
             const Value *v = found->node->in[i];
-            if (v && v->type.data && v->uses == &found->node->uses[i] && only_going_nodes_read(m, v))
+            if (v && v->type.data && v->uses == &found->node->uses[i] && only_dead_nodes_read(m, v))
                 bytes += (int64_t)tensor_bytes(v->type.data);
         }
     return bytes;
@@ -191,7 +193,7 @@ static bool rewrite_match(Firing *f, Nodes *touched) {
     const RuleBody *body = f->m->rule->body;
     const Expr *ending = body->group ? body->group : body->emits.at[0];
     list_results(f);
-    bool all_go = mark_going(f);
+    bool all_go = mark_dead(f);
     if (!results_can_go(f)) return false;
     if (body->results.count > 1) f->rw.b.before = first_reader(f);
     f->ev.room = f->rw.run->requested ? INT64_MAX : bytes_freed(f->m) + f->rw.run->policy->fold_limit;

@@ -19,7 +19,7 @@ static int64_t size_from_end(const Tensor *t, int distance) {
     return distance < t->rank ? t->dims[t->rank - 1 - distance] : 1;
 }
 
-const Formula *formula_step(Ctx *cx, FormulaOp step, const Formula *left, const Formula *right) {
+const Formula *formula_apply(Ctx *cx, FormulaOp operation, const Formula *left, const Formula *right) {
     const Tensor *a = &left->tensor, *b = right ? &right->tensor : a;
     int rank = a->rank > b->rank ? a->rank : b->rank;
     int64_t dims[MAX_RANK];
@@ -33,7 +33,7 @@ const Formula *formula_step(Ctx *cx, FormulaOp step, const Formula *left, const 
         dims[rank - 1 - distance] = one == 1 ? other : one;
     }
     Formula *f = TEMP(cx, Formula, 1);
-    *f = (Formula){step, .left = left, .right = right, .terms = 1 + left->terms + (right ? right->terms : 0)};
+    *f = (Formula){operation, .left = left, .right = right, .terms = 1 + left->terms + (right ? right->terms : 0)};
     f->dtype = dtype_is_float(left->dtype) ? left->dtype : right && dtype_is_float(right->dtype) ? right->dtype : 0;
     return tensor_describe(cx, &f->tensor, DT_DOUBLE, (Ints){dims, rank}) ? f : NULL;
 }
@@ -74,8 +74,8 @@ static void load(const Tensor *t, const Tensor *frame, int64_t begin, int count,
 
 #define SET_EACH(expression) _Pragma("omp simd") for (int i = 0; i < count; i++) a[i] = (expression)
 
-VECTORISED static void apply(FormulaOp step, double *restrict a, const double *restrict b, int count) {
-    switch (step) {
+VECTORISED static void apply(FormulaOp operation, double *restrict a, const double *restrict b, int count) {
+    switch (operation) {
     case F_LEAF: break;
     case F_NEG: SET_EACH(-a[i]); break;
     case F_ABS: SET_EACH(fabs(a[i])); break;
@@ -98,14 +98,14 @@ VECTORISED static void apply(FormulaOp step, double *restrict a, const double *r
 }
 
 static void compute_chunk(const Formula *f, const Tensor *frame, int64_t begin, int count, double *out) {
-    if (f->step == F_LEAF) {
+    if (f->operation == F_LEAF) {
         load(&f->tensor, frame, begin, count, out);
         return;
     }
     double other[CHUNK];
     compute_chunk(f->left, frame, begin, count, out);
     if (f->right) compute_chunk(f->right, frame, begin, count, other);
-    apply(f->step, out, other, count);
+    apply(f->operation, out, other, count);
 }
 
 static void merge_summary(FormulaSummary *into, FormulaSummary part) {
@@ -185,7 +185,8 @@ FormulaSummary formula_summary(Ctx *cx, const Formula *f) { return sweep_all(cx,
 
 static bool leaves_are_finite(const Formula *f) {
     if (!f) return true;
-    return f->step == F_LEAF ? tensor_is_finite(&f->tensor) : leaves_are_finite(f->left) && leaves_are_finite(f->right);
+    return f->operation == F_LEAF ? tensor_is_finite(&f->tensor)
+                                  : leaves_are_finite(f->left) && leaves_are_finite(f->right);
 }
 
 static bool summary_fits(Ctx *cx, const Formula *f, FormulaSummary summary, DType dtype) {

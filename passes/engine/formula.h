@@ -27,7 +27,7 @@ typedef enum {
 } FormulaOp;
 
 typedef struct Formula {
-    FormulaOp step;
+    FormulaOp operation;
     Tensor tensor; /* the shape; a leaf has the data too */
     DType dtype;   /* what the model would hold it in; DT_UNDEFINED for numbers that a rule wrote */
     const struct Formula *left, *right;
@@ -41,8 +41,8 @@ typedef struct {
 } FormulaSummary;
 
 const Formula *formula_leaf(Ctx *cx, const Tensor *t, DType dtype);
-/* `right` is NULL for a step with one operand. Fails if the shapes do not broadcast. */
-const Formula *formula_step(Ctx *cx, FormulaOp step, const Formula *left, const Formula *right);
+/* `right` is NULL for a operation with one operand. Fails if the shapes do not broadcast. */
+const Formula *formula_apply(Ctx *cx, FormulaOp operation, const Formula *left, const Formula *right);
 FormulaSummary formula_summary(Ctx *cx, const Formula *f);
 /* Rounds once. Fails if `dtype` cannot hold the result, or finite tensors gave one that is not. The caller owns `out`.
  */

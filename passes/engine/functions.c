@@ -99,7 +99,7 @@ static Datum call_along(Evaluation *ev, const Datum args[]) {
     int rank = rank_from(ev, args[2]), axis = wrapped(ev, args[1], rank);
     const Formula *f = datum_formula(ev->cx, args[0]);
     if (!f || !ok(ev->cx)) return refuse(ev, "along() takes a constant");
-    const Tensor *elements = f->step == F_LEAF ? &f->tensor : constant_elements(ev, args[0], DT_DOUBLE);
+    const Tensor *elements = f->operation == F_LEAF ? &f->tensor : constant_elements(ev, args[0], DT_DOUBLE);
     if (!elements) return datum_none();
     Tensor view = *elements;
     view.rank = rank;
@@ -130,7 +130,7 @@ static Datum origin_of_elements(Ctx *cx, Datum d) {
 
 static Datum call_scalar(Evaluation *ev, const Datum args[]) {
     const Formula *f = datum_formula(ev->cx, origin_of_elements(ev->cx, args[0]));
-    if (f && f->step == F_LEAF && tensor_count(&f->tensor) > 0) {
+    if (f && f->operation == F_LEAF && tensor_count(&f->tensor) > 0) {
         double value;
         if (!tensor_is_uniform(&f->tensor, &value)) return datum_none();
         return dtype_is_float(f->tensor.dtype) ? datum_real(value) : datum_int(tensor_int(&f->tensor, 0));
@@ -141,7 +141,7 @@ static Datum call_scalar(Evaluation *ev, const Datum args[]) {
 
 static Datum call_near(Evaluation *ev, const Datum args[]) {
     const Formula *given = datum_formula(ev->cx, args[0]), *wanted = datum_formula(ev->cx, args[1]);
-    const Formula *gap = given && wanted ? formula_step(ev->cx, F_SUB, given, wanted) : NULL;
+    const Formula *gap = given && wanted ? formula_apply(ev->cx, F_SUB, given, wanted) : NULL;
     if (!gap) return datum_truth(UNSURE);
     FormulaSummary error = formula_summary(ev->cx, gap);
     double allowed = formula_summary(ev->cx, wanted).peak * dtypes[given->dtype ? given->dtype : DT_FLOAT].epsilon;

@@ -42,7 +42,7 @@ static bool bind_slot(Match *m, const Expr *name, Datum subject, const Goal *nex
     return false;
 }
 
-/* A constant that makes the result larger does more than its number says. */
+/* The pattern `x * 1` must not match a [4] times a [3, 4] of ones, which also broadcasts x. */
 static bool leaves_shape_alone(Ctx *cx, const Node *n, const Value *constant) {
     if (!node_has_flag(n, OP_ELEMENTWISE) || constant->type.rank == 0) return true;
     for (int i = 0; i < n->in_count; i++)
@@ -224,7 +224,7 @@ static bool match_sequence(Match *m, const Goal *goal) {
     return false;
 }
 
-/* A rule that says nothing of an attribute has not reckoned with it, so it must be at its default. */
+/* A rule that does not mention an attribute was not written for it, so it must be at its default. */
 static bool match_other_attrs(Match *m, const Goal *goal) {
     const Node *n = goal->node;
     if (!n->attrs.count && !goal->pattern->attrs.count) return solve(m, goal->next);

@@ -36,7 +36,7 @@ typedef struct Found {
     Node *node;
     const Expr *pattern;
     struct Found *earlier;
-    bool goes; /* nothing would need it after the rewrite */
+    bool is_dead; /* nothing would need it after the rewrite */
 } Found;
 
 /* The `if` of a pattern, which waits until every name is bound. */

@@ -196,17 +196,20 @@ static bool stays_small(Evaluation *ev, const Node *n) {
            growth <= MAX_ITEMS;
 }
 
-/* False, with no error, if it is better left to a node. */
-static bool fold(Evaluation *ev, Call call, Datum results[], int count) {
+typedef enum { FOLDED, LEFT_TO_A_NODE, FOLDING_FAILED } Folding;
+
+static Folding fold(Evaluation *ev, Call call, Datum results[], int count) {
+    if (ev->keeps_nodes || !can_fold(&call)) return LEFT_TO_A_NODE;
     call.op = call.name->op;
     call.opset = call.op->domain ? 1 : call.op->until ? call.op->until - 1 : NEWEST_OPSET;
     DType narrow = DT_DOUBLE;
     const Node *n = loose_node(ev, &call, count, &narrow);
     Tensor *outputs = TEMP(ev->cx, Tensor, count);
-    if (!n || !stays_small(ev, n) || !node_evaluate(ev->cx, n, outputs)) return false;
+    if (!n || !stays_small(ev, n) || !node_evaluate(ev->cx, n, outputs))
+        return ok(ev->cx) ? LEFT_TO_A_NODE : FOLDING_FAILED;
     for (int i = 0; i < count; i++)
         results[i] = constant_owning(ev, outputs[i], outputs[i].dtype == DT_DOUBLE ? narrow : outputs[i].dtype);
-    return true;
+    return FOLDED;
 }
 
 static void make_node(Evaluation *ev, const Call *call, const bool wanted[], Datum results[], int count) {
@@ -244,7 +247,6 @@ Datums evaluate_operator(Evaluation *ev, const Expr *e, const bool wanted[], int
     call.op = op_find(call.name->domain, call.name->type, call.opset);
     if (!call.op) call.op = call.name->op;
     gather_attrs(ev, e, &call);
-    if (ok(ev->cx) && !(!ev->keeps_nodes && can_fold(&call) && fold(ev, call, results, count)) && ok(ev->cx))
-        make_node(ev, &call, wanted, results, count);
+    if (ok(ev->cx) && fold(ev, call, results, count) == LEFT_TO_A_NODE) make_node(ev, &call, wanted, results, count);
     return (Datums){results, ok(ev->cx) ? count : 0};
 }

@@ -179,7 +179,9 @@ static const Expr *parse_brackets(Scanner *s, int begin, const char *close) {
     list->end = s->previous_end;
     if (*close == ']' || list->args.count != 1 || list->args.at[0]->kind == X_SPREAD) return list;
     Expr *group = COPY(s->cx, list->args.at[0], 1);
-    if (group->kind != X_NAME) group->begin = begin, group->end = list->end;
+    if (group->kind == X_NAME) return group;
+    group->begin = begin;
+    group->end = list->end;
     return group;
 }
 

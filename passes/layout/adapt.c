@@ -34,7 +34,8 @@ static const OpDef repack = {TRANSFORM,
                              .shape = repack_shape,
                              .eval = repack_eval};
 
-/* Its readers get it back from the old layout, which is no change unless that would hide what is in the padding. */
+/* Gives the verifier an inner value under its old name, by converting it to the old layout and back again for its
+ * readers. A padded layout is left alone, since the round trip would clear any fault in the padding. */
 static void bring_back(Ctx *cx, Value *v, const LayoutChange *change) {
     if (!v->producer || value_is_output(v) || v->type.rank != change->conversion.to.rank ||
         layout_is_padded(&change->conversion.to))

@@ -90,8 +90,9 @@ Value *converted_for(Converter *converter, Node *reader, Value *x, const Convers
     const Route *route = route_of(converter, x, &conversion->from);
     Layout wanted = layout_renamed(&conversion->to, &conversion->from, &route->layout);
     Value *made = existing_form(route->forms, &wanted);
-    if (!made && (made = add_form(converter, route->forms, &wanted, reader)))
-        value_set_name(converter->cx, made, form_name(converter, &route->forms->at[0], &wanted));
+    if (made) return made;
+    made = add_form(converter, route->forms, &wanted, reader);
+    if (made) value_set_name(converter->cx, made, form_name(converter, &route->forms->at[0], &wanted));
     return made;
 }
 

@@ -1,4 +1,4 @@
-/* What ONNX cannot say is a local function in our own domain, with a body of standard operators. */
+/* What ONNX cannot express is a local function in our own domain, with a body of standard operators. */
 #pragma once
 
 #include "passes/layout/conversions.h"

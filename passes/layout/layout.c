@@ -71,35 +71,35 @@ typedef struct {
     const char *option;
     Value *value;
     Conversion conversion;
-} Wish;
+} LayoutRequest;
 
-typedef VEC(Wish) Wishes;
+typedef VEC(LayoutRequest) LayoutRequests;
 
 /* Each item is NAME:NEW or NAME:OLD->NEW. */
-static bool read_wishes(Ctx *cx, const char *option, Names items, Values values, Wishes *wishes) {
+static bool read_requests(Ctx *cx, const char *option, Names items, Values values, LayoutRequests *requests) {
     EACH(item, items) {
         const char *colon = strrchr(*item, ':'), *arrow = colon ? strstr(colon, "->") : NULL;
         if (!colon) return fail(cx, E_USAGE, "%s: write '%s' as NAME:LAYOUT or NAME:OLD->NEW", option, *item);
-        Wish wish = {option, interface_value(cx, values, str_copy(cx, (Str){*item, colon - *item}))};
-        EACH(earlier, *wishes)
-            if (earlier->value == wish.value) fail(cx, E_USAGE, "'%s' is given a layout twice", wish.value->name);
-        if (!ok(cx) || (arrow && !declare(cx, wish.value, str_copy(cx, (Str){colon + 1, arrow - colon - 1}))) ||
-            !parse_given(cx, arrow ? arrow + 2 : colon + 1, &wish.conversion.to))
+        LayoutRequest request = {option, interface_value(cx, values, str_copy(cx, (Str){*item, colon - *item}))};
+        EACH(earlier, *requests)
+            if (earlier->value == request.value) fail(cx, E_USAGE, "'%s' is given a layout twice", request.value->name);
+        if (!ok(cx) || (arrow && !declare(cx, request.value, str_copy(cx, (Str){colon + 1, arrow - colon - 1}))) ||
+            !parse_given(cx, arrow ? arrow + 2 : colon + 1, &request.conversion.to))
             return error_prefix(&cx->error, "%s", option);
-        PUSH(cx, *wishes, wish);
+        PUSH(cx, *requests, request);
     }
     return true;
 }
 
-static bool complete(Ctx *cx, const Layouts *layouts, Wish *wish) {
-    const Value *v = wish->value;
+static bool complete(Ctx *cx, const Layouts *layouts, LayoutRequest *request) {
+    const Value *v = request->value;
     const Layout *known = layout_of(layouts, v);
-    Layout *to = &wish->conversion.to;
+    Layout *to = &request->conversion.to;
     const char *text = layout_text(cx, to);
     if (!known)
         return fail(cx, E_USAGE, "nothing tells the present layout of '%s', which is %s; state it, as in %s:OLD->%s",
                     v->name, type_text(cx, &v->type), v->name, text);
-    wish->conversion.from = *known;
+    request->conversion.from = *known;
     if (!layout_same_letters(known, to))
         return fail(cx, E_USAGE, "%s does not fit '%s', which is %s in %s: it must have the same axes", text, v->name,
                     type_text(cx, &v->type), layout_text(cx, known));
@@ -116,18 +116,18 @@ static bool complete(Ctx *cx, const Layouts *layouts, Wish *wish) {
 static bool change_interface(PassRun *run) {
     Ctx *cx = run->cx;
     Graph *g = run->model->graph;
-    Wishes wishes = {0};
-    if (!read_wishes(cx, "input_layouts", run->policy->input_layouts, g->inputs, &wishes) ||
-        !read_wishes(cx, "output_layouts", run->policy->output_layouts, graph_outputs(g), &wishes))
+    LayoutRequests requests = {0};
+    if (!read_requests(cx, "input_layouts", run->policy->input_layouts, g->inputs, &requests) ||
+        !read_requests(cx, "output_layouts", run->policy->output_layouts, graph_outputs(g), &requests))
         return false;
     Layouts layouts = layouts_infer(cx, run->model);
-    EACH(wish, wishes) {
-        if (!complete(cx, &layouts, wish)) return error_prefix(&cx->error, "%s", wish->option);
-        Value *v = wish->value;
-        LayoutChange change = {v->name, v->name, wish->conversion};
-        layout_declare(cx, v, &wish->conversion.to);
-        if (layout_equal(&wish->conversion.from, &wish->conversion.to)) continue;
-        (v->is_input ? convert_input : convert_output)(cx, v, &wish->conversion);
+    EACH(request, requests) {
+        if (!complete(cx, &layouts, request)) return error_prefix(&cx->error, "%s", request->option);
+        Value *v = request->value;
+        LayoutChange change = {v->name, v->name, request->conversion};
+        layout_declare(cx, v, &request->conversion.to);
+        if (layout_equal(&request->conversion.from, &request->conversion.to)) continue;
+        (v->is_input ? convert_input : convert_output)(cx, v, &request->conversion);
         if (v->is_input)
             PUSH(cx, PASS_STATE(run, LayoutChanges)->inputs, change);
         else

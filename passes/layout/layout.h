@@ -7,7 +7,7 @@
  *     rebuild.c      rebuilds each site that changes, with conversions all around it
  *     placeholders.c puts those conversions into the graph
  *     conversions.c  joins the conversions that meet, and builds those that are left
- *     functions.c    the local functions for what ONNX cannot say
+ *     functions.c    the local functions for what ONNX cannot express
  *     adapt.c        gives a result its original's interface again, for the verifier */
 #pragma once
 

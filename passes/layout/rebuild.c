@@ -122,7 +122,8 @@ static Value *with_zero_padding(Builder *b, Value *x, const Layout *layout) {
 static void hand_over(Converter *converter, Builder *b, const End *end, Value *made) {
     Value *old = end->port.value;
     Conversion conversion = end_conversion(end), back = conversion_back(&conversion);
-    if (!site_keeps_zeros(b->cx, end->site, &end->chosen) && !(made = with_zero_padding(b, made, &end->chosen))) return;
+    if (!site_keeps_zeros(b->cx, end->site, &end->chosen)) made = with_zero_padding(b, made, &end->chosen);
+    if (!made) return;
     if (!site_keeps_zeros(b->cx, end->site, &end->written) && !value_is_output(old) && !old->kept)
         old->name = NULL; /* what it held in its padding is lost */
     if (!layout_equal(&conversion.from, &conversion.to)) {

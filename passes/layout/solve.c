@@ -1,7 +1,11 @@
 /* A flow that is in two layouts offers each of them to the sites around it, and they pass the offer on as far as their
  * rules permit. Each site in that region then keeps its layout or switches, and the best choice for all of them
  * together is a minimum cut. With two layouts in play that is the optimum; with more, offers repeat until none gains.
- */
+ *
+ *     Conv (NHWC) -> Relu (NCHW) -> Add (NCHW) -> Conv (NHWC)
+ *
+ * needs two conversions. The flow after the first Conv offers NHWC to Relu, which passes it on to Add. If both switch,
+ * none is needed. */
 #include "core/base/mincut.h"
 #include "passes/layout/plan.h"
 
@@ -95,7 +99,8 @@ static int list_forms(Region *region, const Flow *flow, Outcome outcome) {
     return region->forms.count;
 }
 
-/* A layout is paid for unless all who have it now switch, and all to whom it is offered keep theirs. */
+/* A flow pays for a layout that any of its ends is in. So it is free only if every end that has it now switches, and
+ * every end to which it is offered keeps its own. */
 static void tie_form(Region *region, const Flow *flow, const Layout *form) {
     Ctx *cx = region->plan->cx;
     VEC(int) having = {0}, offered = {0};

@@ -35,7 +35,9 @@ static bool keep_matching(Ctx *cx, Values values, const char *glob) {
     Names names = {0};
     EACH(v, values) {
         PUSH(cx, names, (*v)->name);
-        if (same(glob, (*v)->name) || fnmatch(glob, (*v)->name, 0) == 0) any = (*v)->kept = true;
+        if (!same(glob, (*v)->name) && fnmatch(glob, (*v)->name, 0) != 0) continue;
+        (*v)->kept = true;
+        any = true;
     }
     return any || fail(cx, E_USAGE, "keep: no value matches '%s'%s", glob, did_you_mean(cx, glob, names));
 }
@@ -200,8 +202,8 @@ static bool plan(Pipeline *pipeline) {
     rounding_begin(run);
     Names known = schedule_names(cx, pipeline->schedule);
     return names_exist(cx, "passes", policy->passes, known) && names_exist(cx, "skip", policy->skip, known) &&
-           plan_forms(run) && precision_is_in_reach(run) && mark_kept(run) &&
-           scope_apply(cx, run->model, policy->scope) && opset_is_in_reach(run);
+           plan_forms(run) && check_precision_request(run) && mark_kept(run) &&
+           scope_apply(cx, run->model, policy->scope) && check_opset_request(run);
 }
 
 bool pipeline_run(PassRun *run) {

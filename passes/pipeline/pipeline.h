@@ -7,7 +7,7 @@ enum { MOST_ORDERINGS = 4 };
 
 typedef enum {
     PHASE_CONVERT,   /* conversions that an option asks for; `passes` and `skip` do not switch them off */
-    PHASE_OPSET,     /* requested too, once those have rewritten what the new opset cannot say */
+    PHASE_OPSET,     /* requested too, once those have rewritten what the new opset cannot express */
     PHASE_POSTED,    /* the user's rules, which see the model before it is simplified, and again in every round */
     PHASE_SIMPLIFY,  /* repeated until nothing changes */
     PHASE_FINISH,    /* once at the end, for what would hide a pattern from the others; simplification then resumes */

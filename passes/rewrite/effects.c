@@ -31,7 +31,7 @@ static void add_fate(Forecast *f, const Node *n, intptr_t fate) {
     *map_slot_by_address(f->cx, &f->fates, n) = (void *)fate;
 }
 
-static void retire_if_dead(Forecast *f, Node *n) {
+static void mark_if_dead(Forecast *f, Node *n) {
     if (fate_of(f, n) & DEAD) return;
     for (int i = 0; i < n->out_count; i++)
         if (readers_of(f, n->out[i]) > 0) return;
@@ -41,7 +41,7 @@ static void retire_if_dead(Forecast *f, Node *n) {
         const Value *v = n->in[i];
         int left = v ? readers_of(f, v) - 1 : -1;
         if (left < 0) continue; /* omitted, or replaced already */
-        if (v->kept && left == 1) f->effects.strands_kept = true;
+        if (v->kept && left == 1) f->effects.orphans_kept = true;
         set_readers(f, v, left);
     }
 }
@@ -57,7 +57,7 @@ Effects rewrite_effects(const Rewrite *rw) {
         set_readers(&f, each->successor, readers_of(&f, each->successor) + readers_of(&f, each->old) + 1);
         set_readers(&f, each->old, 0);
     }
-    while (f.pending.count) retire_if_dead(&f, f.pending.at[--f.pending.count]);
+    while (f.pending.count) mark_if_dead(&f, f.pending.at[--f.pending.count]);
     EACH(n, rw->b.made)
         if (!(fate_of(&f, *n) & DEAD)) PUSH(f.cx, f.effects.made, *n);
     nodes_sort(f.effects.dead);

@@ -47,14 +47,14 @@ void name_new_nodes(const Rewrite *rw, const Effects *effects) {
     if (!effects->made.count) return;
     Ctx *cx = rw->b.cx;
     const Origin *origin = origin_new(cx, rw->rule, sources_of(rw, effects));
-    Map namesakes = group_by_operator(cx, effects->dead);
+    Map dead_by_operator = group_by_operator(cx, effects->dead);
     const Node *anchor = rw->anchor;
     bool anchor_is_free = false;
     EACH(n, effects->dead) anchor_is_free |= *n == anchor;
     Nodes nameless = {0};
     EACH(each, effects->made) {
         Node *n = *each;
-        Nodes *alike = map_get(&namesakes, n->op_type);
+        Nodes *alike = map_get(&dead_by_operator, n->op_type);
         const Node *old = alike && alike->count ? alike->at[--alike->count] : NULL;
         n->origin = origin;
         if (!old) {

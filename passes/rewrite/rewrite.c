@@ -79,7 +79,7 @@ static bool node_is_allowed(const PassRun *run, const Node *n, Nodes dead) {
 
 static bool is_permitted(const Rewrite *rw, const Effects *effects) {
     const PassRun *run = rw->run;
-    if (changes_nothing(rw) || effects->strands_kept || !rule_may_fire(run, rw->rule, rw->anchor)) return false;
+    if (changes_nothing(rw) || effects->orphans_kept || !rule_may_fire(run, rw->rule, rw->anchor)) return false;
     if (effects->identities &&
         !(opset_version(*graph_opsets(rw->b.graph), "") && opcode_is_allowed(run, ONNX_Identity)))
         return false;
@@ -103,7 +103,8 @@ static const char *objection_to(const Rewrite *rw, const Effects *effects) {
     return NULL;
 }
 
-/* Readers were inferred in terms of the old value's symbols, which hold for the new one too. */
+/* Readers were inferred in terms of the old value's symbols, which hold for its successor too. If the old one is
+ * [batch, 8] and a new Reshape gives [?, 8], that becomes [batch, 8]. */
 static void inherit_shape(Value *successor, const Value *old) {
     Type *t = &successor->type;
     if (successor->name || !successor->producer || t->kind != old->type.kind || !type_has_rank(&old->type)) return;

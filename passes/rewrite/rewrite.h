@@ -4,9 +4,9 @@
  *     rewrite_replace(&rw, n->out[0], build_cast(&rw.b, x, dtype));
  *     rewrite_commit(&rw);
  *
- * The commit applies the policy, erases what has become dead, and gives the new nodes their names and their origin.
- * A rewrite that the opset, the types or the policy disallow is undone there, and is no error. So is one that rounds
- * anew before a jump (passes/rewrite/rounding.h), or makes a node that ONNX Runtime cannot run
+ * The commit applies the policy, erases the nodes that are then dead, and gives the new ones their names and their
+ * origin. A rewrite that the opset, the types or the policy disallow is undone there, and is no error. So is one that
+ * rounds anew before a jump (rounding.h), or makes a node that ONNX Runtime cannot run
  * (passes/targets/runtime_gaps.h). */
 #pragma once
 
@@ -35,7 +35,7 @@ Rewrite rewrite_at(PassRun *run, const char *rule, Node *anchor);
 void rewrite_replace(Rewrite *rw, Value *old, Value *successor);
 /* How much the cost (passes/rewrite/cost.h) would fall: that of the nodes left dead, less that of the nodes made. */
 int64_t rewrite_gain(Rewrite *rw);
-/* Whether it was applied. If not, it was undone, and `ok` is false only after a fatal error. */
+/* Whether it was applied; if not, it was undone. Like any call, it leaves a fatal error in the context. */
 bool rewrite_commit(Rewrite *rw);
 /* Commits only if the cost falls. */
 bool rewrite_commit_if_cheaper(Rewrite *rw);

@@ -67,7 +67,7 @@ static Rounding rounding_of(const Rewrite *rw, const Effects *effects) {
     return by_runtime ? SAME_FORMULA : SAME_BITS;
 }
 
-/* The amplifier itself may be among the nodes that go. */
+/* The node that amplifies rounding may itself be among the dead. */
 static Sensitivity marks_inside(Sensitivities *s, const Effects *effects) {
     EACH(n, effects->dead)
         for (int i = 0; s->amplified.count && i < (*n)->out_count; i++)

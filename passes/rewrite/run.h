@@ -19,7 +19,7 @@ typedef struct {
     double seconds;
 } RuleTally;
 
-/* Of the forms that the policy rules out (passes/rewrite/forms.h). */
+/* Of the forms that the policy rules out (forms.h). At first a rewrite may keep one, but not add one. */
 typedef enum { FORMS_FREE, FORMS_MAY_NOT_SPREAD, FORMS_MUST_GO } FormStage;
 
 typedef struct {

@@ -1,4 +1,6 @@
-/* A view goes if the nodes before it can work in its shape, back to other views and constants. */
+/* A view goes if the nodes before it can work in its shape, back to other views and constants:
+ *
+ *     [b, s, 64] -> Reshape [b*s, 64] -> Relu -> Reshape [b, s, 64]        becomes        [b, s, 64] -> Relu */
 #include "passes/shape/order.h"
 #include "passes/shape/shape.h"
 #include "passes/shape/view.h"
@@ -17,7 +19,8 @@ static Type some_axes(const Type *t, int begin, int end) {
     return part;
 }
 
-/* The axes of `to` that hold what the axes of `from` between `*begin` and `*end` do. */
+/* The axes of `to` that hold what the axes of `from` between `*begin` and `*end` do. From [2, 12, 5] to [2, 3, 4, 5],
+ * axis 1 becomes axes 1 and 2. */
 static bool corresponding_axes(Ctx *cx, const Type *from, const Type *to, int *begin, int *end) {
     Dim before = type_span(cx, from, 0, *begin), after = type_span(cx, from, *end, from->rank);
     for (*begin = 0; *begin <= to->rank && !dim_same(type_span(cx, to, 0, *begin), before);) ++*begin;

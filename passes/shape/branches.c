@@ -15,15 +15,16 @@ typedef struct {
     Ctx *cx;
     VEC(SavedType) saved;
     Nodes inferred;
-} Trial;
+} Speculation;
 
-static void save_types(Trial *trial, Node *n) {
-    PUSH(trial->cx, trial->inferred, n);
-    for (int i = 0; i < n->out_count; i++) PUSH(trial->cx, trial->saved, (SavedType){n->out[i], n->out[i]->type});
+static void save_types(Speculation *speculation, Node *n) {
+    PUSH(speculation->cx, speculation->inferred, n);
+    for (int i = 0; i < n->out_count; i++)
+        PUSH(speculation->cx, speculation->saved, (SavedType){n->out[i], n->out[i]->type});
     EACH(attr, n->attrs) {
         if (!attr_subgraph(attr)) continue;
-        EACH(input, attr->graph->inputs) PUSH(trial->cx, trial->saved, (SavedType){*input, (*input)->type});
-        EACH_NODE(inner, attr->graph) save_types(trial, inner);
+        EACH(input, attr->graph->inputs) PUSH(speculation->cx, speculation->saved, (SavedType){*input, (*input)->type});
+        EACH_NODE(inner, attr->graph) save_types(speculation, inner);
     }
 }
 
@@ -43,19 +44,19 @@ static bool reaches_output(const Node *n) {
 }
 
 static bool fails_after(Ctx *cx, Node *choice, const Graph *branch) {
-    Trial trial = {cx};
+    Speculation speculation = {cx};
     bool fails = false;
-    save_types(&trial, choice);
+    save_types(&speculation, choice);
     for (int i = 0; i < choice->out_count; i++) choice->out[i]->type = branch->exit->in[i]->type;
     Node *n = choice->next;
     for (int seen = 0; n && seen < FURTHEST_LOOK && !fails && ok(cx); seen++, n = n->next) {
-        save_types(&trial, n);
+        save_types(&speculation, n);
         fails = !infer_node(cx, n) && cx->error.code == E_BAD_MODEL && node_has_trait(n, TRAIT_STRICT_RANK) &&
                 reaches_output(n);
         forgive(cx);
     }
-    EACH(each, trial.saved) each->value->type = each->type;
-    EACH(each, trial.inferred) (*each)->stale = true;
+    EACH(each, speculation.saved) each->value->type = each->type;
+    EACH(each, speculation.inferred) (*each)->stale = true;
     return fails;
 }
 

@@ -213,7 +213,8 @@ static void sweep(Facts *facts, const Graph *g) {
     temp_release(cx, mark);
 }
 
-/* An atom of symbols that have been replaced is another atom now, of which the same holds. */
+/* A fact about an atom outlives the symbols in it. If broadcast(m, n) is n, and n is replaced by k, then broadcast(m,
+ * k) is k. */
 static void settle_again(Facts *facts) {
     Settlements earlier = dim_settlements(facts->cx);
     EACH(each, earlier) learn_equal(facts, dim_of_term(facts->cx, &(Term){1, 1, {each->atom}}), each->value);

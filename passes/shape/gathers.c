@@ -272,10 +272,10 @@ static void gather_into(PassRun *run, Node *last) {
         sources[region.count] = frontier.count == 1 ? frontier.at[0] : NULL;
         region.nodes[region.count++] = n;
     }
-    for (; region.count >= 2; region.count--)
-        if ((region.source = sources[region.count - 1]) &&
-            (replace_region(run, &region) || replace_siblings(run, &region)))
-            return;
+    for (; region.count >= 2; region.count--) {
+        region.source = sources[region.count - 1];
+        if (region.source && (replace_region(run, &region) || replace_siblings(run, &region))) return;
+    }
 }
 
 bool movements_to_gather(PassRun *run, Graph *g) {

@@ -4,7 +4,7 @@
 
 enum { LONGEST_RUN = 8 };
 
-/* A view of a view reads the first one's input, as far back as one node can say it. */
+/* A view of a view reads the first one's input, as far back as one node can express. */
 static void merge_run(PassRun *run, Node *last) {
     Ctx *cx = run->cx;
     Value *sources[LONGEST_RUN];
@@ -55,8 +55,8 @@ static void merge_across_concat(PassRun *run, Node *n) {
     replace_if_it_saves(&rw, n->out[0], build_view(&rw, build_concat(&rw.b, parts, own_axis), whole, dim_of(1)), 1);
 }
 
-/* So views of every part of a Split are one view before it. A Reshape to more axes cuts heads, which is for attention's
- * rules to find. */
+/* Likewise, views of every part of a Split are one view before it. A Reshape to more axes splits heads, and is left for
+ * the attention rules to match. */
 static void merge_across_split(PassRun *run, Node *n) {
     Ctx *cx = run->cx;
     const Node *first = value_sole_user(n->out[0]);

@@ -1,4 +1,5 @@
-/* A computed shape or bound becomes a constant where the operator has a way to say "as the input is". */
+/* A computed shape or bound becomes a constant where the operator can refer to its input. For an x of [b, s, 768], a
+ * Reshape to [b, s, 12, 64] takes the target [0, 0, 12, 64]. */
 #include "core/ops/tensor/common.h"
 #include "passes/shape/shape.h"
 #include "passes/shape/view.h"
@@ -29,7 +30,8 @@ static Value *fix_expand(Rewrite *rw, const Node *n) {
     return build_with_input(&rw->b, n, 1, build_ints(&rw->b, (Ints){target, to->rank}));
 }
 
-/* A bound at a fixed distance from the end of the axis is a negative number, provided that it is not negative now. */
+/* A bound at a fixed distance from the end of the axis is a negative number: n - 2 on an axis of n becomes -2. That
+ * needs n - 2 never to be negative, since it would then count from the end already. */
 static bool constant_bound(Ctx *cx, Dim bound, Dim size, int64_t far, int64_t *number) {
     Dim from_end = dim_sub(cx, bound, size);
     if (dim_is_number(bound))

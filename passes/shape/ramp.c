@@ -74,7 +74,10 @@ static bool ramp_of(Ctx *cx, const Value *v, int depth, Ramp *ramp) {
     *ramp = (Ramp){0};
     if (!dtype_in(t->dtype, INDICES) || !type_has_rank(t) || depth++ == DEEPEST_INDEX) return false;
     if (t->data) return ramp_of_constant(t->data, ramp);
-    if (type_length(t) == 1) return !dim_is_unknown(ramp->offset = type_item(t, 0));
+    if (type_length(t) == 1) {
+        ramp->offset = type_item(t, 0);
+        return !dim_is_unknown(ramp->offset);
+    }
     if (node_is(n, ONNX_Range)) {
         *ramp = (Ramp){type_item(&n->in[0]->type, 0), {type_item(&n->in[2]->type, 0)}};
         return true;

@@ -121,29 +121,29 @@ static Holders holders_of(const Maker *m, Dims wanted) {
     return holders ? *holders : (Holders){0};
 }
 
-/* Where each wanted size is in the holder. It prefers the place that continues a run. */
-static bool locate(Dims wanted, Dims held, int64_t places[], bool *is_run) {
+typedef enum { NOT_HELD, HELD_IN_A_RUN, HELD_APART } Location;
+
+/* Finds each wanted size in the holder. In [b, s, 768], [s, 768] is a run, and [b, 768] is held apart. */
+static Location locate(Dims wanted, Dims held, int64_t places[]) {
     for (int start = 0; start + wanted.count <= held.count; start++) {
         if (!dims_same(wanted, (Dims){held.at + start, wanted.count})) continue;
         for (int i = 0; i < wanted.count; i++) places[i] = start + i;
-        return *is_run = true;
+        return HELD_IN_A_RUN;
     }
-    *is_run = false;
     for (int i = 0; i < wanted.count; i++) {
         for (places[i] = 0; places[i] < held.count && !dim_same(held.at[places[i]], wanted.at[i]);) places[i]++;
-        if (places[i] == held.count) return false;
+        if (places[i] == held.count) return NOT_HELD;
     }
-    return true;
+    return HELD_APART;
 }
 
 static bool shape_takes_range(const Maker *m) { return opset_version(*graph_opsets(m->b->graph), "") >= 15; }
 
 static Value *read_from(Maker *m, Holder holder, Dims wanted, int rank) {
     int64_t places[MAX_ITEMS];
-    bool is_run;
     Builder *b = m->b;
     Value *list = holder.value;
-    locate(wanted, held_by(holder), places, &is_run);
+    bool is_run = locate(wanted, held_by(holder), places) == HELD_IN_A_RUN;
     if (holder.by_shape) {
         if (rank && is_run && wanted.count == list->type.rank) return BUILD(b, ONNX_Shape, list);
         if (rank && is_run && shape_takes_range(m))
@@ -164,11 +164,12 @@ static Holder best_holder(const Maker *m, Dims wanted, int rank) {
     int least = INT32_MAX;
     EACH(holder, holders) {
         int64_t places[MAX_ITEMS];
-        bool is_run, is_scalar = !holder->by_shape && holder->value->type.rank == 0;
-        if (!is_usable(holder->value, m->b->before) || (is_scalar && wanted.count > 1) ||
-            !locate(wanted, held_by(*holder), places, &is_run))
-            continue;
-        bool at_once = rank && is_run && (wanted.count == holder->value->type.rank || shape_takes_range(m));
+        bool is_scalar = !holder->by_shape && holder->value->type.rank == 0;
+        if (!is_usable(holder->value, m->b->before) || (is_scalar && wanted.count > 1)) continue;
+        Location location = locate(wanted, held_by(*holder), places);
+        if (location == NOT_HELD) continue;
+        bool at_once =
+            rank && location == HELD_IN_A_RUN && (wanted.count == holder->value->type.rank || shape_takes_range(m));
         int nodes = !holder->by_shape || at_once ? 1 : 2;
         if (nodes >= least) continue;
         least = nodes;

@@ -132,7 +132,8 @@ static void join_updates(PassRun *run, Node *last) {
     for (; built < count; built++) {
         Type part = last->in[0]->type;
         part.dims[updates->slab.axis] = dim_of(updates[built].slab.count);
-        if (!(parts[built] = build_view(&rw, updates[built].node->in[2], &part, dim_of(1)))) break;
+        parts[built] = build_view(&rw, updates[built].node->in[2], &part, dim_of(1));
+        if (!parts[built]) break;
     }
     Value *whole = built == count ? build_concat(&rw.b, (Values){parts, count}, updates->slab.axis) : NULL;
     replace_if_it_saves(&rw, last->out[0], whole, 0);

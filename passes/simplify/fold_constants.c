@@ -5,16 +5,17 @@
 #include "passes/simplify/simplify.h"
 
 enum {
-    /* A constant that is too large to store is still computed, up to these bounds, for a reader whose result is not. */
-    LARGEST_PASSING_BYTES = 64 << 20,
-    LONGEST_PASSING_CHAIN = 8,
+    /* A constant that is too large to store is still computed, up to these bounds, for a reader whose result is small,
+     * as in ReduceSum(ConstantOfShape([1000, 1000])). Such a value is transient. */
+    LARGEST_TRANSIENT_BYTES = 64 << 20,
+    LONGEST_TRANSIENT_CHAIN = 8,
     MOST_FOLDED_TRIPS = 1024,
     SMALLEST_ALLOWANCE = 256 << 10,
 };
 
 typedef struct {
     PassRun *run;
-    Map passing; /* by value: how many unfolded nodes it takes to compute */
+    Map transient; /* by value: how many unfolded nodes it takes to compute */
 } Folder;
 
 typedef struct {
@@ -63,11 +64,11 @@ static bool run_loop(Ctx *cx, const Node *n, const Tensor inputs[], Tensor outpu
 }
 
 /* The nodes that must run to give `n` its inputs, or -1 if one is not constant. */
-static int passing_nodes(const Folder *folder, const Node *n) {
+static int transient_nodes(const Folder *folder, const Node *n) {
     int count = 0;
     for (int i = 0; i < n->in_count; i++) {
         if (!n->in[i] || n->in[i]->type.data) continue;
-        intptr_t chain = (intptr_t)map_get_by_address(&folder->passing, n->in[i]);
+        intptr_t chain = (intptr_t)map_get_by_address(&folder->transient, n->in[i]);
         if (!chain) return -1;
         count += (int)chain;
     }
@@ -89,7 +90,7 @@ static bool compute(Ctx *cx, const Node *n, Tensor outputs[]) {
 }
 
 /* What the results will weigh, as far as their shapes are known. */
-static double foreseen_bytes(const Node *n) {
+static double estimated_bytes(const Node *n) {
     double total = 0;
     for (int i = 0; i < n->out_count; i++) {
         const Type *t = &n->out[i]->type;
@@ -117,12 +118,12 @@ static bool may_grow_by(PassRun *run, double growth) {
            (growth <= allowance || run->policy->fold_limit > DEFAULT_FOLD_LIMIT);
 }
 
-static void fold_node(Folder *folder, Node *n, int passing) {
+static void fold_node(Folder *folder, Node *n, int transient) {
     PassRun *run = folder->run;
-    double foreseen = foreseen_bytes(n), freed = (double)bytes_freed_without(run, n);
-    if (!can_be_stored(n) || !may_grow_by(run, foreseen - freed)) {
-        if (n->out_count == 1 && foreseen <= LARGEST_PASSING_BYTES && passing < LONGEST_PASSING_CHAIN)
-            *map_slot_by_address(run->cx, &folder->passing, n->out[0]) = (void *)(intptr_t)(passing + 1);
+    double estimate = estimated_bytes(n), freed = (double)bytes_freed_without(run, n);
+    if (!can_be_stored(n) || !may_grow_by(run, estimate - freed)) {
+        if (n->out_count == 1 && estimate <= LARGEST_TRANSIENT_BYTES && transient < LONGEST_TRANSIENT_CHAIN)
+            *map_slot_by_address(run->cx, &folder->transient, n->out[0]) = (void *)(intptr_t)(transient + 1);
         return;
     }
     Arena mark = temp_mark(run->cx);
@@ -163,9 +164,9 @@ bool fold_constants(PassRun *run, Graph *g) {
         if (n->stale && !node_has_subgraphs(n) && !infer_node(cx, n) && !forgive(cx)) return false;
         if (keeps_quantisation(n) || !node_is_needed(n)) continue;
         fold_inferred(run, n);
-        int passing = n->erased || node_is(n, ONNX_Constant) ? -1 : passing_nodes(&folder, n);
-        if (passing >= 0 && can_run_now(cx, n) && rule_may_fire(run, run->pass, n) && in_time(cx))
-            fold_node(&folder, n, passing);
+        int transient = n->erased || node_is(n, ONNX_Constant) ? -1 : transient_nodes(&folder, n);
+        if (transient >= 0 && can_run_now(cx, n) && rule_may_fire(run, run->pass, n) && in_time(cx))
+            fold_node(&folder, n, transient);
         if (!ok(cx)) return false;
     }
     return true;

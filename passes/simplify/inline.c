@@ -14,7 +14,7 @@ Values splice_before(Ctx *cx, Node *host, Graph *inner, Values arguments) {
     return results;
 }
 
-void retire_host(Ctx *cx, Node *host, Values results) {
+void replace_host(Ctx *cx, Node *host, Values results) {
     for (int i = 0; i < host->out_count; i++)
         if (value_is_needed(host->out[i])) graph_replace(cx, host->out[i], results.at[i]);
     graph_erase_if_dead(cx, host);
@@ -29,7 +29,7 @@ bool may_inline(const PassRun *run, const Node *host) {
 }
 
 static bool inline_branch(Rewrite *rw, void *taken) {
-    retire_host(rw->b.cx, rw->anchor, splice_before(rw->b.cx, rw->anchor, taken, (Values){0}));
+    replace_host(rw->b.cx, rw->anchor, splice_before(rw->b.cx, rw->anchor, taken, (Values){0}));
     return true;
 }
 

@@ -6,8 +6,8 @@
 /* Moves the nodes and weights of `inner` before `host`, with `arguments` for its inputs, and returns its outputs. */
 Values splice_before(Ctx *cx, Node *host, Graph *inner, Values arguments);
 /* Puts `results` in the place of the host's outputs, and erases it. */
-void retire_host(Ctx *cx, Node *host, Values results);
-/* Replaces a call by the function's body. False, with no error, if that cannot be done. */
+void replace_host(Ctx *cx, Node *host, Values results);
+/* Replaces a call by the function's body, and returns whether it could. */
 bool inline_call(Ctx *cx, Node *call);
 /* The same, as a rewrite of the running pass. */
 void rewrite_inlining_call(PassRun *run, Node *call);

@@ -37,7 +37,7 @@ bool inline_call(Ctx *cx, Node *call) {
     if (!has_all_results(call, instance)) return false;
     EACH(opset, call->function->opsets) opset_set(cx, outer, opset->domain, opset->version);
     prefix_names(cx, instance, call);
-    retire_host(cx, call, splice_before(cx, call, instance, (Values){call->in, call->in_count}));
+    replace_host(cx, call, splice_before(cx, call, instance, (Values){call->in, call->in_count}));
     return true;
 }
 

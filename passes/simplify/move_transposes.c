@@ -53,7 +53,7 @@ static void add_value(Region *region, Value *v) {
 
 static int64_t transpose_cost(Ctx *cx, const Value *v) { return NODE_COST + 2 * typical_elements(cx, &v->type); }
 
-/* A constant is transposed for nothing. A value of lower rank needs new axes too, and takes no part in the region. */
+/* A constant is transposed at no cost. A value of lower rank needs new axes too, and takes no part in the region. */
 static void add_input(Region *region, const Member *member, Value *v) {
     if (v->type.data) return;
     if (v->type.rank == region->perm.rank)
@@ -78,7 +78,7 @@ static const Member *member_of(Region *region, Node *n) {
     return member;
 }
 
-/* Another Transpose takes the permutation into its own at no cost, so it is content with either side. */
+/* Another Transpose takes the permutation into its own at no cost, so either side will do for it. */
 static int producer_side(Region *region, const Value *v) {
     Node *n = v->producer;
     if (!n || n->graph != region->graph) return STAYS;
@@ -106,8 +106,10 @@ static void tie_value(Region *region, const Value *v) {
     int side = producer_side(region, v);
     if (side != EITHER) PUSH(region->cx, sides, side);
     if (v->kept) PUSH(region->cx, sides, STAYS);
-    EACH_USE(use, v)
-        if ((side = reader_side(region, use)) != EITHER) PUSH(region->cx, sides, side);
+    EACH_USE(use, v) {
+        side = reader_side(region, use);
+        if (side != EITHER) PUSH(region->cx, sides, side);
+    }
     int moving = 0;
     EACH(each, sides) moving += *each == MOVES;
     int64_t cost = transpose_cost(region->cx, v);

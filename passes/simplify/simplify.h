@@ -1,4 +1,4 @@
-/* The simplifications that a rule cannot say. The pass table has a line on each. */
+/* The simplifications that a rule cannot express. The pass table has a line on each. */
 #pragma once
 
 #include "passes/rewrite/rewrite.h"

@@ -47,7 +47,7 @@ static bool unroll(Rewrite *rw, void *trip_count) {
     }
     for (int i = 0; i < scans; i++) PUSH(cx, state, build_concat(b, slices[i], 0));
     if (!ok(cx)) return false;
-    retire_host(cx, loop, (Values){state.at + FIRST_CARRIED, loop->out_count});
+    replace_host(cx, loop, (Values){state.at + FIRST_CARRIED, loop->out_count});
     model_name_values(cx, rw->run->model);
     return true;
 }

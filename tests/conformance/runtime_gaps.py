@@ -1,4 +1,6 @@
-"""Writes passes/targets/runtime_gaps.def: python -m conformance.runtime_gaps PYTHON..., each with a version of ONNX Runtime.
+"""Writes passes/targets/runtime_gaps.def.
+
+Run it as python -m conformance.runtime_gaps PYTHON..., each with a version of ONNX Runtime.
 
 Every operator is loaded alone, for each of its types. That also shows what the runtime makes up for by itself, with
 Casts around a float32 kernel or with the operator's function body.

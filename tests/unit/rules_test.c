@@ -132,7 +132,7 @@ START_TEST(a_formula_broadcasts_across_its_chunks) {
     for (int i = 0; i < A * C; i++) tensor_set_real(&whole, i, i);
     for (int i = 0; i < B; i++) tensor_set_real(&middle, i, i + 1);
     const Formula *f =
-        formula_step(cx, F_DIV, formula_leaf(cx, &whole, DT_FLOAT), formula_leaf(cx, &middle, DT_FLOAT16));
+        formula_apply(cx, F_DIV, formula_leaf(cx, &whole, DT_FLOAT), formula_leaf(cx, &middle, DT_FLOAT16));
     ASSERT_OK(formula_compute(cx, f, DT_FLOAT, false, &result));
     int wrong = 0;
     for (int a = 0, i = 0; a < A; a++)
@@ -140,7 +140,7 @@ START_TEST(a_formula_broadcasts_across_its_chunks) {
             for (int c = 0; c < C; c++) wrong += tensor_real(&result, i++) != (float)((double)(a * C + c) / (b + 1));
     ck_assert_int_eq(wrong, 0);
     const Formula *large =
-        formula_step(cx, F_MUL, f, formula_leaf(cx, tensor_of_scalar(cx, DT_DOUBLE, 100), DT_UNDEFINED));
+        formula_apply(cx, F_MUL, f, formula_leaf(cx, tensor_of_scalar(cx, DT_DOUBLE, 100), DT_UNDEFINED));
     ASSERT_FAILS(formula_compute(cx, large, DT_FLOAT16, false, &result), E_USAGE, "overflows float16");
 }
 
