@@ -9,7 +9,7 @@
 typedef struct {
     Ctx *cx;
     Builder *b;
-    const PassRun *run; /* NULL outside a rule */
+    PassRun *run; /* NULL outside a rule */
     Datum *slots;
     bool keeps_nodes; /* even an operator on constants makes a node */
     int64_t room;     /* bytes that new constants may take */

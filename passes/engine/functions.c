@@ -358,7 +358,8 @@ static Datum call_target_opset(Evaluation *ev, const Datum args[]) {
 /* The inputs of a rule that is being checked are generated, and so centred. */
 static Datum call_may_be_offset(Evaluation *ev, const Datum args[]) {
     if (check_of(ev)) return datum_bool(false);
-    return datum_bool(args[0].kind != D_VALUE || value_may_be_offset(ev->cx, args[0].value));
+    Centred *centred = ev->run ? &ev->run->centred : &(Centred){0};
+    return datum_bool(args[0].kind != D_VALUE || value_may_be_offset(ev->cx, centred, args[0].value));
 }
 
 /* A rule that is being checked may rely on whatever it asks for. */

@@ -9,7 +9,7 @@ enum { LARGEST_PLAIN_TERM = 16, MOST_VISITS = 1024 };
 
 typedef struct {
     Ctx *cx;
-    Map centred[2]; /* the values that are known not to be offset, by whether a Transpose has followed them */
+    Centred *centred;
     int visits;
 } Search;
 
@@ -53,10 +53,12 @@ static bool result_is_offset(Search *search, const Node *n, bool is_transposed) 
 static bool is_offset(Search *search, const Value *v, bool is_transposed) {
     if (v->type.data) return is_large_term(v->type.data);
     if (!v->producer) return !v->weight || is_large_term(v->weight);
-    if (map_get_by_address(&search->centred[is_transposed], v)) return false;
+    if (map_get_by_address(&search->centred->values[is_transposed], v)) return false;
     if (++search->visits > MOST_VISITS || result_is_offset(search, v->producer, is_transposed)) return true;
-    *map_slot_by_address(search->cx, &search->centred[is_transposed], v) = search;
+    *map_slot_by_address(search->cx, &search->centred->values[is_transposed], v) = search;
     return false;
 }
 
-bool value_may_be_offset(Ctx *cx, const Value *v) { return is_offset(&(Search){cx}, v, false); }
+bool value_may_be_offset(Ctx *cx, Centred *centred, const Value *v) {
+    return is_offset(&(Search){cx, centred}, v, false);
+}

@@ -5,5 +5,11 @@
 
 #include "core/graph/graph.h"
 
+/* The values that are known not to be offset, by whether a Transpose has followed them. A value keeps its contents, so
+ * this holds for a whole run, and spares each layer the walk down all those before it. */
+typedef struct {
+    Map values[2];
+} Centred;
+
 /* Whether a row along the last axes may have a mean that is far larger than its deviation. */
-bool value_may_be_offset(Ctx *cx, const Value *v);
+bool value_may_be_offset(Ctx *cx, Centred *centred, const Value *v);

@@ -1,6 +1,7 @@
 /* One run of the pipeline over one model: what is running, and the account of what has been done. */
 #pragma once
 
+#include "passes/rewrite/offset.h"
 #include "passes/rewrite/policy.h"
 #include "passes/rewrite/sensitivity.h"
 
@@ -45,6 +46,7 @@ typedef struct {
     VEC(RuleTally *) tallies;
     Map tallies_by_rule;
     Sensitivities sensitivities;
+    Centred centred;
 
     Map states; /* see PASS_STATE */
 } PassRun;
