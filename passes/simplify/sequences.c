@@ -20,12 +20,19 @@ static int position_in(const Values *items, const Value *position, int omitted, 
 
 static bool list_contents(const Resolver *resolver, const Node *n, Values *list) {
     Ctx *cx = resolver->run->cx;
-    if (node_is(n, ONNX_SequenceConstruct)) *list = (Values){n->in, n->in_count};
+    if (node_is(n, ONNX_SequenceConstruct)) *list = (Values){n->in, n->in_count, n->in_count};
     if (node_is(n, ONNX_SequenceConstruct) || node_is(n, ONNX_SequenceEmpty)) return true;
     bool inserts = node_is(n, ONNX_SequenceInsert);
     const Values *old = inserts || node_is(n, ONNX_SequenceErase) ? contents_of(resolver, n->in[0]) : NULL;
-    if (!old || old->count >= LONGEST_RESOLVED) return false;
+    if (!old) return false;
     int at = position_in(old, node_input(n, inserts ? 2 : 1), inserts ? old->count : -1, old->count + inserts);
+    /* Appending to a list that nothing else reads goes on in the same array, so it may be of any length. */
+    if (inserts && at == old->count && n->in[0]->use_count == 1) {
+        *list = *old;
+        PUSH(cx, *list, n->in[1]);
+        return true;
+    }
+    if (old->count >= LONGEST_RESOLVED) return false;
     for (int i = 0; i <= old->count && at >= 0; i++) {
         if (i == at && inserts) PUSH(cx, *list, n->in[1]);
         if (i < old->count && (i != at || inserts)) PUSH(cx, *list, old->at[i]);

@@ -29,6 +29,12 @@ def test_a_concat_that_grows_step_by_step_becomes_one(graphlathe):
     assert oracle.operators(result) == {"Sin": 4000, "Concat": 1}
 
 
+def test_a_long_list_of_appends_becomes_one_concat(graphlathe):
+    steps = lines(600, lambda i: f"s{i + 1} = Sin(s{i}) l{i + 1} = SequenceInsert(l{i}, s{i + 1})")
+    graph = f"g (float[1] s0) => (float[600] y) {{ l0 = SequenceEmpty() {steps} y = ConcatFromSequence<axis=0>(l600) }}"
+    assert oracle.operators(lean(graphlathe, graph)[0]) == {"Sin": 600, "Concat": 1}
+
+
 def test_every_three_of_many_heads_share_a_product(graphlathe):
     heads = lines(1500, lambda i: f"p{i} = MatMul(x, w{i}) y{i} = Reshape(p{i}, cut)")
     outputs = ", ".join(f"float[1,2,2,2] y{i}" for i in range(1500))
