@@ -3,8 +3,12 @@
 const Node *delegate_node(Ctx *cx, const Node *n, const char *op_type, Attrs attrs, int inputs) {
     Node *step = TEMP(cx, Node, 1);
     *step = (Node){.name = n->name, .domain = "", .op_type = op_type, .overload = "", .graph = n->graph};
-    step->op = op_find("", op_type, NEWEST_OPSET);
-    step->opset = NEWEST_OPSET;
+    if (starts_with(op_type, MICROSOFT ".")) {
+        step->domain = MICROSOFT;
+        step->op_type += strlen(MICROSOFT ".");
+    }
+    step->opset = newest_opset_of(step->domain);
+    step->op = op_find(step->domain, step->op_type, step->opset);
     step->attrs = attrs;
     step->out = n->out;
     step->out_count = 1;

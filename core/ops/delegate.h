@@ -1,4 +1,5 @@
-/* For an operator that is defined by others: runs their shape rules and kernels, in the newest opset's form. */
+/* For an operator that is defined by others: runs their shape rules and kernels, in the newest opset's form. One
+ * of ONNX Runtime's is named with its domain, except to `delegate_attrs`. */
 #pragma once
 
 #include "core/ops/op.h"

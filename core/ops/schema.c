@@ -42,6 +42,9 @@ const Operand *operand_once_called(const OpDef *op, const char *name) {
     return NULL;
 }
 
+/* ONNX Runtime's operators gain inputs and outputs from release to release, and all stay at version 1. */
+static ErrorCode surplus_code(const Node *n) { return same(n->domain, MICROSOFT) ? E_UNSUPPORTED : E_BAD_MODEL; }
+
 static bool inputs_fit(Ctx *cx, const Node *n) {
     int position = 0;
     for (const Operand *operand = op_operands(n->op); operand->name; operand++) {
@@ -58,7 +61,8 @@ static bool inputs_fit(Ctx *cx, const Node *n) {
     }
     for (int extra = position; extra < n->in_count; extra++)
         if (n->in[extra])
-            return fail(cx, E_BAD_MODEL, "it has %d inputs, and opset %d allows %d", n->in_count, n->opset, position);
+            return fail(cx, surplus_code(n), "it has %d inputs, and opset %d allows %d", n->in_count, n->opset,
+                        position);
     return true;
 }
 
@@ -80,7 +84,7 @@ bool node_fits_schema(Ctx *cx, const Node *n) {
     int most = n->op->outputs ? n->op->outputs : 1;
     if (n->out_count == 0) return fail(cx, E_BAD_MODEL, "it has no output");
     if (most != ANY_OUTPUTS && n->out_count > most)
-        return fail(cx, E_BAD_MODEL, "it has %d outputs, and may have %d", n->out_count, most);
+        return fail(cx, surplus_code(n), "it has %d outputs, and may have %d", n->out_count, most);
     return inputs_fit(cx, n) && attrs_fit(cx, n);
 }
 

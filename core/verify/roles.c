@@ -74,6 +74,10 @@ static void visit(Walk *walk, const Node *n, int index) {
     if (n->function && index < n->function->body->inputs.count) follow(walk, n->function->body->inputs.at[index]);
     if (!n->op) return;
     if (index == 1 && IS_ONE_OF(n, "Gather", "GatherElements")) note_index(walk->role, n, attr_int(n, "axis"));
+    if (index == 1 && node_is(n, MS_GatherBlockQuantized)) note_index(walk->role, n, attr_int(n, "gather_axis"));
+    if (index < 2 && NODE_IS_ANY(n, MS_EmbedLayerNormalization, MS_QEmbedLayerNormalization) &&
+        node_input(n, 2 + 2 * index))
+        note_table(walk->role, dim_lowest(size_at(&n->in[2 + 2 * index]->type, 0)));
     if (index == 2 && node_is(n, "RoiAlign")) note_index(walk->role, n, 0);
     Dim depth = index == 1 && IS_ONE_OF(n, "GatherND", "ScatterND") ? size_at(&n->in[1]->type, -1) : dim_unknown();
     for (int i = 0; dim_is_number(depth) && i < depth.number && i < MAX_RANK; i++)

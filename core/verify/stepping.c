@@ -112,8 +112,9 @@ static Doubt doubt_of_inputs(const Stepper *stepper, const Step *step) {
     EACH(slot, step->reads)
         if (*slot && (*slot)->ready && stepper->doubts[(*slot)->id].excess > most.excess)
             most = stepper->doubts[(*slot)->id];
-    most.is_quantised &= node_has_flag(step->node, OP_EXACT | OP_VIEW) || node_is(step->node, "QuantizeLinear") ||
-                         node_is(step->node, "DequantizeLinear");
+    most.is_quantised &= node_has_flag(step->node, OP_EXACT | OP_VIEW) ||
+                         NODE_IS_ANY(step->node, ONNX_QuantizeLinear, MS_QuantizeLinear) ||
+                         NODE_IS_ANY(step->node, ONNX_DequantizeLinear, MS_DequantizeLinear);
     return most;
 }
 
@@ -135,7 +136,7 @@ static bool compare(Stepper *stepper, const Step *step, Slot *slot, Doubt doubt,
 
 static bool was_dequantised(const Value *v) {
     while (v && v->producer && node_has_flag(v->producer, OP_EXACT | OP_VIEW)) v = node_input(v->producer, 0);
-    return made_by(v, "DequantizeLinear");
+    return v && NODE_IS_ANY(v->producer, ONNX_DequantizeLinear, MS_DequantizeLinear);
 }
 
 static void disagree(Stepper *stepper, Slot *slot, const Comparison *comparison, Doubt doubt) {
@@ -156,7 +157,8 @@ static void disagree(Stepper *stepper, Slot *slot, const Comparison *comparison,
 /* A value that was quantised ahead of time gives the same steps when it is quantised again. */
 static bool makes_up_for(const Pairing *pairing, const Step *step, const Comparison *comparison, Doubt doubt) {
     if (comparison->agrees != YES) return false;
-    if (doubt.is_quantised && node_is(step->node, "QuantizeLinear") && comparison->is_close) return true;
+    if (doubt.is_quantised && NODE_IS_ANY(step->node, ONNX_QuantizeLinear, MS_QuantizeLinear) && comparison->is_close)
+        return true;
     double excess = comparison->gap.worst > 0 ? fmin(1, comparison->gap.worst / comparison->allowed) : 0;
     return step_is_changed(pairing, step) && doubt.excess > SUDDEN_RECOVERY * excess;
 }

@@ -136,7 +136,9 @@ static DType operand_dtype(const Call *call, int index) {
 static bool can_fold(const Call *call) {
     const OpDef *op = call->name->op;
     if (!op || call->carries_attrs || op->flags & (OP_RANDOM | OP_CONTROL | OP_ALLOCATES)) return false;
-    if (op->opcode == ONNX_DequantizeLinear || op->opcode == ONNX_Dropout || !call->operands.count) return false;
+    if (opcode_is_among(op->opcode, OPCODES(ONNX_DequantizeLinear, MS_DequantizeLinear, ONNX_Dropout)) ||
+        !call->operands.count)
+        return false;
     EACH(operand, call->operands)
         if (operand->kind != D_NONE && !datum_is_constant(*operand)) return false;
     return true;

@@ -96,6 +96,7 @@ static Discontinuities jumps_of(const Node *n) {
     if (node_is(n, ONNX_Cast) && dtype_exists(attr_int(n, "to")) && dtype_in(attr_int(n, "to"), FLOATS))
         jumps.steps = 0;
     if (node_is(n, ONNX_CastLike) && may_hold_floats(n->out[0])) jumps.steps = 0;
+    if (node_is(n, MS_MatMulNBits) && attr_int(n, "accuracy_level") != 4) jumps.steps = 0;
     if (jumps.poles && exponent_of(n) >= 0 && exponent_of(n) == floor(exponent_of(n))) jumps.poles = 0;
     return jumps;
 }

@@ -26,7 +26,8 @@ static bool are_twins(const void *a, const void *b) { return same_inputs(a, b) &
 
 /* Runtimes fuse a DequantizeLinear into its reader, and want one for each. */
 static bool is_mergeable(const Node *n) {
-    return n->out_count && !node_has_subgraphs(n) && !node_is(n, ONNX_DequantizeLinear) && node_is_pure(n);
+    return n->out_count && !node_has_subgraphs(n) && !NODE_IS_ANY(n, ONNX_DequantizeLinear, MS_DequantizeLinear) &&
+           node_is_pure(n);
 }
 
 static bool merge(PassRun *run, Node *n, const Node *twin) {

@@ -75,7 +75,8 @@ def rotary(s):
 def key_mask(s, batch, queries, keys):
     marks = s.whole(batch, *s.pick([], [queries]), keys, high=1, dtype=np.int32)
     marks[..., 0] = 1
-    return s.pick(None, marks, s.whole(batch, low=1, high=keys, dtype=np.int32))
+    ends = s.whole(batch, low=1, high=keys, dtype=np.int32)
+    return s.pick(None, marks, ends, np.int32([*ends, *range(batch + 1), *range(batch + 1)]))
 
 
 @recipe(MS + "MultiHeadAttention")
@@ -87,7 +88,7 @@ def multi_head(s):
     operands += [s.maybe(s.floats(3 * width)), key_mask(s, batch, queries, past + keys)]
     operands += [s.maybe(s.floats(s.pick(1, batch), s.pick(1, heads), queries, past + keys))]
     operands += [s.floats(batch, heads, past, size) for _ in range(2 if past else 0)]
-    s.node(*operands, num_heads=heads, unidirectional=causal, scale=s.maybe(0.3), outputs=3 if past else 1)
+    s.node(*operands, num_heads=heads, unidirectional=causal, scale=s.maybe(0.3), outputs=s.int(3, 4) if past else 1)
 
 
 @recipe(MS + "Attention")
@@ -204,4 +205,21 @@ def matmul_nbits(s):
         None,
         s.maybe(s.floats(columns)),
     )
-    s.node(*operands, K=depth, N=columns, bits=bits, block_size=block)
+    level = s.pick(None, 1, 4, 4) if bits > 2 else None
+    s.plain = level == 4  # it has integer kernels only for constant weights
+    if bits == 4 and s.int(0, 3) == 0:
+        # With g_idx, it ignores zero points that are packed.
+        operands = (
+            *operands[:3],
+            s.maybe(s.floats(columns, blocks)),
+            s.whole(depth, high=blocks - 1, dtype=np.int32),
+            None,
+        )
+    s.node(*operands, K=depth, N=columns, bits=bits, block_size=block, accuracy_level=level)
+
+
+@recipe(MS + "MatMulBnb4")
+def matmul_by_levels(s):
+    block, columns, depth = s.pick(16, 64), s.int(1, 70), s.int(1, 50)
+    weights = s.whole((columns * depth + 1) // 2, high=255, dtype=np.uint8), s.floats(-(-columns * depth // block))
+    s.node(s.floats(*s.shape(1, 2), depth), *weights, K=depth, N=columns, block_size=block, quant_type=s.flag())

@@ -171,6 +171,11 @@ static bool add_node(Decoder *d, const Onnx__Node *message, Scope *scope) {
     Ctx *cx = d->cx;
     if (d->model->node_count > MAX_NODES)
         return fail(cx, E_LIMIT, "the model is past the limit of %d nodes", MAX_NODES);
+    Opsets *opsets = graph_opsets(scope->graph);
+    if (same(or_empty(message->domain), MICROSOFT) && !opset_version(*opsets, MICROSOFT)) {
+        note(cx, "The model uses " MICROSOFT " without importing it. It is taken at version 1, as ONNX Runtime does.");
+        opset_set(cx, opsets, MICROSOFT, 1);
+    }
     Node *n = graph_add_node(cx, scope->graph, NULL, or_empty(message->domain), or_empty(message->op_type),
                              (int)message->n_input, (int)message->n_output);
     if (n->op) n->op_type = n->op->name; /* every pass reads it, and this copy stays in the processor's cache */

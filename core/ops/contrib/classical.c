@@ -62,9 +62,9 @@ static bool hash_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
 }
 
 const OpDef classical_ops[] = {
-    {"CDist", MICROSOFT, .types = ONLY(FLOAT) | ONLY(DOUBLE), .operands = OPERANDS({"A"}, {"B"}),
+    {"CDist", .domain = MICROSOFT, .types = ONLY(FLOAT) | ONLY(DOUBLE), .operands = OPERANDS({"A"}, {"B"}),
      .attrs = ATTR_DEFS(STRING_ATTR("metric", "sqeuclidean")), .shape = distances_shape, .eval = distances_eval},
-    {"MurmurHash3", MICROSOFT, .types = WIDE_INTEGERS | ONLY(FLOAT) | ONLY(DOUBLE) | ONLY(STRING),
+    {"MurmurHash3", .domain = MICROSOFT, .types = WIDE_INTEGERS | ONLY(FLOAT) | ONLY(DOUBLE) | ONLY(STRING),
      .attrs = ATTR_DEFS(INT_ATTR("seed", 0), INT_ATTR("positive", 1)), .flags = OP_EXACT, .shape = hash_shape,
      .eval = hash_eval, .jumps = {.steps = FIRST_OPERAND}},
     {0},

@@ -107,6 +107,53 @@ static bool embed_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) 
     return normalize(cx, n, out[EMBEDDING_SUM], in[EMBED_GAMMA], in[EMBED_BETA], &out[0]);
 }
 
+/* In QEmbedLayerNormalization, the five tables from WORDS on have their scales and then their zero points after MASK.
+ */
+enum { TABLES = MASK - WORDS, TABLE_SCALES = MASK + 1, TABLE_ZERO_POINTS = TABLE_SCALES + TABLES };
+
+static bool quantized_embed_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
+    Type plain[POSITION_IDS + 1] = {[POSITION_IDS] = {.rank = RANK_UNKNOWN}}, results[EMBEDDING_SUM + 1];
+    memcpy(plain, in, POSITION_IDS * sizeof *in);
+    plain[WORDS].dtype = DT_FLOAT;
+    for (int i = 0; i < TABLES; i++) {
+        if (type_present(&in[WORDS + i]) &&
+            !(type_present(&in[TABLE_SCALES + i]) && type_present(&in[TABLE_ZERO_POINTS + i])))
+            return fail(cx, E_BAD_MODEL, "each table needs a scale and a zero point");
+        if (!expect_single(cx, &in[TABLE_SCALES + i], "a scale") ||
+            !expect_single(cx, &in[TABLE_ZERO_POINTS + i], "a zero point"))
+            return false;
+    }
+    if (!embed_shape(cx, n, plain, results)) return false;
+    memcpy(out, results, EMBEDDING_SUM * sizeof *out);
+    return true;
+}
+
+/* Only the words that occur are dequantised, and they are numbered anew. */
+static bool quantized_embed_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
+    Tensor plain[POSITION_IDS + 1] = {in[WORD_IDS], in[SEGMENT_IDS], [MASK] = in[MASK]},
+                                results[EMBEDDING_SUM + 1] = {0};
+    int64_t count = tensor_count(&in[WORD_IDS]);
+    int32_t *places = plain[WORD_IDS].data = TEMP(cx, int32_t, count);
+    for (int64_t i = 0; i < count; i++) places[i] = (int32_t)i;
+    Tensor ids = {KIND_TENSOR, DT_INT32, 1, {count}, in[WORD_IDS].data};
+    for (int i = WORDS + 1; i < MASK; i++) plain[i] = tensor_share(&in[i]);
+    DELEGATE(cx, n, "Gather", NO_ATTRS, &plain[WORDS], in[WORDS], ids);
+    for (int i = 0; i < TABLES && ok(cx); i++)
+        if (tensor_present(&plain[WORDS + i]))
+            DELEGATE(cx, n, "DequantizeLinear", NO_ATTRS, &plain[WORDS + i], plain[WORDS + i], in[TABLE_SCALES + i],
+                     in[TABLE_ZERO_POINTS + i]);
+    if (ok(cx)) embed_eval(cx, n, plain, results);
+    memcpy(out, results, EMBEDDING_SUM * sizeof *out);
+    tensor_release(&results[EMBEDDING_SUM]);
+    for (int i = WORDS; i < MASK; i++) tensor_release(&plain[i]);
+    return ok(cx);
+}
+
+// clang-format off
+#define FOR_EACH_TABLE(suffix, types) \
+    {"word_embedding" suffix, types}, {"position_embedding" suffix, types}, \
+    {"segment_embedding" suffix, types, OPTIONAL}, {"gamma" suffix, types}, {"beta" suffix, types}
+// clang-format on
 #define PLAIN(standard)                                                                                \
     .types = FLOATS, .flags = OP_ALLOCATES | OP_HALF_AS_FLOAT | OP_NONSTANDARD, .shape = plain_shape,  \
     .eval = plain_eval,                                                                                \
@@ -149,5 +196,18 @@ const OpDef fused_norm_ops[] = {
      .eval = embed_eval,
      .detail = "LayerNormalization",
      .traits = TRAIT_NORMALISES},
+    {.name = "QEmbedLayerNormalization",
+     .domain = MICROSOFT,
+     .types = BYTES,
+     .operands = OPERANDS({"input_ids", ONLY(INT32)}, {"segment_ids", ONLY(INT32), OPTIONAL}, FOR_EACH_TABLE("", BYTES),
+                          {"mask", ONLY(INT32), OPTIONAL}, FOR_EACH_TABLE("_scale", ONLY(FLOAT)),
+                          FOR_EACH_TABLE("_zero_point", BYTES)),
+     .attrs = ATTR_DEFS(FLOAT_ATTR("epsilon", 1e-12F), OPTIONAL_ATTR("mask_index_type", INT)),
+     .outputs = 2,
+     .flags = OP_ALLOCATES,
+     .shape = quantized_embed_shape,
+     .eval = quantized_embed_eval,
+     .detail = "LayerNormalization",
+     .traits = TRAIT_NORMALISES | TRAIT_QUANTISES},
     {0},
 };

@@ -139,7 +139,9 @@ static bool group_query_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor o
     int64_t heads = attr_int(n, "num_heads"), size = out[0].dims[2] / heads,
             capacity = tensor_int(&in[TOTAL_LENGTH], 0);
     if (in[PAST_KEY].dims[2] > capacity) capacity = in[PAST_KEY].dims[2];
-    Attention a = {.softcap = attr_float(n, "softcap"), .window = attr_int(n, "local_window_size")};
+    Attention a = {.softcap = attr_float(n, "softcap"),
+                   .window = attr_int(n, "local_window_size"),
+                   .lookahead = attr_int(n, "causal") ? 0 : -1};
     a.scale = attr_float(n, "scale") ? attr_float(n, "scale") : 1 / sqrt((double)size);
     if (tensor_present(&in[SINKS]) || attr_int(n, "smooth_softmax") == 1) {
         double *sinks = TEMP(cx, double, heads);
@@ -173,7 +175,8 @@ const OpDef group_query_ops[] = {
          ATTR_DEFS(REQUIRED_ATTR("num_heads", INT), REQUIRED_ATTR("kv_num_heads", INT), OPTIONAL_ATTR("scale", FLOAT),
                    OPTIONAL_ATTR("softcap", FLOAT), INT_ATTR("local_window_size", -1), OPTIONAL_ATTR("do_rotary", INT),
                    OPTIONAL_ATTR("rotary_interleaved", INT), INT_ATTR("smooth_softmax", -1), INT_ATTR("qk_output", 0),
-                   STRING_ATTR("k_quant_type", "NONE"), STRING_ATTR("v_quant_type", "NONE")),
+                   INT_ATTR("causal", 1), OPTIONAL_ATTR("kv_cache_bit_width", INT), STRING_ATTR("k_quant_type", "NONE"),
+                   STRING_ATTR("v_quant_type", "NONE")),
      .outputs = 4,
      .flags = OP_HALF_AS_FLOAT,
      .shape = group_query_shape,

@@ -1,5 +1,7 @@
-/* A product with weights of a few bits, in blocks that each have a scale. It is computed in float, whatever lower
- * accuracy `accuracy_level` permits. */
+/* Products with weights of a few bits, in blocks that each have a scale. */
+#include <math.h>
+
+#include "core/base/bounds.h"
 #include "core/ops/expect.h"
 #include "core/ops/matrix.h"
 #include "core/ops/vec.h"
@@ -14,13 +16,18 @@ typedef struct {
 
 static int64_t bytes_for(int64_t count, int bits) { return (count * bits + 7) / 8; }
 
+static bool product_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
+    Dim depth = dim_of(attr_int(n, "K")), columns = dim_of(attr_int(n, "N"));
+    out[0] = in[A];
+    if (in[A].rank > 0) out[0].dims[in[A].rank - 1] = columns;
+    return expect_at_least(cx, depth, 1, "K") && expect_at_least(cx, columns, 1, "N") &&
+           expect_at_least(cx, dim_of(attr_int(n, "block_size")), 16, "block_size") &&
+           expect_least_rank(cx, &in[A], 1, "A") && expect_size(cx, size_at(&in[A], -1), depth, "the width of A");
+}
+
 static bool read_packing(Ctx *cx, const Node *n, Packed *p) {
     int64_t bits = attr_int(n, "bits"), block_size = attr_int(n, "block_size");
     if (bits != 2 && bits != 4 && bits != 8) return fail(cx, E_UNSUPPORTED, "only 2, 4 and 8 bits are implemented");
-    if (!expect_at_least(cx, dim_of(attr_int(n, "K")), 1, "K") ||
-        !expect_at_least(cx, dim_of(attr_int(n, "N")), 1, "N") ||
-        !expect_at_least(cx, dim_of(block_size), 16, "block_size"))
-        return false;
     *p = (Packed){.bits = (int)bits, block_size, (attr_int(n, "K") + block_size - 1) / block_size};
     return block_size % 8 == 0 || fail(cx, E_BAD_MODEL, "block_size must be a multiple of 8");
 }
@@ -33,11 +40,10 @@ static bool holds_for_each_column(Ctx *cx, const Node *n, const Type in[], int o
 
 static bool nbits_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     Packed p = {0};
-    if (!read_packing(cx, n, &p) || !expect_absent(cx, n, in, GROUPS) || !expect_least_rank(cx, &in[A], 1, "A"))
-        return false;
-    out[0] = in[A];
-    if (type_has_rank(&in[A])) out[0].dims[in[A].rank - 1] = dim_of(attr_int(n, "N"));
-    return expect_size(cx, size_at(&in[A], -1), dim_of(attr_int(n, "K")), "the width of A") &&
+    if (attr_int(n, "weight_prepacked") || type_length(&in[B]) == 0)
+        return fail(cx, E_UNSUPPORTED, "weights that are omitted, or laid out for one device, are not implemented");
+    return product_shape(cx, n, in, out) && read_packing(cx, n, &p) &&
+           expect_at_least(cx, type_count(cx, &in[GROUPS]), attr_int(n, "K"), "the length of g_idx") &&
            holds_for_each_column(cx, n, in, B, bytes_for(p.blocks * p.block_size, p.bits)) &&
            holds_for_each_column(cx, n, in, SCALES, p.blocks) && holds_for_each_column(cx, n, in, BIAS, 1) &&
            holds_for_each_column(cx, n, in, ZERO_POINTS,
@@ -62,16 +68,40 @@ static float zero_point(const Packed *p, int64_t column, int64_t block) {
 static void unpack_panel(const void *source, const Panel *panel) {
     const Packed *p = source;
     const float *scales = p->in[SCALES].data;
+    const int32_t *groups = p->in[GROUPS].data; /* each row's block, where they are out of order */
     for (int64_t j = 0; j < panel->columns; j++) {
         int64_t column = panel->first_column + j, row = panel->first_row, end = row + panel->rows;
         const uint8_t *fields = tensor_at(&p->in[B], column * bytes_for(p->blocks * p->block_size, p->bits));
         float *to = (float *)panel->to + j;
-        for (int64_t block = row / p->block_size; row < end; block++) {
+        while (row < end) {
+            int64_t block = groups ? groups[row] : row / p->block_size;
             float scale = scales[column * p->blocks + block], zero = zero_point(p, column, block);
-            for (; row < end && row < (block + 1) * p->block_size; row++)
+            for (int64_t stop = groups ? row + 1 : smaller(end, (block + 1) * p->block_size); row < stop; row++)
                 to[(row - panel->first_row) * panel->stride] = (field_at(fields, row, p->bits) - zero) * scale;
         }
     }
+}
+
+/* At `accuracy_level` 4, ONNX Runtime multiplies in integers wherever it has a kernel for that. */
+static bool rounds_activations(const Node *n, const Packed *p) {
+    bool has_kernel = p->bits > 2 ? p->block_size <= 256 : p->block_size >= 32 && p->block_size <= 128;
+    return attr_int(n, "accuracy_level") == 4 && has_kernel && !tensor_present(&p->in[GROUPS]) &&
+           p->in[ZERO_POINTS].dtype != DT_FLOAT;
+}
+
+/* Each block of each row, rounded to 127 steps on either side of 0; TEMP memory. */
+static const float *rounded_activations(Ctx *cx, const Tensor *a, int64_t depth, int64_t block_size) {
+    const float *x = a->data;
+    int64_t count = tensor_count(a);
+    float *rounded = TEMP(cx, float, count);
+    for (int64_t first = 0, end; first < count; first = end) {
+        end = first + smaller(block_size, depth - first % depth);
+        float largest = 0;
+        for (int64_t i = first; i < end; i++) largest = fmaxf(largest, fabsf(x[i]));
+        float step = largest / INT8_MAX, steps_in_one = largest ? INT8_MAX / largest : 0;
+        for (int64_t i = first; i < end; i++) rounded[i] = nearbyintf(x[i] * steps_in_one) * step;
+    }
+    return rounded;
 }
 
 static bool nbits_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
@@ -79,10 +109,56 @@ static bool nbits_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) 
     if (!read_packing(cx, n, &p)) return false;
     p.in = in;
     int64_t depth = attr_int(n, "K"), columns = attr_int(n, "N"), rows = tensor_count(&out[0]) / columns;
-    matrix_multiply(&(Product){DT_FLOAT, rows, columns, depth, .a = {in[A].data, depth}, .b = {&p}, .c = out[0].data,
+    for (int64_t row = 0; row < depth && tensor_present(&in[GROUPS]); row++)
+        if (tensor_int(&in[GROUPS], row) < 0 || tensor_int(&in[GROUPS], row) >= p.blocks)
+            return fail(cx, E_BAD_DATA, "g_idx names a block that does not exist");
+    const float *a = rounds_activations(n, &p) ? rounded_activations(cx, &in[A], depth, p.block_size) : in[A].data;
+    matrix_multiply(&(Product){DT_FLOAT, rows, columns, depth, .a = {a, depth}, .b = {&p}, .c = out[0].data,
                                .c_stride = columns, .make_panel = unpack_panel});
     for (int64_t row = 0; row < rows && tensor_present(&in[BIAS]); row++)
         vec_add_scaled(vec_of(&out[0], row * columns, columns), vec_whole(&in[BIAS]), 1);
+    return true;
+}
+
+/* MatMulBnb4 has bitsandbytes' two lists of levels, FP4 and NF4. Its blocks run on from column to column, and the first
+ * of two codes has the high bits. */
+static const float levels[2][16] = {
+    {0, 1.0F / 192, 2.0F / 3, 1, 1.0F / 3, 0.5F, 1.0F / 6, 0.25F, -0.0F, -1.0F / 192, -2.0F / 3, -1, -1.0F / 3, -0.5F,
+     -1.0F / 6, -0.25F},
+    {-1, -0.6961928F, -0.52507305F, -0.39491749F, -0.28444138F, -0.18477343F, -0.091050036F, 0, 0.0795803F, 0.1609302F,
+     0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1},
+};
+
+static bool levels_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
+    if (!product_shape(cx, n, in, out)) return false;
+    if (!attr_int(n, "transB") || (uint64_t)attr_int(n, "quant_type") >= COUNT_OF(levels))
+        return fail(cx, E_UNSUPPORTED, "this transB or quant_type is not implemented");
+    int64_t count = attr_int(n, "K") * attr_int(n, "N");
+    return expect_size(cx, type_count(cx, &in[B]), dim_of((count + 1) / 2), "the length of B") &&
+           expect_size(cx, type_count(cx, &in[SCALES]), dim_of((count - 1) / attr_int(n, "block_size") + 1),
+                       "the length of absmax");
+}
+
+typedef struct {
+    const uint8_t *codes;
+    const float *scales, *levels;
+    int64_t depth, block_size;
+} Levelled;
+
+static void look_up_panel(const void *source, const Panel *panel) {
+    const Levelled *w = source;
+    for (int64_t j = 0; j < panel->columns; j++)
+        for (int64_t i = 0, at = (panel->first_column + j) * w->depth + panel->first_row; i < panel->rows; i++, at++)
+            ((float *)panel->to)[i * panel->stride + j] =
+                w->levels[w->codes[at / 2] >> (at % 2 ? 0 : 4) & 15] * w->scales[at / w->block_size];
+}
+
+static bool levels_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
+    Levelled w = {in[B].data, in[SCALES].data, levels[attr_int(n, "quant_type")], attr_int(n, "K"),
+                  attr_int(n, "block_size")};
+    int64_t columns = attr_int(n, "N");
+    matrix_multiply(&(Product){DT_FLOAT, tensor_count(out) / columns, columns, w.depth, .a = {in[A].data, w.depth},
+                               .b = {&w}, .c = out->data, .c_stride = columns, .make_panel = look_up_panel});
     return true;
 }
 
@@ -93,11 +169,24 @@ const OpDef matmul_nbits_ops[] = {
      .operands = OPERANDS({"A"}, {"B", ONLY(UINT8), .role = OPERAND_WEIGHT}, {"scales"},
                           {"zero_points", SINGLE_AND_HALVES | ONLY(UINT8), OPTIONAL}, {"g_idx", ONLY(INT32), OPTIONAL},
                           {"bias", 0, OPTIONAL}),
-     .attrs = ATTR_DEFS(REQUIRED_ATTR("K", INT), REQUIRED_ATTR("N", INT), INT_ATTR("bits", 4),
-                        REQUIRED_ATTR("block_size", INT), INT_ATTR("accuracy_level", 0)),
+     .attrs =
+         ATTR_DEFS(REQUIRED_ATTR("K", INT), REQUIRED_ATTR("N", INT), INT_ATTR("bits", 4),
+                   REQUIRED_ATTR("block_size", INT), INT_ATTR("accuracy_level", 0), INT_ATTR("weight_prepacked", 0)),
      .flags = OP_HALF_AS_FLOAT,
      .shape = nbits_shape,
      .eval = nbits_eval,
+     .flops = nbits_flops,
+     .jumps = {.steps = FIRST_OPERAND},
+     .traits = TRAIT_CONTRACTS},
+    {.name = "MatMulBnb4",
+     .domain = MICROSOFT,
+     .types = SINGLE_AND_HALVES,
+     .operands = OPERANDS({"A"}, {"B", ONLY(UINT8), .role = OPERAND_WEIGHT}, {"absmax"}),
+     .attrs = ATTR_DEFS(REQUIRED_ATTR("K", INT), REQUIRED_ATTR("N", INT), REQUIRED_ATTR("block_size", INT),
+                        REQUIRED_ATTR("quant_type", INT), INT_ATTR("transB", 1), INT_ATTR("training_mode", 0)),
+     .flags = OP_HALF_AS_FLOAT,
+     .shape = levels_shape,
+     .eval = levels_eval,
      .flops = nbits_flops,
      .traits = TRAIT_CONTRACTS},
     {0},

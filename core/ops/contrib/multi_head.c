@@ -1,60 +1,46 @@
-/* ONNX Runtime's MultiHeadAttention, and its Attention, which also projects its input. */
+/* ONNX Runtime's MultiHeadAttention. */
+#include <float.h>
 #include <math.h>
 
-#include "core/ops/attention/attend.h"
+#include "core/ops/contrib/heads.h"
 #include "core/ops/delegate.h"
-#include "core/ops/expect.h"
 
-/* A mask lists each batch entry's end, or ends and then starts; or it marks each key, for each query or for all. */
-static bool mask_fits(Ctx *cx, const Type *mask, const AttentionSizes *s) {
-    Dim count = size_at(mask, 0);
-    if (mask->rank == 1 &&
-        (dim_equal(count, s->batch) != NO || dim_equal(count, dim_add(cx, s->batch, s->batch)) != NO))
-        return true;
-    if (mask->rank == 1 || mask->rank > 3)
-        return fail(cx, E_UNSUPPORTED, "a mask of %s is not implemented", type_text(cx, mask));
-    return expect_shape(cx, mask, mask->rank == 3 ? SHAPE(s->batch, s->queries, s->keys) : SHAPE(s->batch, s->keys),
-                        "the mask");
+enum { BIAS = VALUE + 1, KEY_MASK, SCORE_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, CACHE_INDIRECTION };
+
+enum { SCORES = 3, PACKED_RANK = 5 };
+
+/* The operand that holds the queries, the keys or the values. A packed one is [batch, tokens, heads, parts, size]. */
+static int holder_of(int part, bool has_key, bool has_value) {
+    return part == QUERY || !has_key ? QUERY : part == KEY || !has_value ? KEY : VALUE;
 }
 
-static bool take_key_mask(Ctx *cx, const Node *n, const Tensor *mask, Attention *a) {
-    if (!tensor_present(mask)) return true;
-    int64_t batch = a->q.dims[0], keys = a->k.dims[2];
-    if (!tensor_alloc(cx, &a->biases[1], DT_FLOAT, INTS(batch, 1, mask->rank == 3 ? a->q.dims[2] : 1, keys)))
-        return false;
-    float *bias = a->biases[1].data,
-          filter = attr_of(n, "mask_filter_value") ? attr_float(n, "mask_filter_value") : -10000;
-    const int32_t *given = mask->data;
-    for (int64_t i = 0, count = tensor_count(&a->biases[1]); i < count; i++) {
-        int64_t b = i / keys, key = i % keys;
-        bool shown =
-            mask->rank > 1 ? given[i] > 0 : key < given[b] && (mask->dims[0] == batch || key >= given[batch + b]);
-        bias[i] = shown ? 0 : filter;
+static bool is_packed(int part, bool has_key, bool has_value) { return !has_key || (part > QUERY && !has_value); }
+
+static bool unpack_types(Ctx *cx, const Node *n, const Type given[], Type in[]) {
+    bool has_key = type_present(&given[KEY]), has_value = type_present(&given[VALUE]);
+    memcpy(in, given, (CACHE_INDIRECTION + 1) * sizeof *in);
+    if (has_value && !has_key) return fail(cx, E_BAD_MODEL, "it has values, but no keys");
+    for (int part = QUERY; part <= VALUE; part++) {
+        if (!is_packed(part, has_key, has_value)) continue;
+        const Type *t = &given[holder_of(part, has_key, has_value)];
+        Dim heads = dim_of(attr_int(n, "num_heads"));
+        if (t->rank == 3) return fail(cx, E_UNSUPPORTED, "a packed input of rank 3 is not implemented");
+        if (!expect_shape(cx, t, SHAPE(ANY_SIZE, ANY_SIZE, heads, dim_of(has_key ? 2 : 3), ANY_SIZE), "a packed input"))
+            return false;
+        in[part] = type_shaped(t->dtype, SHAPE(size_at(t, 0), size_at(t, 1), dim_mul(cx, heads, size_at(t, 4))));
     }
     return true;
 }
 
-static bool attend_masked(Ctx *cx, const Node *n, const Tensor *mask, const Tensor *bias, int64_t past, Attention *a,
-                          const Tensor *y) {
-    a->scale = attr_float(n, "scale") ? attr_float(n, "scale") : 1 / sqrt((double)a->q.dims[3]);
-    if (attr_int(n, "unidirectional") && a->q.dims[2] > 1)
-        a->first_query_places = same_for_each(cx, a->q.dims[0], past);
-    return take_bias(cx, bias, DT_FLOAT, &a->biases[0]) && take_key_mask(cx, n, mask, a) && attend(cx, a, y);
-}
-
-enum { QUERY, KEY, VALUE, BIAS, KEY_MASK, SCORE_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, CACHE_INDIRECTION };
-
-static bool read_split_sizes(Ctx *cx, const Node *n, const Type in[], AttentionSizes *s) {
+/* `capacity` is the length of the present. */
+static bool read_split_sizes(Ctx *cx, const Node *n, const Type given[], AttentionSizes *s, Dim *capacity) {
+    Type in[CACHE_INDIRECTION + 1];
+    if (!unpack_types(cx, n, given, in)) return false;
     Dim heads = dim_of(attr_int(n, "num_heads")), fresh = size_at(&in[KEY], -2), width = size_at(&in[QUERY], 2);
     Dim past = type_present(&in[PAST_KEY]) ? size_at(&in[PAST_KEY], 2) : dim_of(0);
-    *s = (AttentionSizes){size_at(&in[QUERY], 0),
-                          heads,
-                          heads,
-                          size_at(&in[QUERY], 1),
-                          dim_add(cx, past, fresh),
+    *s = (AttentionSizes){size_at(&in[QUERY], 0), heads, heads, size_at(&in[QUERY], 1),
                           .value_size = size_at(&in[VALUE], 3)};
-    if (!type_present(&in[KEY]) || !type_present(&in[VALUE]))
-        return fail(cx, E_UNSUPPORTED, "packed inputs are not implemented");
+    *capacity = cached_sizes(cx, past, type_present(&in[PAST_KEY]) ? &in[PAST_LENGTH] : &in[PAST_KEY], fresh, &s->keys);
     if (type_present(&in[PAST_KEY]) != type_present(&in[PAST_VALUE]))
         return fail(cx, E_BAD_MODEL, "it needs both past_key and past_value, or neither");
     bool has_heads = in[VALUE].rank == 4;
@@ -75,118 +61,70 @@ static bool read_split_sizes(Ctx *cx, const Node *n, const Type in[], AttentionS
            expect_shape(cx, &in[PAST_VALUE], SHAPE(s->batch, heads, past, s->value_size), "past_value");
 }
 
+static bool beams_fit(Ctx *cx, const Type in[], const AttentionSizes *s, Dim capacity) {
+    const Type *beams = &in[CACHE_INDIRECTION];
+    if (!type_present(beams) || !type_present(&in[PAST_KEY]) || !type_present(&in[PAST_LENGTH])) return true;
+    return expect_shape(cx, beams, SHAPE(ANY_SIZE, ANY_SIZE, capacity), "cache_indirection") &&
+           expect_size(cx, dim_mul(cx, size_at(beams, 0), size_at(beams, 1)), s->batch, "the number of all beams");
+}
+
 static bool split_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     AttentionSizes s;
-    if (node_has_output(n, 3)) return fail(cx, E_UNSUPPORTED, "its output 'qk' is not implemented");
-    if (!expect_absent(cx, n, in, PAST_LENGTH) || !expect_absent(cx, n, in, CACHE_INDIRECTION) ||
-        !read_split_sizes(cx, n, in, &s))
+    Dim capacity;
+    if (!expect_single(cx, &in[PAST_LENGTH], "past_sequence_length") || !read_split_sizes(cx, n, in, &s, &capacity))
         return false;
     out[0] = type_shaped(in[QUERY].dtype, SHAPE(s.batch, s.queries, dim_mul(cx, s.heads, s.value_size)));
-    out[1] = type_shaped(in[QUERY].dtype, SHAPE(s.batch, s.heads, s.keys, s.head_size));
-    out[2] = type_shaped(in[QUERY].dtype, SHAPE(s.batch, s.heads, s.keys, s.value_size));
-    return attention_sizes_fit(cx, &s, &in[SCORE_BIAS]) && mask_fits(cx, &in[KEY_MASK], &s);
+    out[KEY] = type_shaped(in[QUERY].dtype, SHAPE(s.batch, s.heads, capacity, s.head_size));
+    out[VALUE] = type_shaped(in[QUERY].dtype, SHAPE(s.batch, s.heads, capacity, s.value_size));
+    /* Their type is the model's choice, which only its declarations tell. */
+    const Declared *scores = node_has_output(n, SCORES) ? n->out[SCORES]->declared : NULL;
+    out[SCORES] = type_shaped(scores && dtype_in(scores->dtype, SINGLE_AND_HALVES) ? scores->dtype : in[QUERY].dtype,
+                              SHAPE(s.batch, s.heads, s.queries, s.keys));
+    return attention_sizes_fit(cx, &s, &in[SCORE_BIAS]) && mask_fits(cx, &in[KEY_MASK], &s) &&
+           beams_fit(cx, in, &s, capacity);
 }
 
 static Dim split_flops(Ctx *cx, const Node *n, const Type in[], const Type out[]) {
     AttentionSizes s;
-    return read_split_sizes(cx, n, in, &s) ? attention_flop_count(cx, &s) : dim_unknown();
+    return read_split_sizes(cx, n, in, &s, &(Dim){0}) ? attention_flop_count(cx, &s) : dim_unknown();
+}
+
+/* The queries, the keys or the values by heads, with their part of the bias. */
+static bool take_part(Ctx *cx, const Node *n, const Tensor in[], int part, int64_t width, Tensor *by_heads) {
+    bool has_key = tensor_present(&in[KEY]), has_value = tensor_present(&in[VALUE]);
+    int holder = holder_of(part, has_key, has_value);
+    Tensor rows = tensor_share(&in[holder]), bias = in[BIAS],
+           place = {KIND_TENSOR, DT_INT64, .data = &(int64_t){part - holder}};
+    if (is_packed(part, has_key, has_value)) {
+        if (!DELEGATE(cx, n, "Gather", ATTRS(int_attr("axis", 3)), &rows, rows, place)) return false;
+        rows.dims[2] *= rows.dims[--rows.rank];
+    }
+    if (tensor_present(&bias)) bias.data = tensor_at(&in[BIAS], part * width);
+    int64_t heads = attr_int(n, "num_heads");
+    split_heads(cx, &rows, &bias, 0, heads, rows.dims[2] / heads, by_heads);
+    tensor_release(&rows);
+    return ok(cx);
 }
 
 static bool split_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
-    Attention a = {0};
-    int64_t heads = attr_int(n, "num_heads"), width = in[QUERY].dims[2];
-    /* Each input is split alone, so it needs its own part of the bias. */
-    Tensor biases[3] = {in[BIAS], in[BIAS], in[BIAS]}, *parts[] = {&a.q, &a.k, &a.v};
-    for (int i = QUERY; i <= VALUE && ok(cx); i++) {
-        if (tensor_present(&in[BIAS])) biases[i].data = tensor_at(&in[BIAS], i * width);
-        split_heads(cx, &in[i], &biases[i], 0, heads, in[i].dims[2] / heads, parts[i]);
+    Attention a = {.scores = &out[SCORES], .stage = SCORES_MASKED};
+    Tensor *parts[] = {&a.q, &a.k, &a.v};
+    int64_t width = in[QUERY].dims[2] * (in[QUERY].rank == PACKED_RANK ? in[QUERY].dims[4] : 1);
+    Cache cache = {.length = tensor_present(&in[PAST_KEY]) ? &in[PAST_LENGTH] : &in[PAST_KEY],
+                   .beams = tensor_present(&in[CACHE_INDIRECTION]) ? &in[CACHE_INDIRECTION] : NULL};
+    for (int part = QUERY; part <= VALUE && ok(cx); part++) {
+        if (!take_part(cx, n, in, part, width, parts[part]) || part == QUERY) continue;
+        cache.past = in[PAST_KEY + part - KEY];
+        cache.present = out[part];
+        use_cache(cx, n, &cache, parts[part]);
     }
-    if (ok(cx) && prepend_past(cx, n, &in[PAST_KEY], &a.k) && prepend_past(cx, n, &in[PAST_VALUE], &a.v)) {
-        fill_output(&out[1], &a.k);
-        fill_output(&out[2], &a.v);
-        attend_masked(cx, n, &in[KEY_MASK], &in[SCORE_BIAS], in[PAST_KEY].dims[2], &a, &out[0]);
-    }
+    if (ok(cx)) attend_masked(cx, n, &in[KEY_MASK], &in[SCORE_BIAS], places_in_use(&cache), &a, &out[0]);
+    /* The runtime hides later keys with the lowest float. */
+    for (int64_t i = 0, count = ok(cx) && tensor_present(a.scores) ? tensor_count(a.scores) : 0; i < count; i++)
+        if (tensor_real(a.scores, i) == -INFINITY) tensor_set_real(&out[SCORES], i, -FLT_MAX);
     attention_release(&a);
     return ok(cx);
 }
-
-enum { INPUT, WEIGHTS, PROJECTION_BIAS, MASK_INDEX, PAST, ATTENTION_BIAS, SHARED_PAST_LENGTH };
-
-static bool read_projected_sizes(Ctx *cx, const Node *n, const Type in[], AttentionSizes *s) {
-    Dim heads = dim_of(attr_int(n, "num_heads")), tokens = size_at(&in[INPUT], 1), columns = size_at(&in[WEIGHTS], 1),
-        width, value_width;
-    Dim past = type_present(&in[PAST]) ? size_at(&in[PAST], 3) : dim_of(0);
-    *s = (AttentionSizes){size_at(&in[INPUT], 0), heads, heads, tokens, dim_add(cx, past, tokens)};
-    int64_t given[3];
-    if (attr_ints(n, "qkv_hidden_sizes").count) {
-        if (!attr_ints_each(cx, n, "qkv_hidden_sizes", 3, 1, given) ||
-            !expect_size(cx, dim_of(given[1]), dim_of(given[0]), "the width of the keys") ||
-            !expect_size(cx, columns, dim_of(given[0] + given[1] + given[2]), "the width of weights"))
-            return false;
-        width = dim_of(given[0]);
-        value_width = dim_of(given[2]);
-    } else {
-        if (!expect_multiple(cx, columns, dim_of(3), &width, "the width of weights")) return false;
-        value_width = width;
-    }
-    return expect_multiple(cx, width, heads, &s->head_size, "the width of the queries") &&
-           expect_multiple(cx, value_width, heads, &s->value_size, "the width of the values") &&
-           expect_rank(cx, &in[INPUT], 3, "the input") &&
-           expect_shape(cx, &in[WEIGHTS], SHAPE(size_at(&in[INPUT], 2), columns), "weights") &&
-           expect_shape(cx, &in[PROJECTION_BIAS], SHAPE(columns), "bias") &&
-           expect_shape(cx, &in[PAST], SHAPE(dim_of(2), s->batch, heads, past, s->head_size), "past");
-}
-
-static bool projected_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
-    AttentionSizes s;
-    if (attr_int(n, "do_rotary") || attr_int(n, "past_present_share_buffer"))
-        return fail(cx, E_UNSUPPORTED, "do_rotary and past_present_share_buffer are not implemented");
-    if (!expect_absent(cx, n, in, SHARED_PAST_LENGTH) || !read_projected_sizes(cx, n, in, &s)) return false;
-    out[0] = type_shaped(in[INPUT].dtype, SHAPE(s.batch, s.queries, dim_mul(cx, s.heads, s.value_size)));
-    out[1] = type_shaped(in[INPUT].dtype, SHAPE(dim_of(2), s.batch, s.heads, s.keys, s.head_size));
-    bool caches = type_present(&in[PAST]) || node_has_output(n, 1);
-    return attention_sizes_fit(cx, &s, &in[ATTENTION_BIAS]) && mask_fits(cx, &in[MASK_INDEX], &s) &&
-           (!caches || expect_size(cx, s.value_size, s.head_size, "with a cache, the values' head size"));
-}
-
-static Dim projected_flops(Ctx *cx, const Node *n, const Type in[], const Type out[]) {
-    AttentionSizes s;
-    if (!read_projected_sizes(cx, n, in, &s)) return dim_unknown();
-    Dim projection = dim_mul(cx, type_count(cx, &in[INPUT]), dim_mul(cx, dim_of(2), size_at(&in[WEIGHTS], 1)));
-    return dim_add(cx, projection, attention_flop_count(cx, &s));
-}
-
-/* The keys or the values of a cache that stacks both; borrowed. */
-static Tensor cache_half(const Tensor *cache, int half) {
-    if (!tensor_present(cache)) return *cache;
-    Tensor part = *cache;
-    memmove(part.dims, part.dims + 1, --part.rank * sizeof *part.dims);
-    part.data = tensor_at(cache, half * tensor_count(&part));
-    return part;
-}
-
-static bool projected_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
-    Attention a = {0};
-    Tensor projected = {0}, *parts[] = {&a.q, &a.k, &a.v};
-    int64_t heads = attr_int(n, "num_heads"), value_width = out[0].dims[2],
-            width = (in[WEIGHTS].dims[1] - value_width) / 2;
-    DELEGATE(cx, n, "MatMul", NO_ATTRS, &projected, in[INPUT], in[WEIGHTS]);
-    for (int i = QUERY; i <= VALUE && ok(cx); i++) {
-        int64_t size = (i == VALUE ? value_width : width) / heads;
-        if (!split_heads(cx, &projected, &in[PROJECTION_BIAS], i * width, heads, size, parts[i]) || i == QUERY)
-            continue;
-        Tensor past = cache_half(&in[PAST], i - KEY), present = cache_half(&out[1], i - KEY);
-        if (prepend_past(cx, n, &past, parts[i])) fill_output(&present, parts[i]);
-    }
-    if (ok(cx)) attend_masked(cx, n, &in[MASK_INDEX], &in[ATTENTION_BIAS], in[PAST].dims[3], &a, &out[0]);
-    tensor_release(&projected);
-    attention_release(&a);
-    return ok(cx);
-}
-
-#define HEAD_ATTRS                                                                                 \
-    REQUIRED_ATTR("num_heads", INT), INT_ATTR("unidirectional", 0), OPTIONAL_ATTR("scale", FLOAT), \
-        OPTIONAL_ATTR("mask_filter_value", FLOAT)
 
 const OpDef multi_head_ops[] = {
     {.name = "MultiHeadAttention",
@@ -203,20 +141,6 @@ const OpDef multi_head_ops[] = {
      .shape = split_shape,
      .eval = split_eval,
      .flops = split_flops,
-     .traits = TRAIT_CONTRACTS},
-    {.name = "Attention",
-     .domain = MICROSOFT,
-     .types = SINGLE_AND_HALVES,
-     .operands = OPERANDS({"input"}, {"weights"}, {"bias", 0, OPTIONAL}, {"mask_index", ONLY(INT32), OPTIONAL},
-                          {"past", 0, OPTIONAL}, {"attention_bias", 0, OPTIONAL},
-                          {"past_sequence_length", ONLY(INT32), OPTIONAL}),
-     .attrs = ATTR_DEFS(HEAD_ATTRS, OPTIONAL_ATTR("qkv_hidden_sizes", INTS), OPTIONAL_ATTR("do_rotary", INT),
-                        OPTIONAL_ATTR("rotary_embedding_dim", INT), OPTIONAL_ATTR("past_present_share_buffer", INT)),
-     .outputs = 2,
-     .flags = OP_HALF_AS_FLOAT,
-     .shape = projected_shape,
-     .eval = projected_eval,
-     .flops = projected_flops,
      .traits = TRAIT_CONTRACTS},
     {0},
 };

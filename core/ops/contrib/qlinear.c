@@ -1,5 +1,6 @@
 /* What ONNX Runtime's quantiser makes of the operators between its products. Each is run as it is defined: its operands
  * are dequantised, a standard operator runs in float, and the result is quantised. */
+#include "core/ops/contrib/channels_last.h"
 #include "core/ops/delegate.h"
 #include "core/ops/expect.h"
 #include "core/ops/nn/window.h"
@@ -31,7 +32,6 @@ static bool parameters_fit(Ctx *cx, const Type parameters[2], DType quantized) {
 }
 
 static bool is_implemented(Ctx *cx, const Node *n, const Type in[]) {
-    if (attr_int(n, "channels_last")) return fail(cx, E_UNSUPPORTED, "channels_last is not implemented");
     if (!attr_of(n, "opset") || attr_int(n, "opset") >= 13) return true;
     int64_t axis = attr_int(n, "axis");
     return axis == -1 || !type_has_rank(&in[0]) || axis == in[0].rank - 1 ||
@@ -57,9 +57,11 @@ static bool qlinear_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
         floats[count].data = NULL;
         floats[count++].items = NULL;
     }
+    if (attr_int(n, "channels_last")) floats[0] = type_with_channels_moved(floats[0], CHANNELS_FORWARD);
     if (!is_implemented(cx, n, in) || !parameters_fit(cx, &in[result_scale(n)], quantized) ||
         !delegate_shape(cx, n, meaning->op_type, delegate_attrs(cx, n, meaning->op_type), floats, count, &out[0]))
         return false;
+    if (attr_int(n, "channels_last")) out[0] = type_with_channels_moved(out[0], CHANNELS_BACK);
     out[0].dtype = quantized;
     return true;
 }
@@ -88,7 +90,10 @@ static bool qlinear_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
         const Tensor *triple = &in[meaning->first + i * TRIPLE];
         rescale(cx, n, "DequantizeLinear", triple[VALUES], &triple[SCALE], quantized, &floats[count++]);
     }
-    if (ok(cx) && delegate_run(cx, n, meaning->op_type, delegate_attrs(cx, n, meaning->op_type), floats, count, &exact))
+    bool moves = attr_int(n, "channels_last");
+    if (ok(cx) && (!moves || move_channels(cx, n, &floats[0], CHANNELS_FORWARD)) &&
+        delegate_run(cx, n, meaning->op_type, delegate_attrs(cx, n, meaning->op_type), floats, count, &exact) &&
+        (!moves || move_channels(cx, n, &exact, CHANNELS_BACK)))
         rescale(cx, n, "QuantizeLinear", exact, &in[result_scale(n)], quantized, &out[0]);
     for (int i = 0; i < count; i++) tensor_release(&floats[i]);
     tensor_release(&exact);

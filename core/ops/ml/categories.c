@@ -117,11 +117,11 @@ static bool one_hot_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
 #define CATEGORY_ATTRS OPTIONAL_ATTR("cats_strings", STRINGS), OPTIONAL_ATTR("cats_int64s", INTS)
 
 const OpDef categories_ops[] = {
-    {"OneHotEncoder", CLASSICAL_ML, .types = FEATURES | ONLY(STRING),
+    {"OneHotEncoder", .domain = CLASSICAL_ML, .types = FEATURES | ONLY(STRING),
      .attrs = ATTR_DEFS(CATEGORY_ATTRS, INT_ATTR("zeros", 1)), .flags = OP_EXACT, .shape = one_hot_shape,
      .eval = one_hot_eval, .jumps = {.steps = FIRST_OPERAND}},
-    {"CategoryMapper", CLASSICAL_ML, EITHER_WAY(CATEGORY_ATTRS)},
-    {"LabelEncoder", CLASSICAL_ML, .until = 2, EITHER_WAY(OPTIONAL_ATTR("classes_strings", STRINGS))},
+    {"CategoryMapper", .domain = CLASSICAL_ML, EITHER_WAY(CATEGORY_ATTRS)},
+    {"LabelEncoder", .domain = CLASSICAL_ML, .until = 2, EITHER_WAY(OPTIONAL_ATTR("classes_strings", STRINGS))},
     {.name = "LabelEncoder",
      .domain = CLASSICAL_ML,
      .since = 2,

@@ -66,6 +66,8 @@ static bool impute_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     out[0] = in[0];
     if (in->dtype && dtype_is_float(in->dtype) != dtype_is_float(values.dtype))
         return fail(cx, E_BAD_MODEL, "it lists no values of its input's type");
+    if (values.dims[0] != 1 && dim_equal(size_at(in, -1), dim_of(values.dims[0])) == NO)
+        return fail(cx, E_UNSUPPORTED, "it needs one value, or one for each feature");
     return lists_fit(cx, in, list_length(&values));
 }
 
@@ -151,16 +153,16 @@ const OpDef features_ops[] = {
      .flags = OP_EXACT,
      .shape = extract_shape,
      .eval = extract_eval},
-    {"Scaler", CLASSICAL_ML, .types = FEATURES,
+    {"Scaler", .domain = CLASSICAL_ML, .types = FEATURES,
      .attrs = ATTR_DEFS(OPTIONAL_ATTR("offset", FLOATS), OPTIONAL_ATTR("scale", FLOATS)), .flags = OP_ROUNDS_CORRECTLY,
      .shape = scale_shape, .eval = scale_eval},
-    {"Imputer", CLASSICAL_ML, .types = FEATURES,
+    {"Imputer", .domain = CLASSICAL_ML, .types = FEATURES,
      .attrs = ATTR_DEFS(OPTIONAL_ATTR("imputed_value_floats", FLOATS), OPTIONAL_ATTR("imputed_value_int64s", INTS),
                         FLOAT_ATTR("replaced_value_float", 0), INT_ATTR("replaced_value_int64", 0)),
      .flags = OP_EXACT, .shape = impute_shape, .eval = impute_eval, .jumps = {.steps = FIRST_OPERAND}},
-    {"Normalizer", CLASSICAL_ML, .types = FEATURES, .attrs = ATTR_DEFS(STRING_ATTR("norm", "MAX")),
+    {"Normalizer", .domain = CLASSICAL_ML, .types = FEATURES, .attrs = ATTR_DEFS(STRING_ATTR("norm", "MAX")),
      .shape = normalize_shape, .eval = normalize_eval},
-    {"FeatureVectorizer", CLASSICAL_ML, .types = FEATURES, .operands = OPERANDS({"X", FEATURES, VARIADIC}),
+    {"FeatureVectorizer", .domain = CLASSICAL_ML, .types = FEATURES, .operands = OPERANDS({"X", FEATURES, VARIADIC}),
      .attrs = ATTR_DEFS(OPTIONAL_ATTR("inputdimensions", INTS)), .shape = join_shape, .eval = join_eval},
     {0},
 };

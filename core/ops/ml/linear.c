@@ -69,11 +69,11 @@ static bool linear_classifier_eval(Ctx *cx, const Node *n, const Tensor in[], Te
 }
 
 const OpDef linear_ops[] = {
-    {"LinearRegressor", CLASSICAL_ML, .types = FEATURES,
+    {"LinearRegressor", .domain = CLASSICAL_ML, .types = FEATURES,
      .attrs = ATTR_DEFS(OPTIONAL_ATTR("coefficients", FLOATS), OPTIONAL_ATTR("intercepts", FLOATS),
                         INT_ATTR("targets", 1), TRANSFORM_ATTR),
      .shape = regressor_shape, .eval = regressor_eval, .flops = linear_flops},
-    {"LinearClassifier", CLASSICAL_ML, .types = FEATURES,
+    {"LinearClassifier", .domain = CLASSICAL_ML, .types = FEATURES,
      .attrs = ATTR_DEFS(REQUIRED_ATTR("coefficients", FLOATS), OPTIONAL_ATTR("intercepts", FLOATS),
                         OPTIONAL_ATTR("classlabels_ints", INTS), OPTIONAL_ATTR("classlabels_strings", STRINGS),
                         INT_ATTR("multi_class", 0), TRANSFORM_ATTR),

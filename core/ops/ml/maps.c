@@ -90,14 +90,15 @@ static bool cast_map_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[
 }
 
 const OpDef maps_ops[] = {
-    {"ZipMap", CLASSICAL_ML, .types = ONLY(FLOAT),
+    {"ZipMap", .domain = CLASSICAL_ML, .types = ONLY(FLOAT),
      .attrs = ATTR_DEFS(OPTIONAL_ATTR("classlabels_int64s", INTS), OPTIONAL_ATTR("classlabels_strings", STRINGS)),
      .flags = OP_EXACT | OP_ALLOCATES, .shape = zip_shape, .eval = zip_eval},
-    {"DictVectorizer", CLASSICAL_ML, .types = ONLY(FLOAT) | ONLY(DOUBLE) | ONLY(INT64) | ONLY(STRING),
+    {"DictVectorizer", .domain = CLASSICAL_ML, .types = ONLY(FLOAT) | ONLY(DOUBLE) | ONLY(INT64) | ONLY(STRING),
      .operands = OPERANDS({"X", .kind = KIND_MAP}),
      .attrs = ATTR_DEFS(OPTIONAL_ATTR("int64_vocabulary", INTS), OPTIONAL_ATTR("string_vocabulary", STRINGS)),
      .flags = OP_EXACT, .shape = vectorize_shape, .eval = vectorize_eval},
-    {"CastMap", CLASSICAL_ML, .types = ONLY(FLOAT) | ONLY(STRING), .operands = OPERANDS({"X", .kind = KIND_MAP}),
+    {"CastMap", .domain = CLASSICAL_ML, .types = ONLY(FLOAT) | ONLY(STRING),
+     .operands = OPERANDS({"X", .kind = KIND_MAP}),
      .attrs = ATTR_DEFS(STRING_ATTR("cast_to", "TO_FLOAT"), STRING_ATTR("map_form", "DENSE"), INT_ATTR("max_map", 1)),
      .flags = OP_ALLOCATES, .shape = cast_map_shape, .eval = cast_map_eval},
     {0},

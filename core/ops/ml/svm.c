@@ -207,10 +207,10 @@ static bool svm_classifier_eval(Ctx *cx, const Node *n, const Tensor in[], Tenso
         OPTIONAL_ATTR("kernel_params", FLOATS), STRING_ATTR("kernel_type", "LINEAR"), TRANSFORM_ATTR
 
 const OpDef svm_ops[] = {
-    {"SVMRegressor", CLASSICAL_ML, .types = FEATURES,
+    {"SVMRegressor", .domain = CLASSICAL_ML, .types = FEATURES,
      .attrs = ATTR_DEFS(MACHINE_ATTRS, INT_ATTR("n_supports", 0), INT_ATTR("one_class", 0)), .shape = regressor_shape,
      .eval = regressor_eval, .jumps = {.ties = FIRST_OPERAND}, .flops = svm_flops},
-    {"SVMClassifier", CLASSICAL_ML, .types = FEATURES,
+    {"SVMClassifier", .domain = CLASSICAL_ML, .types = FEATURES,
      .attrs = ATTR_DEFS(MACHINE_ATTRS, OPTIONAL_ATTR("vectors_per_class", INTS), OPTIONAL_ATTR("prob_a", FLOATS),
                         OPTIONAL_ATTR("prob_b", FLOATS), OPTIONAL_ATTR("classlabels_ints", INTS),
                         OPTIONAL_ATTR("classlabels_strings", STRINGS)),

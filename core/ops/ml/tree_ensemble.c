@@ -179,15 +179,15 @@ static bool tree_classifier_eval(Ctx *cx, const Node *n, const Tensor in[], Tens
         OPTIONAL_ATTR(voting "_ids", INTS), REALS_ATTRS(voting "_weights"), REALS_ATTRS("base_values"), TRANSFORM_ATTR
 
 const OpDef tree_ensemble_ops[] = {
-    {"TreeEnsembleRegressor", CLASSICAL_ML, .types = FEATURES,
+    {"TreeEnsembleRegressor", .domain = CLASSICAL_ML, .types = FEATURES,
      .attrs = ATTR_DEFS(OLDER_TREE_ATTRS("target"), OPTIONAL_ATTR("n_targets", INT),
                         STRING_ATTR("aggregate_function", "SUM")),
      .shape = regressor_shape, .eval = regressor_eval, .jumps = {.steps = FIRST_OPERAND}},
-    {"TreeEnsembleClassifier", CLASSICAL_ML, .types = FEATURES,
+    {"TreeEnsembleClassifier", .domain = CLASSICAL_ML, .types = FEATURES,
      .attrs = ATTR_DEFS(OLDER_TREE_ATTRS("class"), OPTIONAL_ATTR("classlabels_int64s", INTS),
                         OPTIONAL_ATTR("classlabels_strings", STRINGS)),
      .outputs = 2, .shape = tree_classifier_shape, .eval = tree_classifier_eval, .jumps = {.steps = FIRST_OPERAND}},
-    {"TreeEnsemble", CLASSICAL_ML, .since = 5, .types = IEEE_FLOATS,
+    {"TreeEnsemble", .domain = CLASSICAL_ML, .since = 5, .types = IEEE_FLOATS,
      .attrs =
          ATTR_DEFS(INT_ATTR("aggregate_function", SUM), INT_ATTR("post_transform", AS_IS),
                    OPTIONAL_ATTR("n_targets", INT), REQUIRED_ATTR("tree_roots", INTS),

@@ -5,6 +5,7 @@
 #include "core/base/parallel.h"
 #include "core/base/simd.h"
 #include "core/ops/expect.h"
+#include "core/ops/quant/dynamic.h"
 #include "core/types/convert.h"
 #include "core/types/minifloat.h"
 
@@ -118,7 +119,7 @@ static bool parameters_fit(Ctx *cx, const Node *n, const Type in[]) {
     if (!expect_at_least(cx, dim_of(block), 0, "block_size")) return false;
     if (type_length(scale) == 1) return expect_single(cx, &in[ZERO_POINT], "the zero point");
     if (!type_is_static(scale) || !type_has_rank(x)) return true;
-    if (n->opset < 13) return fail(cx, E_UNSUPPORTED, "a scale for each channel needs opset 13");
+    if (n->opset < 13 && !*n->domain) return fail(cx, E_UNSUPPORTED, "a scale for each channel needs opset 13");
     if (!wrap_axis(cx, attr_int(n, "axis"), x->rank, &axis)) return false;
     Type blocks = *x;
     blocks.dims[axis] = dim_ceil_div(cx, x->dims[axis], dim_of(block));
@@ -128,7 +129,7 @@ static bool parameters_fit(Ctx *cx, const Node *n, const Type in[]) {
 
 static bool float_fits(Ctx *cx, const Node *n, DType dtype) {
     int since = dtype == DT_FLOAT8E8M0 ? 24 : dtype_in(dtype, ONLY(FLOAT16) | ONLY(BFLOAT16)) ? 19 : 0;
-    return n->opset >= since || fail(cx, E_UNSUPPORTED, "%s needs opset %d", dtype_name(dtype), since);
+    return n->opset >= since || *n->domain || fail(cx, E_UNSUPPORTED, "%s needs opset %d", dtype_name(dtype), since);
 }
 
 static bool quantize_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
@@ -182,17 +183,27 @@ static bool dynamic_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     return true;
 }
 
-static bool dynamic_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
-    const float *x = in[X].data;
-    int64_t count = tensor_count(&in[X]);
+static void choose_parameters(const float *x, int64_t count, float *scale, float *zero) {
     float low = 0, high = 0;
 #pragma omp simd reduction(min : low) reduction(max : high)
     for (int64_t i = 0; i < count; i++) {
         low = x[i] < low ? x[i] : low;
         high = x[i] > high ? x[i] : high;
     }
-    float scale = high == low ? 1 : (high - low) / UINT8_MAX;
-    float zero = nearbyintf(fminf(fmaxf(-low / scale, 0), UINT8_MAX));
+    *scale = high == low ? 1 : (high - low) / UINT8_MAX;
+    *zero = nearbyintf(fminf(fmaxf(-low / *scale, 0), UINT8_MAX));
+}
+
+void round_dynamically(float *x, int64_t count) {
+    float scale, zero;
+    choose_parameters(x, count, &scale, &zero);
+    for (int64_t i = 0; i < count; i++) x[i] = fminf(fmaxf(nearbyintf(x[i] / scale), -zero), UINT8_MAX - zero) * scale;
+}
+
+static bool dynamic_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
+    int64_t count = tensor_count(&in[X]);
+    float scale, zero;
+    choose_parameters(in[X].data, count, &scale, &zero);
     if (tensor_present(&out[SCALE])) tensor_set_real(&out[SCALE], 0, scale);
     if (tensor_present(&out[ZERO_POINT])) tensor_set_real(&out[ZERO_POINT], 0, zero);
     Quantization q = {&in[X], &out[X], .size = 1, .inner = count, .scales = &scale, .zeros = &zero};
@@ -206,6 +217,8 @@ static bool dynamic_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]
                    {23, ONLY(FLOAT4E2M1)},                                      \
                    {25, ONLY(INT2) | ONLY(UINT2)},                              \
                    {28, FLOAT6S}}
+#define RUNTIME_QUANTIZED_TYPES (BYTES | ONLY(INT16) | ONLY(UINT16) | INT4S)
+#define RUNTIME_REAL_TYPES (ONLY(FLOAT) | ONLY(FLOAT16))
 #define GRANULARITY INT_ATTR("axis", 1, .since = 13), INT_ATTR("block_size", 0, .since = 21)
 
 const OpDef quantize_ops[] = {
@@ -234,6 +247,26 @@ const OpDef quantize_ops[] = {
      .shape = dequantize_shape,
      .eval = dequantize_eval,
      LAYOUT_RULE(QUANTISES, .fills_padding = true),
+     .traits = TRAIT_QUANTISES | TRAIT_NEVER_FOLDED},
+    /* ONNX Runtime's own, which have had 16 and 4 bits for longer. */
+    {.name = "QuantizeLinear",
+     .domain = MICROSOFT,
+     .types = RUNTIME_QUANTIZED_TYPES,
+     .operands = OPERANDS({"x", RUNTIME_REAL_TYPES}, {"y_scale", RUNTIME_REAL_TYPES}, {"y_zero_point", 0, OPTIONAL}),
+     .attrs = ATTR_DEFS(INT_ATTR("axis", 1)),
+     .flags = OP_UNALIGNED,
+     .shape = quantize_shape,
+     .eval = quantize_eval,
+     .jumps = {.steps = EVERY_OPERAND},
+     .traits = TRAIT_QUANTISES | TRAIT_NEVER_FOLDED},
+    {.name = "DequantizeLinear",
+     .domain = MICROSOFT,
+     .types = RUNTIME_QUANTIZED_TYPES | ONLY(INT32),
+     .operands = OPERANDS({"x"}, {"x_scale", RUNTIME_REAL_TYPES}, {"x_zero_point", 0, OPTIONAL}),
+     .attrs = ATTR_DEFS(INT_ATTR("axis", 1)),
+     .flags = OP_UNALIGNED,
+     .shape = dequantize_shape,
+     .eval = dequantize_eval,
      .traits = TRAIT_QUANTISES | TRAIT_NEVER_FOLDED},
     {.name = "DynamicQuantizeLinear",
      .since = 11,

@@ -2,11 +2,13 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "core/ops/delegate.h"
 #include "core/ops/expect.h"
 #include "core/ops/matrix.h"
+#include "core/ops/quant/dynamic.h"
 #include "core/ops/rnn/gate.h"
 
-enum { X, W, R, B, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES };
+enum { X, W, R, B, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES, W_SCALE, W_ZERO_POINT, R_SCALE, R_ZERO_POINT };
 enum { Y, FINAL_H, FINAL_C };
 enum { FORWARD, REVERSE, BIDIRECTIONAL };
 enum { MOST_FUNCTIONS = 3 };
@@ -87,6 +89,7 @@ static Vec open_lstm_gate(const Walk *w, int gate) {
 
 static void lstm_step(const Walk *w) {
     enum { INPUT, OUTPUT, FORGET, CANDIDATE };
+    if (*w->node->domain) round_dynamically(w->h.at, w->h.count); /* DynamicQuantizeLSTM */
     for (int gate = INPUT; gate <= CANDIDATE; gate++) add_recurrence(w, gate_of(w, gate), w->h, gate);
     Vec input = open_lstm_gate(w, INPUT), forget = open_lstm_gate(w, FORGET), candidate = gate_of(w, CANDIDATE);
     if (attr_int(w->node, "input_forget")) vec_affine(forget, input, 0, -1, 1);
@@ -246,6 +249,50 @@ static bool recurrent_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out
     return ok(cx);
 }
 
+/* DynamicQuantizeLSTM keeps its weights quantised and transposed, and quantises whatever it multiplies by them. */
+
+static bool quantized_lstm_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
+    Type plain[PEEPHOLES + 1];
+    memcpy(plain, in, sizeof plain);
+    for (int i = W; i <= R; i++) {
+        const Type *scale = &in[i == W ? W_SCALE : R_SCALE];
+        Dim directions = size_at(&in[i], 0), rows = size_at(&in[i], 2);
+        Shape each = scale->rank == 1 ? SHAPE(directions) : SHAPE(directions, rows);
+        plain[i] = type_shaped(DT_FLOAT, SHAPE(directions, rows, size_at(&in[i], 1)));
+        if (!expect_rank(cx, &in[i], 3, "each weight") || !expect_shape(cx, scale, each, "a scale") ||
+            (type_has_rank(scale) && !expect_shape(cx, scale + 1, each, "a zero point")))
+            return false;
+    }
+    return recurrent_shape(cx, n, plain, out);
+}
+
+static bool dequantize_weights(Ctx *cx, const Node *n, const Tensor *quantized, const Tensor parameters[2],
+                               Tensor *weights) {
+    Tensor turned = {0};
+    bool done = DELEGATE(cx, n, "Transpose", ATTRS(ints_attr("perm", INTS(0, 2, 1))), &turned, *quantized);
+    Tensor rows = turned, scales = parameters[0], zero_points = parameters[1];
+    rows.dims[0] = scales.dims[0] = zero_points.dims[0] = tensor_count(&parameters[0]);
+    rows.dims[1] = parameters[0].rank == 1 ? turned.dims[1] : 1;
+    scales.rank = zero_points.rank = 1;
+    done = done && DELEGATE(cx, n, "DequantizeLinear", ATTRS(int_attr("axis", 0)), weights, rows, scales, zero_points);
+    memcpy(weights->dims, turned.dims, sizeof turned.dims);
+    tensor_release(&turned);
+    return done;
+}
+
+static bool quantized_lstm_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
+    Tensor plain[PEEPHOLES + 1] = {0};
+    memcpy(plain + B, in + B, sizeof plain - B * sizeof *in);
+    if (dequantize_weights(cx, n, &in[W], &in[W_SCALE], &plain[W]) &&
+        dequantize_weights(cx, n, &in[R], &in[R_SCALE], &plain[R]) &&
+        tensor_alloc(cx, &plain[X], DT_FLOAT, tensor_dims(&in[X]))) {
+        round_dynamically(memcpy(plain[X].data, in[X].data, tensor_bytes(&in[X])), tensor_count(&in[X]));
+        recurrent_eval(cx, n, plain, out);
+    }
+    for (int i = X; i <= R; i++) tensor_release(&plain[i]);
+    return ok(cx);
+}
+
 #define RECURRENT(cell)                                                                            \
     .types = IEEE_FLOATS, BFLOAT16_SINCE(22), .flags = OP_HALF_AS_FLOAT, .shape = recurrent_shape, \
     .eval = recurrent_eval, .flops = recurrent_flops, .detail = &cell
@@ -278,5 +325,20 @@ const OpDef recurrent_ops[] = {
      .outputs = 3,
      RECURRENT(lstm_cell),
      .traits = TRAIT_CONTRACTS | TRAIT_OPTIONAL_OUTPUTS | TRAIT_STRICT_RANK},
+    {.name = "DynamicQuantizeLSTM",
+     .domain = MICROSOFT,
+     .types = ONLY(FLOAT),
+     .operands = OPERANDS({"X"}, {"W", BYTES, .role = OPERAND_WEIGHT}, {"R", BYTES, .role = OPERAND_WEIGHT},
+                          {"B", 0, OPTIONAL}, {"sequence_lens", ONLY(INT32), OPTIONAL, .role = OPERAND_LENGTH},
+                          {"initial_h", 0, OPTIONAL}, {"initial_c", 0, OPTIONAL}, {"P", 0, OPTIONAL}, {"W_scale"},
+                          {"W_zero_point", BYTES}, {"R_scale"}, {"R_zero_point", BYTES}),
+     .attrs = ATTR_DEFS(COMMON_ATTRS, INT_ATTR("input_forget", 0)),
+     .outputs = 3,
+     .shape = quantized_lstm_shape,
+     .eval = quantized_lstm_eval,
+     .flops = recurrent_flops,
+     .jumps = {.steps = EVERY_OPERAND},
+     .detail = &lstm_cell,
+     .traits = TRAIT_CONTRACTS | TRAIT_QUANTISES},
     {0},
 };

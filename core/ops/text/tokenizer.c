@@ -123,7 +123,7 @@ static bool tokenizer_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out
 }
 
 const OpDef tokenizer_ops[] = {
-    {"Tokenizer", MICROSOFT, .types = ONLY(STRING),
+    {"Tokenizer", .domain = MICROSOFT, .types = ONLY(STRING),
      .attrs =
          ATTR_DEFS(REQUIRED_ATTR("mark", INT), REQUIRED_ATTR("mincharnum", INT), REQUIRED_ATTR("pad_value", STRING),
                    OPTIONAL_ATTR("separators", STRINGS), OPTIONAL_ATTR("tokenexp", STRING)),
