@@ -26,15 +26,26 @@ bool workers_are_held(Slots slots, const ServeSettings *settings) {
     return !has_vacancy(slots, settings);
 }
 
-bool place_spare(Ctx *cx, Slots slots, const ServeSettings *settings, Claim *claim) {
-    if (has_vacancy(slots, settings)) return false;
+static bool is_on_trial(const Slot *slot) { return has_place(slot, TRIAL) && holds_job(slot); }
+
+static int trials_of(Slots slots, const char *tenant) {
+    int count = 0;
+    EACH(slot, slots) count += is_on_trial(slot) && same(slot->attempt.job->tenant, tenant);
+    return count;
+}
+
+/* Beside a tenant's trial there may be one more, for a newer job, if a spare is left for the others. */
+void describe_spare(Ctx *cx, Slots slots, const ServeSettings *settings, Claim *claim) {
     claim->is_spare = true;
     claim->takes_long = has_room_for_guest(slots, settings);
     claim->least_wait = workers_are_held(slots, settings) ? 0 : short_wait;
-    EACH(slot, slots)
-        if (has_place(slot, TRIAL) && holds_job(slot))
-            PUSH(cx, claim->passed_over, str_copy(cx, str_of(slot->attempt.job->tenant)));
-    return true;
+    bool is_last = places_taken(slots, TRIAL) + places_taken(slots, GUEST) + 1 >= settings->spare_workers;
+    EACH(slot, slots) {
+        if (!is_on_trial(slot)) continue;
+        const Job *job = slot->attempt.job;
+        int64_t after = is_last || trials_of(slots, job->tenant) > 1 ? INT64_MAX : job->created_at;
+        PUSH(cx, claim->restrictions, (Restriction){str_copy(cx, str_of(job->tenant)), after});
+    }
 }
 
 /* A trial is not promoted: it took the newest job, and would keep the oldest waiting. */

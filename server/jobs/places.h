@@ -1,8 +1,8 @@
 /* Who gets the cores. Nothing in an upload says how long its job will take, so jobs are tried.
  *
  * WORKER  At most --workers jobs, taken in turn, which run to their end.
- * TRIAL   While those are taken, a spare worker gives a waiting job a few seconds, one job of each tenant at a time. A
- *         short job ends within them. A long one goes back to the queue, and is not tried again.
+ * TRIAL   While those are taken, a spare worker gives a waiting job a few seconds. A short job ends within them.
+ *         A long one goes back to the queue, and is not tried again.
  * GUEST   Unless its tenant has nothing else running here: then it stays, and shares the cores. One spare takes no
  *         guest, so that trials go on.
  *
@@ -12,8 +12,8 @@
 #include "server/jobs/slot.h"
 
 int places_taken(Slots slots, Place place);
-/* Fills in what a spare may take. False if there is no call for one. */
-bool place_spare(Ctx *cx, Slots slots, const ServeSettings *settings, Claim *claim);
+/* Fills in what a spare may take. */
+void describe_spare(Ctx *cx, Slots slots, const ServeSettings *settings, Claim *claim);
 /* Whether every worker has had its job for a while. */
 bool workers_are_held(Slots slots, const ServeSettings *settings);
 /* Gives vacant workers' places to guests. */

@@ -199,9 +199,10 @@ static bool takes_work(const Pool *pool) {
     return !pool->closing && (!pool->service->draining || pool->service->waiting_submitters > 0);
 }
 
-static bool describe_spare(Ctx *cx, void *argument) {
+static bool narrow_claim(Ctx *cx, void *argument) {
     Slot *slot = argument;
-    return place_spare(cx, slot->pool->slots, slot->pool->service->settings, &slot->attempt.claim);
+    describe_spare(cx, slot->pool->slots, slot->pool->service->settings, &slot->attempt.claim);
+    return true;
 }
 
 static void claim_for(Slot *slot) {
@@ -213,7 +214,7 @@ static void claim_for(Slot *slot) {
     if (!demand->may_have_work || demand->claiming || demand->resting) return;
     slot->place = place;
     slot->attempt = (Attempt){.service = service, .claim = {slot->lane, service->replica, service->settings->lease}};
-    if (place == TRIAL && !ctx_guard(&slot->attempt.cx, describe_spare, slot)) {
+    if (place == TRIAL && !ctx_guard(&slot->attempt.cx, narrow_claim, slot)) {
         ctx_close(&slot->attempt.cx);
         return;
     }

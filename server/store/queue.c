@@ -32,24 +32,32 @@ static const char *choice_for(Ctx *cx, const Claim *claim, bool has_none_running
         claim->takes_long && has_none_running, microseconds(cx, claim->least_wait), TINY_BYTES);
 }
 
+static int64_t made_after(const Claim *claim, const char *tenant) {
+    int64_t after = 0;
+    EACH(restriction, claim->restrictions)
+        if (same(restriction->tenant, tenant) && restriction->after > after) after = restriction->after;
+    return after;
+}
+
 Job *queue_claim(Ctx *cx, Database *database, const Claim *claim) {
     const char *lane = sql_integer(cx, claim->lane);
     Rows tenants = tenants_in_turn(cx, database, lane), claimed = {0};
     if (!tenants.count) return NULL;
     Session *session = session_begin(cx, database, WRITING_LAZILY);
     for (int i = 0; i < tenants.count && !claimed.count; i++) {
-        if (names_have(claim->passed_over, tenants.at[i][0])) continue;
+        int64_t after = made_after(claim, tenants.at[i][0]);
+        if (after == INT64_MAX) continue;
         /* A job whose equal is running stays behind, to share that one's result. */
         const char *take =
             format(cx,
                    "UPDATE jobs SET state = 'running', attempts = attempts + 1, started_at = now_us(), replica = $3,"
                    " lease = $4, lease_until = now_us() + $5 WHERE seq = (SELECT seq FROM jobs AS next"
-                   "  WHERE state = 'queued' AND lane = $1 AND tenant = $2"
+                   "  WHERE state = 'queued' AND lane = $1 AND tenant = $2 AND created_at > $6"
                    "  AND NOT EXISTS (SELECT 1 FROM jobs WHERE cache_key = next.cache_key AND state = 'running')"
                    "  %s LIMIT 1%s) RETURNING " JOB_COLUMNS,
                    choice_for(cx, claim, !cell_integer(tenants.at[i][1])), database_dialect(database)->skip_locked);
         claimed = SQL(session, take, lane, tenants.at[i][0], claim->replica, random_id(cx),
-                      microseconds(cx, claim->lease_seconds));
+                      microseconds(cx, claim->lease_seconds), sql_integer(cx, after));
     }
     Job *job = claimed.count ? job_from_row(cx, claimed.at[0]) : NULL;
     return session_end(session) ? job : NULL;

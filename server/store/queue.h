@@ -4,6 +4,12 @@
 
 #include "server/store/job.h"
 
+/* Of this tenant's jobs, only those that were made after a moment. */
+typedef struct {
+    const char *tenant;
+    int64_t after;
+} Restriction;
+
 typedef struct {
     Lane lane;
     const char *replica;
@@ -13,7 +19,7 @@ typedef struct {
     bool is_spare;
     bool takes_long;   /* failing that, for a long one of a tenant that has none running */
     double least_wait; /* seconds */
-    Names passed_over; /* tenants */
+    VEC(Restriction) restrictions;
 } Claim;
 
 /* Takes a job of the tenant with the fewest running, and among those the one served longest ago: its oldest, unless the
