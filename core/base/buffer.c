@@ -71,7 +71,7 @@ Buffer *buffer_new(Ctx *cx, size_t size) {
 static void *map_scratch(Ctx *cx, size_t size) {
     int fd = file_open_scratch(cx);
     if (fd < 0) return NULL;
-    errno = posix_fallocate(fd, 0, (off_t)size);
+    errno = file_may_grow(cx, fd, size) ? posix_fallocate(fd, 0, (off_t)size) : ENOSPC;
     void *data = errno ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (data == MAP_FAILED) error_from_errno(&cx->error, "cannot keep %zu bytes of weights in a scratch file", size);
     close(fd);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "core/base/poison.h"
@@ -56,7 +57,34 @@ bool file_read(Ctx *cx, const char *path, size_t most, Str *contents) {
     return ok(cx);
 }
 
+static struct {
+    bool applies;
+    int64_t room_at_start, written, unchecked;
+} share;
+
+static int64_t room_on(const struct statfs *disk) { return (int64_t)disk->f_bavail * disk->f_bsize; }
+
+void file_share_disk(const char *folder) {
+    struct statfs disk;
+    share.applies = statfs(folder, &disk) == 0 && disk.f_blocks;
+    share.room_at_start = share.applies ? room_on(&disk) : 0;
+}
+
+/* What it holds is at most what it has written, and at most what the disk has lost: files come and go. */
+bool file_may_grow(Ctx *cx, int fd, size_t bytes) {
+    enum { BETWEEN_CHECKS = 1 << 20 };
+    struct statfs disk;
+    if (!share.applies) return true;
+    share.written += (int64_t)bytes;
+    if ((share.unchecked += (int64_t)bytes) < BETWEEN_CHECKS || fstatfs(fd, &disk) != 0) return true;
+    share.unchecked = 0;
+    int64_t left = room_on(&disk) - (int64_t)bytes;
+    return share.written <= left || share.room_at_start - left <= left ||
+           fail(cx, E_DISK_FULL, "the job would take more than half of the room on a disk that others need too");
+}
+
 bool file_write(Ctx *cx, int fd, Str bytes, const char *what) {
+    if (!file_may_grow(cx, fd, bytes.size)) return false;
     for (size_t done = 0; done < bytes.size;) {
         ssize_t written = write(fd, bytes.data + done, bytes.size - done);
         if (written < 0 && errno != EINTR) return error_from_errno(&cx->error, "cannot write %s", what);

@@ -9,6 +9,10 @@ bool file_map(Ctx *cx, const char *path, Str *contents);
 bool file_read(Ctx *cx, const char *path, size_t most, Str *contents);
 /* Writes all the bytes. `what` ends the message "cannot write ...". */
 bool file_write(Ctx *cx, int fd, Str bytes, const char *what);
+/* From now on this process leaves as much of the folder's disk free as it takes. For one that writes on one thread. */
+void file_share_disk(const char *folder);
+/* Fails with E_DISK_FULL where that forbids these bytes more. `file_write` asks by itself. */
+bool file_may_grow(Ctx *cx, int fd, size_t bytes);
 /* A nameless file in the scratch folder, which the caller closes; -1 on failure. */
 int file_open_scratch(Ctx *cx);
 /* A new folder inside `parent` (NULL for the scratch folder), removed with its contents when the context closes. */

@@ -24,14 +24,15 @@ static const char *data_name_of(const Job *job) {
     return name ? name : JOB_DATA_FILE;
 }
 
-static json_t *describe_task(Ctx *cx, const Job *job, int threads) {
+static json_t *describe_task(Ctx *cx, const Service *service, const Job *job, int threads) {
     json_t *samples = json_kept(cx, json_array());
     JobFiles sample_files = files_with_role(cx, job->inputs, "samples");
     EACH(file, sample_files) json_array_append_new(samples, json_string(place_of(cx, file)));
-    return json_kept(cx, json_pack("{s:s, s:s*, s:s*, s:O, s:s*, s:O, s:s, s:i}", "kind", job_kind_name(job->kind),
+    return json_kept(cx, json_pack("{s:s, s:s*, s:s*, s:O, s:s*, s:O, s:s, s:i, s:b}", "kind", job_kind_name(job->kind),
                                    "model", path_for(cx, job, job->kind == JOB_VERIFY ? "a" : "model"), "other",
                                    path_for(cx, job, "b"), "samples", samples, "weights", path_for(cx, job, "weights"),
-                                   "options", job->options, "data_name", data_name_of(job), "threads", threads));
+                                   "options", job->options, "data_name", data_name_of(job), "threads", threads,
+                                   "shares_disk", (int)service->has_several_tenants));
 }
 
 bool folder_lay_out(Ctx *cx, Service *service, const Job *job, const char *folder, int threads,
@@ -42,7 +43,7 @@ bool folder_lay_out(Ctx *cx, Service *service, const Job *job, const char *folde
         const char *path = format(cx, "%s/%s", folder, place_of(cx, file));
         if (!make_parents(cx, path) || !stored_fetch(cx, service, job, file, path, unwanted)) return false;
     }
-    const char *task = json_print(cx, describe_task(cx, job, threads), JSON_COMPACT);
+    const char *task = json_print(cx, describe_task(cx, service, job, threads), JSON_COMPACT);
     return write_new_file(cx, format(cx, "%s/" TASK_FILE, folder), str_of(task));
 }
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "api/json/escape.h"
+#include "core/base/file.h"
 #include "server/worker/share.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -57,6 +58,7 @@ static void run_task(const Order *order, Notes *notes, JobResult *result) {
     }
     for (size_t i = 0; i < json_array_size(samples); i++)
         sample_paths[i] = json_string_value(json_array_get(samples, i));
+    if (json_is_true(json_object_get(task, "shares_disk"))) file_share_disk(OUTPUT_FOLDER);
     JobRequest request = {.kind = job_kind_named(json_string_at(task, "kind")),
                           .model = json_string_at(task, "model"),
                           .other = json_string_at(task, "other"),

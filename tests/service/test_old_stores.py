@@ -64,6 +64,7 @@ def test_an_old_store_opens_whole(old):
         eventually(lambda: not old.blobs() and stored_bytes(daemon) == 0, "everything to go")
 
 
+@pytest.mark.parametrize("old", [(ARCHIVES[0], "sqlite"), (ARCHIVES[0], "postgres")], indirect=True)
 def test_damage_from_before_the_upgrade_is_found(old):
     for case, role, index in (("plain", "result", 0), ("external", "result", 1), ("queued", "model", 0)):
         old.harm(old.blob_of(old.cases[case], role, index), flip_a_bit)

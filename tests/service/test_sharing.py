@@ -1,6 +1,8 @@
 """Tenants and jobs that compete for cores, disk and memory."""
 
+import gzip
 import os
+import shutil
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -112,6 +114,11 @@ def test_by_default_one_of_several_tenants_cannot_fill_the_disk(tmp_path, token_
     launcher = in_own_mounts(f"mount -t tmpfs -o size=96m none {tmp_path}/data")
     with Daemon(tmp_path, "--workers", 1, "--token-file", token_file, launcher=launcher) as daemon:
         red, blue = tenants(daemon)
+        bomb, rooms = red.submit(gzip.compress(b"x" * (120 << 20), 1)), []
+        disk = f"/proc/{daemon.process.pid}/root{daemon.data}"
+        while not daemon.events("job finished"):
+            rooms.append(shutil.disk_usage(disk).free)
+        assert red.job(bomb)["error"]["code"] == "disk-full" and min(rooms, default=40 << 20) >= 40 << 20
         answers = [red.optimize(os.urandom(4 << 20), ASYNC) for _ in range(16)]
         assert 5 <= sum(answer.ok for answer in answers) <= 7 and "quota" in problem(answers[-1], 413)
         assert blue.optimize(dense(1024), verify="off").ok
