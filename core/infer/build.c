@@ -151,6 +151,25 @@ bool node_evaluate(Ctx *cx, const Node *n, Tensor outputs[]) {
     return done;
 }
 
+/* Our Range gives start + i * delta. ONNX Runtime adds the step again and again, and ten times 0.1 is then above 1. */
+static bool range_drifts(const Node *n) {
+    enum { LONGEST = 1 << 24 };
+    DType dtype = n->in[0]->type.dtype;
+    if (!dtype_is_float(dtype)) return false;
+    double numbers[3];
+    for (int i = 0; i < COUNT_OF(numbers); i++)
+        if (!n->in[i]->type.data || !tensor_is_uniform(n->in[i]->type.data, &numbers[i])) return true;
+    double start = numbers[0], delta = numbers[2], count = (numbers[1] - start) / delta, sum = start;
+    if (!(count <= LONGEST)) return true;
+    for (int i = 1; i < count; i++) {
+        sum = round_to(dtype, sum + delta);
+        if (sum != round_to(dtype, start + i * delta)) return true;
+    }
+    return false;
+}
+
+bool node_may_be_folded(const Node *n) { return node_is_pure(n) && !(node_is(n, ONNX_Range) && range_drifts(n)); }
+
 static Value *fold_last_node(Builder *b) {
     Node *n = b->made.at[--b->made.count];
     Tensor result;
@@ -162,7 +181,7 @@ static Value *fold_last_node(Builder *b) {
 
 Value *build_result(Builder *b, Node *n) {
     if (!n) return NULL;
-    bool foldable = n->op && !node_has_flag(n, OP_CONTROL) && node_is_pure(n) && node_inputs_are_constant(n) &&
+    bool foldable = n->op && !node_has_flag(n, OP_CONTROL) && node_may_be_folded(n) && node_inputs_are_constant(n) &&
                     n->out[0]->type.kind == KIND_TENSOR && !n->out[0]->type.optional;
     return b->folds && foldable ? fold_last_node(b) : n->out[0];
 }

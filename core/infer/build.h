@@ -51,4 +51,6 @@ Value *build_concat(Builder *b, Values parts, int axis);
 /* Runs a pure node whose inputs are all constant, the same way on any number of cores. The caller owns the outputs. */
 bool node_evaluate(Ctx *cx, const Node *n, Tensor outputs[]);
 bool node_evaluate_on(Ctx *cx, const Node *n, const Tensor inputs[], Tensor outputs[]);
+/* Whether it is pure, and our kernel gives what a runtime would for these constant inputs. */
+bool node_may_be_folded(const Node *n);
 bool node_inputs_are_constant(const Node *n);

@@ -29,7 +29,8 @@ static void set_items(Ctx *cx, Type *t, Dim items[]) {
 
 static bool is_worth_running(const Node *n) {
     /* A small quantised weight stays quantised, as a large one does. */
-    if (!node_inputs_are_constant(n) || !node_is_pure(n) || NODE_IS_ANY(n, ONNX_DequantizeLinear, MS_DequantizeLinear))
+    if (!node_inputs_are_constant(n) || !node_may_be_folded(n) ||
+        NODE_IS_ANY(n, ONNX_DequantizeLinear, MS_DequantizeLinear))
         return false;
     for (int i = 0; i < n->in_count; i++)
         if (n->in[i] && !is_small(&n->in[i]->type, LARGEST_OPERAND)) return false;

@@ -200,6 +200,17 @@ static bool floats_are_finite(const float *values, int64_t count) {
     return poison == 0;
 }
 
+float tensor_peak(const Tensor *t) {
+    float chunk[1024], peak = 0;
+    for (int64_t done = 0, count = tensor_count(t); done < count; done += COUNT_OF(chunk)) {
+        int taken = count - done < COUNT_OF(chunk) ? (int)(count - done) : COUNT_OF(chunk);
+        convert(chunk, DT_FLOAT, tensor_at(t, done), t->dtype, taken);
+#pragma omp simd reduction(max : peak)
+        for (int i = 0; i < taken; i++) peak = fabsf(chunk[i]) > peak ? fabsf(chunk[i]) : peak;
+    }
+    return peak;
+}
+
 bool tensor_is_finite(const Tensor *t) {
     if (t->kind != KIND_TENSOR || !dtype_is_float(t->dtype)) return true;
     float chunk[1024];

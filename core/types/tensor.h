@@ -90,3 +90,5 @@ uint64_t tensor_hash(const Tensor *t);
 bool tensor_is_uniform(const Tensor *t, double *value);
 /* Whether no element is NaN or infinite. */
 bool tensor_is_finite(const Tensor *t);
+/* The largest magnitude among its numbers, leaving out NaN and rounded to float; 0 if it is empty. */
+float tensor_peak(const Tensor *t);

@@ -1,5 +1,7 @@
 /* The nodes that stay in float32 although they could be narrowed. Trials find most. The rest are those that go wrong
- * only on inputs which no trial may have: a longer sequence, or a row of zeros. */
+ * only on inputs which no trial may have: a longer sequence, a row of zeros, or data far from 0. */
+#include <math.h>
+
 #include "core/graph/module.h"
 #include "core/ops/op.h"
 #include "core/verify/gap.h"
@@ -120,6 +122,73 @@ static void hold_counts(PrecisionPlan *plan) {
     }
 }
 
+static bool is_model_input(const PrecisionPlan *plan, const Value *v) {
+    return !v->producer && !v->weight && v->graph == plan->run->model->graph;
+}
+
+/* How much the node after it stretches a value, by a constant factor or divisor. */
+static double gain_after(const Value *v) {
+    double gain = 1;
+    EACH_USE(use, v) {
+        bool divides = node_is(use->node, ONNX_Div) && use->index == 0;
+        const Tensor *k = divides || node_is(use->node, ONNX_Mul) ? fixed_contents(use->node->in[!use->index]) : NULL;
+        for (int64_t i = 0; k && i < tensor_count(k); i++)
+            gain = fmax(gain, fabs(divides ? 1 / tensor_real(k, i) : tensor_real(k, i)));
+    }
+    return gain;
+}
+
+/* (latitude - 47.6) / 0.05 shows that the inputs lie near 47.6, where float16 has steps of 0.03. */
+static bool takes_off_large_mean(const Node *n) {
+    enum { MOST_DEVIATIONS = 16 };
+    if (node_is(n, ONNX_BatchNormalization)) {
+        const Tensor *mean = fixed_contents(n->in[3]), *variance = fixed_contents(n->in[4]);
+        for (int64_t i = 0; mean && variance && i < tensor_count(mean) && i < tensor_count(variance); i++)
+            if (fabs(tensor_real(mean, i)) > MOST_DEVIATIONS * sqrt(tensor_real(variance, i))) return true;
+    }
+    for (int i = 0; i < n->in_count && NODE_IS_ANY(n, ONNX_Add, ONNX_Sub); i++) {
+        const Tensor *term = fixed_contents(n->in[i]);
+        if (term && tensor_peak(term) * gain_after(n->out[0]) > MOST_DEVIATIONS) return true;
+    }
+    return false;
+}
+
+/* Holds each node that `ends` a path from the model's inputs through nodes that are `on_path`, and that path. */
+static void hold_paths(PrecisionPlan *plan, bool (*on_path)(const Node *), bool (*ends)(const Node *),
+                       const char *why) {
+    bool *reached = NEW(plan->run->cx, bool, plan->run->model->node_count);
+    bool *needed = NEW(plan->run->cx, bool, plan->run->model->node_count);
+    EACH(each, plan->nodes) {
+        const Node *n = *each;
+        for (int i = 0; on_path(n) && i < n->in_count; i++) {
+            const Value *v = input_role(n, i) == OPERAND_DATA ? n->in[i] : NULL;
+            reached[n->id] |= v && dtype_is_float(v->type.dtype) &&
+                              (v->producer ? reached[v->producer->id] : is_model_input(plan, v));
+        }
+    }
+    for (int index = plan->nodes.count - 1; index >= 0; index--) {
+        const Node *n = plan->nodes.at[index];
+        if (!reached[n->id] || !(needed[n->id] || ends(n))) continue;
+        hold(plan, n, why);
+        for (int i = 0; i < n->in_count; i++)
+            if (n->in[i] && n->in[i]->producer) needed[n->in[i]->producer->id] = true;
+    }
+}
+
+static bool hands_elements_on(const Node *n) {
+    return node_only_moves(n) || node_has_flag(n, OP_VIEW) || NODE_IS_ANY(n, ONNX_Where, ONNX_Identity, ONNX_Cast);
+}
+
+static bool prepares_data(const Node *n) {
+    return hands_elements_on(n) || node_has_flag(n, OP_ELEMENTWISE) || node_is(n, ONNX_BatchNormalization);
+}
+
+static bool gives_output(const Node *n) {
+    for (int i = 0; i < n->out_count; i++)
+        if (value_is_output(n->out[i])) return true;
+    return false;
+}
+
 /* Keeping a node in float32 gains nothing if its inputs come rounded, so their producers stay too. Readers are visited
  * first, which follows a whole chain. */
 static void hold_makers(PrecisionPlan *plan, bool is_delicate[]) {
@@ -167,9 +236,14 @@ bool find_holdouts(PrecisionPlan *plan) {
     EACH(n, plan->nodes) {
         if ((*n)->out_count && is_quantised(*n)) hold(plan, *n, "it is quantised");
         if (loses_its_kernel(plan, *n)) hold(plan, *n, "ONNX Runtime has no such kernel for float16");
-        if (feeds_jump(plan, *n)) hold(plan, *n, "a later node takes whole numbers from its result, or compares it");
         weigh_constants(plan, *n, seen);
     }
     hold_counts(plan);
-    return hold_hazards(plan);
+    if (!hold_hazards(plan)) return false;
+    hold_paths(plan, prepares_data, takes_off_large_mean, "an input's large mean is not yet taken off");
+    hold_paths(plan, hands_elements_on, gives_output, "it hands elements of an input on to an output");
+    EACH(n, plan->nodes)
+        if (feeds_jump(plan, *n))
+            hold(plan, *n, "a later node takes whole numbers or a phase from its result, or compares it");
+    return true;
 }

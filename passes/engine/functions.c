@@ -139,6 +139,14 @@ static Datum call_scalar(Evaluation *ev, const Datum args[]) {
     return summary.lowest == summary.highest && !summary.has_nan ? datum_real(summary.lowest) : datum_none();
 }
 
+static Datum call_peak(Evaluation *ev, const Datum args[]) {
+    const Formula *f = datum_formula(ev->cx, args[0]);
+    if (!f) return refuse(ev, "peak() takes a constant");
+    if (f->operation == F_LEAF && f->tensor.dtype != DT_DOUBLE) return datum_real(tensor_peak(&f->tensor));
+    FormulaSummary summary = formula_summary(ev->cx, f);
+    return datum_real(fmax(0, fmax(summary.highest, -summary.lowest)));
+}
+
 static Datum call_near(Evaluation *ev, const Datum args[]) {
     const Formula *given = datum_formula(ev->cx, args[0]), *wanted = datum_formula(ev->cx, args[1]);
     const Formula *gap = given && wanted ? formula_apply(ev->cx, F_SUB, given, wanted) : NULL;
@@ -362,6 +370,17 @@ static Datum call_may_be_offset(Evaluation *ev, const Datum args[]) {
     return datum_bool(args[0].kind != D_VALUE || value_may_be_offset(ev->cx, centred, args[0].value));
 }
 
+static Datum call_may_be_masked(Evaluation *ev, const Datum args[]) {
+    return datum_bool(args[0].kind != D_VALUE || value_may_be_masked(args[0].value));
+}
+
+static Datum call_asked_for(Evaluation *ev, const Datum args[]) {
+    if (args[0].kind != D_TEXT) return refuse(ev, "asked_for() takes an operator's name");
+    if (!ev->run || check_of(ev)) return datum_bool(true);
+    const Policy *policy = ev->run->policy;
+    return datum_bool(policy->opset || policy->passes.count || names_have(policy->allow, args[0].text));
+}
+
 /* A rule that is being checked may rely on whatever it asks for. */
 static Datum call_assumes_finite(Evaluation *ev, const Datum args[]) {
     return datum_bool(ev->run && (check_of(ev) || ev->run->model->assumes.finite));
@@ -402,11 +421,14 @@ const RuleFunction rule_functions[] = {
     {"roles", call_roles, {"x"}},
     {"has_trait", call_has_trait, {"x", "trait"}},
     {"may_be_offset", call_may_be_offset, {"x"}},
+    {"may_be_masked", call_may_be_masked, {"x"}},
     {"assumes_finite", call_assumes_finite},
     {"opset", call_opset},
     {"target_opset", call_target_opset},
     {"unwanted", call_unwanted, {"operator", "form"}, .optional = 1},
     {"allowed", call_allowed, {"operator"}},
+    {"asked_for", call_asked_for, {"operator"}},
+    {"peak", call_peak, {"c"}},
     {0},
 };
 

@@ -139,6 +139,8 @@ const Pass pass_table[] = {
     {"fuse-for-onnxruntime", "Adds the fused operators that speed ONNX Runtime up and that it does not fuse by itself.",
      PHASE_FINISH, .rules = "onnxruntime.rules", .wanted = targets_onnxruntime, .before = {"share-projections"}},
     {"share-projections", "Computes queries, keys and values together.", PHASE_FINISH, .rules = "projections.rules"},
+    {"spread-attention-scales", "Moves attention's factor into all of its joined weights, and the layer after it.",
+     PHASE_FINISH, .run = spread_attention_scales, .after = {"share-projections"}},
     {"shorten-rotations", "Saves a node in each rotary embedding that is spelt out.", PHASE_FINISH,
      .rules = "rotations.rules", .after = {"share-projections"}}, /* which looks for the usual spelling */
     {"transposes-to-views", "Turns a remaining Transpose that moves only axes of size 1 into a Reshape.", PHASE_FINISH,

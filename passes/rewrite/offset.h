@@ -1,5 +1,5 @@
 /* Raw data may lie far from 0, as air pressure does at 101,325 ± 1. A kernel that takes a variance in one pass, as the
- * mean of squares less the square of the mean, gives nonsense on it. What a layer of weights gives is spread about as
+ * mean of squares less the square of the mean, gives nonsense on it. What a trained layer gives is spread about as
  * widely as it lies from 0. */
 #pragma once
 
@@ -13,3 +13,7 @@ typedef struct {
 
 /* Whether a row along the last axes may have a mean that is far larger than its deviation. */
 bool value_may_be_offset(Ctx *cx, Centred *centred, const Value *v);
+/* Whether a mask may have put a huge negative number into it, since the last layer of weights. */
+bool value_may_be_masked(const Value *v);
+/* Whether the graph suggests that it is made of times, positions or running sums, which grow without bound. */
+bool value_may_be_large(const Value *v);

@@ -1,6 +1,6 @@
 #include "passes/rewrite/rounding.h"
 
-#include <math.h>
+#include "passes/rewrite/contraction.h"
 
 /* What a rewrite does to the last bits, from least to most. */
 typedef enum {
@@ -33,19 +33,6 @@ bool node_rounds(const Node *n) {
 
 static bool rounds_by_runtime(const Node *n) { return node_rounds(n) && !node_has_flag(n, OP_ROUNDS_CORRECTLY); }
 
-/* A filter that was written by hand, such as [1, 2, 1] / 4, gives exact sums of pixels and masks. */
-static bool has_trained_weights(const Node *n) {
-    enum { SAMPLED = 256, FINEST_STEP = 256 };
-    for (int i = 0; i < n->in_count && i < 2 && node_is_contraction(n); i++) {
-        const Tensor *t = n->in[i] ? n->in[i]->type.data : NULL;
-        for (int64_t j = 0; t && j < SAMPLED; j++) {
-            double steps = tensor_count(t) ? tensor_real(t, j * tensor_count(t) / SAMPLED) * FINEST_STEP : 0;
-            if (steps != floor(steps)) return true;
-        }
-    }
-    return false;
-}
-
 static bool any_node(Nodes nodes, bool (*test)(const Node *)) {
     EACH(n, nodes)
         if (test(*n)) return true;
@@ -61,7 +48,7 @@ static bool gives_constant(const Rewrite *rw) {
 static Rounding rounding_of(const Rewrite *rw, const Effects *effects) {
     bool computes = any_node(effects->made, node_rounds);
     if (!computes && !any_node(effects->dead, node_rounds)) return SAME_BITS;
-    if (!rw->is_exact) return any_node(effects->dead, has_trained_weights) ? OTHER_SUMS : OTHER_FORMULA;
+    if (!rw->is_exact) return any_node(effects->dead, has_inexact_weights) ? OTHER_SUMS : OTHER_FORMULA;
     if (!computes && !gives_constant(rw)) return SAME_BITS;
     bool by_runtime = any_node(effects->dead, rounds_by_runtime) || any_node(effects->made, rounds_by_runtime);
     return by_runtime ? SAME_FORMULA : SAME_BITS;

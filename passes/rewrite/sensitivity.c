@@ -4,15 +4,11 @@
 #include <math.h>
 
 #include "core/ops/op.h"
+#include "passes/rewrite/contraction.h"
+#include "passes/rewrite/offset.h"
 
 /* In a function's body no type is known. */
 static bool may_hold_floats(const Value *v) { return v && (!v->type.dtype || dtype_in(v->type.dtype, FLOATS)); }
-
-bool node_is_contraction(const Node *n) {
-    int factors = 0;
-    for (int i = 0; node_has_trait(n, TRAIT_CONTRACTS) && i < n->in_count; i++) factors += may_hold_floats(n->in[i]);
-    return factors > 1;
-}
 
 static Sensitivity marks_of(const Sensitivities *s, const Value *v) {
     return (Sensitivity)(uintptr_t)map_get_by_address(&s->marks, v);
@@ -43,7 +39,7 @@ static bool squares(const Node *n) { return node_is(n, ONNX_Mul) ? n->in[0] == n
 
 /* Those of the marks on its result that its inputs get too. */
 static Sensitivity passed_by(const Node *n) {
-    if (!n->op || node_is_contraction(n)) return REACHES_AMPLIFIER;
+    if (!n->op || (node_is_contraction(n) && !has_designed_weights(n))) return REACHES_AMPLIFIER;
     return node_has_flag(n, OP_POSITIVE) || squares(n) ? ~(Sensitivity)REACHES_POLE : ~(Sensitivity)0;
 }
 
@@ -90,8 +86,12 @@ static void propagate(Sensitivities *s) {
     }
 }
 
+static bool is_periodic(const Node *n) { return NODE_IS_ANY(n, ONNX_Sin, ONNX_Cos, ONNX_Tan); }
+
 static Discontinuities jumps_of(const Node *n) {
     if (!n->op || !n->out_count) return (Discontinuities){0};
+    /* At a phase of 100,000 the last bit is worth 0.008, so a wave moves in steps. */
+    if (is_periodic(n) && value_may_be_large(n->in[0])) return (Discontinuities){.steps = FIRST_OPERAND};
     Discontinuities jumps = n->op->jumps;
     if (node_is(n, ONNX_Cast) && dtype_exists(attr_int(n, "to")) && dtype_in(attr_int(n, "to"), FLOATS))
         jumps.steps = 0;
@@ -113,7 +113,7 @@ static Sensitivity marks_at_operand(const Node *n, int operand) {
 }
 
 static int operands_with_jumps(const Node *n) {
-    if (!n->op || !marks_for(n->op->jumps, EVERY_OPERAND)) return 0;
+    if (!n->op || !(marks_for(n->op->jumps, EVERY_OPERAND) || is_periodic(n))) return 0;
     return operand_count(n) < CHAR_BIT ? operand_count(n) : CHAR_BIT;
 }
 

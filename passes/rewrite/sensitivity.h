@@ -3,8 +3,8 @@
  *     scale = Mul(Reciprocal(h), 800)      grown = Mul(h, scale)      rows = Floor(grown)
  *
  * `grown` is 800 or just under it, so `rows` is 800 or 799. One analysis goes backwards from every such node, and marks
- * `grown`, `scale` and `h`. It stops at a product of matrices or a convolution, whose sums bury the last bits of their
- * terms: that is why an ArgMax at the end of a network says nothing about the layers before the last. */
+ * `grown`, `scale` and `h`. It stops at a trained layer or a product of activations, whose sums bury the last bits of
+ * their terms: that is why an ArgMax at the end of a network says nothing about the layers before the last. */
 #pragma once
 
 #include "core/graph/graph.h"
@@ -35,6 +35,3 @@ Sensitivity sensitivity_at(const Node *n);
 void sensitivity_add(Sensitivities *s, Value *v, Sensitivity marks);
 /* Takes a new node into account. Marks only grow in this way, so clear `is_current` to drop those that are outdated. */
 void sensitivity_add_node(Sensitivities *s, const Node *n);
-
-/* Whether it sums products of two float operands, as MatMul, Conv, Attention and LSTM do. */
-bool node_is_contraction(const Node *n);

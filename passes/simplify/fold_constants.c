@@ -35,7 +35,7 @@ static bool is_closed_loop(Ctx *cx, const Node *n) {
     Dim trips = node_is(n, ONNX_Loop) && n->in[0] ? type_item(&n->in[0]->type, 0) : dim_unknown();
     if (!dim_is_number(trips) || trips.number > MOST_FOLDED_TRIPS || n->graph->function) return false;
     EACH_NODE(inner, attr_graph(n, "body"))
-        if (node_is(inner, ONNX_Loop) || keeps_quantisation(inner)) return false;
+        if (node_is(inner, ONNX_Loop) || keeps_quantisation(inner) || !node_may_be_folded(inner)) return false;
     Values captures = node_captures(cx, n);
     EACH(v, captures)
         if (!(*v)->type.data) return false;
@@ -43,7 +43,7 @@ static bool is_closed_loop(Ctx *cx, const Node *n) {
 }
 
 static bool can_run_now(Ctx *cx, const Node *n) {
-    if (!n->op || !node_is_pure(n) || keeps_quantisation(n)) return false;
+    if (!n->op || !node_may_be_folded(n) || keeps_quantisation(n)) return false;
     if (node_refers_to_caller(n)) return false;
     return !node_has_flag(n, OP_CONTROL) || is_closed_loop(cx, n);
 }

@@ -15,6 +15,7 @@ bool move_transposes(PassRun *run, Graph *g);
 bool slices_to_split(PassRun *run, Graph *g);
 bool fold_split_terms(PassRun *run, Graph *g);
 bool fold_into_trees(PassRun *run, Graph *g);
+bool spread_attention_scales(PassRun *run, Graph *g);
 bool merge_label_encoders(PassRun *run, Graph *g);
 
 /* Drops the functions that nothing calls, and the imports that no node uses. */

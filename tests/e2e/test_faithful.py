@@ -100,6 +100,63 @@ def test_a_sharding_specification_follows_its_value(graphlathe):
     assert devices.configuration_id == "pair"
 
 
+def test_float16_takes_a_large_mean_off_first(graphlathe):
+    text = """g (float[n,2] x) => (float[n,2] y) <float[2] mean = {9.2, -8.4}, float[2] std = {0.004, 0.005}> {
+        c = Sub(x, mean) s = Div(c, std) y = Tanh(s) }"""
+    model, feed = models.parse(text), {"x": np.array([[9.2031, -8.3969]], "f")}
+    result, _ = optimize(graphlathe, model, "--precision", "fp16")
+    found, expected = (oracle.session(each).run(None, feed)[0] for each in (result, model))
+    assert found == pytest.approx(expected, abs=0.005)
+
+
+def test_float16_hands_a_column_on_as_it_came(graphlathe):
+    text = """g (float[n,2] x) => (float[n,2] y) {
+        id, rest = Split<axis=1, num_outputs=2>(x) score = Tanh(rest) y = Concat<axis=1>(id, score) }"""
+    result, _ = optimize(graphlathe, models.parse(text), "--precision", "fp16")
+    assert oracle.session(result).run(None, {"x": np.array([[700001, 1]], "f")})[0][0, 0] == 700001
+
+
+def quantised_error(model, folder, feed):
+    quantize_dynamic(model, folder / "small.onnx", ["MatMul", "Attention"], extra_options={"DefaultTensorType": 1})
+    found, expected = (oracle.session(each).run(None, feed)[0] for each in (folder / "small.onnx", model))
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("target", ["portable", "onnxruntime"])
+@pytest.mark.parametrize("ending", ["y = Tanh(joined)", "y = MatMul(joined, wo)"])
+@pytest.mark.parametrize("packed", [False, True])
+def test_joined_projections_quantise_as_well_as_the_original(graphlathe, tmp_path, target, ending, packed):
+    random = np.random.default_rng(0)
+    sizes = {"w": (0.5, 96)} if packed else {"wq": (0.5, 32), "wk": (0.5, 32), "wv": (0.05, 32)}
+    sizes |= {"wo": (0.1, 32)} if "wo" in ending else {}
+    projections = (
+        "all = MatMul(x, w) q, k, v = Split<axis=2, num_outputs=3>(all)"
+        if packed
+        else "q = MatMul(x, wq) k = MatMul(x, wk) v = MatMul(x, wv)"
+    )
+    model = models.parse(
+        f"""<ir_version: 10, opset_import: ["" : 23]>
+        g (float[1,24,32] x) => (float[1,24,32] y)
+            <int64[4] cut = {{0, 0, 2, 16}}, int64[3] whole = {{0, 0, 32}}, float scale = {{0.06}}> {{
+            {projections}
+            q4 = Reshape(q, cut) qh = Transpose<perm=[0,2,1,3]>(q4) qs = Mul(qh, scale)
+            k4 = Reshape(k, cut) kh = Transpose<perm=[0,2,3,1]>(k4)
+            v4 = Reshape(v, cut) vh = Transpose<perm=[0,2,1,3]>(v4)
+            scores = MatMul(qs, kh) p = Softmax(scores)
+            heads = MatMul(p, vh) rows = Transpose<perm=[0,2,1,3]>(heads) joined = Reshape(rows, whole)
+            {ending}
+        }}""",
+        **{name: random.normal(0, size, (32, width)).astype("f") for name, (size, width) in sizes.items()},
+    )
+    result, _ = optimize(graphlathe, model, "--target", target)
+    oracle.assert_equivalent(model, result)
+    feed = {"x": random.normal(size=(1, 24, 32)).astype("f")}
+    before, after = (quantised_error(each, tmp_path, feed) for each in (tmp_path / "model.onnx", result))
+    # That runtime's Attention has weights of 7 bits.
+    assert after < before * (1.4 if target == "portable" else 2.5)
+    assert "Attention" in oracle.operators(optimize(graphlathe, model, "--opset", 23)[0])
+
+
 @pytest.mark.parametrize("batch", ["b", 2])
 @pytest.mark.parametrize(
     "masking",
