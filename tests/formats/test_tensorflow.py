@@ -208,7 +208,9 @@ def test_a_saved_model_is_cut_inside_its_functions(graphlathe, tmp_path):
 def test_a_scatter_into_a_frozen_variable_gives_its_new_contents(graphlathe, graph):
     path = graph(
         placeholder("x", 2),
-        constant("table", 3),
+        constant("variable", 3, values="float_val: 7"),
+        constant("ones", 3),
+        node("table", "Assign", "variable", "ones"),
         constant("rows", 2, dtype="DT_INT32", values="int_val: [2, 2]"),
         node("y", "ScatterSub", "table", "rows", "x"),
     )
@@ -227,6 +229,10 @@ REFUSED = [
     ([node("x", "Neg", "x")], "two nodes are called 'x'"),
     ([node("w", "VariableV2"), node("y", "Add", "x", "w")], "not frozen"),
     ([node("w", "VariableV2"), node("set", "Assign", "w", "x"), node("y", "Neg", "x", "^set")], "changes a variable"),
+    (
+        [constant("w", 2), node("set", "Assign", "w", "x"), node("y", "Identity", "w", "^set")],
+        "'set' (Assign) changes a variable",
+    ),
     ([node("y", "f", "x"), CALLS_ITSELF], "nested past the limit"),
     ([node("y", "Neg", "x")[:-4]], "line 2"),
 ]

@@ -291,6 +291,7 @@ def runs(x, n):
     for axis, exclusive, reverse in product([0, -1], [False, True], [False, True]):
         yield tf.math.cumprod(x, axis, exclusive, reverse)
     yield tf.math.cumprod(tf.cast(x[0, 0] * 3, tf.int32)), tf.math.cumprod(x, 1), tf.math.cumprod(x[n:])
+    yield tf.math.cumprod(x[0, 0, :0], exclusive=True)
     yield raw.LinSpace(start=x[0, 0, 0], stop=x[1, 1, 1], num=n + 4), raw.LinSpace(start=1.0, stop=x[0, 0, 0], num=1)
 
 

@@ -70,6 +70,8 @@ def test_scatters_into_frozen_variables(graphlathe, tmp_path):
             indices = np.int32([3, 0, 1]) if name.endswith("Update") else rows
             variable = tf1.Variable(table, use_resource=False)
             session.run(variable.initializer)
+            if "Nd" in name:
+                variable = tf1.assign(variable, table * 2)
             scatter = getattr(tf.raw_ops, name)
             y = scatter(ref=variable, indices=indices[:, None] if "Nd" in name else indices, updates=x)
             saved[name.lower()] = session.run(tf.identity(y, f"{name.lower()}_y"), {x: floats(3, 3)})
@@ -198,7 +200,7 @@ def test_every_mapped_operator_has_a_case(tmp_path):
     for function, *arrays in [*CONTROL_FLOW.values(), *LISTS.values()]:
         used |= as_saved_model(tmp_path, function, arrays, True).op_types
     in_other_tests = {"VarHandleOp", "VariableV2", "ReadVariableOp", "ResourceGather", "VariableShape", "If", "While"}
-    in_other_tests |= {"PartitionedCall", "StatefulPartitionedCall", "AccumulateNV2", *FROZEN_SCATTERS}
+    in_other_tests |= {"PartitionedCall", "StatefulPartitionedCall", "AccumulateNV2", "Assign", *FROZEN_SCATTERS}
     in_other_tests |= {"SegmentSumV2", "SegmentProdV2", "SegmentMaxV2", "SegmentMinV2"}
     no_longer_written = {"PlaceholderV2", "RefEnter", "RefIdentity", "RefSwitch", "TopK", "Variable"}
     assert set(re.findall(r"`(\w+)`", table)) - used - in_other_tests == no_longer_written

@@ -26,6 +26,10 @@ static void placeholder_with_default(SourceOp *op) {
     translate_vanishing(op);
 }
 
+static void frozen_assignment(SourceOp *op) {
+    if (tf_check_pure(translator_of(op), node_of(op))) give(op, op->in.at[1]);
+}
+
 static Value *copy_of(SourceOp *op, Value *v) {
     const Meaning *meaning = tf_meaning(translator_of(op), v);
     Value *copy = BUILD(op->b, "Identity", v);
@@ -67,6 +71,7 @@ const Mapping tf_basic_ops[] = {
     {"PlaceholderV2", placeholder, "an input", 0, "dtype shape"},
     {"PlaceholderWithDefault", placeholder_with_default, "its default", 1, "dtype shape"},
     {"ReadVariableOp", translate_vanishing, "", 1, "dtype"},
+    {"Assign", frozen_assignment, "its value, if the variable is frozen", 2, "use_locking validate_shape"},
     {"Identity", identity, "", 1},
     {"RefIdentity", identity, "", 1},
     {"IdentityN", identity_n, ""},

@@ -38,6 +38,7 @@ static void cumulative_product(SourceOp *op) {
     Value *x = op->in.at[0];
     int64_t axis = axis_within(op, known_int(op, op->in.at[1], "axis"), known_rank(op, x));
     Ints backwards = INTS(take_int(op, "reverse", 0) != 0);
+    bool exclusive = take_int(op, "exclusive", 0);
     if (type_length(&x->type) == 0) {
         give(op, x);
         return;
@@ -52,7 +53,7 @@ static void cumulative_product(SourceOp *op) {
     Graph *outer = b->graph, *body = import_open_body(op->import, "step");
     Value *before = import_input_like(op->import, x, (int)axis);
     Value *after = BUILD(b, "Mul", before, import_input_like(op->import, x, (int)axis));
-    import_close_graph(op->import, body, VALUES(after, take_int(op, "exclusive", 0) ? before : after));
+    import_close_graph(op->import, body, VALUES(after, exclusive ? before : after));
     b->graph = outer;
     Attrs attrs = ATTRS(graph_attr("body", body), int_attr("num_scan_inputs", 1),
                         ints_attr("scan_input_axes", INTS(axis)), ints_attr("scan_output_axes", INTS(axis)),

@@ -37,15 +37,24 @@ bool tf_list_unknown(Translator *t, Ports outputs) {
     return import_all_known(t->import);
 }
 
-/* Freezing leaves a scatter a constant to write into. */
+static bool writes_in_place(const TfNode *node) {
+    return is_listed(node->op, "Assign Scatter*") && !is_listed(node->op, "ScatterNd ScatterNdNonAliasingAdd");
+}
+
+/* Freezing leaves a write a constant to go into. That keeps no state, and if nothing else reads it, only the write's
+ * own result shows the change. An earlier write answers for itself. */
+static bool is_private_write(const TfNode *node) {
+    const TfNode *target = node->in.count ? node->in.at[0].node : NULL;
+    if (!target || !(tf_is(target, "Const") || writes_in_place(target))) return false;
+    EACH(user, target->users)
+        if (*user != node && !(tf_is(*user, "Identity") && !(*user)->users.count && !(*user)->controls.count))
+            return false;
+    return true;
+}
+
 static bool changes_a_variable(const TfNode *node) {
-    static const char *const prefixes[] = {"Assign", "ResourceScatter", "ResourceApply", "ResourceStridedSliceAssign",
-                                           "StridedSliceAssign"};
-    for (int i = 0; i < COUNT_OF(prefixes); i++)
-        if (starts_with(node->op, prefixes[i])) return true;
-    if (!starts_with(node->op, "Scatter") || !node->in.count) return false;
-    return !same(node->op, "ScatterNd") && !same(node->op, "ScatterNdNonAliasingAdd") &&
-           !tf_is(tf_origin(node->in.at[0]).node, "Const");
+    if (writes_in_place(node)) return !is_private_write(node);
+    return is_listed(node->op, "Assign* ResourceScatter* ResourceApply* ResourceStridedSliceAssign StridedSliceAssign");
 }
 
 /* A function runs the nodes that nothing reads for their effects. */
@@ -66,7 +75,7 @@ static bool all_pure(Translator *t, TfNodes pending) {
                         node->name, node->op);
         node->known_pure = true;
         EACH(control, node->controls) PUSH(cx, pending, *control);
-        if (tf_passes_on(node)) PUSH(cx, pending, node->in.at[0].node);
+        if (tf_passes_on(node) || writes_in_place(node)) PUSH(cx, pending, node->in.at[0].node);
         TfGraphs called = functions_of(t, node);
         EACH(function, called) push_effects(cx, &pending, *function);
     }
