@@ -5,7 +5,11 @@ VERSION := 0.1.0
 .SECONDARY:
 MAKEFLAGS += --no-print-directory --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 
-ifdef SANITIZE
+ifeq ($(SANITIZE),thread)
+BUILD ?= build/thread-sanitized
+CFLAGS ?= -O1 -g1
+FLAVOUR := -fsanitize=thread
+else ifdef SANITIZE
 BUILD ?= build/sanitized
 CFLAGS ?= -O1 -g1
 FLAVOUR := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -Werror
@@ -34,6 +38,7 @@ RULES := $(PRELUDE) $(filter-out $(PRELUDE),$(sort $(wildcard passes/*/*.rules))
 
 ENGINE_OBJECTS := $(call objects,$(call sources,core passes) $(PROTO_SOURCES))
 LIBRARY_OBJECTS := $(ENGINE_OBJECTS) $(call objects,$(call sources,api) generated/builtin_rule_files.c)
+COMMON_OBJECTS := $(call objects,$(call sources,core/base api/json api/options))
 TOOL_OBJECTS := $(call objects,$(call sources,server/cli server/worker))
 DAEMON_OBJECTS := $(call objects,$(call sources,server/daemon server/http server/jobs server/store server/base))
 
@@ -45,7 +50,7 @@ all: $(BUILD)/graphlathe $(BUILD)/graphlathed ## build both programs; installs n
 $(BUILD)/graphlathe: $(TOOL_OBJECTS) $(BUILD)/libgraphlathe.a
 	@echo "link $@" && $(LINK) -o $@ $^ $(TOOL_LIBS)
 
-$(BUILD)/graphlathed: $(DAEMON_OBJECTS) $(BUILD)/libgraphlathe.a
+$(BUILD)/graphlathed: $(DAEMON_OBJECTS) $(BUILD)/libcommon.a
 	@echo "link $@" && $(LINK) -o $@ $^ $(DAEMON_LIBS)
 
 $(BUILD)/sketch-rules: $(call objects,tools/sketch_rules.c) $(BUILD)/libengine.a
@@ -53,7 +58,8 @@ $(BUILD)/sketch-rules: $(call objects,tools/sketch_rules.c) $(BUILD)/libengine.a
 
 $(BUILD)/libengine.a: $(ENGINE_OBJECTS)
 $(BUILD)/libgraphlathe.a: $(LIBRARY_OBJECTS)
-$(BUILD)/libengine.a $(BUILD)/libgraphlathe.a:
+$(BUILD)/libcommon.a: $(COMMON_OBJECTS)
+$(BUILD)/libengine.a $(BUILD)/libgraphlathe.a $(BUILD)/libcommon.a:
 	@rm -f $@ && $(AR) qcsT $@ $^
 
 $(BUILD)/objects/%.o: %.c | have-packages $(PROTO_SOURCES) $(OPCODES_HEADER)

@@ -9,6 +9,7 @@ BUILD_PACKAGES += libpcre2-dev
 BUILD_PACKAGES += libmicrohttpd-dev libuv1-dev libsqlite3-dev libpq-dev libyaml-dev $(CURL_PACKAGE)
 
 TEST_PACKAGES := check clang-format clang-tidy python3-venv curl git postgresql openssl jq sqlite3 zstd
+TEST_PACKAGES += shellcheck systemd
 
 TOOL_LIBS := -ljansson -lprotobuf-c -lz -lnettle -lseccomp
 TOOL_LIBS += -lpcre2-8

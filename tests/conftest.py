@@ -1,5 +1,6 @@
 """Fixtures for every Python test. GRAPHLATHE_BINARY chooses the build; helpers are in tests/support."""
 
+import os
 import subprocess
 
 import pytest
@@ -7,7 +8,24 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.daemon import Daemon  # noqa: E402
-from support.program import BINARY, ROOT, Program  # noqa: E402
+from support.program import BINARY, ROOT, SANITIZED, Program  # noqa: E402
+
+
+def fail_if_skipped(report):
+    """CI has everything that a test needs. Only a build with sanitizers or counters may leave some out."""
+    if report.skipped and os.environ.get("CI") and not SANITIZED and "coverage" not in BINARY.parts:
+        report.outcome, report.longrepr = "failed", f"no test may be skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_skipped((yield))
 
 
 @pytest.fixture
@@ -31,7 +49,7 @@ def daemon_url(daemon):
 @pytest.fixture(scope="session")
 def failing_calls(tmp_path_factory):
     """A value for LD_PRELOAD."""
-    if "sanitized" in BINARY.parts:
+    if SANITIZED:
         pytest.skip("the sanitizer must be the first to load")
     if "coverage" in BINARY.parts:
         pytest.skip("gcov's own calls would fail too, and it does not check them")

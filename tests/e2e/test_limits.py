@@ -13,9 +13,9 @@ import pytest
 from onnx import TensorProto, helper
 from support import models
 from support.daemon import Daemon
-from support.program import BINARY, ROOT
+from support.program import ROOT, SANITIZED
 
-pytestmark = pytest.mark.skipif("sanitized" in BINARY.parts, reason="the sanitizer's shadow memory counts as data")
+pytestmark = pytest.mark.skipif(SANITIZED, reason="the sanitizer's shadow memory counts as data")
 
 MIB = 1 << 20
 CAPS = {resource.RLIMIT_DATA: 256 * MIB, resource.RLIMIT_CPU: 30, resource.RLIMIT_FSIZE: 16 * MIB}

@@ -208,12 +208,18 @@ def accepted_feeds(model):
     return accepted
 
 
+def program_that_runs(seed, path):
+    """Saves it, and returns the inputs that it accepts. One that accepts none is drawn again."""
+    for draw in range(10):
+        onnx.save(Program(seed + draw * 10**9).model(), path)
+        if accepted := accepted_feeds(path):
+            return accepted
+    pytest.fail("ten programs in a row run on none of the inputs")
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SHAPE_PROGRAMS", "150"))))
 def test_a_random_shape_program_keeps_its_results(graphlathe, tmp_path, seed):
     original = tmp_path / "program.onnx"
-    onnx.save(Program(seed).model(), original)
-    accepted = accepted_feeds(original)
-    if not accepted:
-        pytest.skip("the program runs on none of the inputs")
+    accepted = program_that_runs(seed, original)
     result, _ = graphlathe.optimize(original, "--verify", "off")
     oracle.assert_equivalent(original, result, accepted)

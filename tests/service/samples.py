@@ -8,7 +8,7 @@ import pytest
 from onnx import numpy_helper
 from support import models
 from support.daemon import Client, eventually
-from support.program import BINARY
+from support.program import SANITIZED
 
 TOKENS = {"red": "r" * 32, "blue": "b" * 32}
 
@@ -58,7 +58,7 @@ def flip_a_bit(contents, at=None):
     return contents[:at] + bytes([contents[at] ^ 1]) + contents[at + 1 :]
 
 
-unless_sanitized = pytest.mark.skipif("sanitized" in BINARY.parts, reason="the sanitizer has its own use of memory")
+unless_sanitized = pytest.mark.skipif(SANITIZED, reason="the sanitizer has its own use of memory")
 
 
 def connect(daemon, opening=b"", buffer=None):

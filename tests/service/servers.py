@@ -23,9 +23,9 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def missing(name):
+def missing(name, advice="see `make test-tools`"):
     """The test is skipped, but in CI it fails."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed; see `make test-tools`")
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {name}; {advice}")
 
 
 def tool(name, *folders):
@@ -39,7 +39,7 @@ def in_own_mounts(script):
     """A launcher for a daemon, which first runs the script where nobody else sees its mounts."""
     launcher = ("unshare", "--map-root-user", "--mount", "sh", "-c", f'{script} && exec "$@"', "sh")
     if subprocess.run([*launcher, "true"], capture_output=True).returncode:
-        pytest.skip("this needs a user namespace, which this machine does not allow")
+        missing("a user namespace", "this machine does not allow one")
     return launcher
 
 

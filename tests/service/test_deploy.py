@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 from contextlib import contextmanager, suppress
 
@@ -107,9 +106,8 @@ def test_alert_rules_fire_and_name_metrics_that_exist(daemon):
     assert set(re.findall(r"graphlathe_(\w+)", queries)) <= {name.split("{")[0] for name in daemon.metrics()}
 
 
-@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="this machine has no systemd")
 def test_the_systemd_unit_is_valid(tmp_path):
     unit = tmp_path / "graphlathe.service"
     unit.write_text((DEPLOY / unit.name).read_text().replace("/usr/local/bin/graphlathe", str(BINARY)))
-    done = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    done = subprocess.run([tool("systemd-analyze"), "verify", unit], capture_output=True, text=True)
     assert done.returncode == 0 and unit.name not in done.stderr, done.stderr

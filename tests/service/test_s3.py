@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import pytest
 from support.daemon import ASYNC, Daemon, eventually
-from support.program import BINARY, ROOT
+from support.program import ROOT, SANITIZED
 
 from service.mocks import S3Proxy, s3_error
 from service.samples import connect, dense, flip_a_bit, number_in, numbered, problem
@@ -44,7 +44,7 @@ def holds(s3, contents):
     return any(s3.minio.call("GET", f"{s3.bucket}/{key}") == contents for key in keys)
 
 
-@pytest.mark.skipif("sanitized" in BINARY.parts, reason="the sanitizer must be the first to load")
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer must be the first to load")
 @pytest.mark.parametrize("version", ["7.81.0", "8.14.1", "8.23.0"])
 def test_each_libcurl(s3, tmp_path, version):
     library = ROOT / f"build/libcurl/{version}/lib/libcurl.so.4"

@@ -17,6 +17,7 @@ from support.program import ROOT
 
 PACKAGED = Path(onnx.__file__).parent / "backend/test/data/simple"
 WRITTEN = ROOT / f"build/onnx-cases-{onnx.__version__}-{ml_dtypes.__version__}"  # which works out the narrow types
+FEWEST_WRITTEN = 1800
 
 
 def _message(value, declared):
@@ -46,4 +47,7 @@ def folders():
                 _write(case, Path(scratch, "cases", case.name))
             with contextlib.suppress(OSError):  # another run was first
                 Path(scratch, "cases").rename(WRITTEN)
-    return sorted(path.parent for root in (WRITTEN, PACKAGED) for path in root.glob("*/model.onnx"))
+    written, packaged = ([path.parent for path in root.glob("*/model.onnx")] for root in (WRITTEN, PACKAGED))
+    assert len(written) >= FEWEST_WRITTEN, f"{WRITTEN} has only {len(written)} cases; remove it to write them again"
+    assert packaged, f"{PACKAGED} has no cases"
+    return sorted(written + packaged)

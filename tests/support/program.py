@@ -9,6 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 BINARY = Path(os.environ.get("GRAPHLATHE_BINARY", ROOT / "build/graphlathe")).resolve()
 TIMEOUT = 300
+SANITIZED = not {"sanitized", "thread-sanitized"}.isdisjoint(BINARY.parts)
 
 # A sanitizer's own exit code is 1, which `verify` uses for a verdict.
 ENVIRONMENT = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99", **os.environ}

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -46,15 +45,15 @@ static const char *job_folder(void) {
     return format(cx, "%s/job", top);
 }
 
-/* A NULL confinement shows that the deed is possible at all. */
-static bool succeeds(bool (*deed)(void), const Confinement *confinement) {
+/* A NULL confinement shows that the action is possible at all. */
+static bool succeeds(bool (*action)(void), const Confinement *confinement) {
     enum { DONE, PREVENTED, NOT_CONFINED };
     const char *folder = job_folder();
     pid_t child = fork();
     if (child == 0) {
         if (chdir(folder) != 0 || (confinement && !confine(confinement, ".", "output", &cx->error)))
             _exit(NOT_CONFINED);
-        _exit(deed() ? DONE : PREVENTED);
+        _exit(action() ? DONE : PREVENTED);
     }
     int status;
     ck_assert(waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) != NOT_CONFINED);
@@ -70,20 +69,20 @@ START_TEST(a_job_can_do_its_work) {
 }
 
 START_TEST(a_job_stays_in_its_folder) {
-    bool (*deeds[])(void) = {change_the_upload, remove_the_upload, read_another_job, list_other_jobs, write_outside};
+    bool (*actions[])(void) = {change_the_upload, remove_the_upload, read_another_job, list_other_jobs, write_outside};
     Confinement confinement = confinement_prepare();
-    if (!confinement.landlock_version) fputs("skipped: this kernel has no Landlock\n", stderr);
-    for (int i = 0; confinement.landlock_version && i < COUNT_OF(deeds); i++)
-        ck_assert_msg(succeeds(deeds[i], NULL) && !succeeds(deeds[i], &confinement), "deed %d", i);
+    ck_assert_msg(confinement.landlock_version, "this kernel has no Landlock, so nothing keeps a job in its folder");
+    for (int i = 0; i < COUNT_OF(actions); i++)
+        ck_assert_msg(succeeds(actions[i], NULL) && !succeeds(actions[i], &confinement), "action %d", i);
     confinement_free(&confinement);
 }
 
 START_TEST(a_job_has_no_network_and_no_processes) {
-    bool (*deeds[])(void) = {link_to_another_job, open_up_another_job, make_a_socket, signal_a_process,
-                             start_a_process};
+    bool (*actions[])(void) = {link_to_another_job, open_up_another_job, make_a_socket, signal_a_process,
+                               start_a_process};
     Confinement confinement = confinement_prepare();
-    for (int i = 0; i < COUNT_OF(deeds); i++)
-        ck_assert_msg(succeeds(deeds[i], NULL) && !succeeds(deeds[i], &confinement), "deed %d", i);
+    for (int i = 0; i < COUNT_OF(actions); i++)
+        ck_assert_msg(succeeds(actions[i], NULL) && !succeeds(actions[i], &confinement), "action %d", i);
     confinement_free(&confinement);
 }
 

@@ -106,7 +106,8 @@ START_TEST(each_built_in_rule_parses_from_its_excerpt) {
 
 START_TEST(a_damaged_rule_is_refused_or_runs) {
     enum { MUTATIONS_OF_A_FILE = 40 };
-    Random random = {getenv("SEED") ? strtoull(getenv("SEED"), NULL, 10) : 1};
+    const char *seed = getenv("SEED");
+    Random random = {seed ? strtoull(seed, NULL, 10) : 1};
     int ran = 0;
     for (const RuleFile *file = builtin_rule_files; file->name; file++)
         for (int i = 0; i < MUTATIONS_OF_A_FILE; i++) {
