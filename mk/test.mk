@@ -3,6 +3,7 @@
 VENV := .venv
 UNIT_OBJECTS := $(call objects,$(call sources,tests/unit))
 SANITIZED := build/sanitized
+THREAD_SANITIZED := build/thread-sanitized
 
 .PHONY: test test-unit test-python lint format
 test: ## install what is missing, then run the linters and every test
@@ -10,9 +11,8 @@ test: ## install what is missing, then run the linters and every test
 	@$(MAKE) test-tools $(DASHBOARD)/node_modules/.for-testing
 	@$(MAKE) all $(VENV)/ready
 	@$(MAKE) lint
-	@$(MAKE) SANITIZE=1 all test-unit
-	@$(MAKE) test-python
-	@$(MAKE) test-sanitized-cli
+	@$(MAKE) SANITIZE=1 all $(SANITIZED)/operator-probe test-unit
+	@$(MAKE) --output-sync test-python test-sanitized
 	@$(MAKE) test-dashboard
 
 test-unit: $(BUILD)/unit-tests ## Check suites and the text cases; CK_RUN_SUITE=NAME picks one
@@ -26,10 +26,30 @@ $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/libgraphlathe.a
 test-python: all $(VENV)/ready ## end-to-end and conformance tests against the real programs
 	$(VENV)/bin/pytest $(PYTEST_FLAGS)
 
-.PHONY: test-sanitized-cli
+.PHONY: test-sanitized test-sanitized-cli test-sanitized-daemon test-races
+# One after another: together they take one core, and `test-python` has the other.
+test-sanitized:
+	@$(MAKE) test-sanitized-cli
+	@$(MAKE) test-sanitized-daemon
+	@$(MAKE) test-races
+
 test-sanitized-cli: $(VENV)/ready ## the command line's tests again, under ASan and UBSan
 	@$(MAKE) SANITIZE=1 all
 	GRAPHLATHE_BINARY=$(SANITIZED)/graphlathe $(VENV)/bin/pytest tests/e2e/test_cli*.py tests/e2e/test_options.py
+
+test-sanitized-daemon: $(VENV)/ready ## the daemon's tests again, under ASan and UBSan
+	@$(MAKE) SANITIZE=1 all
+	GRAPHLATHE_BINARY=$(SANITIZED)/graphlathe $(VENV)/bin/pytest tests/service
+
+ifeq ($(SANITIZE),thread)
+DAEMON_OBJECTS += $(call objects,tests/support/clocklock.c)
+endif
+
+# The plain `graphlathe` starts the daemon that it finds beside it, and is that daemon's worker.
+test-races: all $(VENV)/ready ## the daemon's tests of jobs and of many clients at once, under TSan
+	@$(MAKE) SANITIZE=thread $(THREAD_SANITIZED)/graphlathed
+	cp $(BUILD)/graphlathe $(THREAD_SANITIZED)
+	GRAPHLATHE_BINARY=$(THREAD_SANITIZED)/graphlathe $(VENV)/bin/pytest tests/service/test_jobs.py tests/service/test_crowds.py
 
 $(VENV)/ready: tests/requirements.txt
 	python3 -m venv $(VENV)
@@ -37,17 +57,28 @@ $(VENV)/ready: tests/requirements.txt
 	@touch $@
 
 C_FILES = $(sort $(shell find api core passes server tests tools -name '*.[ch]' -not -path '*/node_modules/*'))
+SHELL_FILES = $(shell grep -rlE '^\#!.*\b(ba)?sh$$' .ci deploy tools) deploy/completion.bash
 TIDY_STAMPS = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 lint: $(TIDY_STAMPS) $(VENV)/ready ## formatters and linters; warnings are errors
 	@clang-format --dry-run -Werror $(C_FILES)
 	@tools/check-layers
+	shellcheck $(SHELL_FILES)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy --strict api/python/graphlathe
 
+# The analyzer's budget of steps for one function. Its own default of 225000 takes ten times as long.
+ANALYZER_STEPS ?= 10000
+TIDY_FLAGS = $(LANGUAGE) $(WARNINGS) -Wcomma -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS)
+
+# Where numbers come from an upload, none may lose bits unseen.
+PARSERS := core/formats/% api/options/% server/http/% passes/engine/scan.c passes/engine/parse.c
+$(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter $(PARSERS),$(filter %.c,$(C_FILES)))): private MORE_CHECKS := \
+    --checks=bugprone-narrowing-conversions,bugprone-implicit-widening-of-multiplication-result
+
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(BUILD)/objects/%.o
-	@mkdir -p $(@D) && echo "tidy $<" && { clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) > $@ 2>&1 || ! cat $@; }
+	@mkdir -p $(@D) && echo "tidy $<" && { clang-tidy --quiet $(MORE_CHECKS) $< -- $(TIDY_FLAGS) > $@ 2>&1 || ! cat $@; }
 
 format: $(VENV)/ready ## rewrite the sources in the project's format
 	@clang-format -i $(C_FILES)

@@ -40,7 +40,10 @@ static void destroy(Buffer *buffer) {
 
 static void free_pool(void *resource) {
     BufferPool *pool = resource;
-    while (pool->live) destroy(pool->live);
+    for (Buffer *buffer = pool->live, *next; buffer; buffer = next) {
+        next = buffer->next;
+        destroy(buffer);
+    }
 }
 
 static BufferPool *pool_of(Ctx *cx) {

@@ -51,7 +51,7 @@ void ctx_close(Ctx *cx) {
     *cx = (Ctx){.error = cx->error};
 }
 
-bool fail(Ctx *cx, ErrorCode code, const char *format, ...) {
+bool(fail)(Ctx *cx, ErrorCode code, const char *format, ...) {
     va_list args;
     va_start(args, format);
     error_vset(&cx->error, code, format, args);

@@ -87,3 +87,7 @@ void *ctx_copy(Ctx *cx, const void *items, size_t count, size_t size);
 void *ctx_grow(Ctx *cx, const void *items, int *capacity, size_t size);
 /* For a library's allocation that failed where there is no way to return. */
 _Noreturn void ctx_out_of_memory(Ctx *cx);
+
+#ifdef __clang_analyzer__
+#define fail(cx, ...) FAILS(&(cx)->error, fail(cx, __VA_ARGS__))
+#endif

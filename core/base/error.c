@@ -27,7 +27,7 @@ bool error_vset(Error *error, ErrorCode code, const char *format, va_list args) 
     return false;
 }
 
-bool error_set(Error *error, ErrorCode code, const char *format, ...) {
+bool(error_set)(Error *error, ErrorCode code, const char *format, ...) {
     va_list args;
     va_start(args, format);
     error_vset(error, code, format, args);
@@ -46,7 +46,7 @@ static ErrorCode code_of_errno(int cause) {
     return cause == ENOMEM ? E_MEMORY : E_IO;
 }
 
-bool error_from_errno(Error *error, const char *format, ...) {
+bool(error_from_errno)(Error *error, const char *format, ...) {
     int cause = errno;
     if (error->code != E_NONE) return false;
     va_list args;
@@ -57,7 +57,7 @@ bool error_from_errno(Error *error, const char *format, ...) {
     return false;
 }
 
-bool error_prefix(Error *error, const char *format, ...) {
+bool(error_prefix)(Error *error, const char *format, ...) {
     Error placed = {0};
     va_list args;
     va_start(args, format);

@@ -43,3 +43,17 @@ static inline bool error_is_fatal(ErrorCode code) { return code >= E_MEMORY; }
 const char *error_name(ErrorCode code);
 ErrorCode error_named(const char *name);
 static inline void error_clear(Error *error) { error->code = E_NONE; }
+
+/* The static analyzer does not look into variadic functions, so it is told that these leave an error and return false.
+ * Their definitions put the name in parentheses, which keeps the macro from applying. */
+#ifdef __clang_analyzer__
+#define FAILS(error, call)                           \
+    ({                                               \
+        call;                                        \
+        if (!(error)->code) __builtin_unreachable(); \
+        false;                                       \
+    })
+#define error_set(error, ...) FAILS(error, error_set(error, __VA_ARGS__))
+#define error_from_errno(error, ...) FAILS(error, error_from_errno(error, __VA_ARGS__))
+#define error_prefix(error, ...) FAILS(error, error_prefix(error, __VA_ARGS__))
+#endif

@@ -13,7 +13,7 @@ Scanner scanner_of(Ctx *cx, Str text) {
 
 static bool is_line_break(char c) { return c == '\n' || c == '\r'; }
 
-bool scan_fail(Scanner *s, const char *format, ...) {
+bool(scan_fail)(Scanner *s, const char *format, ...) {
     if (!ok(s->cx)) return false;
     size_t line = 1, column = 1;
     for (const char *c = s->start; c < s->at; c++) {

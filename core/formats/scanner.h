@@ -39,3 +39,7 @@ uint64_t scan_unsigned(Scanner *s);
 
 /* Writes a code point, and returns its size, from 1 to 4. */
 size_t utf8_put(char *to, uint32_t code);
+
+#ifdef __clang_analyzer__
+#define scan_fail(s, ...) FAILS(&(s)->cx->error, scan_fail(s, __VA_ARGS__))
+#endif

@@ -71,7 +71,7 @@ static bool move_items(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     }
     if (!op_run(cx, n, inputs, results)) return forgive(cx);
     for (int i = 0; i < n->out_count; i++) {
-        Dim items[MAX_ITEMS];
+        Dim items[MAX_ITEMS] = {0};
         if (tensor_present(&results[i]) && tensor_count(&results[i]) == type_length(&out[i])) {
             for (int j = 0; j < type_length(&out[i]); j++) items[j] = list[tensor_int(&results[i], j)];
             set_items(cx, &out[i], items);
@@ -189,7 +189,7 @@ bool infer_contents(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     if (is_worth_running(n)) return evaluate(cx, n, out);
     if (*n->domain || !dtype_in(out->dtype, ITEM_TYPES) || !is_small(out, MAX_ITEMS)) return true;
     if (node_only_moves(n) && !node_has_flag(n, OP_VIEW)) return move_items(cx, n, in, out);
-    Dim items[MAX_ITEMS];
+    Dim items[MAX_ITEMS] = {0};
     for (int i = 0; i < type_length(out); i++) items[i] = computed_item(cx, n, in, out, i);
     if (!tensor_describe(cx, &(Tensor){0}, out->dtype, static_dims(cx, out))) return forgive(cx);
     set_items(cx, out, items);

@@ -1,6 +1,9 @@
 #include "core/ops/broadcast.h"
 
+#include <assert.h>
+
 Broadcast broadcast_plan(Ints shape, int operand_count, const Ints operands[]) {
+    assert(operand_count <= MOST_BROADCAST);
     Broadcast plan = {.count = ints_product(shape), .dims = {1}};
     int64_t spans[MOST_BROADCAST] = {1, 1, 1};
     for (int back = 1; back <= shape.count; back++) {

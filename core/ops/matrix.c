@@ -10,6 +10,7 @@
  * Each block's sums start from zero, which keeps the rounding error of a long sum small. */
 #include "core/ops/matrix.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "core/base/bounds.h"
@@ -214,6 +215,7 @@ VECTORISED static void multiply_narrow(const void *job, int64_t begin, int64_t e
     const Product *p = &plan->product;
     _Alignas(64) float b[NARROW_COLUMNS * NARROW_DEPTH];
     int64_t depth = p->depth, whole = depth / LANES * LANES;
+    assert(depth >= LANES && depth <= NARROW_DEPTH);
     for (int64_t column = 0; column < p->columns; column++)
         for (int64_t k = 0; k < depth; k++)
             b[column * depth + k] =

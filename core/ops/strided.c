@@ -162,7 +162,7 @@ void tensor_copy_transposed(Tensor *to, const Tensor *from, Ints perm) {
 }
 
 void tensor_copy_broadcast(Tensor *to, const Tensor *from) {
-    int64_t strides[MAX_RANK];
+    int64_t strides[MAX_RANK] = {0};
     tensor_strides(from, strides);
     Strided walk = {0};
     for (int axis = 0, own = from->rank - to->rank; axis < to->rank; axis++, own++)

@@ -1,5 +1,6 @@
 #include "core/types/layout.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -227,5 +228,6 @@ void tensor_repack(const Conversion *conversion, const Tensor *from, Tensor *to)
                                         placement_of(&conversion->to, to, axis->letter)};
     if (tensor_count(to) == 0) return;
     if (layout_is_padded(&conversion->to) && to->dtype != DT_STRING) memset(to->data, 0, tensor_bytes(to));
+    assert(count > 0);
     repack_letters(letters, letters + count - 1, from->data, to->data, dtype_size(to->dtype));
 }

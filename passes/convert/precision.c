@@ -1,6 +1,8 @@
 /* Carries out a plan. A result keeps its name in its new type, so that the verifier compares each node by itself. */
 #include "passes/convert/precision.h"
 
+#include <assert.h>
+
 #include "core/graph/module.h"
 #include "core/infer/infer.h"
 #include "core/types/convert.h"
@@ -22,6 +24,7 @@ static const char *twin_name(const Retyping *c, const Value *v, DType dtype) {
 
 /* It comes straight after the value is made, where all readers can share it. The caller sets its input. */
 static Node *add_cast(Retyping *c, const Value *v, DType dtype, Node *cause) {
+    assert(cause);
     Ctx *cx = c->cx;
     Node *cast = graph_add_node(cx, v->graph, v->producer ? v->producer->next : v->graph->first, "",
                                 opcode_name(ONNX_Cast), 1, 1);

@@ -1,5 +1,6 @@
 #include "passes/engine/formula.h"
 
+#include <assert.h>
 #include <float.h>
 #include <math.h>
 
@@ -104,6 +105,7 @@ static void compute_chunk(const Formula *f, const Tensor *frame, int64_t begin, 
     }
     double other[CHUNK];
     compute_chunk(f->left, frame, begin, count, out);
+    assert(f->right || f->operation < F_ADD);
     if (f->right) compute_chunk(f->right, frame, begin, count, other);
     apply(f->operation, out, other, count);
 }

@@ -8,7 +8,7 @@
 enum { SHOWN_AROUND_CARET = 100, LONGEST_EXCERPT = 80, LONGEST_TOKEN = 200 };
 
 static inline int char_at(const Source *source, int offset) {
-    return offset < (int)source->text.size ? (unsigned char)source->text.data[offset] : 0;
+    return offset >= 0 && offset < (int)source->text.size ? (unsigned char)source->text.data[offset] : 0;
 }
 
 static bool ends_line(int c) { return c == '\n' || c == '\r' || c == 0; }
@@ -32,7 +32,7 @@ static int characters_between(const Source *source, int begin, int end) {
     return count;
 }
 
-bool source_fail(Ctx *cx, const Source *source, int offset, const char *format, ...) {
+bool(source_fail)(Ctx *cx, const Source *source, int offset, const char *format, ...) {
     if (!ok(cx)) return false;
     int start = offset, end = offset;
     while (start > 0 && !ends_line(char_at(source, start - 1))) start--;

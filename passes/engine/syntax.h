@@ -169,3 +169,7 @@ bool operator_is_among(OperatorNames operators, const Node *n);
 OperatorName operator_named(Ctx *cx, const Source *source, const Expr *e);
 /* Checks the inputs and attributes of a resolved X_OPERATOR against the schema. */
 bool check_operator(Ctx *cx, const Source *source, const Expr *e);
+
+#ifdef __clang_analyzer__
+#define source_fail(cx, ...) FAILS(&(cx)->error, source_fail(cx, __VA_ARGS__))
+#endif

@@ -1,6 +1,8 @@
 /* Every conversion is made straight from the value at the start of its chain, and once for each layout. */
 #include "passes/layout/conversions.h"
 
+#include <assert.h>
+
 #include "passes/layout/functions.h"
 #include "passes/rewrite/origin.h"
 
@@ -72,6 +74,7 @@ static Value *repacked(Ctx *cx, const Value *constant, const Conversion *convers
 /* It goes into the source's own graph, so that subgraphs share it and a loop does not repeat it. */
 static Value *add_form(Converter *converter, Forms *forms, const Layout *layout, Node *reader) {
     Value *source = forms->at[0].value;
+    assert(source);
     Conversion conversion = {forms->at[0].layout, *layout};
     Builder b = {converter->cx, source->graph, node_ancestor_in(reader, source->graph)};
     Value *made =

@@ -82,7 +82,8 @@ static bool read_requests(Ctx *cx, const char *option, Names items, Values value
         if (!colon) return fail(cx, E_USAGE, "%s: write '%s' as NAME:LAYOUT or NAME:OLD->NEW", option, *item);
         LayoutRequest request = {option, interface_value(cx, values, str_copy(cx, (Str){*item, colon - *item}))};
         EACH(earlier, *requests)
-            if (earlier->value == request.value) fail(cx, E_USAGE, "'%s' is given a layout twice", request.value->name);
+            if (request.value && earlier->value == request.value)
+                fail(cx, E_USAGE, "'%s' is given a layout twice", request.value->name);
         if (!ok(cx) || (arrow && !declare(cx, request.value, str_copy(cx, (Str){colon + 1, arrow - colon - 1}))) ||
             !parse_given(cx, arrow ? arrow + 2 : colon + 1, &request.conversion.to))
             return error_prefix(&cx->error, "%s", option);

@@ -94,6 +94,6 @@ ModelTotals model_totals(Ctx *cx, const Model *model) {
                 count_weight(&totals, n->out[0]->type.data);
         }
     }
-    if (totals.nodes) qsort(totals.operators.at, totals.operators.count, sizeof(OperatorCount), by_frequency);
+    if (totals.operators.count) qsort(totals.operators.at, totals.operators.count, sizeof(OperatorCount), by_frequency);
     return totals;
 }

@@ -1,6 +1,8 @@
 /* A view goes if the nodes before it can work in its shape, back to other views and constants:
  *
  *     [b, s, 64] -> Reshape [b*s, 64] -> Relu -> Reshape [b, s, 64]        becomes        [b, s, 64] -> Relu */
+#include <assert.h>
+
 #include "passes/shape/order.h"
 #include "passes/shape/shape.h"
 #include "passes/shape/view.h"
@@ -52,6 +54,7 @@ static bool operand_shape(Ctx *cx, const Type *operand, const Type *result, cons
 }
 
 static bool multiplies_by_matrix(const Node *n) {
+    if (!node_input(n, 0) || !node_input(n, 1)) return false;
     if (node_is(n, ONNX_MatMul)) return n->in[1]->type.rank == 2 && n->in[0]->type.rank >= 2;
     const Value *bias = node_input(n, 2);
     return node_is(n, ONNX_Gemm) && n->opset >= OLDEST_OPSET && !attr_int(n, "transA") && attr_float(n, "alpha") == 1 &&
@@ -69,6 +72,7 @@ static bool works_on_last_axis(const Node *n) {
 }
 
 static bool gather_shapes(Ctx *cx, const Node *n, const Type *to, Type wanted[]) {
+    assert(n->in[0]);
     const Type *data = &n->in[0]->type;
     int axis = node_axis_in(n, data), end = to->rank - (data->rank - axis - 1);
     if (axis < 0 || end < axis) return false;
@@ -146,8 +150,8 @@ static Value *in_shape(Rewrite *rw, Value *v, const Type *to, Dim nonzero) {
     if (v->type.data) return build_view(rw, v, to, nonzero);
     if (keeps_element_order(cx, n)) return build_view(rw, n->in[0], to, view_nonzero(cx, n, nonzero));
     Type wanted[MOST_INPUTS];
-    Value *inputs[MOST_INPUTS];
-    input_shapes(cx, n, to, wanted);
+    Value *inputs[MOST_INPUTS] = {0};
+    if (!input_shapes(cx, n, to, wanted)) return NULL;
     for (int i = 0; i < n->in_count; i++) {
         inputs[i] = needs_no_change(n->in[i], &wanted[i]) ? n->in[i] : in_shape(rw, n->in[i], &wanted[i], nonzero);
         if (n->in[i] && !inputs[i]) return NULL;

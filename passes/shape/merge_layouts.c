@@ -3,6 +3,8 @@
  *     [s, b, 128] -> Reshape [s, 4*b, 32] -> Transpose [4*b, s, 32] -> Reshape [b, 4, s, 32]
  *
  * has the factors s, 4*b and 32, in the order 1 0 2. One Transpose does that, with a view on one side or both. */
+#include <assert.h>
+
 #include "core/ops/tensor/common.h"
 #include "core/types/poly.h"
 #include "passes/shape/shape.h"
@@ -128,6 +130,7 @@ static Value *transpose_first(Rewrite *rw, Value *x, const Factors *factors, con
 /* What `last` gives, from the source of the factors. */
 static Value *build_layout(Rewrite *rw, Value *x, const Factors *factors, const Node *last) {
     const Type *to = &last->out[0]->type;
+    assert(x);
     Value *moved = factors->count <= 1 ? x : transpose_last(rw, x, factors, to);
     if (!moved) moved = transpose_first(rw, x, factors, to);
     if (!moved) {

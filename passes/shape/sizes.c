@@ -1,5 +1,7 @@
 #include "passes/shape/sizes.h"
 
+#include <assert.h>
+
 #include "core/types/poly.h"
 
 enum { MOST_HOLDERS = 12 };
@@ -106,6 +108,7 @@ static Value *find(const Maker *m, Dims wanted, int rank) {
 }
 
 static Value *numbers(Maker *m, const int64_t *at, int count, int rank) {
+    assert(rank || count > 0);
     return rank ? build_ints(m->b, (Ints){at, count}) : build_int(m->b, *at);
 }
 

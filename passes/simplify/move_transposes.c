@@ -6,6 +6,8 @@
  * readers do not all choose the same, so the cheapest choice for the whole region is a minimum cut. The source's side
  * moves. Trying each Transpose in turn with its own permutation and with the inverse covers both directions. */
 
+#include <assert.h>
+
 #include "core/base/mincut.h"
 #include "passes/rewrite/cost.h"
 #include "passes/rewrite/effects.h"
@@ -168,6 +170,7 @@ static void move_node(Region *region, Rewrite *rw, Node *n) {
         PUSH(region->cx, inputs, input_is_permuted(n, i) ? earlier_form(region, &rw->b, n->in[i]) : n->in[i]);
     const Member *member = map_get_by_address(&region->members, n);
     if (member->how == PERMUTES_WEIGHTS) {
+        assert(inputs.count > 0);
         rw->b.before = value_sole_user(n->out[0]);
         rewrite_replace(rw, rw->b.before->out[0], build_dense_permuted(&rw->b, n, &region->perm, inputs.at[0]));
         return;

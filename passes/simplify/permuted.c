@@ -1,5 +1,7 @@
 #include "passes/simplify/permuted.h"
 
+#include <assert.h>
+
 bool perm_of(const Node *n, Perm *perm) {
     if (!node_is(n, ONNX_Transpose) || n->out[0]->type.rank <= 0) return false;
     const Attr *given = attrs_find(n->attrs, "perm");
@@ -110,6 +112,7 @@ Node *build_on_other_axes(Builder *b, const Node *n, const int64_t places[], int
         PUSH(b->cx, operands,
              position >= 0 && position < inputs.count ? inputs.at[position] : node_operand(b->cx, n, i));
     }
+    assert(operands.count > 0);
     AttrList attrs = {0};
     EACH(attr, n->attrs)
         if (!same(attr->name, "axis")) PUSH(b->cx, attrs, *attr);

@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "passes/simplify/simplify.h"
 
 enum { LONGEST_RESOLVED = 256 };
@@ -93,6 +95,7 @@ static Value *read_from_parts(Rewrite *rw, const Node *reader, const Node *split
         return NULL;
     EACH(part, parts)
         PUSH(b->cx, items, squeezes ? BUILD(b, ONNX_Squeeze, *part, build_ints(b, INTS(attr_int(n, "axis")))) : *part);
+    assert(at < 0 || items.count > 0);
     return at >= 0 ? items.at[0] : build_joined(b, reader, items);
 }
 

@@ -53,8 +53,9 @@ static void restore_dtype(Tensor *t, DType declared) {
 static bool read_arrays(Ctx *cx, const char *path, const Graph *g, NamedTensors *feed) {
     NamedTensors arrays = {0};
     if (!npz_read(cx, path, &arrays)) return false;
+    Values inputs = inputs_in_feed_order(cx, g);
     EACH(array, arrays) {
-        if (!*array->name && g->inputs.count) array->name = inputs_in_feed_order(cx, g).at[0]->name;
+        if (!*array->name && inputs.count) array->name = inputs.at[0]->name;
         const Value *input = value_named(g->inputs, array->name);
         if (input) restore_dtype(&array->tensor, input->type.dtype);
         bool is_expected_result = !input && value_named(graph_outputs(g), array->name);

@@ -29,8 +29,9 @@ static bool lists(Ctx *cx, const char *list, const char *name) {
 static const char *own_cgroup(Ctx *cx, const char *controller) {
     Names lines = split(cx, text_of(cx, "/proc/self/cgroup"), "\n");
     EACH(line, lines) {
-        char *path = strchr(*line, ':');
-        const char *controllers = path ? (path++, strsep(&path, ":")) : NULL;
+        char *path = (char *)*line;
+        strsep(&path, ":");
+        const char *controllers = strsep(&path, ":");
         if (path && lists(cx, controllers, controller)) return path;
     }
     return NULL;

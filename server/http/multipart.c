@@ -71,8 +71,8 @@ static const char *file_name_of(Ctx *cx, const char *disposition) {
     char *name = NEW(cx, char, strlen(at)), *end = name;
     for (at++; *at; at++) {
         bool escaped = *at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
-        char byte = escaped ? (char)strtol((char[]){at[1], at[2], 0}, NULL, 16) : 0;
-        *end++ = byte ? byte : *at;
+        long byte = escaped ? strtol((char[]){at[1], at[2], 0}, NULL, 16) : 0;
+        *end++ = (char)(byte ? byte : *at);
         if (byte) at += 2;
     }
     return name;

@@ -40,7 +40,7 @@ int64_t request_length(const Request *request) {
     return request_header(request, MHD_HTTP_HEADER_TRANSFER_ENCODING) ? -1 : 0;
 }
 
-bool refuse(Request *request, unsigned status, const char *code, const char *format, ...) {
+bool(refuse)(Request *request, unsigned status, const char *code, const char *format, ...) {
     if (!ok(&request->cx)) return false;
     request->status = status;
     request->problem_code = code;

@@ -77,3 +77,7 @@ bool reply_problem(Request *request);
 struct MHD_Response *shortage_response(void);
 /* As replies print it. */
 const char *json_for_clients(Ctx *cx, const json_t *value);
+
+#ifdef __clang_analyzer__
+#define refuse(request, ...) FAILS(&(request)->cx.error, refuse(request, __VA_ARGS__))
+#endif

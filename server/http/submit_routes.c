@@ -54,7 +54,7 @@ static int64_t size_of_repeat(Request *request, const char *key) {
     if (!first) return 0;
     int64_t size = files_size(first->inputs);
     return (size < MAX_JSON_BODY_BYTES ? 3 * size : size) + MAX_OPTION_BYTES +
-           first->inputs.count * 2 * MAX_UPLOAD_NAME_BYTES;
+           (int64_t)first->inputs.count * 2 * MAX_UPLOAD_NAME_BYTES;
 }
 
 static bool prepare_job(Request *request, JobKind kind) {

@@ -39,7 +39,7 @@ static bool add_line(Ctx *cx, Table *table, char *line) {
         return fail(cx, E_USAGE, "a token needs at least %d characters; make one with `openssl rand -hex 24`",
                     SHORTEST_TOKEN);
     Token token = {.digest = digest_of(cx, str_of(secret))};
-    strcpy(token.tenant, name);
+    memcpy(token.tenant, name, strlen(name) + 1);
     EACH(earlier, table->tokens)
         if (same(earlier->digest, token.digest)) return fail(cx, E_USAGE, "an earlier line has the same token");
     PUSH(cx, table->tokens, token);
@@ -91,7 +91,7 @@ const char *tokens_tenant(Ctx *cx, Tokens *tokens, const char *token) {
     char *tenant = NEW(cx, char, NAME_SIZE);
     pthread_mutex_lock(&tokens->lock);
     EACH(known, tokens->current->tokens)
-        if (memeql_sec(known->digest, digest, 2 * SHA256_DIGEST_SIZE)) memcpy(tenant, known->tenant, NAME_SIZE);
+        if (memeql_sec(known->digest, digest, strlen(digest))) memcpy(tenant, known->tenant, NAME_SIZE);
     pthread_mutex_unlock(&tokens->lock);
     return *tenant ? tenant : NULL;
 }

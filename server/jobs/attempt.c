@@ -1,5 +1,6 @@
 #include "server/jobs/attempt.h"
 
+#include <assert.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -122,6 +123,7 @@ static bool fits_quota(Ctx *cx, const Attempt *attempt, const Outcome *outcome, 
 
 static bool store_outputs(Ctx *cx, const Attempt *attempt, const Outcome *outcome) {
     Service *service = attempt->service;
+    assert(attempt->folder);
     Reservation *room = reservation_new(cx, service, attempt->job->tenant);
     for (double since = 0; !fits_quota(cx, attempt, outcome, room) ||
                            !files_store(cx, service->database, service->blobs, outcome->files);) {

@@ -58,7 +58,7 @@ static bool digest_program(Ctx *cx, void *argument) {
     Service *service = argument;
     Str bytes;
     if (!file_map(cx, service->program, &bytes)) return false;
-    strcpy((char *)service->build, digest_of(cx, bytes));
+    memcpy((char *)service->build, digest_of(cx, bytes), 2 * SHA256_DIGEST_SIZE);
     return true;
 }
 

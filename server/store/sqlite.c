@@ -94,7 +94,8 @@ static bool run_query(Ctx *cx, void *resource, const char *text, const char *con
     /* To SQLite "$2" is a name, and its place is that of its first use. */
     for (int place = 1; place <= sqlite3_bind_parameter_count(statement); place++) {
         int64_t number = cell_integer(sqlite3_bind_parameter_name(statement, place) + 1);
-        sqlite3_bind_text(statement, place, number <= count ? parameters[number - 1] : NULL, -1, SQLITE_STATIC);
+        sqlite3_bind_text(statement, place, number >= 1 && number <= count ? parameters[number - 1] : NULL, -1,
+                          SQLITE_STATIC);
     }
     int status;
     while ((status = sqlite3_step(statement)) == SQLITE_ROW) PUSH(cx, *rows, read_row(cx, statement));

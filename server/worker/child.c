@@ -48,11 +48,12 @@ static bool limit_memory(int64_t bytes, Error *error) {
            error_from_errno(error, "cannot limit the job's memory");
 }
 
-/* Nothing is freed here: the process ends with the job. */
+/* The task is not freed: the process ends with the job. */
 static void run_task(const Order *order, Notes *notes, JobResult *result) {
     json_t *task = json_load_file(TASK_FILE, JSON_ALLOW_NUL, NULL), *samples = json_object_get(task, "samples");
     const char **sample_paths = calloc(json_array_size(samples) + 1, sizeof *sample_paths);
     if (!task || !sample_paths) {
+        free(sample_paths);
         error_set(&result->error, E_MEMORY, "the worker has too little memory to read the job; raise --job-memory");
         return;
     }
@@ -73,6 +74,7 @@ static void run_task(const Order *order, Notes *notes, JobResult *result) {
                           .time_limit = order->seconds,
                           .progress = {send_note, notes}};
     run_job(&request, result);
+    free(sample_paths);
 }
 
 int child_run(const Order *order, const Confinement *confinement, Pipes pipes) {

@@ -1,4 +1,5 @@
 /* The layers of the SSD fork. A box is (xmin, ymin, xmax, ymax), as shares of the image. */
+#include <assert.h>
 #include <math.h>
 
 #include "core/formats/caffe/caffe.h"
@@ -64,6 +65,7 @@ static void prior_box(SourceOp *op) {
     if (!import_expand(op->import, &priors, DT_FLOAT, INTS(2, rows, columns, extents.count, CORNERS))) return;
     int64_t half = tensor_count(&priors) / 2;
     for (int64_t i = 0; i < half; i++) {
+        assert(extents.count > 0 && columns > 0);
         int64_t cell = i / CORNERS / extents.count, row = cell / columns, column = cell % columns;
         const Extent *extent = &extents.at[i / CORNERS % extents.count];
         double side = i % CORNERS < 2 ? -0.5 : 0.5;

@@ -139,3 +139,7 @@ void translate_vanishing(SourceOp *op); /* the first input itself */
 
 /* table.c: every framework's mappings, as docs/mappings.md shows them. */
 const char *import_tables_markdown(Ctx *cx);
+
+#ifdef __clang_analyzer__
+#define unsupported(op, ...) FAILS(&(op)->cx->error, unsupported(op, __VA_ARGS__))
+#endif

@@ -3,7 +3,7 @@
 #include "core/formats/import/import.h"
 #include "core/types/convert.h"
 
-bool unsupported(SourceOp *op, const char *format, ...) {
+bool(unsupported)(SourceOp *op, const char *format, ...) {
     Text what = {0};
     va_list args;
     va_start(args, format);

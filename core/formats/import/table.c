@@ -14,7 +14,7 @@ static void add_table(Ctx *cx, Text *text, const Framework *framework) {
     VEC(const Mapping *) all = {0};
     for (const Mapping *const *table = framework->tables; *table; table++)
         for (const Mapping *mapping = *table; mapping->type; mapping++) PUSH(cx, all, mapping);
-    qsort(all.at, all.count, sizeof *all.at, compare_types);
+    if (all.count) qsort(all.at, all.count, sizeof *all.at, compare_types);
     text_printf(cx, text, "\n## %s\n\n| operators | become |\n| --- | --- |\n", framework->title);
     Names shown = {0};
     EACH(mapping, all) {

@@ -229,7 +229,7 @@ static Value *convolution_kernel(SourceOp *op, Ints pairs, int times, int64_t lo
         fail(op->cx, E_BAD_MODEL, "its weights do not fit its offsets");
     if (!import_expand(op->import, &kernel, DT_FLOAT, INTS(outputs, times * inputs, heights))) return NULL;
     memset(kernel.data, 0, tensor_bytes(&kernel));
-    for (int pair = 0, time = 0; pair < pairs.count / 2; pair++) {
+    for (int64_t pair = 0, time = 0; pair < pairs.count / 2; pair++) {
         time += pair > 0 && pairs.at[2 * pair] != pairs.at[2 * pair - 2];
         for (int64_t i = 0; i < outputs * inputs; i++) {
             int64_t out = i / inputs, in = i % inputs,

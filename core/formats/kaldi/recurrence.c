@@ -1,5 +1,6 @@
 /* Nodes that read one another at other frames become a Scan over the frames. In its body every value has one row.
  * Whatever they read from outside is computed beforehand, for all frames at once. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "core/formats/kaldi/kaldi.h"
@@ -64,7 +65,10 @@ static void survey(Recurrence *r, const Descriptor *d, int64_t offset, bool opti
 
 static Value *row_of(Recurrence *r, const Descriptor *d, int64_t offset) {
     Builder *b = r->t->b;
-    if (!reads_group(d, r->group)) return r->outside_rows.at[r->outside_read++];
+    if (!reads_group(d, r->group)) {
+        assert(r->outside_read < r->outside_rows.count);
+        return r->outside_rows.at[r->outside_read++];
+    }
     if (d->kind == D_NODE && offset) {
         const History *history = map_get_by_address(&r->history_of, d->node);
         int64_t row = history->rows - llabs(offset);

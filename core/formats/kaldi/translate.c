@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "core/formats/kaldi/kaldi.h"
 
 static const Span OWN_FRAMES = {0, 0};
@@ -28,6 +30,7 @@ static Value *change_span(Builder *b, Value *x, Span from, Span to, const char *
 }
 
 Value *combine_parts(Builder *b, const Descriptor *d, Values parts) {
+    assert(parts.count > 0);
     Value *result = parts.at[0];
     if (d->kind == D_APPEND) return build_concat(b, parts, 1);
     if (d->kind == D_SCALE) return BUILD(b, "Mul", result, build_scalar(b, DT_FLOAT, d->factor));

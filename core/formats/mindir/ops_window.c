@@ -118,7 +118,7 @@ static int64_t excess_of(SourceOp *op, const Window *w, int axis, int64_t output
 
 static void transposed_convolution(SourceOp *op) {
     Window w = take_filter_window(op);
-    int64_t added[MOST_AXES];
+    int64_t added[MOST_AXES] = {0};
     take_spatial(op, "output_padding", 0, added);
     if (op->in.count > 2 && type_length(&op->in.at[2]->type) != w.count + 2)
         fail(op->cx, E_BAD_MODEL, "its output size is of the wrong length");
@@ -210,7 +210,7 @@ static Value *averaged_unevenly(SourceOp *op, Value *x, int axis, int64_t size, 
 /* An output size of -1 keeps the input's. */
 static void adaptive_average(SourceOp *op) {
     Value *x = op->in.at[0];
-    int64_t sizes[MOST_AXES], wanted[MOST_AXES];
+    int64_t sizes[MOST_AXES], wanted[MOST_AXES] = {0};
     take_spatial(op, "output_size", -1, wanted);
     if (wanted[0] == 1 && wanted[1] == 1) {
         give(op, reduce_axes(op->b, "ReduceMean", x, INTS(-2, -1), true));

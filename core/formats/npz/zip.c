@@ -62,7 +62,7 @@ static void widen(Extent *extent, Str extra) {
     while (at + 4 <= extra.size && number_at(extra, at, 2) != EXTRA_64) at += 4 + number_at(extra, at + 2, 2);
     uint64_t *fields[] = {&extent->size, &extent->stored_size, &extent->offset};
     for (int i = 0, taken = 0; i < COUNT_OF(fields); i++)
-        if (*fields[i] == UINT32_MAX) *fields[i] = number_at(extra, at + 4 + 8 * taken++, 8);
+        if (*fields[i] == UINT32_MAX) *fields[i] = number_at(extra, at + 4 + UINT64_C(8) * taken++, 8);
 }
 
 static uInt next_piece(size_t left) { return left < 1 << 30 ? (uInt)left : 1 << 30; }

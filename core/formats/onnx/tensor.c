@@ -1,4 +1,5 @@
 /* TensorProto and SparseTensorProto, to and from tensors. */
+#include <assert.h>
 #include <inttypes.h>
 
 #include "core/base/bits.h"
@@ -57,7 +58,7 @@ static bool take_widened(Ctx *cx, const void *list, size_t count, size_t width, 
     char *narrowed = is_packed(t->dtype) ? NEW(cx, char, count) : t->data;
     for (size_t i = 0; i < count; i++) {
         memcpy(narrowed + i * size, (const char *)list + i * width, size);
-        if (t->dtype == DT_BOOL) narrowed[i] = ((const int32_t *)list)[i] != 0;
+        if (t->dtype == DT_BOOL) narrowed[i] = (char)(((const int32_t *)list)[i] != 0);
     }
     return !is_packed(t->dtype) || take_bytes(cx, narrowed, count, t);
 }

@@ -49,7 +49,7 @@ static size_t unescape(Str source, char *to) {
             size += utf8_put(to + size, take_digits(&at, end, 16, c == 'u' ? 4 : 8));
         } else {
             const char *letter = c ? strchr(letters, c) : NULL;
-            to[size++] = letter ? meanings[letter - letters] : c;
+            to[size++] = (char)(letter ? meanings[letter - letters] : c);
         }
     }
     return size;

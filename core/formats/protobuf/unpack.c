@@ -98,7 +98,7 @@ static bool emit(Scan *scan, const void *data, size_t size) {
         scan->skeleton = larger;
         scan->capacity = capacity;
     }
-    memcpy(scan->skeleton + scan->size, data, size);
+    if (size) memcpy(scan->skeleton + scan->size, data, size);
     scan->size += size;
     return true;
 }
@@ -215,8 +215,9 @@ static bool attach(ProtobufCMessage *message, void *cx) {
     return true;
 }
 
-static void *allocate(void *cx, size_t size) {
-    void *memory = arena_alloc(&((Ctx *)cx)->arena, size);
+static void *allocate(void *context, size_t size) {
+    Ctx *cx = context;
+    void *memory = arena_alloc(&cx->arena, size);
     if (!memory) fail(cx, E_MEMORY, "out of memory while reading the model; give the job more");
     return memory;
 }

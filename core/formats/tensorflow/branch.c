@@ -33,7 +33,7 @@ static void build_if(Translator *t, Slot *slot, Value *condition, const Branch b
                         graph_attr("else_branch", branches[0].scope->target));
     Node *n = build_node(b, "If", VALUES(build_cast(b, condition, DT_BOOL)), attrs, branches[0].results.count);
     tf_name(t, slot, n);
-    for (int i = 0; n && i < n->out_count; i++)
+    for (int i = 0; n && i < results.count; i++)
         PUSH(t->cx, slot->results, (Result){tf_succeeds(t, n->out[i], results.at[i])});
     slot->done = true;
 }

@@ -115,7 +115,7 @@ static void pad(SourceOp *op) {
 static Value *pad_symmetrically(SourceOp *op, Value *x, Ints pairs) {
     Builder *b = op->b;
     for (int axis = 0; axis < pairs.count / 2; axis++) {
-        int64_t before = pairs.at[2 * axis], after = pairs.at[2 * axis + 1];
+        int64_t before = pairs.at[2L * axis], after = pairs.at[2L * axis + 1];
         Values parts = {0};
         if (before > 0) PUSH(op->cx, parts, tf_slice(b, x, axis, before - 1, INT64_MIN, -1));
         PUSH(op->cx, parts, x);

@@ -1,4 +1,6 @@
 /* Convolutions, pools and patches. A mapping's `variant` is its number of spatial axes. */
+#include <assert.h>
+
 #include "core/formats/tensorflow/ops.h"
 
 enum { MOST_AXES = 3, LARGEST_EXTENT = 1 << 24 };
@@ -60,6 +62,7 @@ static bool resolve_same(Window *w, const Value *x) {
     for (int axis = 0; axis < w->count; axis++) {
         Dim size = x && x->type.rank == w->count + 2 ? x->type.dims[2 + axis] : dim_unknown();
         int64_t stride = w->strides[axis], extent = extent_of(w, axis);
+        assert(stride > 0);
         if (!dim_is_number(size) && stride > 1 && extent > 2) return false;
         /* The most that any size needs is right for all, as long as it does not move the first window. */
         int64_t last_step = !dim_is_number(size) ? 1 : size.number % stride ? size.number % stride : stride;

@@ -167,7 +167,7 @@ static void tie_symbol(Ranks *r, Rank *x, char symbol, Rank *a) {
 
 static char symbol_at(const char *symbols, int index) {
     int count = (int)strcspn(symbols, "*>");
-    return index < count ? symbols[index] : symbols[count] == '*' ? symbols[count - 1] : '.';
+    return (char)(index < count ? symbols[index] : symbols[count] == '*' ? symbols[count - 1] : '.');
 }
 
 static void tie_by_signature(Ranks *r, TfNode *node, const char *signature) {

@@ -82,7 +82,7 @@ static void store_integers(const Tensor *t, int64_t first, const float *quotient
 
 static void quantize_range(const void *job, int64_t begin, int64_t end) {
     const Quantization *q = job;
-    float values[CHUNK], scales[CHUNK], zeros[CHUNK];
+    float values[CHUNK], scales[CHUNK] = {0}, zeros[CHUNK] = {0};
     for (int64_t first = begin; first < end; first += CHUNK) {
         int64_t count = load_chunk(q, first, end, values, scales, zeros);
         if (q->precision) {
@@ -104,7 +104,7 @@ static void quantize_range(const void *job, int64_t begin, int64_t end) {
 
 static void dequantize_range(const void *job, int64_t begin, int64_t end) {
     const Quantization *q = job;
-    float values[CHUNK], scales[CHUNK], zeros[CHUNK];
+    float values[CHUNK], scales[CHUNK] = {0}, zeros[CHUNK] = {0};
     for (int64_t first = begin; first < end; first += CHUNK) {
         int64_t count = load_chunk(q, first, end, values, scales, zeros);
         SIMD for (int64_t i = 0; i < count; i++) values[i] = (values[i] - zeros[i]) * scales[i];

@@ -135,7 +135,7 @@ static bool center_crop_pad_shape(Ctx *cx, const Node *n, const Type in[], Type 
 }
 
 static bool center_crop_pad_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
-    int64_t befores[MAX_RANK];
+    int64_t befores[MAX_RANK] = {0};
     for (int axis = 0; axis < in->rank; axis++) befores[axis] = (out->dims[axis] - in->dims[axis]) / 2;
     return pad(cx, &(Padding){in, out, PAD_CONSTANT, zero_element(in->dtype)}, befores);
 }

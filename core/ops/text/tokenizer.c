@@ -52,7 +52,7 @@ static void split(Tokenizer *t, Str text, int separator) {
         return;
     }
     size_t from = 0;
-    for (size_t match[2]; find(t, &t->patterns[separator], text, from, match);) {
+    for (size_t match[2] = {0}; find(t, &t->patterns[separator], text, from, match);) {
         split(t, (Str){text.data + from, match[0] - from}, separator + 1);
         from = match[1] > match[0] ? match[1] : next_character(text, match[0]);
     }

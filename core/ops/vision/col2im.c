@@ -1,4 +1,6 @@
 /* Adds blocks, given as columns, back into the image that they slide over. */
+#include <assert.h>
+
 #include "core/ops/expect.h"
 #include "core/ops/nn/window.h"
 
@@ -52,6 +54,7 @@ static bool col2im_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
 static int64_t pixel_under(const Window *w, int64_t block, int64_t tap) {
     int64_t pixel = 0, stride = 1;
     for (const WindowAxis *axis = w->axes + w->rank; axis-- != w->axes;) {
+        assert(axis->output && axis->kernel);
         int64_t place = block % axis->output * axis->stride + tap % axis->kernel * axis->dilation - axis->pad_begin;
         if (place < 0 || place >= axis->input) return -1;
         pixel += place * stride;

@@ -28,7 +28,7 @@ static Dim deform_flops(Ctx *cx, const Node *n, const Type in[], const Type out[
 static void sample_tap(const Tensor in[], const Window *w, int64_t plane, int64_t field, double *samples) {
     const double *offsets = tensor_at(&in[OFFSET], field * w->rank * w->output_size), *mask = in[MASK].data;
     for (int64_t i = 0; i < w->output_size; i++) {
-        double position[MAX_SPATIAL];
+        double position[MAX_SPATIAL] = {0};
         int64_t output = i, tap = field % w->taps;
         for (int a = w->rank - 1; a >= 0; a--) {
             const WindowAxis *axis = &w->axes[a];

@@ -1,5 +1,7 @@
 /* GridSample reads an image at given points, and AffineGrid makes such points. Points run from -1 to 1, and list the
  * last axis first. */
+#include <assert.h>
+
 #include "core/ops/expect.h"
 #include "core/ops/nn/window.h"
 #include "core/ops/vision/resample.h"
@@ -82,6 +84,7 @@ static bool sample_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[])
     if (tensor_count(&in[0]) == 0) return fail(cx, E_BAD_DATA, "it cannot sample an empty image");
     if (!read_sampler(cx, n, &s) || !tensor_cast(cx, &in[0], DT_DOUBLE, &x)) return false;
     int axes = x.rank - 2;
+    assert(axes >= 0 && axes <= MAX_SPATIAL);
     int64_t channels = x.dims[1], points = tensor_span(&out[0], 2, x.rank);
     const double *grid = in[1].data;
     for (int64_t point = 0; point < x.dims[0] * points && (point % 1024 || in_time(cx)); point++) {

@@ -163,7 +163,7 @@ static void round_into(Tensor *t, DType integers) {
 
 static bool resize_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
     Resize r = {0};
-    Type types[SIZES + 1];
+    Type types[SIZES + 1] = {0};
     for (int i = 0; i < operand_count(n); i++) types[i] = type_of_tensor(&in[i]);
     if (!read_modes(cx, n, &r) || !plan_resize(cx, n, types, &r)) return false;
     Tensor shape = in[X];
