@@ -115,6 +115,14 @@ const Tensor *tensor_of_scalar(Ctx *cx, DType dtype, double value) {
     return tensor_small(cx, dtype, NO_INTS, &value, DT_DOUBLE);
 }
 
+Tensor tensor_entry(const Tensor *t, int64_t index) {
+    Tensor part = *t;
+    if (!tensor_present(t)) return part;
+    memmove(part.dims, part.dims + 1, --part.rank * sizeof *part.dims);
+    part.data = tensor_at(t, index * tensor_count(&part));
+    return part;
+}
+
 double tensor_real(const Tensor *t, int64_t index) {
     double value;
     convert(&value, DT_DOUBLE, tensor_at(t, index), t->dtype, 1);

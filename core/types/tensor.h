@@ -70,6 +70,8 @@ static inline int64_t tensor_span(const Tensor *t, int begin, int end) {
 static inline int64_t tensor_count(const Tensor *t) { return tensor_span(t, 0, t->rank); }
 static inline size_t tensor_bytes(const Tensor *t) { return tensor_count(t) * dtype_size(t->dtype); }
 static inline void *tensor_at(const Tensor *t, int64_t index) { return (char *)t->data + index * dtype_size(t->dtype); }
+/* One place along the first axis, without that axis; borrowed. Absent if the tensor is. */
+Tensor tensor_entry(const Tensor *t, int64_t index);
 
 /* One element of any numeric type. For many, `convert` is much faster. */
 double tensor_real(const Tensor *t, int64_t index);

@@ -194,11 +194,30 @@ static bool have_same_form(const Trees *one, const Trees *other) {
     return true;
 }
 
-static bool nodes_agree(const Trees *one, const Trees *other, int at) {
+/* Rewrites further upstream may have given a feature another source. The trials compare values of one name, so the
+ * proof can begin at the last that both models have on the feature's way. */
+static bool agree_from_shared_value(Ctx *cx, const Trees *one, const Trees *other, int at) {
+    Question before = question_at(one, at), after = question_at(other, at);
+    Column mine = {one->step->node->in[0], before.branch->feature}, theirs;
+    before.column = &mine;
+    after.column = &theirs;
+    int budget = 64;
+    do {
+        theirs = (Column){other->step->node->in[0], after.branch->feature};
+        do {
+            if (is_same_column(&mine, &theirs)) return questions_agree(before, after);
+        } while (--budget > 0 && column_step_back(cx, &theirs, false));
+    } while (budget > 0 && column_step_back(cx, &mine, false));
+    return false;
+}
+
+static bool nodes_agree(const Verifier *verifier, const Trees *one, const Trees *other, int at) {
     const TreeNode *a = &one->forest.nodes[at], *b = &other->forest.nodes[at];
     if (a->test != LEAF) {
         Question before = question_at(one, at), after = question_at(other, at);
-        return is_same_column(before.column, after.column) && questions_agree(before, after);
+        if (is_same_column(before.column, after.column)) return questions_agree(before, after);
+        return verifier->options->names_trusted && in_time(verifier->cx) &&
+               agree_from_shared_value(verifier->cx, one, other, at);
     }
     bool agree = a->count == b->count;
     for (int i = 0; agree && i < a->count; i++) {
@@ -218,7 +237,7 @@ static int64_t compare_trees(Verifier *verifier, Step *original, Step *result) {
                     (!result || trees_read(cx, result, true, &sides[1]));
     bool correspond = are_read && original && result && have_same_form(&sides[0], &sides[1]);
     for (int at = 0; are_read && at < larger(sides[0].forest.node_count, sides[1].forest.node_count); at++) {
-        if (correspond && nodes_agree(&sides[0], &sides[1], at)) continue;
+        if (correspond && nodes_agree(verifier, &sides[0], &sides[1], at)) continue;
         for (const Trees *t = sides; t < sides + 2; t++)
             if (at < t->forest.node_count && (correspond || t->forest.nodes[at].test != LEAF)) aim_at(&aim, t, at);
     }

@@ -223,3 +223,51 @@ def matmul_by_levels(s):
     block, columns, depth = s.pick(16, 64), s.int(1, 70), s.int(1, 50)
     weights = s.whole((columns * depth + 1) // 2, high=255, dtype=np.uint8), s.floats(-(-columns * depth // block))
     s.node(s.floats(*s.shape(1, 2), depth), *weights, K=depth, N=columns, block_size=block, quant_type=s.flag())
+
+
+@recipe(MS + "MoE", MS + "QMoE")
+def mixture_of_experts(s):
+    (tokens, experts), hidden, inner, s.plain = s.ints(2, 2, 5), s.pick(32, 64), s.pick(32, 96), True
+    is_quantized = s.op_type == "QMoE"
+    activation = "swiglu" if is_quantized else s.pick("swiglu", "relu", "gelu", "silu", "identity")
+    attributes = {
+        "k": s.int(1, experts),
+        "normalize_routing_weights": is_quantized or s.flag(),
+        "activation_type": activation,
+    }
+    if activation == "swiglu":
+        attributes |= {
+            "swiglu_fusion": 1,
+            "swiglu_limit": s.maybe(2.0),
+            "activation_alpha": s.maybe(1.7),
+            "activation_beta": s.maybe(1.0),
+        }
+    if is_quantized:
+        attributes |= {"expert_weight_bits": 4, "block_size": s.maybe(16)}
+    operands = [s.floats(*s.pick([], [1]), tokens, hidden), s.floats(tokens, experts)]
+    for width, depth in ((inner * (1 + (activation == "swiglu")), hidden), (hidden, inner)):
+        if is_quantized:
+            blocks = [depth // 16] if attributes["block_size"] else []
+            operands.append(s.whole(experts, width, depth // 2, high=255, dtype=np.uint8))
+            operands.append(s.floats(experts, width, *blocks, low=0.01, high=0.05))
+        else:
+            operands.append(s.floats(experts, width, depth) / np.float32(4))
+        operands.append(s.maybe(s.floats(experts, width)))
+    s.node(*operands, **attributes)
+
+
+@recipe(MS + "LinearAttention")
+def linear_attention(s):
+    (batch, tokens, heads, group, size), rule = s.ints(5, 1, 3), s.pick("linear", "gated", "delta", "gated_delta")
+    operands = [s.floats(batch, tokens, width * size) for width in (heads * group, heads, heads)]
+    decay = s.floats(batch, tokens, heads * s.pick(1, size), low=-2, high=0) if "gated" in rule else None
+    beta = s.floats(batch, tokens, heads, low=0, high=1) if "delta" in rule else None
+    state = s.maybe(s.floats(batch, heads, size, size))
+    s.node(*operands, state, decay, beta, q_num_heads=heads * group, kv_num_heads=heads, update_rule=rule, outputs=2)
+
+
+@recipe(MS + "CausalConvWithState")
+def causal_conv(s):
+    batch, channels, tokens, past = s.ints(4, 1, 4)
+    operands = s.floats(batch, channels, tokens), s.floats(channels, 1, past + 1), s.maybe(s.floats(channels))
+    s.node(*operands, s.maybe(s.floats(batch, channels, past)), activation=s.maybe("silu"), outputs=2)

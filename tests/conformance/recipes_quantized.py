@@ -133,7 +133,8 @@ def gather_blocks(s):
     indices = s.whole(*s.shape(0, 2), low=-shape[picked], high=shape[picked] - 1)
     data, zeros = (of_type(s, [*sizes[:-1], -(-sizes[-1] // codes)], dtype) for sizes in (shape, blocks))
     axes = {"gather_axis": picked, "quantize_axis": blocked % len(shape)}
-    s.node(data, indices, scales(s, *blocks), s.maybe(zeros), block_size=16, bits=bits, **axes)
+    zeros = None if blocks[-1] % codes else s.maybe(zeros)  # version 1.26 misreads rows that end in spare bits
+    s.node(data, indices, scales(s, *blocks), zeros, block_size=16, bits=bits, **axes)
 
 
 @recipe(MS + "QAttention")

@@ -28,6 +28,7 @@ def forest(trees=5):
 ZOO = {
     "forest": lambda: (scaled(forest()), X, NAMED),
     "extra trees": lambda: (scaled(ensemble.ExtraTreesRegressor(3, random_state=0)), X, SIGNAL),
+    "products": lambda: (make_pipeline(preprocessing.PolynomialFeatures(), scaled(forest())), X, THREE),
     "boosting": lambda: (ensemble.GradientBoostingClassifier(n_estimators=6, random_state=0), X, TWO),
     "isolation": lambda: (ensemble.IsolationForest(n_estimators=2, max_samples=16, random_state=0), X),
     "logistic": lambda: (scaled(linear_model.LogisticRegression()), X, THREE),

@@ -128,6 +128,7 @@ static bool causal_conv_shape(Ctx *cx, const Node *n, const Type in[], Type out[
     if (!expect_at_least(cx, dim_of(dilation_of(n)), 1, "dilation")) return false;
     Dim kept = dim_mul(cx, dim_sub(cx, taps, dim_of(1)), dim_of(dilation_of(n)));
     Shape state = SHAPE(size_at(&in[SIGNAL], 0), channels, kept);
+    if (attr_int(n, "ndim") > 1) return fail(cx, E_UNSUPPORTED, "only one axis of time is implemented");
     attr_choice(cx, n, "activation", CHOICES("none", "silu", "swish"));
     out[0] = in[SIGNAL];
     out[1] = type_shaped(in[SIGNAL].dtype, state);
@@ -169,20 +170,19 @@ static bool causal_conv_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor o
                        INT_ATTR("v_num_heads", 0, .since = 29)),                                                      \
     .flags = OP_HALF_AS_FLOAT, .shape = linear_shape, .eval = linear_eval, .flops = linear_flops,                     \
     .traits = TRAIT_CONTRACTS
+#define CAUSAL_CONV                                                                                                \
+    .name = "CausalConvWithState", .types = SINGLE_AND_HALVES,                                                     \
+    .operands = OPERANDS({"input"}, {"weight"}, {"bias", 0, OPTIONAL}, {"past_state", 0, OPTIONAL}), .outputs = 2, \
+    .flags = OP_HALF_AS_FLOAT, .shape = causal_conv_shape, .eval = causal_conv_eval, .flops = causal_conv_flops,   \
+    .traits = TRAIT_CONTRACTS
 
 const OpDef stateful_ops[] = {
     {LINEAR_ATTENTION, .since = 27, .until = 29, .outputs = 2},
     {LINEAR_ATTENTION, .since = 29, .outputs = 3},
-    {.name = "CausalConvWithState",
-     .since = 27,
-     .types = SINGLE_AND_HALVES,
-     .operands = OPERANDS({"input"}, {"weight"}, {"bias", 0, OPTIONAL}, {"past_state", 0, OPTIONAL}),
-     .attrs = ATTR_DEFS(STRING_ATTR("activation", "none"), INT_ATTR("dilation", 1, .since = 29)),
-     .outputs = 2,
-     .flags = OP_HALF_AS_FLOAT,
-     .shape = causal_conv_shape,
-     .eval = causal_conv_eval,
-     .flops = causal_conv_flops,
-     .traits = TRAIT_CONTRACTS},
+    {LINEAR_ATTENTION, .domain = MICROSOFT, .outputs = 2},
+    {CAUSAL_CONV, .since = 27,
+     .attrs = ATTR_DEFS(STRING_ATTR("activation", "none"), INT_ATTR("dilation", 1, .since = 29))},
+    {CAUSAL_CONV, .domain = MICROSOFT,
+     .attrs = ATTR_DEFS(STRING_ATTR("activation", "none"), INT_ATTR("dilation", 1), INT_ATTR("ndim", 1))},
     {0},
 };

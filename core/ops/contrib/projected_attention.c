@@ -85,15 +85,6 @@ static Dim projected_flops(Ctx *cx, const Node *n, const Type given[], const Typ
     return dim_add(cx, projection, attention_flop_count(cx, &s));
 }
 
-/* The keys or the values of a cache that stacks both; borrowed. */
-static Tensor cache_half(const Tensor *cache, int half) {
-    if (!tensor_present(cache)) return *cache;
-    Tensor part = *cache;
-    memmove(part.dims, part.dims + 1, --part.rank * sizeof *part.dims);
-    part.data = tensor_at(cache, half * tensor_count(&part));
-    return part;
-}
-
 /* As GPT-NeoX does: the first half of what is turned pairs with the second. */
 static bool rotate_from(Ctx *cx, const Node *n, int64_t first_place, const Tensor *x) {
     int64_t tokens = x->dims[2], count = x->dims[0] * tokens, *rows = TEMP(cx, int64_t, count);
@@ -123,7 +114,7 @@ static bool projected_eval(Ctx *cx, const Node *n, const Tensor given[], Tensor 
         if (operand_for(n, role) >= 0) in[role] = given[operand_for(n, role)];
     int64_t heads = attr_int(n, "num_heads"), value_width = out[0].dims[2],
             width = (in[WEIGHTS].dims[1] - value_width) / 2;
-    Cache cache = {cache_half(&in[PAST], 0), .length = &in[SHARED_PAST_LENGTH]};
+    Cache cache = {tensor_entry(&in[PAST], 0), .length = &in[SHARED_PAST_LENGTH]};
     project(cx, n, given, &projected);
     for (int i = QUERY; i <= VALUE && ok(cx); i++) {
         int64_t size = (i == VALUE ? value_width : width) / heads;
@@ -131,8 +122,8 @@ static bool projected_eval(Ctx *cx, const Node *n, const Tensor given[], Tensor 
             (attr_int(n, "do_rotary") && i != VALUE && !rotate_from(cx, n, places_in_use(&cache), parts[i])) ||
             i == QUERY)
             continue;
-        cache.past = cache_half(&in[PAST], i - KEY);
-        cache.present = cache_half(&out[1], i - KEY);
+        cache.past = tensor_entry(&in[PAST], i - KEY);
+        cache.present = tensor_entry(&out[1], i - KEY);
         use_cache(cx, n, &cache, parts[i]);
     }
     if (ok(cx)) attend_masked(cx, n, &in[MASK_INDEX], &in[ATTENTION_BIAS], places_in_use(&cache), &a, &out[0]);
