@@ -126,7 +126,6 @@ static bool apply_layer(Ctx *cx, const Node *n, const Tensor in[], int layer, in
     Layer at = layer_of(n, layer);
     Tensor weights = part_for(in, at.weights, expert), scales = part_for(in, at.scales, expert),
            bias = part_for(in, at.bias, expert);
-    if (!tensor_present(&weights)) return true;
     if (at.scales < 0) return DELEGATE(cx, n, "Gemm", ATTRS(int_attr("transB", 1)), y, *x, weights, bias);
     return DELEGATE(cx, n, MICROSOFT ".MatMulNBits",
                     ATTRS(int_attr("K", x->dims[1]), int_attr("N", weights.dims[0]),
@@ -165,7 +164,8 @@ static void activate(Ctx *cx, const Node *n, const Tensor *gate, const Tensor *u
 static bool run_expert(Ctx *cx, const Node *n, const Tensor in[], int64_t expert, Tensor *x) {
     Tensor gate = {0}, up = {0}, inner = {0};
     int64_t width = in[layer_of(n, DOWN).weights].dims[2] * packing_of(n);
-    if (apply_layer(cx, n, in, GATE, expert, x, &gate) && apply_layer(cx, n, in, UP, expert, x, &up) &&
+    if (apply_layer(cx, n, in, GATE, expert, x, &gate) &&
+        (!tensor_present(&in[layer_of(n, UP).weights]) || apply_layer(cx, n, in, UP, expert, x, &up)) &&
         tensor_alloc(cx, &inner, DT_FLOAT, INTS(x->dims[0], width))) {
         activate(cx, n, &gate, &up, &inner);
         apply_layer(cx, n, in, DOWN, expert, &inner, x);
