@@ -13,6 +13,7 @@ typedef struct Bisection {
     int lineage;
     bool requested;
     bool seeks_unchecked; /* in place of a difference, a change that cannot be checked */
+    Names narrowed;       /* the values of the region, if `precision` may be the cause */
 } Bisection;
 
 static const char *copy_text(Ctx *cx, const char *text) { return text ? str_copy(cx, str_of(text)) : NULL; }
@@ -32,6 +33,7 @@ static const char *touched_value(const RewriteRecord *record, const Map *values)
 void rollback_apply(const Rollback *rollback, Policy *policy) {
     policy->bans.at = rollback->bans.at;
     policy->bans.count = policy->bans.capacity = rollback->bans.count;
+    policy->kept_wide = rollback->kept_wide;
     policy->amplifiers = rollback->amplifiers;
     policy->stops_early = rollback->bisection != NULL;
     policy->most_rewrites = rollback->bisection ? rollback->bisection->probe : 0;
@@ -42,9 +44,22 @@ static void undo(Ctx *cx, Rollback *rollback, RolledBack fault, int lineage) {
     PUSH(cx, rollback->bans, {fault.rule, fault.everywhere ? EVERYWHERE : lineage});
 }
 
+/* Returns whether any of them is new. */
+static bool keep_wide(Ctx *cx, Rollback *rollback, Names values) {
+    Map known = set_of(cx, rollback->kept_wide);
+    int before = rollback->kept_wide.count;
+    EACH(name, values)
+        if (!map_get(&known, *name)) PUSH(cx, rollback->kept_wide, *name);
+    return rollback->kept_wide.count > before;
+}
+
 static AttemptOutcome blame(Ctx *cx, Rollback *rollback, const Bisection *bisection) {
     RolledBack fault = bisection->fault;
     rollback->bisection = NULL;
+    if (bisection->requested && rollback->reruns < MOST_RERUNS && keep_wide(cx, rollback, bisection->narrowed)) {
+        rollback->reruns++;
+        return ATTEMPT_RETRY;
+    }
     if (bisection->seeks_unchecked && (!fault.rule || bisection->requested)) {
         rollback->reruns = MOST_RERUNS; /* the next attempt stands, inconclusive as it is */
         return ATTEMPT_RETRY;
@@ -104,6 +119,8 @@ static Bisection *bisection_new(Ctx *cx, const PassRun *run, Names region) {
     Bisection *bisection = NEW(cx, Bisection, 1);
     Map values = set_of(cx, region);
     bisection->good = -1;
+    EACH(name, region)
+        if (narrows_floats(run->policy)) PUSH(cx, bisection->narrowed, copy_text(cx, *name));
     for (int i = 0; i < run->log.count; i++)
         if (run->log.at[i].requested)
             bisection->good = i; /* half a conversion is no model, so those go together */

@@ -24,7 +24,7 @@ typedef struct {
     VEC(RolledBack) undone;
     Bans bans;
     int reruns;
-    Names amplifiers; /* as in the Policy */
+    Names amplifiers, kept_wide; /* as in the Policy */
     int amplifier_searches;
     const char *first_drift;
     struct Bisection *bisection; /* while the faulty rewrite is being searched for */

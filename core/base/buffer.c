@@ -58,7 +58,7 @@ Buffer *buffer_new(Ctx *cx, size_t size) {
     BufferPool *pool = pool_of(cx);
     Buffer *buffer = size > PTRDIFF_MAX / 2 ? NULL : heap_alloc(sizeof *buffer + ALIGNMENT + size);
     if (!buffer) {
-        fail(cx, E_MEMORY, "out of memory for a tensor of %zu bytes; give the job more, or use smaller shapes", size);
+        fail(cx, E_MEMORY, "out of memory for a tensor of %zu bytes; give the job more", size);
         return NULL;
     }
     char *data = (char *)(buffer + 1);

@@ -175,6 +175,8 @@ bool function_is_marked(const Function *function);
 /* 0 if the domain is not imported. "ai.onnx" is "". */
 int opset_version(Opsets opsets, const char *domain);
 void opset_set(Ctx *cx, Opsets *opsets, const char *domain, int version);
+/* A classical model may import none of ONNX's own operators. Call this before adding one. */
+void model_import_standard_operators(Ctx *cx, Model *model);
 /* The opsets in force: the enclosing function's, or the model's. */
 Opsets *graph_opsets(const Graph *g);
 const char *property_get(Properties properties, const char *key);

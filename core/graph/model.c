@@ -112,3 +112,11 @@ void property_set(Ctx *cx, Properties *properties, const char *key, const char *
     if (value) PUSH(cx, changed, (Property){key, value});
     *properties = changed;
 }
+
+void model_import_standard_operators(Ctx *cx, Model *model) {
+    enum { COMMON_OPSET = 13 };
+    int version = opset_version(model->opsets, "");
+    EACH(function, model->functions)
+        if (!version) version = opset_version((*function)->opsets, "");
+    opset_set(cx, &model->opsets, "", version ? version : COMMON_OPSET);
+}

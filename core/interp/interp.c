@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "core/interp/machine.h"
-
 static const char *declared_text(Ctx *cx, const Declared *declared) {
     Text text = {0};
     if (declared->kind == KIND_MAP)
@@ -81,24 +79,13 @@ bool interp_bind(Ctx *cx, const Graph *g, NamedTensors feed, Tensor inputs[]) {
     return true;
 }
 
-bool interp_run(Ctx *cx, const Model *model, NamedTensors feed, NamedTensors *results) {
-    const Graph *g = model->graph;
-    Tensor *inputs = NEW(cx, Tensor, g->inputs.count), *outputs = NEW(cx, Tensor, g->exit->in_count);
-    Machine machine = plain_machine(cx);
-    Program program;
-    if (!interp_bind(cx, g, feed, inputs) || !program_of_graph(cx, g, &program) ||
-        !block_run(&machine, program.main, inputs, outputs))
-        return false;
-    *results = (NamedTensors){0};
-    for (int i = 0; i < g->exit->in_count; i++) PUSH(cx, *results, {g->exit->in[i]->name, outputs[i]});
-    return true;
+Session *interp_open(Ctx *cx, const Model *model) {
+    Program *program = NEW(cx, Program, 1);
+    return program_of_graph(cx, model->graph, program) ? session_open(cx, program) : NULL;
 }
 
 bool interp_run_node(Ctx *cx, const Node *n, const Tensor inputs[], Tensor outputs[]) {
-    Machine machine = plain_machine(cx);
     Program program;
     for (int i = 0; i < n->out_count; i++) outputs[i] = (Tensor){0};
-    bool done = program_of_node(cx, n, &program) && block_run(&machine, program.main, inputs, outputs);
-    EACH(slot, program.slots) slot_clear(*slot);
-    return done;
+    return program_of_node(cx, n, &program) && session_run(session_open(cx, &program), inputs, outputs);
 }

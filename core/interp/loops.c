@@ -2,37 +2,37 @@
  * collects the others. */
 #include <inttypes.h>
 
-#include "core/interp/machine.h"
+#include "core/interp/session.h"
 #include "core/ops/op.h"
 
 /* References to what one output of the body gave in each trip; TEMP memory. */
 typedef struct {
     Tensor *at;
     int count, capacity;
-} Pile;
+} Collected;
 
 /* The body's inputs are `skipped` of the operator's own, the carried values, and then more of its own. Its outputs are
- * the carried values and then one for each pile. `in` holds references. */
+ * the carried values and then one for each collected output. `in` holds references. */
 typedef struct {
     Machine *machine;
-    Block *body;
-    int skipped, carried, piled;
+    const Block *body;
+    int skipped, carried, collected_count;
     Tensor *in, *out;
-    Pile *piles;
+    Collected *collected;
 } Trips;
 
-static void pile_add(Ctx *cx, Pile *pile, Tensor t) {
-    if (pile->count == pile->capacity) {
-        Tensor *larger = TEMP(cx, Tensor, pile->capacity = 2 * pile->count + 4);
-        for (int i = 0; i < pile->count; i++) larger[i] = pile->at[i];
-        pile->at = larger;
+static void collect(Ctx *cx, Collected *items, Tensor t) {
+    if (items->count == items->capacity) {
+        Tensor *larger = TEMP(cx, Tensor, items->capacity = 2 * items->count + 4);
+        for (int i = 0; i < items->count; i++) larger[i] = items->at[i];
+        items->at = larger;
     }
-    pile->at[pile->count++] = t;
+    items->at[items->count++] = t;
 }
 
-static void release_piles(Pile piles[], int count) {
+static void release_collected(Collected collected[], int count) {
     for (int i = 0; i < count; i++)
-        while (piles[i].count > 0) tensor_release(&piles[i].at[--piles[i].count]);
+        while (collected[i].count > 0) tensor_release(&collected[i].at[--collected[i].count]);
 }
 
 static void assign(Tensor *to, Tensor t) {
@@ -45,12 +45,12 @@ static bool trips_begin(Trips *trips, int inputs, int outputs) {
     const Block *body = trips->body;
     trips->in = TEMP(cx, Tensor, body->inputs.count);
     trips->out = TEMP(cx, Tensor, body->outputs.count);
-    trips->piles = TEMP(cx, Pile, body->outputs.count);
+    trips->collected = TEMP(cx, Collected, body->outputs.count);
     if (body->inputs.count != inputs || body->outputs.count != outputs || trips->carried < 0 ||
         outputs < trips->carried)
         return fail(cx, E_BAD_MODEL, "its body has %d inputs and %d outputs, which do not fit its own",
                     body->inputs.count, body->outputs.count);
-    trips->piled = outputs - trips->carried;
+    trips->collected_count = outputs - trips->carried;
     return true;
 }
 
@@ -58,13 +58,14 @@ static bool make_trip(Trips *trips) {
     Machine *machine = trips->machine;
     if (!machine->run_body(machine, trips->body, trips->in, trips->out)) return false;
     for (int i = 0; i < trips->carried; i++) assign(&trips->in[trips->skipped + i], trips->out[i]);
-    for (int i = 0; i < trips->piled; i++) pile_add(machine->cx, &trips->piles[i], trips->out[trips->carried + i]);
+    for (int i = 0; i < trips->collected_count; i++)
+        collect(machine->cx, &trips->collected[i], trips->out[trips->carried + i]);
     return true;
 }
 
 static void trips_end(Trips *trips) {
     for (int i = 0; trips->in && i < trips->body->inputs.count; i++) tensor_release(&trips->in[i]);
-    release_piles(trips->piles, trips->piled);
+    release_collected(trips->collected, trips->collected_count);
 }
 
 /* What an output of the body would have been, for a loop that made no trip. A size that is not known is 0. */
@@ -83,11 +84,11 @@ static Tensor unmade_item(const Value *v) {
     return item;
 }
 
-/* Joins the pile along a new axis of `length`, with zeros where the pile is shorter. */
-static bool stack(Ctx *cx, Pile pile, const Value *source, int64_t new_axis, int64_t length, bool reversed,
+/* Joins the items along a new axis of `length`, with zeros where there are fewer. */
+static bool stack(Ctx *cx, Collected items, const Value *source, int64_t new_axis, int64_t length, bool reversed,
                   Tensor *out) {
-    Tensor item = pile.count ? pile.at[0] : unmade_item(source);
-    EACH(each, pile)
+    Tensor item = items.count ? items.at[0] : unmade_item(source);
+    EACH(each, items)
         if (each->kind != KIND_TENSOR || each->dtype != item.dtype ||
             !ints_equal(tensor_dims(each), tensor_dims(&item)))
             return fail(cx, E_BAD_DATA, "a scan output must be a tensor with the same shape in every trip");
@@ -97,12 +98,12 @@ static bool stack(Ctx *cx, Pile pile, const Value *source, int64_t new_axis, int
     for (int i = 0; i <= item.rank; i++) dims[i] = i == axis ? length : item.dims[i - (i > axis)];
     if (!tensor_alloc(cx, out, item.dtype, (Ints){dims, item.rank + 1})) return false;
     if (tensor_count(out) == 0) return true;
-    if (pile.count < length && item.dtype != DT_STRING) memset(out->data, 0, tensor_bytes(out));
+    if (items.count < length && item.dtype != DT_STRING) memset(out->data, 0, tensor_bytes(out));
     int64_t outer = tensor_span(&item, 0, axis), inner = tensor_span(&item, axis, item.rank);
-    for (int i = 0; i < pile.count; i++)
+    for (int i = 0; i < items.count; i++)
         for (int64_t row = 0; row < outer; row++)
-            memcpy(tensor_at(out, (row * length + (reversed ? pile.count - 1 - i : i)) * inner),
-                   tensor_at(&pile.at[i], row * inner), inner * dtype_size(item.dtype));
+            memcpy(tensor_at(out, (row * length + (reversed ? items.count - 1 - i : i)) * inner),
+                   tensor_at(&items.at[i], row * inner), inner * dtype_size(item.dtype));
     return true;
 }
 
@@ -119,8 +120,8 @@ static bool take(Ctx *cx, const Tensor *t, int axis, int64_t index, Tensor *out)
     return true;
 }
 
-static const Value *piled_value(const Trips *trips, int pile) {
-    return trips->body->outputs.at[trips->carried + pile]->value;
+static const Value *collected_value(const Trips *trips, int nth) {
+    return trips->body->outputs.at[trips->carried + nth]->value;
 }
 
 static bool within_trip_limit(Ctx *cx, int64_t trips) {
@@ -138,13 +139,13 @@ static bool give_scalar(Trips *trips, int input, DType dtype, int64_t value) {
 }
 
 /* Whether the body's condition is true in every trip, so that only the trip count ends the loop. */
-static bool never_breaks(const Block *body) {
+static bool never_breaks(const Session *session, const Block *body) {
     const Slot *slot = body->outputs.at[0];
-    while (slot && slot->block == body && slot->producer &&
-           (slot->producer->kind == STEP_COPY || node_is(slot->producer->node, "Identity")))
+    while (slot && slot->block == body && slot->producer && slot->producer->kind == STEP_COPY)
         slot = slot->producer->reads.at[0];
     if (!slot || slot == body->inputs.at[1]) return slot != NULL;
-    const Tensor *t = slot->block != body && slot->ready ? &slot->tensor : slot->value ? slot->value->type.data : NULL;
+    const Tensor *t = slot->value ? slot->value->type.data : NULL;
+    if (slot->block != body && is_ready(session, slot)) t = tensor_in(session, slot);
     return t && t->kind == KIND_TENSOR && t->dtype == DT_BOOL && tensor_count(t) == 1 && tensor_int(t, 0);
 }
 
@@ -158,7 +159,8 @@ static bool run_loop(Trips *trips, const Node *n, const Tensor in[], Tensor out[
     if (!trips_begin(trips, states + 2, n->out_count + 1)) return false;
     if (node_input(n, 0) && !scalar_of(cx, &in[0], "trip count", &most)) return false;
     if (node_input(n, 1) && !scalar_of(cx, &in[1], "condition", &going)) return false;
-    if (going && most > MAX_LOOP_TRIPS && never_breaks(trips->body)) return within_trip_limit(cx, most);
+    if (going && most > MAX_LOOP_TRIPS && never_breaks(trips->machine->session, trips->body))
+        return within_trip_limit(cx, most);
     for (int i = 2; i < n->in_count; i++) trips->in[i] = tensor_share(&in[i]);
     for (int64_t trip = 0; trip < most && going; trip++)
         if (!within_trip_limit(cx, trip + 1) || !give_scalar(trips, 0, DT_INT64, trip) ||
@@ -166,8 +168,9 @@ static bool run_loop(Trips *trips, const Node *n, const Tensor in[], Tensor out[
             !scalar_of(cx, &trips->in[1], "body's condition", &going))
             return false;
     for (int i = 0; i < states; i++) out[i] = tensor_share(&trips->in[i + 2]);
-    for (int i = 0; i < trips->piled; i++)
-        if (!stack(cx, trips->piles[i], piled_value(trips, i), 0, trips->piles[i].count, false, &out[states + i]))
+    for (int i = 0; i < trips->collected_count; i++)
+        if (!stack(cx, trips->collected[i], collected_value(trips, i), 0, trips->collected[i].count, false,
+                   &out[states + i]))
             return false;
     return true;
 }
@@ -202,10 +205,10 @@ static bool scan_once(Trips *trips, const Node *n, const Tensor in[], int64_t us
         if (!make_trip(trips)) return false;
     }
     for (int i = 0; i < states; i++) out[i] = tensor_share(&trips->in[i]);
-    for (int i = 0; i < trips->piled && ok(cx); i++)
-        stack(cx, trips->piles[i], piled_value(trips, i), entry(n, "scan_output_axes", i), length,
+    for (int i = 0; i < trips->collected_count && ok(cx); i++)
+        stack(cx, trips->collected[i], collected_value(trips, i), entry(n, "scan_output_axes", i), length,
               entry(n, "scan_output_directions", i), &out[states + i]);
-    release_piles(trips->piles, trips->piled);
+    release_collected(trips->collected, trips->collected_count);
     return ok(cx);
 }
 
@@ -221,19 +224,19 @@ static bool scan_batches(Trips *trips, const Node *n, const Tensor *lengths, con
         return fail(cx, E_BAD_DATA, "it needs one int64 length for each sequence of the batch");
     if (!within_trip_limit(cx, batch)) return false;
     Tensor *row = TEMP(cx, Tensor, count);
-    Pile *rows = TEMP(cx, Pile, n->out_count);
+    Collected *rows = TEMP(cx, Collected, n->out_count);
     for (int64_t item = 0; item < batch && ok(cx); item++) {
         for (int i = 0; i < count && ok(cx); i++) take(cx, &in[i], 0, item, &row[i]);
         if (ok(cx)) scan_once(trips, n, row, tensor_present(lengths) ? tensor_int(lengths, item) : -1, out);
         for (int i = 0; i < n->out_count; i++) {
-            pile_add(cx, &rows[i], out[i]);
+            collect(cx, &rows[i], out[i]);
             out[i] = (Tensor){0};
         }
     }
     for (int i = 0; i < n->out_count && ok(cx); i++)
         stack(cx, rows[i], trips->body->outputs.at[i]->value, 0, batch, false, &out[i]);
     for (int i = 0; i < count; i++) tensor_release(&row[i]);
-    release_piles(rows, n->out_count);
+    release_collected(rows, n->out_count);
     return ok(cx);
 }
 
@@ -261,8 +264,8 @@ static bool run_sequence_map(Trips *trips, const Node *n, const Tensor in[], Ten
         if (!make_trip(trips)) return false;
     }
     for (int i = 0; i < n->out_count; i++) {
-        const Tensor *items = trips->piles[i].at;
-        DType dtype = length ? items[0].dtype : unmade_item(piled_value(trips, i)).dtype;
+        const Tensor *items = trips->collected[i].at;
+        DType dtype = length ? items[0].dtype : unmade_item(collected_value(trips, i)).dtype;
         if (!sequence_alloc(cx, &out[i], dtype, length)) return false;
         for (int64_t item = 0; item < length; item++) {
             if (items[item].kind != KIND_TENSOR || items[item].dtype != dtype)
@@ -276,9 +279,9 @@ static bool run_sequence_map(Trips *trips, const Node *n, const Tensor in[], Ten
 bool loop_run(Machine *machine, const Step *step, const Tensor inputs[], Tensor outputs[]) {
     const Node *n = step->node;
     Trips trips = {machine, step->body};
-    bool done = (node_is(n, "Loop")   ? run_loop
-                 : node_is(n, "Scan") ? run_scan
-                                      : run_sequence_map)(&trips, n, inputs, outputs);
+    bool done = (node_is(n, ONNX_Loop)   ? run_loop
+                 : node_is(n, ONNX_Scan) ? run_scan
+                                         : run_sequence_map)(&trips, n, inputs, outputs);
     trips_end(&trips);
     if (done) return true;
     for (int i = 0; i < n->out_count; i++) tensor_release(&outputs[i]);

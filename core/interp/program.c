@@ -26,6 +26,12 @@ const char *slot_label(const Slot *slot) {
     return slot->value && slot->value->name ? slot->value->name : "";
 }
 
+bool slots_have(Slots slots, const Slot *slot) {
+    EACH(each, slots)
+        if (*each == slot) return true;
+    return false;
+}
+
 static void name_slot(Ctx *cx, Place place, Slot *slot, const char *name) {
     if (!name || !*name) return;
     slot->path = *place.prefix ? format(cx, "%s%s", place.prefix, name) : name;
@@ -61,11 +67,8 @@ static Slot *slot_of(Lowering *lowering, const Value *v) {
     if (!v) return NULL;
     if (*binding(lowering, v)) return *binding(lowering, v);
     Slot *slot = define(lowering, (Place){lowering->program->main, .prefix = ""}, v);
-    const Tensor *contents = v->weight ? v->weight : v->type.data;
-    if (contents) {
-        slot->tensor = tensor_share(contents);
-        slot->ready = slot->constant = true;
-    }
+    slot->contents = v->weight ? v->weight : v->type.data;
+    slot->constant = slot->contents != NULL;
     return slot;
 }
 
@@ -278,8 +281,13 @@ static bool lower_node(Lowering *lowering, Place place, const Node *n) {
     /* Only now are the attributes known that the node takes from its caller. */
     if (place.in_function && n->op && !node_fits_schema(cx, n))
         return error_prefix(&cx->error, "%s", node_label(cx, n));
+    if (node_is(n, ONNX_Identity)) {
+        Slot *source = slot_of(lowering, n->in[0]);
+        *binding(lowering, n->out[0]) = source;
+        return true;
+    }
     if (node_is_staged_attention(n)) return lower_staged_attention(lowering, place, n);
-    if (node_is(n, "If")) return lower_if(lowering, place, n);
+    if (node_is(n, ONNX_If)) return lower_if(lowering, place, n);
     if (node_has_flag(n, OP_CONTROL)) return lower_loop(lowering, place, n);
     Step *step = begin_node(lowering, place, STEP_KERNEL, n);
     Values captures = node_captures(cx, n);

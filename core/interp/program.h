@@ -6,7 +6,9 @@
  *     condition --> branch --> token --> steps of `then` --> copy --> merge --> result
  *                          `-> token --> steps of `else` --> copy --'
  *
- * Only the body of a Loop, Scan or SequenceMap is a block of its own. Steps that no output depends on are left out. */
+ * Only the body of a Loop, Scan or SequenceMap is a block of its own. Steps that no output depends on are left out,
+ * and so is every Identity. A program holds nothing of a run: that is in a session. Until the first session opens, its
+ * owner may still fold steps into constants, and add readers to keep a value for longer. */
 #pragma once
 
 #include "core/graph/graph.h"
@@ -15,11 +17,9 @@ typedef struct Block Block;
 typedef struct Step Step;
 
 typedef struct {
-    Tensor tensor;
-    bool ready;    /* it holds its value, which for a token or an empty optional is an absent tensor */
-    bool constant; /* it stays from run to run */
-    int readers;   /* in its own block, where a loop counts for what its body reads */
-    int pending;   /* the readers that are still to come in this run */
+    bool constant;
+    const Tensor *contents; /* of a constant; NULL too for one that only folded steps read */
+    int readers;            /* in its own block, where a loop counts for what its body reads */
     int id;
     Block *block;
     Step *producer;     /* NULL for inputs and weights */
@@ -41,8 +41,7 @@ struct Step {
     Slots writes;
     Slot *guard; /* the token of the innermost arm that it is in, or NULL */
     Block *body;
-    Slot *forced; /* a branch gives this token, whatever its condition */
-    bool folded;  /* its results are constants now, and runs pass over it */
+    bool folded; /* its results are constants now, and runs pass over it */
 };
 
 typedef VEC(Step *) Steps;
@@ -67,5 +66,6 @@ bool program_of_graph(Ctx *cx, const Graph *g, Program *program);
 bool program_of_node(Ctx *cx, const Node *n, Program *program);
 
 static inline bool slot_is_token(const Slot *slot) { return slot->producer && slot->producer->kind == STEP_BRANCH; }
+bool slots_have(Slots slots, const Slot *slot);
 /* For messages. */
 const char *slot_label(const Slot *slot);

@@ -37,9 +37,10 @@ static bool recast(Ctx *cx, Tensor *t, DType dtype) {
     return true;
 }
 
-static bool gather_operands(Ctx *cx, Launch *launch, const Tensor inputs[]) {
+static bool gather_operands(Ctx *cx, Launch *launch, uint64_t *checked, const Tensor inputs[]) {
     const Node *n = launch->node;
     Type *types = TEMP(cx, Type, launch->in_count + 1);
+    uint64_t signature = 1;
     for (int i = 0; i < launch->in_count; i++) {
         int position = operand_position(n, i);
         const Tensor *t = position < 0 ? operand_from_attr(cx, n, i, launch->in[0].dtype) : NULL;
@@ -50,8 +51,12 @@ static bool gather_operands(Ctx *cx, Launch *launch, const Tensor inputs[]) {
         }
         if (t) launch->in[i] = tensor_share(t);
         types[i] = type_of_tensor(&launch->in[i]);
+        signature = hash_mix(signature, (uint64_t)types[i].kind << 8 | types[i].dtype);
     }
-    return operands_fit_schema(cx, n, types, NEWEST_OPSET) && (launch->out_types = op_shape(cx, n, types));
+    if (signature != *checked && !operands_fit_schema(cx, n, types, NEWEST_OPSET)) return false;
+    *checked = signature;
+    launch->out_types = op_shape(cx, n, types);
+    return launch->out_types != NULL;
 }
 
 static bool describe_output(Ctx *cx, const Type *type, DType dtype, Tensor *t) {
@@ -112,11 +117,16 @@ static bool run_kernel(Ctx *cx, Launch *launch) {
 }
 
 bool op_run(Ctx *cx, const Node *n, const Tensor inputs[], Tensor outputs[]) {
+    return op_run_again(cx, n, &(uint64_t){0}, inputs, outputs);
+}
+
+bool op_run_again(Ctx *cx, const Node *n, uint64_t *checked, const Tensor inputs[], Tensor outputs[]) {
     Arena mark = temp_mark(cx);
     Launch launch = {.node = n, .in_count = operand_count(n), .out_count = output_room(n)};
     launch.in = TEMP(cx, Tensor, launch.in_count + 1);
     launch.out = TEMP(cx, Tensor, launch.out_count);
-    bool done = gather_operands(cx, &launch, inputs) && (n->op->flags & OP_VIEW ? run_view : run_kernel)(cx, &launch);
+    bool done =
+        gather_operands(cx, &launch, checked, inputs) && (n->op->flags & OP_VIEW ? run_view : run_kernel)(cx, &launch);
     for (int i = 0; i < n->out_count; i++) outputs[i] = done ? tensor_share(&launch.out[i]) : (Tensor){0};
     for (int i = 0; i < launch.in_count; i++) tensor_release(&launch.in[i]);
     for (int i = 0; i < launch.out_count; i++) tensor_release(&launch.out[i]);

@@ -139,13 +139,7 @@ const char *opcode_name(Opcode opcode);
 
 /* NO_OPCODE for NULL, a call, and an operator that we do not know at the node's opset. */
 static inline Opcode node_opcode(const Node *n) { return n && n->op ? n->op->opcode : NO_OPCODE; }
-static inline bool node_has_opcode(const Node *n, Opcode opcode) { return node_opcode(n) == opcode; }
-/* The string form is for code that has not moved to the constants yet. */
-static inline bool node_is_named(const Node *n, const char *op_type) {
-    return n && n->op && !*n->domain && same(n->op_type, op_type);
-}
-#define node_is(n, op) \
-    _Generic(op, char * : node_is_named, const char * : node_is_named, default : node_has_opcode)(n, op)
+static inline bool node_is(const Node *n, Opcode opcode) { return node_opcode(n) == opcode; }
 /* The node that makes `v`, if it is such an operator; else NULL. */
 #define made_by(v, op) ((v) && node_is((v)->producer, op) ? (v)->producer : NULL)
 #define OPCODES(...) ((const Opcode[]){__VA_ARGS__, NO_OPCODE})
@@ -210,6 +204,8 @@ const Tensor *operand_from_attr(Ctx *cx, const Node *n, int operand, DType first
 Tensor attr_as_tensor(const Attr *attr);
 /* The operands' types as inference has them; TEMP memory. */
 Type *operand_types(Ctx *cx, const Node *n);
+/* What the operator's `flops` makes of those. */
+Dim contraction_flops(Ctx *cx, const Node *n);
 
 /* kernel.c */
 
@@ -218,6 +214,9 @@ Type *op_shape(Ctx *cx, const Node *n, const Type in[]);
 /* Runs a node that is neither a call nor OP_CONTROL, on one tensor for each of its own inputs. The caller owns the
  * outputs, which are absent after a failure. The error names the node. */
 bool op_run(Ctx *cx, const Node *n, const Tensor inputs[], Tensor outputs[]);
+/* The same for a node that runs many times. `checked` starts at 0, and remembers the operand types that have been held
+ * against the schema. */
+bool op_run_again(Ctx *cx, const Node *n, uint64_t *checked, const Tensor inputs[], Tensor outputs[]);
 
 /* shape_rules.c: pieces that many shape rules share. */
 

@@ -188,3 +188,12 @@ bool attr_is_default(const Node *n, const Attr *attr) {
     if (same(attr->name, "pads") || same(attr->name, "output_padding")) return all_are(attr->ints, 0);
     return same(attr->name, "kernel_shape") && def->presence == NO_DEFAULT; /* the weight's shape says the same */
 }
+
+Dim contraction_flops(Ctx *cx, const Node *n) {
+    Arena mark = temp_mark(cx);
+    Type *out = TEMP(cx, Type, n->out_count + (n->op->outputs > 0 ? n->op->outputs : 0));
+    for (int i = 0; i < n->out_count; i++) out[i] = n->out[i]->type;
+    Dim flops = type_has_rank(out) ? n->op->flops(cx, n, operand_types(cx, n), out) : dim_unknown();
+    temp_release(cx, mark);
+    return flops;
+}

@@ -51,6 +51,11 @@ Dim dim_broadcast(Ctx *cx, Dim a, Dim b);
 
 /* Its value if every symbol were `size`; NaN if it is unknown. For costs, never for a proof. */
 double dim_estimate(Dim d, double size);
+/* The same, with a size for each symbol. A symbol goes by its number, and has the model's name for it or NULL. */
+typedef double SymbolSize(const void *context, int symbol, const char *name);
+double dim_evaluate(Dim d, SymbolSize *size_of, const void *context);
+/* The number of the one symbol that it is, or -1. */
+int dim_symbol_number(Dim d);
 
 /* The model's name for it, if it is one named symbol; else NULL. */
 const char *dim_name(Dim d);

@@ -2,9 +2,13 @@
 
 #include "core/types/poly.h"
 
-static double atom_estimate(const Atom *atom, double size) {
-    if (atom->kind == ATOM_SYMBOL) return fmin(fmax(size, (double)atom->range.lowest), (double)atom->range.highest);
-    double a = dim_estimate(atom->a, size), b = dim_estimate(atom->b, size);
+static double atom_value(const Atom *atom, SymbolSize *size_of, const void *context) {
+    if (atom->kind == ATOM_SYMBOL) {
+        double size = size_of(context, atom->id, atom->name);
+        return isnan(size) ? NAN : fmin(fmax(size, (double)atom->range.lowest), (double)atom->range.highest);
+    }
+    double a = dim_evaluate(atom->a, size_of, context), b = dim_evaluate(atom->b, size_of, context);
+    if (isnan(a) || isnan(b)) return NAN;
     switch (atom->kind) {
     case ATOM_DIV: return trunc(a / b);
     case ATOM_FLOOR_DIV: return floor(a / b);
@@ -15,14 +19,23 @@ static double atom_estimate(const Atom *atom, double size) {
     }
 }
 
-double dim_estimate(Dim d, double size) {
+double dim_evaluate(Dim d, SymbolSize *size_of, const void *context) {
     if (dim_is_unknown(d)) return NAN;
     double total = (double)d.number;
     if (!d.poly) return total;
     EACH(term, *d.poly) {
         double product = (double)term->factor;
-        for (int i = 0; i < term->degree; i++) product *= atom_estimate(term->atoms[i], size);
+        for (int i = 0; i < term->degree; i++) product *= atom_value(term->atoms[i], size_of, context);
         total += product;
     }
     return isfinite(total) ? total : NAN;
+}
+
+static double one_size(const void *size, int symbol, const char *name) { return *(const double *)size; }
+
+double dim_estimate(Dim d, double size) { return dim_evaluate(d, one_size, &size); }
+
+int dim_symbol_number(Dim d) {
+    const Atom *symbol = dim_atom(d, ATOM_SYMBOL);
+    return symbol ? symbol->id : -1;
 }

@@ -1,3 +1,4 @@
+#include "core/ops/op.h"
 #include "core/verify/pairing.h"
 
 /* Past this much, a large result is computed in each trial instead of being kept, so that the heap stays bounded. */
@@ -9,23 +10,25 @@ typedef struct {
     Map by_contents; /* the original's constants */
     bool in_result;
     size_t kept_bytes;
+    Tensor *computed; /* by Slot.id: the results of folded steps, which hold references */
 } Folding;
 
 static bool same_contents(const void *a, const void *b) { return tensor_equal(a, b); }
 
-static size_t owned_bytes(const Slot *slot) {
-    const Tensor *t = &slot->tensor;
-    return t->kind == KIND_TENSOR && t->buffer ? tensor_bytes(t) : 0;
+static size_t owned_bytes(const Tensor *t) { return t->kind == KIND_TENSOR && t->buffer ? tensor_bytes(t) : 0; }
+
+static void set_contents(Folding *folding, Slot *slot, const Tensor *contents) {
+    folding->kept_bytes -= owned_bytes(&folding->computed[slot->id]);
+    tensor_release(&folding->computed[slot->id]);
+    slot->contents = contents;
 }
 
 /* Equal constants end up with the same data, so that later comparisons need not read them. */
-static void adopt_contents(Slot *slot, const Slot *alike) { slot_fill(slot, tensor_share(&alike->tensor)); }
-
 static void pair_by_contents(Folding *folding, Slot *slot) {
-    Slot *alike = map_get_hashed(&folding->by_contents, &slot->tensor, tensor_hash(&slot->tensor), same_contents);
+    Slot *alike = map_get_hashed(&folding->by_contents, slot->contents, tensor_hash(slot->contents), same_contents);
     if (!alike) return;
     pair_slots(folding->pairing, slot, alike);
-    adopt_contents(slot, alike);
+    set_contents(folding, slot, alike->contents);
 }
 
 static bool can_fold(const Step *step) {
@@ -36,19 +39,18 @@ static bool can_fold(const Step *step) {
 }
 
 static void drop_if_unread(Folding *folding, Slot *slot) {
-    if (slot->readers > 0 || !slot->constant || !slot->producer) return;
-    folding->kept_bytes -= owned_bytes(slot);
-    slot_clear(slot);
+    if (slot->readers <= 0 && slot->constant && slot->producer) set_contents(folding, slot, NULL);
 }
 
 static void keep_results(Folding *folding, const Block *block, Step *step, const Tensor outputs[]) {
     step->folded = true;
     for (int i = 0; i < step->writes.count; i++) {
         Slot *slot = step->writes.at[i];
-        slot_fill(slot, outputs[i]);
+        folding->computed[slot->id] = outputs[i];
+        folding->kept_bytes += owned_bytes(&outputs[i]);
+        slot->contents = &folding->computed[slot->id];
         slot->constant = true;
         if (folding->in_result) pair_by_contents(folding, slot);
-        folding->kept_bytes += owned_bytes(slot);
         drop_if_unread(folding, slot);
     }
     EACH(slot, step->reads) {
@@ -62,11 +64,10 @@ static void keep_results(Folding *folding, const Block *block, Step *step, const
 static bool fold(Folding *folding, const Block *block, Step *step) {
     Ctx *cx = folding->cx;
     Arena mark = temp_mark(cx);
-    Machine machine = plain_machine(cx);
     Tensor *inputs = TEMP(cx, Tensor, step->operands), *outputs = TEMP(cx, Tensor, step->writes.count);
     for (int i = 0; i < step->operands; i++)
-        if (step->reads.at[i]) inputs[i] = step->reads.at[i]->tensor;
-    if (kernel_run(&machine, step, inputs, outputs)) {
+        if (step->reads.at[i]) inputs[i] = *step->reads.at[i]->contents;
+    if (step->node->op && op_run(cx, step->node, inputs, outputs)) {
         size_t bytes = 0;
         for (int i = 0; i < step->writes.count; i++) bytes += outputs[i].buffer ? tensor_bytes(&outputs[i]) : 0;
         if (bytes <= ALWAYS_KEPT_BYTES || folding->kept_bytes + bytes <= MOST_KEPT_BYTES)
@@ -79,7 +80,6 @@ static bool fold(Folding *folding, const Block *block, Step *step) {
 }
 
 static bool fold_program(Folding *folding, const Program *program) {
-    folding->kept_bytes = 0;
     EACH(block, program->blocks)
         EACH(step, (*block)->steps)
             if (can_fold(*step) && !fold(folding, *block, *step)) return false;
@@ -87,19 +87,19 @@ static bool fold_program(Folding *folding, const Program *program) {
 }
 
 bool pair_constants(Ctx *cx, Pairing *pairing) {
-    Folding folding = {cx, pairing};
+    Folding folding = {cx, pairing, .computed = NEW(cx, Tensor, pairing->original.slots.count)};
     if (!fold_program(&folding, &pairing->original)) return false;
     EACH(each, pairing->original.slots) {
         Slot *slot = *each;
-        if (!slot->constant || !slot->ready) continue;
+        if (!slot->contents) continue;
         void **first =
-            map_slot_hashed(cx, &folding.by_contents, &slot->tensor, tensor_hash(&slot->tensor), same_contents);
-        if (*first)
-            adopt_contents(slot, pairing->alike[slot->id] = *first);
-        else
-            *first = slot;
+            map_slot_hashed(cx, &folding.by_contents, slot->contents, tensor_hash(slot->contents), same_contents);
+        if (!*first) *first = slot;
+        pairing->alike[slot->id] = *first;
+        if (*first != slot) set_contents(&folding, slot, pairing->alike[slot->id]->contents);
     }
-    folding.in_result = true;
+    folding =
+        (Folding){cx, pairing, folding.by_contents, true, .computed = NEW(cx, Tensor, pairing->result.slots.count)};
     EACH(slot, pairing->result.slots)
         if ((*slot)->constant) pair_by_contents(&folding, *slot);
     return fold_program(&folding, &pairing->result);

@@ -1,26 +1,18 @@
 /* The regions behind a cut, and what is recorded of a comparison there. */
 #include "core/verify/verifier.h"
 
-enum { MOST_TRIPS = 200000 }; /* of all loops in a generated trial, whose inputs may never end one */
-
-Judge trial_judge(Verifier *verifier, const Trial *trial) {
+Tolerance trial_tolerance(Verifier *verifier, const Trial *trial) {
     const VerifyOptions *options = verifier->options;
-    Judge judge = {runner_new(verifier->cx, verifier->original),
-                   options->rtol,
-                   options->atol,
-                   options->precision,
-                   trial->expected != NULL,
-                   options->taken_apart};
-    judge.runner.inputs = trial->inputs;
-    judge.runner.seed = trial->seed;
-    judge.runner.spares_features = trial->is_aimed;
-    judge.runner.boundaries = &verifier->boundaries;
-    judge.runner.trips_left = trial->expected ? INT64_MAX : MOST_TRIPS;
-    return judge;
+    return (Tolerance){runner_new(&verifier->trials, trial, verifier->pairing.of_original, &verifier->opaque),
+                       options->rtol,
+                       options->atol,
+                       options->precision,
+                       trial->expected != NULL,
+                       options->taken_apart};
 }
 
 static bool is_shared_and_there(const void *pairing, const Slot *slot) {
-    return slot->ready && slot_is_shared(pairing, slot);
+    return original_cell(pairing, slot)->ready && slot_is_shared(pairing, slot);
 }
 
 Region original_region(Verifier *verifier, Slots targets) {
@@ -99,7 +91,7 @@ void add_change_names(Verifier *verifier, Step *step, Names *names) {
 }
 
 const char *comparison_text(Ctx *cx, const Comparison *comparison) {
-    const char *text = gap_text(cx, comparison->expected, comparison->got);
+    const char *text = gap_text_in(cx, comparison->expected, comparison->got, comparison->channels);
     if (!gap_is_finite(&comparison->gap) || comparison->gap.moved) return text;
     return format(cx, "%s, where rounding explains %.2g", text, comparison->allowed);
 }
@@ -112,4 +104,15 @@ void record_agreement(Verifier *verifier, const Slot *slot, const Comparison *co
         agreement->tolerance = comparison->allowed;
     agreement->max_abs_error = fmax(agreement->max_abs_error, comparison->gap.worst);
     agreement->max_rel_error = fmax(agreement->max_rel_error, comparison_share(comparison));
+}
+
+bool match_precision(const Verifier *verifier, Tensor *t, DType dtype) {
+    Tensor converted;
+    if (!verifier->options->precision || t->kind != KIND_TENSOR || !dtype_in(t->dtype, FLOATS) ||
+        !dtype_in(dtype, FLOATS))
+        return true;
+    if (!tensor_cast(verifier->cx, t, dtype, &converted)) return false;
+    tensor_release(t);
+    *t = converted;
+    return true;
 }

@@ -40,8 +40,8 @@ static void trace_tensor(Ctx *cx, Trace *trace, const Tensor *t, bool is_jittere
 static void watch(Machine *machine, const Step *step) {
     Tracer *tracer = (Tracer *)machine;
     EACH(slot, step->writes) {
-        const Tensor *t = &(*slot)->tensor;
-        if (!(*slot)->block->owner && (*slot)->ready && t->kind == KIND_TENSOR && dtype_converts(t->dtype))
+        const Tensor *t = tensor_in(machine->session, *slot);
+        if (!(*slot)->block->owner && t->kind == KIND_TENSOR && dtype_converts(t->dtype))
             trace_tensor(machine->cx, &tracer->traces[(*slot)->id], t, tracer->runner.jitter.direction);
     }
 }
@@ -77,22 +77,23 @@ static void find_steep_steps(const Trace traces[], const Slot *slot, double roun
 static const Step *find_amplifier(Verifier *verifier, const Trial *trial, Slot *output, Drift *drift) {
     Ctx *cx = verifier->cx;
     Block *main = verifier->pairing.original.main;
-    Judge judge = trial_judge(verifier, trial);
+    Tolerance tolerance = trial_tolerance(verifier, trial);
     Trace *traces = NEW(cx, Trace, verifier->pairing.original.slots.count);
-    block_begin(main, trial->inputs);
+    block_begin(verifier->pairing.of_original, main, trial->inputs);
     Region whole = original_region(verifier, (Slots){&output, 1});
     for (int direction = 0; direction <= 1 && ok(cx); direction++) {
-        Tracer tracer = {judge.runner, traces};
+        Tracer tracer = {tolerance.runner, traces};
         tracer.runner.machine.watch = watch;
-        tracer.runner.jitter = (Jitter){direction, {hash_mix(trial->seed, 0)}, judge.precision, judge.taken_apart};
+        tracer.runner.jitter =
+            (Jitter){direction, {hash_mix(trial->seed, 0)}, tolerance.precision, tolerance.taken_apart};
         Tensor result;
         region_run(&tracer.runner, &whole, &result);
         tensor_release(&result);
     }
-    block_clear(main);
+    block_clear(verifier->pairing.of_original, main);
     const Step *steepest = NULL;
     if (ok(cx))
-        find_steep_steps(traces, output, rounding_share(rounds_as(DT_FLOAT, judge.precision)), &steepest, drift);
+        find_steep_steps(traces, output, rounding_share(rounds_as(DT_FLOAT, tolerance.precision)), &steepest, drift);
     forgive(cx);
     return steepest;
 }
@@ -122,7 +123,7 @@ void find_drift(Verifier *verifier, const Trial *trial, const Comparison compari
     if (trial->is_unusual || (!mends && verifier->amplifies)) return;
     for (int i = 0; i < outputs.count; i++) {
         const Comparison *comparison = &comparisons[i];
-        if (comparison->agrees == UNSURE && verifier->boundaries.nodes.count) continue; /* it follows a stand-in */
+        if (comparison->agrees == UNSURE && verifier->opaque.nodes.count) continue; /* it follows a stand-in */
         if (!has_drifted(comparison, verifier->options->precision)) continue;
         Drift drift = {outputs.at[i]->value->name};
         const Step *amplifier = find_amplifier(verifier, trial, outputs.at[i], &drift);
@@ -133,6 +134,7 @@ void find_drift(Verifier *verifier, const Trial *trial, const Comparison compari
                                trial->label, drift.output, gap_text(cx, comparison->expected, comparison->got));
         if (mends) {
             PUSH(cx, verifier->verdict->drifts, drift);
+            verifier->trials.is_done = true;
             continue;
         }
         verifier->amplifies = true;

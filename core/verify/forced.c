@@ -6,8 +6,8 @@
 enum { MOST_FORCED_ARMS = 64 };
 
 /* With the arms that it is in. */
-static void force(Slot *token, bool on) {
-    for (; token; token = token->producer->guard) token->producer->forced = on ? token : NULL;
+static void force(Session *session, const Slot *token, bool on) {
+    for (; token; token = token->producer->guard) session->forced[token->producer->id] = on ? token : NULL;
 }
 
 static Slot *other_arm(const Slot *token) {
@@ -35,22 +35,30 @@ static Slot **arm_partners(const Verifier *verifier) {
     return partners;
 }
 
-static void run_twice(Verifier *verifier, Recipe recipe) {
-    trial_of_recipe(verifier, &recipe, (Trial){.is_forced = true});
-    recipe.style = STYLE_LARGE;
-    if (ok(verifier->cx)) trial_of_recipe(verifier, &recipe, (Trial){.is_forced = true});
+static void run_styles(Verifier *verifier, Recipe recipe) {
+    const Style styles[] = {recipe.style, STYLE_LARGE, STYLE_UNIFORM, STYLE_NEGATIVE};
+    for (int i = 0; i < COUNT_OF(styles) && ok(verifier->cx); i++) {
+        recipe.style = styles[i];
+        trial_of_recipe(&verifier->trials, &recipe, (Trial){.is_forced = true});
+    }
 }
 
 static void run_arm(Verifier *verifier, const Step *step) {
-    EACH(accepted, verifier->accepted) {
+    EACH(accepted, verifier->trials.accepted) {
         Recipe recipe = *accepted;
-        if (step_is_unchecked(verifier, step) && ok(verifier->cx)) run_twice(verifier, recipe);
-        for (int nth = 0; ok(verifier->cx) && count_starved_steps(verifier, step->guard); nth++) {
+        if (step_is_unchecked(verifier, step) && ok(verifier->cx)) run_styles(verifier, recipe);
+        for (int nth = 0; ok(verifier->cx) && count_empty_steps(verifier, step->guard); nth++) {
             recipe.sizes = spare_sizes(verifier->cx, accepted, nth);
             if (!recipe.sizes) break;
-            run_twice(verifier, recipe);
+            run_styles(verifier, recipe);
         }
     }
+}
+
+/* One trial that differs outweighs those that agreed. */
+static void withdraw_credit(Verifier *verifier, const Block *block, const Slot *token) {
+    EACH(step, block->steps)
+        if ((*step)->guard == token) verifier->coverage[(*step)->id].exercised = false;
 }
 
 bool run_forced_arms(Verifier *verifier) {
@@ -64,12 +72,14 @@ bool run_forced_arms(Verifier *verifier) {
             if (!token || tried[token->id] || !partners[token->id] || !step_is_unchecked(verifier, *step)) continue;
             if (left-- == 0) return ok(verifier->cx);
             tried[token->id] = true;
-            force(token, true);
-            force(partners[token->id], true);
+            force(verifier->pairing.of_result, token, true);
+            force(verifier->pairing.of_original, partners[token->id], true);
+            const Difference *earlier = verifier->out_of_reach;
             run_arm(verifier, *step);
+            if (verifier->out_of_reach != earlier) withdraw_credit(verifier, *block, token);
             verifier->verdict->arms_forced += !step_is_unchecked(verifier, *step);
-            force(token, false);
-            force(partners[token->id], false);
+            force(verifier->pairing.of_result, token, false);
+            force(verifier->pairing.of_original, partners[token->id], false);
         }
     return ok(verifier->cx);
 }

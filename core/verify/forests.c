@@ -22,10 +22,10 @@ enum { ROOT = -1, ORPHAN = -2 };
 typedef struct {
     Verifier *verifier;
     Tensor *inputs; /* or NULL between trials */
-    int64_t rows, filled, walks;
+    int64_t room, filled, walks;
     int trials;
     int64_t unreached;
-} Aim;
+} Rows;
 
 static bool trees_read(Ctx *cx, Step *step, bool in_result, Trees *t) {
     *t = (Trees){step, in_result};
@@ -58,8 +58,8 @@ static bool is_same_column(const Column *a, const Column *b) {
 }
 
 /* The original's input that holds the column, or -1. */
-static int input_of(const Aim *aim, const Trees *t, const Column *c) {
-    const Verifier *verifier = aim->verifier;
+static int input_of(const Rows *rows, const Trees *t, const Column *c) {
+    const Verifier *verifier = rows->verifier;
     Values inputs = (t->in_result ? verifier->result : verifier->original)->graph->inputs;
     for (int i = 0; i < inputs.count && c->column < column_count(c->source); i++)
         if (inputs.at[i] == c->source && !c->source->weight)
@@ -67,20 +67,20 @@ static int input_of(const Aim *aim, const Trees *t, const Column *c) {
     return -1;
 }
 
-static void release_rows(Aim *aim) {
-    for (int i = 0; aim->inputs && i < aim->verifier->original->graph->inputs.count; i++)
-        tensor_release(&aim->inputs[i]);
-    aim->inputs = NULL;
-    aim->filled = 0;
+static void release_rows(Rows *rows) {
+    for (int i = 0; rows->inputs && i < rows->verifier->original->graph->inputs.count; i++)
+        tensor_release(&rows->inputs[i]);
+    rows->inputs = NULL;
+    rows->filled = 0;
 }
 
 /* Ordinary rows, as many as the model takes. */
-static bool begin_rows(Aim *aim) {
-    Verifier *verifier = aim->verifier;
+static bool begin_rows(Rows *rows) {
+    Verifier *verifier = rows->verifier;
     Ctx *cx = verifier->cx;
     Values inputs = verifier->original->graph->inputs;
-    if (!verifier->accepted.count || aim->trials == MOST_TRIALS) return false;
-    Recipe recipe = verifier->accepted.at[0];
+    if (!verifier->trials.accepted.count || rows->trials == MOST_TRIALS) return false;
+    Recipe recipe = verifier->trials.accepted.at[0];
     int64_t width = 1;
     EACH(input, inputs) width += clamped(column_count(*input), 1, ELEMENTS_AT_ONCE);
     Sizes sizes = COPY(cx, recipe.sizes, recipe.shapes->symbols.count);
@@ -88,26 +88,27 @@ static bool begin_rows(Aim *aim) {
         if (recipe.shapes->symbols.at[i].is_batch && recipe.shapes->symbols.at[i].pinned < 0)
             sizes[i] = clamped(ELEMENTS_AT_ONCE / width, 1, ROWS_AT_ONCE);
     recipe.sizes = sizes;
-    recipe.seed = hash_mix(verifier->options->seed, verifier->trial_number);
-    aim->trials++;
-    aim->inputs = NEW(cx, Tensor, inputs.count);
-    aim->rows = ROWS_AT_ONCE;
-    if (inputs_make(cx, &recipe, aim->inputs)) return true;
-    release_rows(aim);
+    recipe.seed = hash_mix(verifier->options->seed, verifier->trials.number);
+    rows->trials++;
+    rows->inputs = NEW(cx, Tensor, inputs.count);
+    rows->room = ROWS_AT_ONCE;
+    if (inputs_make(cx, &recipe, rows->inputs)) return true;
+    release_rows(rows);
     forgive(cx);
     return false;
 }
 
-static void run_rows(Aim *aim) {
-    Verifier *verifier = aim->verifier;
+static void run_rows(Rows *rows) {
+    Verifier *verifier = rows->verifier;
     Trial trial = {"rows aimed at the trees' branches",
-                   aim->inputs,
+                   rows->inputs,
                    verifier->options->seed,
                    .runs_freely = true,
                    .is_unusual = true,
                    .is_aimed = true};
-    if (aim->filled && !verifier_is_done(verifier) && !trial_run(verifier, &trial)) aim->unreached += aim->filled;
-    release_rows(aim);
+    if (rows->filled && !verifier_is_done(verifier) && !trial_run(&verifier->trials, &trial))
+        rows->unreached += rows->filled;
+    release_rows(rows);
 }
 
 /* The answers that lead to a node, the last first. Each is twice a branch's place, plus the answer. */
@@ -142,38 +143,38 @@ static Truth choose_number(const Trees *t, const Way *way, const Column *column,
 }
 
 /* Adds a row that ends with this turn. NO if no row can. */
-static Truth add_row(Aim *aim, const Trees *t, int turn, bool by_nan) {
+static Truth add_row(Rows *rows, const Trees *t, int turn, bool by_nan) {
     Way way = {0};
     for (; turn >= 0 && way.count < DEEPEST; turn = t->parents[turn / 2]) way.turns[way.count++] = turn;
     if (turn == ORPHAN) return NO;
-    if (turn != ROOT || aim->walks > MOST_WALKS || (!aim->inputs && !begin_rows(aim))) return UNSURE;
+    if (turn != ROOT || rows->walks > MOST_WALKS || (!rows->inputs && !begin_rows(rows))) return UNSURE;
     for (int i = way.count - 1; i >= 0; i--) {
         const Column *column = question_at(t, way.turns[i] / 2).column;
-        int input = input_of(aim, t, column);
+        int input = input_of(rows, t, column);
         double x;
         Truth found = input < 0 ? UNSURE : choose_number(t, &way, column, by_nan && i == 0, &x);
         if (found != YES) return found;
-        Tensor *table = &aim->inputs[input];
+        Tensor *table = &rows->inputs[input];
         if (table->kind != KIND_TENSOR || table->rank == 0 ||
-            tensor_span(table, 1, table->rank) != column_count(column->source) || aim->filled >= table->dims[0])
+            tensor_span(table, 1, table->rank) != column_count(column->source) || rows->filled >= table->dims[0])
             return UNSURE;
-        aim->rows = smaller(aim->rows, table->dims[0]);
-        tensor_set_real(table, aim->filled * column_count(column->source) + column->column, x);
+        rows->room = smaller(rows->room, table->dims[0]);
+        tensor_set_real(table, rows->filled * column_count(column->source) + column->column, x);
     }
-    aim->walks += t->forest.tree_count;
-    if (++aim->filled == aim->rows) run_rows(aim);
+    rows->walks += t->forest.tree_count;
+    if (++rows->filled == rows->room) run_rows(rows);
     return YES;
 }
 
-static void aim_at(Aim *aim, const Trees *t, int at) {
-    if (verifier_is_done(aim->verifier) || !in_time(aim->verifier->cx)) return;
+static void aim_at(Rows *rows, const Trees *t, int at) {
+    if (verifier_is_done(rows->verifier) || !in_time(rows->verifier->cx)) return;
     if (t->forest.nodes[at].test == LEAF) {
-        aim->unreached += t->parents[at] != ROOT && add_row(aim, t, t->parents[at], false) == UNSURE;
+        rows->unreached += t->parents[at] != ROOT && add_row(rows, t, t->parents[at], false) == UNSURE;
         return;
     }
     bool missed = t->forest.nodes[at].test == MEMBER && t->forest.nodes[at].count > 1;
-    for (int answer = 0; answer < 2; answer++) missed |= add_row(aim, t, 2 * at + answer, false) == UNSURE;
-    aim->unreached += missed | (add_row(aim, t, 2 * at + answer_to(question_at(t, at), NAN), true) == UNSURE);
+    for (int answer = 0; answer < 2; answer++) missed |= add_row(rows, t, 2 * at + answer, false) == UNSURE;
+    rows->unreached += missed | (add_row(rows, t, 2 * at + answer_to(question_at(t, at), NAN), true) == UNSURE);
 }
 
 static bool have_same_labels(const Node *a, const Node *b) {
@@ -231,7 +232,7 @@ static bool nodes_agree(const Verifier *verifier, const Trees *one, const Trees 
 static int64_t compare_trees(Verifier *verifier, Step *original, Step *result) {
     Ctx *cx = verifier->cx;
     Arena mark = temp_mark(cx);
-    Aim aim = {verifier};
+    Rows rows = {verifier};
     Trees sides[2] = {0};
     bool are_read = (!original || trees_read(cx, original, false, &sides[0])) &&
                     (!result || trees_read(cx, result, true, &sides[1]));
@@ -239,20 +240,19 @@ static int64_t compare_trees(Verifier *verifier, Step *original, Step *result) {
     for (int at = 0; are_read && at < larger(sides[0].forest.node_count, sides[1].forest.node_count); at++) {
         if (correspond && nodes_agree(verifier, &sides[0], &sides[1], at)) continue;
         for (const Trees *t = sides; t < sides + 2; t++)
-            if (at < t->forest.node_count && (correspond || t->forest.nodes[at].test != LEAF)) aim_at(&aim, t, at);
+            if (at < t->forest.node_count && (correspond || t->forest.nodes[at].test != LEAF)) aim_at(&rows, t, at);
     }
-    run_rows(&aim);
+    run_rows(&rows);
     temp_release(cx, mark);
-    return forgive(cx) ? aim.unreached + !are_read : 0;
+    return forgive(cx) ? rows.unreached + !are_read : 0;
 }
 
 static void leave_unchecked(Verifier *verifier, const Step *step, int64_t unreached) {
     if (!unreached) return;
-    Evidence *evidence = &verifier->evidence[step->id];
-    evidence->exercised = false;
-    evidence->why_not =
-        format(verifier->cx, "the models' trees differ, and no input reached %lld of the branches and leaves concerned",
-               (long long)unreached);
+    refute(verifier, step,
+           format(verifier->cx,
+                  "the models' trees differ, and no input reached %lld of the branches and leaves concerned",
+                  (long long)unreached));
 }
 
 static Steps forests_of(Ctx *cx, const Program *program) {
@@ -291,7 +291,6 @@ bool run_forest_trials(Verifier *verifier) {
     EACH(original, originals)
         if (is_covered && !is_covered[(*original)->id] && !verifier->options->names_trusted)
             of_originals += compare_trees(verifier, *original, NULL);
-    /* Only now, since any trial would count them as checked again. */
     for (int i = 0; i < results.count; i++) leave_unchecked(verifier, results.at[i], unreached[i]);
     EACH(step, pairing->result.main->steps)
         if (step_is_changed(pairing, *step)) leave_unchecked(verifier, *step, of_originals);

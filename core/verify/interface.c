@@ -4,7 +4,7 @@
 
 static void refuse(Verifier *verifier, const char *name, const char *message) {
     if (!verifier->differs) verifier->verdict->difference = (Difference){name, message, "none was needed"};
-    verifier->differs = true;
+    verifier->differs = verifier->trials.is_done = true;
 }
 
 /* For each of `wanted`, the place among `offered` of the value with its name, or -1. */
@@ -48,11 +48,11 @@ static void pair_renamed(Verifier *verifier, Values own, Values offered, int *pl
 
 static void freeze(Slot *slot) {
     if (!slot->value->weight) return;
-    slot_fill(slot, tensor_share(slot->value->weight));
+    slot->contents = slot->value->weight;
     slot->constant = true;
 }
 
-/* Another optimiser may fix a size that was open; the trials will show whether the model still takes others. */
+/* Another optimiser may fix a size that was open; the trials will show whether the original takes others. */
 static bool accepts_as_much(const Type *own, const Type *original, bool strictly) {
     if (own->dtype && original->dtype && (own->dtype != original->dtype || own->kind != original->kind)) return false;
     if (!type_has_rank(own) || !type_has_rank(original)) return !strictly || !type_has_rank(own);
@@ -122,7 +122,7 @@ static void pair_outputs(Verifier *verifier) {
     pair_renamed(verifier, own, offered, sources);
     for (int i = 0; i < own.count; i++) {
         const char *name = own.at[i]->name;
-        if (sources[i] < 0 || (sources[i] != i && verifier->options->names_trusted))
+        if (sources[i] < 0 || sources[i] != i)
             refuse(verifier, name, format(cx, "The first model does not have '%s' as output %d.", name, i));
         else
             pair_slots(pairing, pairing->result.main->outputs.at[i], pairing->original.main->outputs.at[sources[i]]);
@@ -147,17 +147,42 @@ Tensor *interface_inputs(const Verifier *verifier, const Tensor of_original[]) {
     return inputs;
 }
 
-void pin_fixed_sizes(const Verifier *verifier, OpenShapes *shapes) {
+void pin_fixed_sizes(const Trials *trials, OpenShapes *shapes) {
+    const Verifier *verifier = (const Verifier *)trials;
     Values inputs = verifier->result->graph->inputs;
     for (int i = 0; i < inputs.count; i++) {
         const Type *type = &inputs.at[i]->type;
         int source = verifier->interface.input_sources[i];
         for (int axis = 0; source >= 0 && shapes->inputs[source].rank == type->rank && axis < type->rank; axis++) {
             int symbol = shapes->inputs[source].symbols[axis];
-            if (symbol < 0 || !dim_is_number(type->dims[axis])) continue;
-            shapes->symbols.at[symbol].pinned = type->dims[axis].number;
-            note(verifier->cx, "The second model takes only %s for '%s', so the models were compared at that size.",
-                 dim_text(verifier->cx, type->dims[axis]), shapes->symbols.at[symbol].name);
+            if (symbol >= 0 && dim_is_number(type->dims[axis]))
+                shapes->symbols.at[symbol].pinned = type->dims[axis].number;
         }
     }
+}
+
+bool fixes_a_size(const Verifier *verifier) {
+    Values own = verifier->result->graph->inputs, offered = verifier->original->graph->inputs;
+    for (int i = 0; i < own.count; i++) {
+        int source = verifier->interface.input_sources[i];
+        if (source >= 0 && !accepts_as_much(&own.at[i]->type, &offered.at[source]->type, true)) return true;
+    }
+    return false;
+}
+
+const Difference *refused_input(const Verifier *verifier, const Trial *trial) {
+    Ctx *cx = verifier->cx;
+    Values own = verifier->result->graph->inputs;
+    for (int i = 0; i < own.count; i++) {
+        int source = verifier->interface.input_sources[i];
+        if (source < 0 || trial->inputs[source].kind != KIND_TENSOR) continue;
+        Type given = type_of_tensor(&trial->inputs[source]);
+        if (accepts_as_much(&own.at[i]->type, &given, false)) continue;
+        const char *message = format(cx,
+                                     "The first model takes %s as '%s', but the second only %s. If that was meant, fix "
+                                     "the size in both with `shapes`.",
+                                     type_text(cx, &given), own.at[i]->name, type_text(cx, &own.at[i]->type));
+        return COPY(cx, (&(Difference){own.at[i]->name, message, trial->label}), 1);
+    }
+    return NULL;
 }

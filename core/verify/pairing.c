@@ -60,7 +60,7 @@ static Slot *in_original_terms(const Pairing *pairing, Slot *slot, bool is_of_re
 
 /* NULL if an input has no partner, and for a copy that goes by its name or its position alone. */
 static StepKey *key_of(const Matcher *matcher, const Block *block, const Step *step, bool is_of_result) {
-    if (step->folded || (step->kind == STEP_COPY && !node_is(step->node, "If"))) return NULL;
+    if (step->folded || (step->kind == STEP_COPY && !node_is(step->node, ONNX_If))) return NULL;
     StepKey *key = NEW(matcher->cx, StepKey, 1);
     *key = (StepKey){step, block, NEW(matcher->cx, Slot *, step->operands)};
     for (int i = 0; i < step->operands; i++) {
@@ -111,7 +111,7 @@ static Slot *namesake(const Matcher *matcher, const Block *block, const Slot *sl
     if (!found) found = look_up(&matcher->by_name, slot->name);
     if (!found) found = look_up(&matcher->by_path, slot->name);
     if (!found) found = look_up(&matcher->by_local_name, slot->name);
-    return found && found->block == block && (found->ready || !found->constant) ? found : NULL;
+    return found && found->block == block && (found->contents || !found->constant) ? found : NULL;
 }
 
 static const Step *branch_of(const Step *merge) { return merge->reads.at[0]->producer->guard->producer; }
@@ -146,6 +146,20 @@ static Step *twin_by_work(Matcher *matcher, const Block *block, const Step *step
     return *first;
 }
 
+/* A random step without a twin draws the numbers of the first such operator in the original that is still free. */
+static void pair_draws(Matcher *matcher, const Block *block, Step *step) {
+    EACH(other, block->steps) {
+        if (matcher->claimed[(*other)->id] || node_opcode((*other)->node) != node_opcode(step->node) ||
+            !step_is_unique(*other))
+            continue;
+        Node *alias = COPY(matcher->cx, step->node, 1);
+        alias->id = (*other)->node->id;
+        step->node = alias;
+        matcher->claimed[(*other)->id] = true;
+        return;
+    }
+}
+
 /* The same work in an arm that may not be taken is a poorer partner than a namesake. */
 static bool is_in_another_arm(const Step *twin, const Slot *named) {
     return twin->guard && named && named->producer && named->producer->guard != twin->guard;
@@ -167,8 +181,11 @@ static void pair_step(Matcher *matcher, const Block *block, Step *step) {
     Step *twin = twin_by_name(matcher, block, step);
     pair->unchanged = twin && reads_partners(pairing, step, twin);
     Step *exact = pair->unchanged || (twin && step->body) ? NULL : twin_by_work(matcher, block, step);
-    if (exact && !is_in_another_arm(exact, namesake(matcher, block, step->writes.at[0])))
-        twin = exact, pair->unchanged = reads_partners(pairing, step, exact);
+    if (exact && !is_in_another_arm(exact, namesake(matcher, block, step->writes.at[0]))) {
+        twin = exact;
+        pair->unchanged = reads_partners(pairing, step, exact);
+    }
+    if (!twin && step->node->op && step_is_unique(step)) pair_draws(matcher, block, step);
     pair->twin = twin;
     for (int i = 0; i < step->writes.count && step->kind != STEP_BRANCH; i++) {
         Slot *partner = pair->unchanged ? twin->writes.at[i] : namesake(matcher, block, step->writes.at[i]);
@@ -176,7 +193,7 @@ static void pair_step(Matcher *matcher, const Block *block, Step *step) {
     }
     if (!twin) return;
     matcher->claimed[twin->id] = step->body || step_is_unique(step);
-    if (step_is_unique(step)) step->node = twin->node; /* a random operator's stream goes by the name of its output */
+    if (step_is_unique(step)) step->node = twin->node; /* so that a random operator draws the same numbers */
     if (!step->body) return;
     pair_bodies(matcher, step->body, twin->body);
     EACH(inner, step->body->steps) pair->unchanged &= !step_is_changed(pairing, *inner);
@@ -244,10 +261,10 @@ static void hold_result_inputs(Matcher *matcher, const Block *of_result, const B
 
 /* An output gets its name and its old type from a Cast, while other nodes go on from the value before that. */
 static void pair_across_cast(Matcher *matcher, const Block *block, const Step *step) {
-    if (step->kind != STEP_KERNEL || !node_is(step->node, "Cast")) return;
+    if (step->kind != STEP_KERNEL || !node_is(step->node, ONNX_Cast)) return;
     const Slot *before = step->reads.at[0];
     Slot *partner = namesake(matcher, block, step->writes.at[0]);
-    if (!partner || !partner->producer || node_is(partner->producer->node, "Cast")) return;
+    if (!partner || !partner->producer || node_is(partner->producer->node, ONNX_Cast)) return;
     if (!before->producer || before->constant || before->block != step->writes.at[0]->block) return;
     if (dtype_in(step->node->in[0]->type.dtype, FLOATS) && dtype_in(step->node->out[0]->type.dtype, FLOATS) &&
         !namesake(matcher, block, before))
@@ -280,5 +297,7 @@ bool pairing_finish(Ctx *cx, Pairing *pairing) {
     EACH(block, original->blocks)
         for (int i = (*block)->steps.count - 1; i >= 0; i--) index_step(&matcher, *block, (*block)->steps.at[i]);
     pair_block(&matcher, pairing->result.main, original->main);
+    pairing->of_original = session_open(cx, original);
+    pairing->of_result = session_open(cx, &pairing->result);
     return true;
 }

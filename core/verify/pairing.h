@@ -5,7 +5,7 @@
  * paired by name, and is a *cut*: a place where the two models are compared. */
 #pragma once
 
-#include "core/interp/machine.h"
+#include "core/interp/session.h"
 
 /* For a step of the result. */
 typedef struct {
@@ -17,8 +17,9 @@ typedef struct {
 
 typedef struct {
     Program original, result;
-    Slot **partners;   /* by the result's Slot.id, or NULL */
-    StepPair *steps;   /* by the result's Step.id */
+    Session *of_original, *of_result; /* once the pairing is finished */
+    Slot **partners;                  /* by the result's Slot.id, or NULL */
+    StepPair *steps;                  /* by the result's Step.id */
     Slot **alike;      /* by the original's Slot.id: the first constant with the same contents, or else itself */
     bool *shared;      /* by the original's Slot.id: it is a partner */
     bool across_casts; /* the precision has changed, so a Cast between floats keeps the numbers */
@@ -27,10 +28,14 @@ typedef struct {
 /* Lowers both main graphs. */
 bool pairing_begin(Ctx *cx, const Model *original, const Model *result, Pairing *pairing);
 void pair_slots(Pairing *pairing, const Slot *of_result, Slot *of_original);
-/* Pairs all else, once the inputs and outputs are paired. */
+/* Pairs all else, once the inputs and outputs are paired, and opens the sessions. */
 bool pairing_finish(Ctx *cx, Pairing *pairing);
 
 static inline Slot *partner_of(const Pairing *pairing, const Slot *slot) { return pairing->partners[slot->id]; }
+static inline Cell *original_cell(const Pairing *pairing, const Slot *slot) {
+    return cell_of(pairing->of_original, slot);
+}
+static inline Cell *result_cell(const Pairing *pairing, const Slot *slot) { return cell_of(pairing->of_result, slot); }
 static inline StepPair *pair_of(const Pairing *pairing, const Step *step) { return &pairing->steps[step->id]; }
 static inline bool slot_is_shared(const Pairing *pairing, const Slot *slot) {
     return pairing->shared[pairing->alike[slot->id]->id];

@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
-RegionMarks region_marks(Ctx *cx, const Program *program) {
-    return (RegionMarks){0, NEW(cx, int, program->slots.count), NEW(cx, int, program->step_count)};
+RegionMarks region_marks(Ctx *cx, Session *session) {
+    const Program *program = session->program;
+    return (RegionMarks){session, 0, NEW(cx, int, program->slots.count), NEW(cx, int, program->step_count)};
 }
 
 static bool first_visit(const RegionMarks *marks, int *mark) {
@@ -19,7 +20,7 @@ static void add_producer(Ctx *cx, RegionMarks *marks, Region *region, const Slot
 static int by_index(const void *a, const void *b) { return (*(Step *const *)a)->index - (*(Step *const *)b)->index; }
 
 Region region_behind(Ctx *cx, RegionMarks *marks, Slots targets, SlotTest *is_given, const void *context) {
-    Region region = {targets.at[0]->block, {COPY(cx, targets.at, targets.count), targets.count}};
+    Region region = {marks->session, targets.at[0]->block, {COPY(cx, targets.at, targets.count), targets.count}};
     marks->search++;
     EACH(target, targets) {
         if (!(*target)->producer) continue;
@@ -48,46 +49,45 @@ Region region_behind(Ctx *cx, RegionMarks *marks, Slots targets, SlotTest *is_gi
 }
 
 typedef struct {
-    Slot *slot, was;
+    Cell *cell, was;
 } SetAside;
 
-static SetAside *set_aside(SetAside *next, Slots slots) {
-    EACH(each, slots) {
-        Slot *slot = *each;
-        *next++ = (SetAside){slot, *slot};
-        slot->tensor = (Tensor){0};
-        slot->ready = slot->constant = false;
-        slot->readers = 0;
+static SetAside *set_aside(Session *session, SetAside *next, Slots slots) {
+    EACH(slot, slots) {
+        Cell *cell = cell_of(session, *slot);
+        *next++ = (SetAside){cell, *cell};
+        *cell = (Cell){0};
     }
     return next;
 }
 
-static void count_readers(Slots slots, const Block *block) {
+static void count_readers(const Region *region, Slots slots) {
     EACH(slot, slots)
-        if (*slot && !(*slot)->constant && (*slot)->block == block) (*slot)->readers++;
+        if (*slot && !cell_of(region->session, *slot)->stays) cell_of(region->session, *slot)->readers++;
 }
 
 bool region_run(Runner *runner, const Region *region, Tensor results[]) {
     Ctx *cx = runner->machine.cx;
+    Session *session = runner->machine.session = region->session;
     Arena mark = temp_mark(cx);
     int count = region->inputs.count;
     EACH(step, region->steps) count += (*step)->writes.count;
-    SetAside *saved = TEMP(cx, SetAside, count), *next = set_aside(saved, region->inputs);
-    EACH(step, region->steps) next = set_aside(next, (*step)->writes);
-    EACH(step, region->steps) count_readers((*step)->reads, region->block);
-    count_readers(region->targets, region->block);
+    SetAside *saved = TEMP(cx, SetAside, count), *next = set_aside(session, saved, region->inputs);
+    EACH(step, region->steps) next = set_aside(session, next, (*step)->writes);
+    EACH(step, region->steps) count_readers(region, (*step)->reads);
+    count_readers(region, region->targets);
     for (int i = 0; i < region->inputs.count && ok(cx); i++) {
-        if (!saved[i].was.ready && !slot_is_token(saved[i].slot)) continue;
-        slot_fill(saved[i].slot, tensor_share(&saved[i].was.tensor));
-        if (!runner->spares_features) jitter_input(cx, &runner->jitter, &saved[i].slot->tensor);
+        if (!saved[i].was.ready && !slot_is_token(region->inputs.at[i])) continue;
+        cell_fill(saved[i].cell, tensor_share(&saved[i].was.tensor));
+        if (!runner->spares_features) jitter_input(cx, &runner->jitter, &saved[i].cell->tensor);
     }
     EACH(step, region->steps)
-        if (ok(cx) && step_run(&runner->machine, *step)) step_finish(region->block, *step);
+        if (ok(cx) && step_run(&runner->machine, *step)) step_finish(session, region->block, *step);
     for (int i = 0; i < region->targets.count; i++)
-        results[i] = ok(cx) ? tensor_share(&region->targets.at[i]->tensor) : (Tensor){0};
+        results[i] = ok(cx) ? tensor_share(tensor_in(session, region->targets.at[i])) : (Tensor){0};
     while (next-- > saved) {
-        slot_clear(next->slot);
-        *next->slot = next->was;
+        cell_clear(next->cell);
+        *next->cell = next->was;
     }
     temp_release(cx, mark);
     return ok(cx);

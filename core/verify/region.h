@@ -1,9 +1,10 @@
 /* The steps that lead to some slots from others that are taken as given, and a way to run just those. */
 #pragma once
 
-#include "core/verify/runner.h"
+#include "core/measure/runner.h"
 
 typedef struct {
+    Session *session;
     Block *block;
     Slots targets;
     Steps steps;  /* in order */
@@ -12,11 +13,12 @@ typedef struct {
 
 /* Marks for the search, which spare clearing a table each time. */
 typedef struct {
+    Session *session;
     int search;
     int *slots, *steps;
 } RegionMarks;
 
-RegionMarks region_marks(Ctx *cx, const Program *program);
+RegionMarks region_marks(Ctx *cx, Session *session);
 
 typedef bool SlotTest(const void *context, const Slot *slot);
 
@@ -24,8 +26,8 @@ typedef bool SlotTest(const void *context, const Slot *slot);
  * the arms that a target is in. */
 Region region_behind(Ctx *cx, RegionMarks *marks, Slots targets, SlotTest *is_given, const void *context);
 
-/* Runs the region on what its inputs hold now, jittered if the runner says so, and leaves every slot as it was. The
- * caller owns a result for each target, which is absent if it was not reached. */
+/* Runs the region in its session, on what its inputs hold now, jittered if the runner says so, and leaves every slot as
+ * it was. The caller owns a result for each target, which is absent if it was not reached. */
 bool region_run(Runner *runner, const Region *region, Tensor results[]);
 
 /* Adds the names of what it computes and of the constants that it reads. */

@@ -2,94 +2,105 @@
  * partners. A step whose twin saw the same inputs takes the twin's results. At a cut the values are compared, and the
  * result goes on with the original's, so that rounding does not pile up and a difference names its own region. */
 #include "core/ops/op.h"
-#include "core/verify/verifier.h"
+#include "core/verify/divergence.h"
 
-/* In another optimiser's result, a name may have come to mean something else. Such a value goes on as it is, and is
- * cleared only where a changed step makes up for the difference. */
-typedef struct {
-    const Difference *origin;
-    double excess;     /* by how many times its tolerance the last cut was off */
-    bool is_quantised; /* the value is the origin's, which the result has put through a pair of quantisers */
-} Doubt;
-
-/* A fault fades from cut to cut, where a name with another meaning is made good at a stroke. */
-enum { SUDDEN_RECOVERY = 1000 };
-
-typedef enum { UNJUDGED, CONFIRMED, UNCONFIRMED } Standing;
+/* What became of a value of the result in this trial. */
+typedef enum { NOT_COMPARED, AGREED, COULD_NOT_TELL } CutOutcome;
 
 typedef struct {
     Verifier *verifier;
+    const Pairing *pairing;
     const Trial *trial;
-    Judge judge;
+    Tolerance tolerance;
     Runner original;
-    Witness result;
-    Doubt *doubts;            /* by the result's Slot.id */
-    unsigned char *standings; /* likewise */
-    const Difference *found;
-    bool stopped; /* the result goes no further, but the original must still show that it accepts the inputs */
+    Recorder result;
+    Divergences *divergences; /* NULL where names are trusted */
+    unsigned char *outcomes;  /* by the result's Slot.id */
+    const Difference *found;  /* after it the result goes no further, but the original must still accept the inputs */
 } Stepper;
 
 /* Runs a loop of the original with the result's body beside its own. */
 typedef struct {
     Machine machine;
     Stepper *stepper;
-    Block *result_body;
-    bool strayed; /* the result's body did not give all that the original's gave */
+    const Block *result_body;
+    bool diverged; /* the result's body did not give all that the original's gave */
 } Lockstep;
 
 typedef struct {
-    Block *original, *result;
-    int next; /* among the original's steps */
+    const Block *original, *result;
+    int next;      /* among the original's steps */
+    bool diverged; /* an output of the result's has */
 } BlockPair;
 
-static bool step_blocks(Stepper *stepper, BlockPair blocks, const Tensor inputs[], const Tensor result_inputs[],
-                        Tensor outputs[], bool *strayed);
+typedef enum { RUN_FAILED, RUN_BY_TWIN, RUN_BY_ITSELF } HowToRun;
 
-static void report(Stepper *stepper, const Difference *difference) {
-    if (!stepper->found) stepper->found = difference;
-    stepper->stopped = true;
-}
+static bool step_blocks(Stepper *stepper, BlockPair *blocks, const Tensor inputs[], const Tensor result_inputs[],
+                        Tensor outputs[]);
 
+/* Runs the original until `count` of its steps are done. */
 static bool advance(Stepper *stepper, BlockPair *blocks, int count) {
     for (; blocks->next < count; blocks->next++) {
         const Step *step = blocks->original->steps.at[blocks->next];
         if (step->folded) continue;
         if (!step_run(&stepper->original.machine, step)) return false;
-        step_finish(blocks->original, step);
+        step_finish(stepper->pairing->of_original, blocks->original, step);
     }
     return true;
 }
 
-static bool sees_same_inputs(const Step *step, const Step *twin) {
+static bool sees_same_inputs(const Pairing *pairing, const Step *step, const Step *twin) {
+    if (!step_is_due(pairing->of_result, step)) return false;
     for (int i = 0; i < step->operands; i++) {
-        const Slot *own = step->reads.at[i], *theirs = twin->reads.at[i];
-        if (own && !(theirs->ready && tensor_equal(&own->tensor, &theirs->tensor))) return false;
+        if (!step->reads.at[i]) continue;
+        const Cell *theirs = original_cell(pairing, twin->reads.at[i]);
+        if (!theirs->ready || !tensor_equal(&result_cell(pairing, step->reads.at[i])->tensor, &theirs->tensor))
+            return false;
     }
     return true;
 }
 
-static void take_results(Verifier *verifier, const Step *step, const Step *twin) {
-    for (int i = 0; i < step->writes.count; i++)
-        slot_fill(step->writes.at[i], tensor_share(&twin->writes.at[i]->tensor));
-    note_work(verifier, step);
+static void take_value(const Pairing *pairing, const Slot *of_result, const Slot *of_original) {
+    cell_fill(result_cell(pairing, of_result), tensor_share(&original_cell(pairing, of_original)->tensor));
 }
 
-static bool run_bodies(Machine *machine, Block *body, const Tensor inputs[], Tensor outputs[]) {
+static bool run_bodies(Machine *machine, const Block *body, const Tensor inputs[], Tensor outputs[]) {
     Lockstep *lockstep = (Lockstep *)machine;
-    return runner_spend_trip(&lockstep->stepper->original) &&
-           step_blocks(lockstep->stepper, (BlockPair){body, lockstep->result_body}, inputs, inputs, outputs,
-                       &lockstep->strayed);
+    BlockPair blocks = {body, lockstep->result_body};
+    bool done = runner_spend_trip(&lockstep->stepper->original) &&
+                step_blocks(lockstep->stepper, &blocks, inputs, inputs, outputs);
+    lockstep->diverged |= blocks.diverged;
+    return done;
 }
 
-/* Returns whether the twin's results are the loop's too; check `ok` as well. */
-static bool step_loops(Stepper *stepper, BlockPair *blocks, const Step *step, const Step *twin) {
-    if (blocks->next > twin->index || !advance(stepper, blocks, twin->index)) return false;
-    if (!step_is_due(step) || !step_is_due(twin) || !sees_same_inputs(step, twin)) return false;
-    Lockstep lockstep = {{stepper->verifier->cx, kernel_run, run_bodies}, stepper, step->body};
-    if (!step_run(&lockstep.machine, twin)) return false;
-    step_finish(blocks->original, twin);
+static HowToRun step_loops(Stepper *stepper, BlockPair *blocks, const Step *step, const Step *twin) {
+    const Pairing *pairing = stepper->pairing;
+    if (blocks->next > twin->index) return RUN_BY_ITSELF;
+    if (!advance(stepper, blocks, twin->index)) return RUN_FAILED;
+    if (!step_is_due(pairing->of_original, twin) || !sees_same_inputs(pairing, step, twin)) return RUN_BY_ITSELF;
+    Lockstep lockstep = {{stepper->verifier->cx, pairing->of_original, kernel_run, run_bodies}, stepper, step->body};
+    if (!step_run(&lockstep.machine, twin)) return RUN_FAILED;
+    step_finish(pairing->of_original, blocks->original, twin);
     blocks->next++;
-    return !lockstep.strayed;
+    return lockstep.diverged ? RUN_BY_ITSELF : RUN_BY_TWIN;
+}
+
+/* Runs the original as far as the step needs it. */
+static HowToRun run_original(Stepper *stepper, BlockPair *blocks, const Step *step) {
+    const Pairing *pairing = stepper->pairing;
+    const Step *twin = pair_of(pairing, step)->twin;
+    HowToRun how = twin && step->body ? step_loops(stepper, blocks, step, twin) : RUN_BY_ITSELF;
+    if (how == RUN_FAILED || !advance(stepper, blocks, pair_of(pairing, step)->needs)) return RUN_FAILED;
+    if (step->kind != STEP_KERNEL) return how;
+    if (!twin || !original_cell(pairing, twin->writes.at[0])->ready || !sees_same_inputs(pairing, step, twin))
+        return RUN_BY_ITSELF;
+
+    OpaqueNodes *opaque = &stepper->verifier->opaque;
+    if (is_opaque(opaque, twin->node)) {
+        *map_slot_by_address(stepper->verifier->cx, &opaque->matched, twin->node) = (void *)twin->node;
+        *map_slot_by_address(stepper->verifier->cx, &opaque->matched, step->node) = (void *)twin->node;
+    }
+    return RUN_BY_TWIN;
 }
 
 /* An operator that cannot be run leaves its results unready, and the step unchecked. */
@@ -99,143 +110,82 @@ static void run_own(Stepper *stepper, const Step *step) {
     if (step_run(&stepper->result.runner.machine, step) || error_is_fatal(cx->error.code)) return;
     const char *cause = format(cx, "%s", cx->error.message);
     if (cx->error.code == E_UNSUPPORTED)
-        verifier->evidence[step->id].why_not = cause;
+        verifier->coverage[step->id].why_not = cause;
     else
-        report(stepper, difference_at(verifier, stepper->trial, step->writes.at[0],
-                                      format(cx, "cannot be computed by the second model: %s", cause)));
+        stepper->found = difference_at(verifier, stepper->trial, step->writes.at[0],
+                                       format(cx, "cannot be computed by the second model: %s", cause));
     forgive(cx);
 }
 
-static Doubt doubt_of_inputs(const Stepper *stepper, const Step *step) {
-    Doubt most = {0};
-    if (!stepper->doubts || node_is(step->node, "Shape") || node_is(step->node, "Size")) return most;
-    EACH(slot, step->reads)
-        if (*slot && (*slot)->ready && stepper->doubts[(*slot)->id].excess > most.excess)
-            most = stepper->doubts[(*slot)->id];
-    most.is_quantised &= node_has_flag(step->node, OP_EXACT | OP_VIEW) ||
-                         NODE_IS_ANY(step->node, ONNX_QuantizeLinear, MS_QuantizeLinear) ||
-                         NODE_IS_ANY(step->node, ONNX_DequantizeLinear, MS_DequantizeLinear);
-    return most;
-}
-
-static void suspect(Stepper *stepper, Doubt doubt) {
-    if (!stepper->found) stepper->found = doubt.origin;
-}
-
-/* An unchanged step cannot clear a doubt, so there it is no use to measure the tolerance. */
-static bool compare(Stepper *stepper, const Step *step, Slot *slot, Doubt doubt, Comparison *comparison) {
+/* An unchanged step cannot cancel a divergence, so there it is no use to measure the tolerance. */
+static bool compare(Stepper *stepper, Slot *slot, Comparison *comparison) {
     Verifier *verifier = stepper->verifier;
-    Slot *partner = partner_of(&verifier->pairing, slot);
-    if (compare_at_sight(&stepper->judge, comparison)) return true;
-    if (doubt.origin && !step_is_changed(&verifier->pairing, step)) return true;
+    const Tolerance *tolerance = &stepper->tolerance;
+    Slot *partner = partner_of(stepper->pairing, slot);
+    bool diverged = has_diverged(stepper->divergences, slot);
+    if (compare_at_sight(tolerance, comparison)) return true;
+    if (diverged && !step_is_changed(stepper->pairing, slot->producer)) return true;
     Region region = original_region(verifier, (Slots){&partner, 1});
-    if (!compare_under_jitter(&stepper->judge, &region, comparison)) return false;
-    if (comparison->agrees != NO || doubt.origin || !widen_region(verifier, slot, &region)) return true;
-    return compare_at_sight(&stepper->judge, comparison) || compare_under_jitter(&stepper->judge, &region, comparison);
+    if (!compare_under_jitter(tolerance, &region, comparison)) return false;
+    if (comparison->agrees != NO || diverged || !widen_region(verifier, slot, &region)) return true;
+    return compare_at_sight(tolerance, comparison) || compare_under_jitter(tolerance, &region, comparison);
 }
 
-static bool was_dequantised(const Value *v) {
-    while (v && v->producer && node_has_flag(v->producer, OP_EXACT | OP_VIEW)) v = node_input(v->producer, 0);
-    return v && NODE_IS_ANY(v->producer, ONNX_DequantizeLinear, MS_DequantizeLinear);
+/* Where values of different kinds come to lie side by side. */
+static bool mixes_scales(const Slot *slot) {
+    return (slot->value && slot->value->exit_count) || (slot->producer && node_is(slot->producer->node, ONNX_Concat));
 }
 
-static void disagree(Stepper *stepper, Slot *slot, const Comparison *comparison, Doubt doubt) {
+static bool cut(Stepper *stepper, Slot *slot) {
     Verifier *verifier = stepper->verifier;
-    if (!doubt.origin) {
-        doubt.origin = difference_at(verifier, stepper->trial, slot, comparison_text(verifier->cx, comparison));
-        const Slot *partner = partner_of(&verifier->pairing, slot);
-        doubt.is_quantised = was_dequantised(slot->value) && !was_dequantised(partner->value);
+    const Pairing *pairing = stepper->pairing;
+    const Slot *partner = partner_of(pairing, slot), *guard = slot->producer->guard;
+    stepper->outcomes[slot->id] = NOT_COMPARED;
+    if (!partner || !original_cell(pairing, partner)->ready || (guard && !result_cell(pairing, guard)->ready))
+        return true;
+    Cell *cell = result_cell(pairing, slot);
+    const Tensor *expected = &original_cell(pairing, partner)->tensor;
+    DType own = cell->tensor.dtype;
+    if (!match_precision(verifier, &cell->tensor, expected->dtype)) return false;
+    Comparison comparison = {expected, &cell->tensor, .by_channel = mixes_scales(partner), .agrees = UNSURE};
+    if (cell->ready && !compare(stepper, slot, &comparison)) return false;
+    verifier->has_overflowed |= comparison.overflows;
+    if (stepper->divergences) {
+        if (!divergence_at_cut(stepper->divergences, stepper->trial, slot, &comparison)) return true;
+    } else if (comparison.agrees == NO) {
+        stepper->found = difference_at(verifier, stepper->trial, slot, comparison_text(verifier->cx, &comparison));
+        return true;
     }
-    bool is_gross = !gap_is_finite(&comparison->gap) || comparison_share(comparison) > 0.25;
-    doubt.excess = is_gross ? INFINITY : comparison->gap.worst / comparison->allowed;
-    if (stepper->doubts)
-        stepper->doubts[slot->id] = doubt;
-    else
-        report(stepper, doubt.origin);
-}
-
-/* A value that was quantised ahead of time gives the same steps when it is quantised again. */
-static bool makes_up_for(const Pairing *pairing, const Step *step, const Comparison *comparison, Doubt doubt) {
-    if (comparison->agrees != YES) return false;
-    if (doubt.is_quantised && NODE_IS_ANY(step->node, ONNX_QuantizeLinear, MS_QuantizeLinear) && comparison->is_close)
-        return true;
-    double excess = comparison->gap.worst > 0 ? fmin(1, comparison->gap.worst / comparison->allowed) : 0;
-    return step_is_changed(pairing, step) && doubt.excess > SUDDEN_RECOVERY * excess;
-}
-
-/* After a change of precision, a name stands for the same numbers in another type. */
-static bool convert_floats(const Verifier *verifier, Slot *slot, DType dtype) {
-    Tensor converted, *t = &slot->tensor;
-    if (!verifier->options->precision || t->kind != KIND_TENSOR || !dtype_in(t->dtype, FLOATS) ||
-        !dtype_in(dtype, FLOATS))
-        return true;
-    if (!tensor_cast(verifier->cx, t, dtype, &converted)) return false;
-    slot_fill(slot, converted);
-    return true;
-}
-
-static bool cut(Stepper *stepper, const Step *step, Slot *slot, Doubt doubt) {
-    Verifier *verifier = stepper->verifier;
-    Slot *partner = partner_of(&verifier->pairing, slot);
-    stepper->standings[slot->id] = UNJUDGED;
-    if (stepper->doubts) stepper->doubts[slot->id] = doubt;
-    if (!partner || !partner->ready || step_is_guarded_out(step)) return true;
-    DType own = slot->tensor.dtype;
-    if (!convert_floats(verifier, slot, partner->tensor.dtype)) return false;
-    Comparison comparison = {&partner->tensor, &slot->tensor, .agrees = UNSURE};
-    if (slot->ready && !compare(stepper, step, slot, doubt, &comparison)) return false;
-    if (comparison.agrees == NO) return disagree(stepper, slot, &comparison, doubt), true;
-    bool made_up_for = makes_up_for(&verifier->pairing, step, &comparison, doubt);
-    if (doubt.origin && !made_up_for && comparison_is_all_noise(&comparison)) return true;
-    if (!made_up_for) suspect(stepper, doubt);
-    if (stepper->doubts) stepper->doubts[slot->id] = (Doubt){0};
     if (comparison.agrees == YES) record_agreement(verifier, slot, &comparison);
-    stepper->standings[slot->id] = comparison.agrees == YES ? CONFIRMED : UNCONFIRMED;
-    slot_fill(slot, tensor_share(&partner->tensor));
-    return convert_floats(verifier, slot, own);
+    stepper->outcomes[slot->id] = comparison.agrees == YES ? AGREED : COULD_NOT_TELL;
+    take_value(pairing, slot, partner);
+    return match_precision(verifier, &cell->tensor, own);
 }
 
-/* Returns whether the twin has done the step's work; check `ok` as well. */
-static bool borrow_from_twin(Stepper *stepper, BlockPair *blocks, Step *step) {
-    const StepPair *pair = pair_of(&stepper->verifier->pairing, step);
-    const Step *twin = pair->twin;
-    bool stepped = twin && step->body && step_loops(stepper, blocks, step, twin);
-    if (!ok(stepper->verifier->cx) || !advance(stepper, blocks, pair->needs)) return false;
-    if (step->kind != STEP_KERNEL) return stepped;
-    if (!twin || !twin->writes.at[0]->ready || !step_is_due(step) || !sees_same_inputs(step, twin)) return false;
-
-    Boundaries *boundaries = &stepper->verifier->boundaries;
-    if (!is_boundary(boundaries, twin->node)) return true;
-    *map_slot_by_address(stepper->verifier->cx, &boundaries->matched, twin->node) = step;
-    step->node = twin->node; /* so a free run gives it the same stand-in */
-    return true;
-}
-
-void note_arm(Verifier *verifier, const Step *branch) {
-    EACH(token, branch->writes)
-        if ((*token)->ready && !verifier->arms_taken[(*token)->id]) {
-            verifier->arms_taken[(*token)->id] = true;
-            verifier->arms_taken_count++;
-        }
-}
-
-static bool step_once(Stepper *stepper, BlockPair *blocks, Step *step) {
+static bool step_once(Stepper *stepper, BlockPair *blocks, const Step *step) {
     Verifier *verifier = stepper->verifier;
-    const StepPair *pair = pair_of(&verifier->pairing, step);
-    bool borrowed = borrow_from_twin(stepper, blocks, step);
-    if (!ok(verifier->cx) || stepper->stopped) return ok(verifier->cx);
-    if (borrowed)
-        take_results(verifier, step, pair->twin);
-    else
+    const Pairing *pairing = stepper->pairing;
+    const StepPair *pair = pair_of(pairing, step);
+    HowToRun how = run_original(stepper, blocks, step);
+    if (how == RUN_FAILED) return false;
+    if (stepper->found) return true;
+    if (how == RUN_BY_TWIN) {
+        for (int i = 0; i < step->writes.count; i++) take_value(pairing, step->writes.at[i], pair->twin->writes.at[i]);
+        note_work(verifier, step);
+    } else {
         run_own(stepper, step);
-    if (step->kind == STEP_BRANCH) note_arm(verifier, step);
-    verifier->evidence[step->id].ran_alone = step->body && !borrowed;
-    Doubt doubt = borrowed && step->body ? (Doubt){0} : doubt_of_inputs(stepper, step);
+    }
+    if (step->kind == STEP_BRANCH)
+        verifier->trials.arms_taken += note_arms_taken(pairing->of_result, step, verifier->arms_taken);
+    verifier->coverage[step->id].ran_alone = step->body && how == RUN_BY_ITSELF;
+    if (stepper->divergences) divergence_pass_on(stepper->divergences, step);
 
+    Arena mark = temp_mark(verifier->cx);
     EACH(slot, step->writes)
-        if (ok(verifier->cx) && !stepper->stopped) cut(stepper, step, *slot, doubt);
-    EACH(slot, pair->holds) slot_was_read(*slot);
-    step_finish(blocks->result, step);
+        if (ok(verifier->cx) && !stepper->found) cut(stepper, *slot);
+    temp_release(verifier->cx, mark);
+    EACH(slot, pair->holds) cell_was_read(original_cell(pairing, *slot));
+    step_finish(pairing->of_result, blocks->result, step);
     return ok(verifier->cx);
 }
 
@@ -244,52 +194,53 @@ static void credit(Stepper *stepper, const Block *block) {
     Verifier *verifier = stepper->verifier;
     for (int i = block->steps.count - 1; i >= 0; i--) {
         const Step *step = block->steps.at[i];
-        Evidence *evidence = &verifier->evidence[step->id];
-        bool confirmed = false, worked = evidence->worked;
-        evidence->worked = false;
+        Coverage *coverage = &verifier->coverage[step->id];
+        bool agreed = false, worked = coverage->worked;
+        coverage->worked = false;
         EACH(slot, step->writes) {
-            confirmed |= stepper->standings[(*slot)->id] == CONFIRMED;
-            stepper->standings[(*slot)->id] = UNJUDGED;
+            agreed |= stepper->outcomes[(*slot)->id] == AGREED;
+            stepper->outcomes[(*slot)->id] = NOT_COMPARED;
         }
-        if (evidence->ran_alone) credit_steps(verifier, step->body->steps, confirmed && worked);
-        if (!confirmed || !worked) continue;
-        evidence->credited_in = verifier->trial_number;
+        if (coverage->ran_alone) credit_steps(verifier, step->body->steps, agreed && worked);
+        if (!agreed || !worked) continue;
+        coverage->credited_in = verifier->trials.number;
 
         EACH(slot, step->reads)
-            if (*slot && (*slot)->block == block && stepper->standings[(*slot)->id] == UNJUDGED)
-                stepper->standings[(*slot)->id] = CONFIRMED;
+            if (*slot && (*slot)->block == block && stepper->outcomes[(*slot)->id] == NOT_COMPARED)
+                stepper->outcomes[(*slot)->id] = AGREED;
     }
 }
 
-static bool step_blocks(Stepper *stepper, BlockPair blocks, const Tensor inputs[], const Tensor result_inputs[],
-                        Tensor outputs[], bool *strayed) {
-    block_begin(blocks.original, inputs);
-    block_begin(blocks.result, result_inputs);
-    EACH(step, blocks.result->steps)
-        if (stepper->stopped || (!(*step)->folded && !step_once(stepper, &blocks, *step))) break;
-    if (ok(stepper->verifier->cx)) advance(stepper, &blocks, blocks.original->steps.count);
-    EACH(slot, blocks.result->outputs) {
-        Doubt doubt = stepper->doubts ? stepper->doubts[(*slot)->id] : (Doubt){0};
-        *strayed |= doubt.origin != NULL;
-        suspect(stepper, doubt);
+static bool step_blocks(Stepper *stepper, BlockPair *blocks, const Tensor inputs[], const Tensor result_inputs[],
+                        Tensor outputs[]) {
+    const Pairing *pairing = stepper->pairing;
+    block_begin(pairing->of_original, blocks->original, inputs);
+    block_begin(pairing->of_result, blocks->result, result_inputs);
+    EACH(step, blocks->result->steps)
+        if (stepper->found || (!(*step)->folded && !step_once(stepper, blocks, *step))) break;
+    if (ok(stepper->verifier->cx)) advance(stepper, blocks, blocks->original->steps.count);
+    EACH(slot, blocks->result->outputs) {
+        if (!has_diverged(stepper->divergences, *slot)) continue;
+        divergence_stands(stepper->divergences, *slot);
+        blocks->diverged = true;
     }
-    credit(stepper, blocks.result);
-    block_clear(blocks.result);
-    return block_end(stepper->verifier->cx, blocks.original, outputs);
+    credit(stepper, blocks->result);
+    block_clear(pairing->of_result, blocks->result);
+    return block_end(pairing->of_original, blocks->original, outputs);
 }
 
 bool step_both(Verifier *verifier, const Trial *trial, Tensor outputs[], const Difference **found) {
     Ctx *cx = verifier->cx;
     const Pairing *pairing = &verifier->pairing;
     Arena mark = temp_mark(cx);
-    Stepper stepper = {verifier, trial, trial_judge(verifier, trial)};
-    stepper.original = stepper.judge.runner;
-    stepper.result = witness_new(verifier, stepper.judge.runner);
-    stepper.standings = TEMP(cx, unsigned char, pairing->result.slots.count);
-    if (!verifier->options->names_trusted) stepper.doubts = TEMP(cx, Doubt, pairing->result.slots.count);
-    bool accepted = step_blocks(&stepper, (BlockPair){pairing->original.main, pairing->result.main}, trial->inputs,
-                                interface_inputs(verifier, trial->inputs), outputs, &(bool){false});
-    *found = stepper.found;
+    Stepper stepper = {verifier, pairing, trial, trial_tolerance(verifier, trial)};
+    stepper.original = stepper.tolerance.runner;
+    stepper.result = recorder_new(verifier, stepper.tolerance.runner);
+    stepper.outcomes = TEMP(cx, unsigned char, pairing->result.slots.count);
+    if (!verifier->options->names_trusted) stepper.divergences = divergences_new(verifier);
+    bool accepted = step_blocks(&stepper, &(BlockPair){pairing->original.main, pairing->result.main}, trial->inputs,
+                                interface_inputs(verifier, trial->inputs), outputs);
+    *found = stepper.divergences && stepper.divergences->uncancelled ? stepper.divergences->uncancelled : stepper.found;
     temp_release(cx, mark);
     return accepted;
 }

@@ -1,18 +1,19 @@
-/* What the parts of the verifier share.
+/* What the parts of the verifier share. In the order of their work:
  *
- *     interface.c  pairs the inputs and outputs     stepping.c       runs both models in step, and compares the cuts
- *     schedule.c   chooses the trials               trial.c          one trial, with its free run
- *     forced.c     arms that no trial took          alone.c          regions that even so nothing reached
- *     evidence.c   what has been exercised          drift.c          outputs that amplified rounding has moved
- *     doomed.c     arms that no input gets through  cuts.c           the regions behind a comparison
- *     forests.c    branches of trees that differ    tables.c         what trees and look-ups look for in an input
- *     verify.c     their order, and the verdict     survey.c         the trials on one model, before it is narrowed */
+ *     interface.c  pairs the inputs and outputs     pairing.c     pairs the steps and values
+ *     trial.c      one trial, with its free run     stepping.c    runs both models in step, and compares the cuts
+ *     cuts.c       the regions behind a cut         tolerance.c   whether a difference is rounding
+ *     coverage.c   what has been exercised          divergence.c  names that have come to mean another value
+ *     drift.c      outputs that rounding has moved  dead_arms.c   arms that no input gets through
+ *     forced.c     arms that no trial took          alone.c       regions that even so nothing reached
+ *     aim.c        bounds and weights that differ   lookups.c     rows of tables, and keys, that differ
+ *     forests.c    branches of trees that differ    isolation.c   runs one region by itself
+ *     shrink.c     smaller inputs for large models  verify.c      their order, and the verdict */
 #pragma once
 
-#include "core/verify/inputs.h"
-#include "core/verify/judge.h"
 #include "core/verify/pairing.h"
-#include "core/verify/survey.h"
+#include "core/verify/tolerance.h"
+#include "core/verify/verify.h"
 
 typedef struct {
     int *input_sources;  /* for each input of the result: the original's that it is fed, or -1 */
@@ -27,52 +28,42 @@ typedef struct {
     bool ran_alone;  /* a loop, without its twin beside it */
     int credited_in; /* the last trial in which that went on to a comparison which agreed */
     bool exercised;  /* such a trial counted */
-    bool is_moot;    /* it lies in an arm in which the original always fails */
+    bool is_refuted; /* but it differs, or may, where no trial has been */
+    bool is_dead;    /* it lies in an arm in which the original always fails */
     const char *why_not;
-} Evidence;
+} Coverage;
 
 typedef struct {
+    Trials trials;
     Ctx *cx;
     const VerifyOptions *options;
     Verdict *verdict;
     const Model *original, *result;
-    Survey *survey; /* if set, there is no result, and the trials fill this in */
 
     Interface interface;
     Pairing pairing;
     RegionMarks original_marks, result_marks;
-    Boundaries boundaries;
+    OpaqueNodes opaque;
 
-    int trial_number;
-    Evidence *evidence;    /* by the result's Step.id */
+    Coverage *coverage;    /* by the result's Step.id */
     Agreement *agreements; /* by its Slot.id */
     bool *arms_taken;      /* by its Slot.id, for tokens */
-    int arms_taken_count;
-    VEC(Recipe) accepted;        /* one for each setting of the switches */
-    const char *rejection;       /* why the original refused the first inputs that it did */
-    bool informed;               /* some trial gave the original an output other than NaN */
-    const Difference *suspicion; /* between values of one name that need not be the same, while no output has moved */
+    const Difference
+        *inner_difference; /* between values of one name that need not be the same, while no output has moved */
     const Difference *out_of_reach; /* one that showed only under a forced branch */
+    bool has_overflowed;            /* in the present trial, so that some cut could not be compared */
+    const char *no_free_run;        /* why the result could not run by itself, or NULL */
     bool amplifies;                 /* a note has said so */
     bool differs;
 } Verifier;
 
-typedef struct {
-    const char *label;
-    const Tensor *inputs; /* for each input of the original */
-    uint64_t seed;
-    bool runs_freely;
-    bool is_empty;                /* it has a size of 0, which other optimisers do not promise to keep working */
-    bool is_forced;               /* branches are forced, so what differs may be out of any input's reach */
-    const NamedTensors *expected; /* a sample of the user's */
-    bool is_unusual;              /* in the scale or the spread of its numbers */
-    bool is_aimed;                /* at thresholds, across which jitter would move it */
-} Trial;
-
 /* interface.c: sets `differs` if they do not match. */
 void interface_pair(Verifier *verifier);
 /* Pins the sizes that the original leaves open and the result does not. */
-void pin_fixed_sizes(const Verifier *verifier, OpenShapes *shapes);
+void pin_fixed_sizes(const Trials *trials, OpenShapes *shapes);
+bool fixes_a_size(const Verifier *verifier);
+/* The first input of the trial that the result's declarations refuse, or NULL. */
+const Difference *refused_input(const Verifier *verifier, const Trial *trial);
 /* The result's inputs in a trial, borrowed; TEMP memory. */
 Tensor *interface_inputs(const Verifier *verifier, const Tensor of_original[]);
 
@@ -82,14 +73,9 @@ Tensor *interface_inputs(const Verifier *verifier, const Tensor of_original[]);
  * the first difference that stands, or NULL. */
 bool step_both(Verifier *verifier, const Trial *trial, Tensor outputs[], const Difference **found);
 
-void note_arm(Verifier *verifier, const Step *branch);
-
-/* survey.c: runs the original alone, and fails as it does. */
-bool survey_trial(Verifier *verifier, const Trial *trial, Tensor outputs[]);
-
 /* cuts.c */
 
-Judge trial_judge(Verifier *verifier, const Trial *trial);
+Tolerance trial_tolerance(Verifier *verifier, const Trial *trial);
 /* The original's steps behind a cut, back to values that the result shares and that are still there. */
 Region original_region(Verifier *verifier, Slots targets);
 /* The result's steps behind a value, back to those that have partners. */
@@ -101,54 +87,52 @@ bool widen_region(Verifier *verifier, Slot *cut, Region *original);
 Difference *difference_at(Verifier *verifier, const Trial *trial, Slot *slot, const char *problem);
 /* The names that a rewrite which changed this step may have recorded. */
 void add_change_names(Verifier *verifier, Step *step, Names *names);
+/* After a change of precision, a name stands for the same numbers in another type. This casts `t` to that. */
+bool match_precision(const Verifier *verifier, Tensor *t, DType dtype);
 const char *comparison_text(Ctx *cx, const Comparison *comparison);
 void record_agreement(Verifier *verifier, const Slot *slot, const Comparison *comparison);
 
-/* evidence.c */
+/* coverage.c */
 
 /* Runs the result, and notes which of its steps worked. */
 typedef struct {
     Runner runner;
     Verifier *verifier;
-} Witness;
+} Recorder;
 
-Witness witness_new(Verifier *verifier, Runner runner);
-bool slot_is_informative(const Slot *slot);
+Recorder recorder_new(Verifier *verifier, Runner runner);
+/* `v` is the value that `t` is of, or NULL. */
+bool is_informative(const Tensor *t, const Value *v);
 void note_work(Verifier *verifier, const Step *step);
 /* If `earned`, credits all of them that worked, and those in their bodies. Either way, their work is forgotten. */
 void credit_steps(Verifier *verifier, Steps steps, bool earned);
 /* How many steps in this arm, or in any place for NULL, are unchecked and have given empty tensors. */
-int count_starved_steps(const Verifier *verifier, const Slot *arm);
+int count_empty_steps(const Verifier *verifier, const Slot *arm);
+/* Leaves the step unchecked, whatever trials it has passed or will. */
+void refute(Verifier *verifier, const Step *step, const char *why);
 /* The credits of the present trial count. */
-void count_evidence(Verifier *verifier, Steps steps);
+void count_coverage(Verifier *verifier, Steps steps);
 
-/* trial.c: these return whether the original accepted the inputs, and leave `ok` false only after a fatal error. */
-bool trial_run(Verifier *verifier, const Trial *trial);
-bool trial_of_recipe(Verifier *verifier, const Recipe *recipe, Trial trial);
-bool trials_of_samples(Verifier *verifier);
+/* trial.c: the `run` of the trials. */
+bool verify_trial(Trials *trials, const Trial *trial);
 
 /* drift.c: there is a comparison from the free run for each output of the original. */
 void find_drift(Verifier *verifier, const Trial *trial, const Comparison comparisons[]);
 
-/* schedule.c */
-bool run_generated_trials(Verifier *verifier);
-/* Slices may leave nothing of the first sizes that the original accepts, and something of others. These are the `nth`
- * to try then, or NULL after the last. */
-Sizes spare_sizes(Ctx *cx, const Recipe *recipe, int nth);
-
-/* doomed.c */
-bool find_doomed_arms(Verifier *verifier);
+/* dead_arms.c */
+bool find_dead_arms(Verifier *verifier);
 /* forced.c */
 bool run_forced_arms(Verifier *verifier);
+/* aim.c */
+bool run_aimed_checks(Verifier *verifier);
 /* forests.c */
 bool run_forest_trials(Verifier *verifier);
 /* alone.c */
 bool run_regions_alone(Verifier *verifier);
 
 static inline bool step_is_unchecked(const Verifier *verifier, const Step *step) {
-    const Evidence *evidence = &verifier->evidence[step->id];
-    return step_is_changed(&verifier->pairing, step) && !evidence->exercised && !evidence->is_moot;
+    const Coverage *coverage = &verifier->coverage[step->id];
+    return step_is_changed(&verifier->pairing, step) && (!coverage->exercised || coverage->is_refuted) &&
+           !coverage->is_dead;
 }
-static inline bool verifier_is_done(const Verifier *verifier) {
-    return verifier->differs || verifier->verdict->drifts.count || !ok(verifier->cx);
-}
+static inline bool verifier_is_done(const Verifier *verifier) { return trials_are_done(&verifier->trials); }

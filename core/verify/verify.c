@@ -1,3 +1,4 @@
+#include "core/verify/shrink.h"
 #include "core/verify/verifier.h"
 
 enum { MOST_LISTED = 50 };
@@ -30,7 +31,7 @@ static void list_not_checked(Verifier *verifier, const char *what, const char *w
 }
 
 static const char *why_unchecked(const Verifier *verifier, const Step *step) {
-    const char *known = verifier->evidence[step->id].why_not;
+    const char *known = verifier->coverage[step->id].why_not;
     if (known) return known;
     if (!verifier->verdict->trials.count) return "it was changed, and the original ran on no input";
     if (step->guard && !verifier->arms_taken[step->guard->id]) return "it was changed, and no input takes its branch";
@@ -44,7 +45,7 @@ static int list_unchecked_changes(Verifier *verifier) {
     EACH(block, verifier->pairing.result.blocks)
         EACH(each, (*block)->steps) {
             Step *step = *each;
-            if (verifier->evidence[step->id].is_moot && step->kind == STEP_KERNEL &&
+            if (verifier->coverage[step->id].is_dead && step->kind == STEP_KERNEL &&
                 step_is_changed(&verifier->pairing, step))
                 list_not_checked(verifier, node_label(cx, step->node), "the original always fails in its branch");
             if (!step_is_unchecked(verifier, step)) continue;
@@ -52,19 +53,48 @@ static int list_unchecked_changes(Verifier *verifier) {
                                                        : node_label(cx, step->node);
             list_not_checked(verifier, what, why_unchecked(verifier, step));
             if (!count++) verifier->verdict->first_unchecked = (NotChecked){what, why_unchecked(verifier, step)};
-            /* Without any trial, undoing rewrites would not help. */
-            if (verifier->informed || verifier->boundaries.nodes.count)
-                add_change_names(verifier, step, &verifier->verdict->unchecked_values);
+            add_change_names(verifier, step, &verifier->verdict->unchecked_values);
         }
     return count;
 }
 
-static const char *advice_without_trials(const Verifier *verifier) {
-    const char *remedy = "Supply real inputs as `samples` (an .npz file), or sizes that it takes as `test_shapes`.";
-    if (verifier->verdict->trials.count)
-        return format(verifier->cx, "Every generated input gave the original only NaN or empty outputs. %s", remedy);
-    return format(verifier->cx, "The original accepted no generated input%s%s. %s", verifier->rejection ? ": " : "",
-                  verifier->rejection ? verifier->rejection : "", remedy);
+static const char SUPPLY_INPUTS[] =
+    "Supply real inputs as `samples` (an .npz file), or sizes that it takes as `test_shapes`.";
+
+static const char *no_input_text(const Verifier *verifier) {
+    const char *rejection = verifier->trials.rejection;
+    return format(verifier->cx, "The original accepted no generated input%s%s.", rejection ? ": " : "",
+                  rejection ? rejection : "");
+}
+
+static const char *advice_on_inner_difference(const Verifier *verifier) {
+    const char *message = verifier->inner_difference->message;
+    if (verifier->no_free_run)
+        return format(verifier->cx, "%s Whether an output moves because of it is not known: %s.", message,
+                      verifier->no_free_run);
+    return format(verifier->cx, "%s No output moved because of it. Supply `samples` on which it would matter.",
+                  message);
+}
+
+static const char *advice_on_unchecked(const Verifier *verifier, int unchecked) {
+    Ctx *cx = verifier->cx;
+    NotChecked first = verifier->verdict->first_unchecked;
+    const char *count =
+        format(cx, "%d of the changes could not be checked; the first is %s: %s.", unchecked, first.what, first.why);
+    if (!verifier->verdict->trials.count) return format(cx, "%s %s %s", no_input_text(verifier), count, SUPPLY_INPUTS);
+    return format(cx, "%s%s%s Supply `samples` that reach it.", count,
+                  verifier->out_of_reach ? " With a branch forced, " : "",
+                  verifier->out_of_reach ? verifier->out_of_reach->message : "");
+}
+
+static const char *advice_on_partial(const Verifier *verifier) {
+    Ctx *cx = verifier->cx;
+    Nodes opaque = verifier->opaque.nodes;
+    if (!verifier->verdict->trials.count)
+        return format(cx, "%s So the models never ran whole, and each change was checked by itself. %s",
+                      no_input_text(verifier), SUPPLY_INPUTS);
+    return format(cx, "The interpreter cannot run %s%s. Every change was checked with generated values in its place.",
+                  node_label(cx, opaque.at[0]), opaque.count > 1 ? format(cx, " and %d more", opaque.count - 1) : "");
 }
 
 static VerifyStatus decide(Verifier *verifier) {
@@ -75,54 +105,117 @@ static VerifyStatus decide(Verifier *verifier) {
                                  verdict->drifts.at[0].message);
         return STATUS_INCONCLUSIVE;
     }
-    int unchecked = list_unchecked_changes(verifier), boundaries = verifier->boundaries.nodes.count;
-    EACH(n, verifier->boundaries.nodes) list_not_checked(verifier, node_label(cx, *n), "the interpreter cannot run it");
-    if (verifier->suspicion)
-        verdict->advice = format(cx, "%s No output moved because of it. Supply `samples` on which it would matter.",
-                                 verifier->suspicion->message);
-    else if (!verifier->informed && !boundaries)
-        verdict->advice = advice_without_trials(verifier);
-    else if (unchecked)
-        verdict->advice = format(cx,
-                                 "%d of the changes could not be checked; the first is %s: %s.%s%s Supply `samples` "
-                                 "that reach it.",
-                                 unchecked, verdict->first_unchecked.what, verdict->first_unchecked.why,
-                                 verifier->out_of_reach ? " With a branch forced, " : "",
-                                 verifier->out_of_reach ? verifier->out_of_reach->message : "");
-    if (verdict->advice) return STATUS_INCONCLUSIVE;
-    if (!boundaries) return STATUS_VERIFIED;
-    verdict->advice = format(cx,
-                             "The interpreter cannot run %s%s. Every change was checked with generated values in "
-                             "its place.",
-                             node_label(cx, verifier->boundaries.nodes.at[0]),
-                             boundaries > 1 ? format(cx, " and %d more", boundaries - 1) : "");
+    int unchecked = list_unchecked_changes(verifier);
+    EACH(n, verifier->opaque.nodes) list_not_checked(verifier, node_label(cx, *n), "the interpreter cannot run it");
+    if (verifier->inner_difference || unchecked) {
+        verdict->advice = verifier->inner_difference ? advice_on_inner_difference(verifier)
+                                                     : advice_on_unchecked(verifier, unchecked);
+        return STATUS_INCONCLUSIVE;
+    }
+    if (!verdict->trials.count && verifier->trials.needs_one && !verifier->opaque.nodes.count) {
+        note(cx, "%s", no_input_text(verifier));
+        return STATUS_VERIFIED;
+    }
+    if (verdict->trials.count && !verifier->opaque.nodes.count) return STATUS_VERIFIED;
+    verdict->advice = advice_on_partial(verifier);
     return STATUS_PARTIAL;
 }
+
+/* Whether the result has the very steps of the original. With branches, a step may also have moved between arms. */
+static bool is_the_same_program(const Pairing *pairing) {
+    EACH(block, pairing->result.blocks)
+        EACH(step, (*block)->steps)
+            if (step_is_changed(pairing, *step) || (*step)->guard) return false;
+    return true;
+}
+
+static int count_all_empty_steps(const Trials *trials) { return count_empty_steps((const Verifier *)trials, NULL); }
 
 static bool prepare(Verifier *verifier) {
     Ctx *cx = verifier->cx;
     Pairing *pairing = &verifier->pairing;
     if (!pairing_begin(cx, verifier->original, verifier->result, pairing)) return false;
     pairing->across_casts = verifier->options->precision != DT_UNDEFINED;
-    verifier->original_marks = region_marks(cx, &pairing->original);
-    verifier->result_marks = region_marks(cx, &pairing->result);
-    verifier->evidence = NEW(cx, Evidence, pairing->result.step_count);
+    verifier->coverage = NEW(cx, Coverage, pairing->result.step_count);
     verifier->agreements = NEW(cx, Agreement, pairing->result.slots.count);
     verifier->arms_taken = NEW(cx, bool, pairing->result.slots.count);
     interface_pair(verifier);
-    return verifier->differs || pairing_finish(cx, pairing);
+    if (verifier->differs || !pairing_finish(cx, pairing)) return ok(cx);
+    verifier->original_marks = region_marks(cx, pairing->of_original);
+    verifier->result_marks = region_marks(cx, pairing->of_result);
+    verifier->trials = (Trials){cx,
+                                verifier->original,
+                                &pairing->original,
+                                trial_options(verifier->options),
+                                verifier->interface.overridable,
+                                verify_trial,
+                                count_all_empty_steps,
+                                verifier->options->names_trusted ? NULL : pin_fixed_sizes,
+                                .parts_namesakes = !verifier->original->assumes.names,
+                                .takes_raw_ranges = !verifier->options->precision,
+                                .needs_one = is_the_same_program(pairing)};
+    return true;
 }
 
-bool verify_models(Ctx *cx, Model *original, Model *result, const VerifyOptions *options, Verdict *verdict) {
-    *verdict = (Verdict){.seed = options->seed};
-    Verifier verifier = {cx, options, verdict, original, result};
+static bool run_samples(Verifier *verifier) { return run_sample_trials(&verifier->trials); }
+
+/* If the second model has fixed a size, they are compared at that. Then it remains to see whether the first takes
+ * others. */
+static bool run_generated(Verifier *verifier) {
+    Trials *trials = &verifier->trials;
+    if (!run_generated_trials(trials)) return false;
+    if (verifier_is_done(verifier) || !trials->pin || !fixes_a_size(verifier)) return true;
+    trials->pin = NULL;
+    trials->needs_one = false;
+    trials->accepted.count = 0;
+    return run_generated_trials(trials);
+}
+
+typedef bool Stage(Verifier *verifier);
+
+static bool verify_in_stages(Verifier verifier, Stage *const stages[]) {
+    Ctx *cx = verifier.cx;
+    Verdict *verdict = verifier.verdict;
+    *verdict = (Verdict){.seed = verifier.options->seed};
     if (!prepare(&verifier)) return false;
-    bool (*const stages[])(Verifier *) = {trials_of_samples, run_generated_trials, find_doomed_arms,
-                                          run_forced_arms,   run_regions_alone,    run_forest_trials};
-    for (int i = 0; i < COUNT_OF(stages) && !verifier_is_done(&verifier); i++)
-        if (!stages[i](&verifier)) return false;
+    for (; *stages && !verifier_is_done(&verifier); stages++)
+        if (!(*stages)(&verifier)) return false;
     list_agreements(&verifier);
+    EACH(label, verifier.trials.too_large)
+        list_not_checked(&verifier, format(cx, "the trial '%s'", *label), "it needs more memory than the job has");
     verdict->status = verifier.differs ? STATUS_MISMATCH : decide(&verifier);
     if (verifier.differs) verdict->advice = verdict->difference.message;
     return true;
+}
+
+static Stage *const ALL_STAGES[] = {run_samples,       run_generated,    find_dead_arms,    run_forced_arms,
+                                    run_regions_alone, run_aimed_checks, run_forest_trials, NULL};
+
+/* Only agreement counts, since a rewrite may rest on the real sizes. The user's samples have those, and come after. */
+static Truth agrees_on_smaller_inputs(Verifier verifier, Shrinking *shrinking) {
+    Ctx *cx = verifier.cx;
+    Verdict *verdict = verifier.verdict, of_samples;
+    bool agrees =
+        verify_in_stages(verifier, ALL_STAGES + 1) && verdict->status == STATUS_VERIFIED && verdict->trials.count;
+    if (!forgive(cx) || !shrinking_undo(shrinking) || !agrees) return UNSURE;
+    note(cx, "A whole run is dear, so generated inputs were smaller: %s.", shrinking_text(shrinking));
+    if (!verifier.options->samples.count) return YES;
+    verifier.verdict = &of_samples;
+    if (!verify_in_stages(verifier, (Stage *[]){run_samples, NULL})) return UNSURE;
+    if (of_samples.status == STATUS_MISMATCH || of_samples.drifts.count) {
+        *verdict = of_samples;
+        return NO;
+    }
+    EACH(label, verdict->trials) PUSH(cx, of_samples.trials, *label);
+    verdict->trials = of_samples.trials;
+    verdict->outputs = of_samples.outputs;
+    verdict->expected_outputs = of_samples.expected_outputs;
+    return YES;
+}
+
+bool verify_models(Ctx *cx, Model *original, Model *result, const VerifyOptions *options, Verdict *verdict) {
+    Verifier verifier = {{cx}, cx, options, verdict, original, result};
+    Shrinking *shrinking = options->test_shapes.count || options->thorough ? NULL : shrink_models(cx, original, result);
+    if (shrinking && agrees_on_smaller_inputs(verifier, shrinking) != UNSURE) return true;
+    return ok(cx) && verify_in_stages(verifier, ALL_STAGES);
 }

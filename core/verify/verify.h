@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/graph/graph.h"
-#include "core/types/named.h"
+#include "core/trials/options.h"
 
 /* Zero-initialised is the default, for two models that may have nothing in common. */
 typedef struct {
@@ -11,10 +11,14 @@ typedef struct {
     Names taken_apart; /* operator types that the result spells out, and that so round as their spellings do */
     DType precision;   /* the 16-bit type that the result was asked to compute in, whose rounding is then allowed */
     uint64_t seed;
-    double rtol, atol;         /* widen the measured tolerance; 0 for not at all */
-    VEC(NamedTensors) samples; /* the user's inputs; arrays named like outputs are expected results */
+    double rtol, atol; /* widen the measured tolerance; 0 for not at all */
+    Samples samples;
     GivenShapes test_shapes;
 } VerifyOptions;
+
+static inline TrialOptions trial_options(const VerifyOptions *options) {
+    return (TrialOptions){options->thorough, options->seed, options->samples, options->test_shapes};
+}
 
 /* From worst to best. */
 typedef enum { STATUS_MISMATCH, STATUS_INCONCLUSIVE, STATUS_UNVERIFIED, STATUS_PARTIAL, STATUS_VERIFIED } VerifyStatus;

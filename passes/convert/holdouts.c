@@ -3,10 +3,10 @@
 #include <math.h>
 
 #include "core/graph/module.h"
+#include "core/measure/gap.h"
+#include "core/measure/jitter.h"
+#include "core/measure/survey.h"
 #include "core/ops/op.h"
-#include "core/verify/gap.h"
-#include "core/verify/jitter.h"
-#include "core/verify/survey.h"
 #include "passes/convert/precision.h"
 #include "passes/targets/runtime_gaps.h"
 
@@ -206,7 +206,7 @@ static void hold_makers(PrecisionPlan *plan, bool is_delicate[]) {
 static bool hold_hazards(PrecisionPlan *plan) {
     PassRun *run = plan->run;
     Survey survey = {plan->to};
-    if (!survey_model(run->cx, run->model, run->policy->trials, &survey)) return false;
+    if (!survey_model(run->cx, run->model, trial_options(run->policy->trials), &survey)) return false;
     bool *is_delicate = NEW(run->cx, bool, run->model->node_count);
     EACH(each, plan->nodes) {
         const Node *n = *each;
@@ -230,6 +230,15 @@ static bool feeds_jump(const PrecisionPlan *plan, const Node *n) {
     return marks & REACHES_AMPLIFIER || (marks & (REACHES_STEP | REACHES_TIE) && !reads_large_weight(n));
 }
 
+static void hold_failed(PrecisionPlan *plan) {
+    Map failed = {0};
+    EACH(name, plan->run->policy->kept_wide) map_put(plan->run->cx, &failed, *name, *name);
+    EACH(n, plan->nodes)
+        for (int i = 0; failed.count && i < (*n)->out_count; i++)
+            if ((*n)->out[i]->name && map_get(&failed, (*n)->out[i]->name))
+                hold(plan, *n, "it failed its check in 16 bits");
+}
+
 bool find_holdouts(PrecisionPlan *plan) {
     bool *seen = NEW(plan->run->cx, bool, plan->run->model->node_count);
     hold_named(plan);
@@ -245,5 +254,6 @@ bool find_holdouts(PrecisionPlan *plan) {
     EACH(n, plan->nodes)
         if (feeds_jump(plan, *n))
             hold(plan, *n, "a later node takes whole numbers or a phase from its result, or compares it");
+    hold_failed(plan);
     return true;
 }

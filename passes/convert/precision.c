@@ -26,6 +26,7 @@ static const char *twin_name(const Retyping *c, const Value *v, DType dtype) {
 static Node *add_cast(Retyping *c, const Value *v, DType dtype, Node *cause) {
     assert(cause);
     Ctx *cx = c->cx;
+    model_import_standard_operators(cx, v->graph->model);
     Node *cast = graph_add_node(cx, v->graph, v->producer ? v->producer->next : v->graph->first, "",
                                 opcode_name(ONNX_Cast), 1, 1);
     node_set_attr(cx, cast, int_attr("to", dtype));

@@ -18,11 +18,6 @@ static inline const PrecisionAccount *precision_account(const PassRun *run) {
     return PASS_STATE_IF_ANY(run, PrecisionAccount);
 }
 
-static inline bool changes_precision(const Policy *policy) { return policy->precision != DT_UNDEFINED; }
-static inline bool narrows_floats(const Policy *policy) {
-    return changes_precision(policy) && policy->precision != DT_FLOAT;
-}
-
 /* precision.c */
 
 /* Fails if `keep_fp32` names what the model does not have, or the opset lacks the type. */

@@ -1,7 +1,7 @@
 /* Which nodes change type. Arithmetic does wherever it can. Nodes that only move elements go with whichever side needs
  * the fewest Casts, which is a minimum cut. */
 #include "core/base/mincut.h"
-#include "core/verify/survey.h"
+#include "core/measure/survey.h"
 #include "passes/convert/precision.h"
 
 enum { LARGE_WEIGHT = 1024, CAST_WEIGHT = 1 << 24, STAYS = CUT_SOURCE, CONVERTS = CUT_SINK };

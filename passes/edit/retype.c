@@ -40,18 +40,9 @@ static Values tensors_matching(Ctx *cx, const char *option, Values values, const
     return alike.count ? alike : others;
 }
 
-/* A classical model may import none of ONNX's own operators, though its functions do. */
-static void import_standard_operators(Ctx *cx, Model *model) {
-    enum { COMMON_OPSET = 13 };
-    int version = opset_version(model->opsets, "");
-    EACH(function, model->functions)
-        if (!version) version = opset_version((*function)->opsets, "");
-    opset_set(cx, &model->opsets, "", version ? version : COMMON_OPSET);
-}
-
 /* `to` differs from the value's type in its element type, or else has rank 1 for 0 or the reverse. */
 static Value *converted(Builder *b, Value *v, const Type *to) {
-    import_standard_operators(b->cx, b->graph->model);
+    model_import_standard_operators(b->cx, b->graph->model);
     if (to->dtype != v->type.dtype) return build_cast(b, v, to->dtype);
     return build_reshape(b, v, to->rank ? INTS(1) : NO_INTS);
 }

@@ -15,15 +15,6 @@ int64_t typical_elements(Ctx *cx, const Type *t) {
     return isnan(count) ? TYPICAL_ELEMENTS : bounded(count);
 }
 
-static Dim contraction_flops(Ctx *cx, const Node *n) {
-    Arena mark = temp_mark(cx);
-    Type *out = TEMP(cx, Type, n->out_count + (n->op->outputs > 0 ? n->op->outputs : 0));
-    for (int i = 0; i < n->out_count; i++) out[i] = n->out[i]->type;
-    Dim flops = type_has_rank(out) ? n->op->flops(cx, n, operand_types(cx, n), out) : dim_unknown();
-    temp_release(cx, mark);
-    return flops;
-}
-
 double node_flops(Ctx *cx, const Node *n) {
     if (!n->op || n->op->flags & (OP_EXACT | OP_VIEW | OP_CONTROL)) return 0;
     double flops = dim_estimate(n->op->flops ? contraction_flops(cx, n) : type_count(cx, &n->out[0]->type), 1);

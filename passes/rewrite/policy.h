@@ -42,8 +42,14 @@ typedef struct {
 
     Bans bans;
     Names amplifiers; /* values of the original, which must come out bit for bit as they did */
+    Names kept_wide;  /* values of the original that failed their check in 16 bits */
     bool stops_early; /* after `most_rewrites`, so that a faulty rewrite can be found by bisection */
     int most_rewrites;
 } Policy;
 
 #define DEFAULT_FOLD_LIMIT (1 << 20)
+
+static inline bool changes_precision(const Policy *policy) { return policy->precision != DT_UNDEFINED; }
+static inline bool narrows_floats(const Policy *policy) {
+    return changes_precision(policy) && policy->precision != DT_FLOAT;
+}

@@ -117,6 +117,7 @@ static const char *agreement_text(Ctx *cx, const json_t *verification) {
     for (size_t i = 0; i < json_array_size(outputs); i++)
         largest = fmax(largest, json_number_value(json_object_get(json_array_get(outputs, i), "max_abs_error")));
     long long trials = json_integer_value(json_object_get(verification, "trials"));
+    if (!trials) return "both models do the very same steps, so no trial was needed.";
     return format(cx, "the models agree in %lld trial%s; %s.", trials, trials == 1 ? "" : "s",
                   largest > 0 ? format(cx, "the largest error in an output is %.2g", largest)
                               : "the outputs are identical");

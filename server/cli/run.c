@@ -90,6 +90,15 @@ static void print_result(Ctx *cx, const NamedTensor *result) {
     putchar('\n');
 }
 
+static bool run_once(Ctx *cx, const Model *model, NamedTensors feed, NamedTensors *results) {
+    Values named = graph_outputs(model->graph);
+    Tensor *inputs = NEW(cx, Tensor, model->graph->inputs.count), *outputs = NEW(cx, Tensor, named.count);
+    Session *session = interp_bind(cx, model->graph, feed, inputs) ? interp_open(cx, model) : NULL;
+    if (!session || !session_run(session, inputs, outputs)) return false;
+    for (int i = 0; i < named.count; i++) PUSH(cx, *results, {named.at[i]->name, outputs[i]});
+    return true;
+}
+
 static bool run_model(Ctx *cx, const Arguments *arguments) {
     const char *samples = flag_value(arguments, "samples"), *save = flag_value(arguments, "save");
     bool reads_folder = samples && path_is_folder(samples);
@@ -111,7 +120,7 @@ static bool run_model(Ctx *cx, const Arguments *arguments) {
 
     NamedTensors feed = {0}, results = {0};
     if (samples && !(reads_folder ? read_numbered_files : read_arrays)(cx, samples, model->graph, &feed)) return false;
-    if (!interp_run(cx, model, feed, &results)) return false;
+    if (!run_once(cx, model, feed, &results)) return false;
     if (save)
         return saves_folder ? save_numbered_files(cx, save, model->graph, results) : save_arrays(cx, save, results);
     EACH(result, results) print_result(cx, result);

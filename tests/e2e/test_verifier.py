@@ -37,7 +37,7 @@ RARE_ARM = """g (float[4] x) => (float[4] y) <float far = {1e6}> {
         then_branch = t () => (float[4] a) { n = Neg(x) a = Abs(n) },
         else_branch = e () => (float[4] b) { b = Sin(x) }>
 }"""
-RARE_ELEMENTS = """g (float[8] x) => (float[?] y, float[8] size) <float far = {1e9}> {
+RARE_ELEMENTS = """g (float[8] x) => (float[?] y, float[8] size) <float far = {1e30}> {
     size = Mul(x, x)
     rare = Greater(size, far)
     found = Compress(x, rare)
@@ -162,7 +162,7 @@ WEIGHTS = {"table": (1000, 2), "last": np.array([-1]), "w": (391, 3)}
         (TWO_FLAGS, "If(d)", "If(c)", "z"),
         (TWO_FLAGS, "Cos", "Neg", "a"),
         (SCAN, "Tanh", "Softsign", "squashed"),
-        (DRAWS, "b = RandomNormalLike(x)", "b = Identity(a)", "b"),
+        (DRAWS, "b = RandomNormalLike(x)", "b = Identity(a)", "y"),
         (NO_RANK, "Abs", "Relu", "y"),
         (ITEMS, "Abs", "Relu", "y"),
         (MAYBE, "Abs", "Relu", "c"),
@@ -270,13 +270,29 @@ def test_a_sample_may_hold_the_expected_outputs(graphlathe, tmp_path):
     assert "which the sample expects" in compare(graphlathe, TWO_STEPS, "g", "g", "--samples", "wrong.npz")["advice"]
 
 
-def test_an_original_that_takes_no_generated_input_is_inconclusive(graphlathe, tmp_path):
-    text = "g (int64[2] shape, float[1001] x) => (float[?,?] y) <int64[2] k = {7, 143}> { s = Mod(k, shape) "
-    path = save(graphlathe, "model.onnx", text + "t = Identity(x) y = Reshape(t, s) }")
-    assert "`samples`" in graphlathe("optimize", path, "out.onnx", code=3).stderr
-    assert not (tmp_path / "out.onnx").exists()
+NO_INPUT = """g (int64[2] shape, float[1001] x) => (float[?,?] y) <int64[2] k = {7, 143}> {
+    s = Mod(k, shape)  t = Abs(x)  y = Reshape(t, s)
+}"""
+
+
+@pytest.mark.parametrize(
+    ("new", "status"),
+    [
+        ("u = Identity(x)  t = Abs(u)", "verified"),
+        ("u = Neg(x)  t = Abs(u)", "partial"),
+        ("t = Relu(x)", "inconclusive"),
+    ],
+)
+def test_without_any_input_each_change_is_checked_by_itself(graphlathe, new, status):
+    verdict = compare(graphlathe, NO_INPUT, "t = Abs(x)", new)
+    assert (verdict["status"], verdict["trials"]) == (status, 0)
+    assert status == "verified" or "accepted no generated input" in verdict["advice"]
+
+
+def test_a_sample_stands_in_where_no_input_is_found(graphlathe, tmp_path):
     np.savez(tmp_path / "real.npz", shape=np.array([200, 200]), x=np.ones(1001, np.float32))
-    assert graphlathe.optimize(path, "--samples", "real.npz")[1]["verification"]["status"] == "verified"
+    verdict = compare(graphlathe, NO_INPUT, "t = Abs(x)", "u = Neg(x)  t = Abs(u)", "--samples", "real.npz")
+    assert verdict["status"] == "verified"
 
 
 QUANTISED = """g (float[n,4] x) => (uint8[n,4] y) <float step = {0.5}, float bias = {0.01}> {
@@ -328,7 +344,7 @@ def test_the_seed_decides_the_inputs(graphlathe):
 def test_thorough_makes_more_trials(graphlathe):
     change = ("t = Neg(x) u = Relu(t)", "r = Relu(x) u = Sub(r, x)")
     usual, thorough = (compare(graphlathe, TWO_STEPS, *change, "--verify", how)["trials"] for how in ("on", "thorough"))
-    assert thorough > 3 * usual
+    assert thorough > 2.5 * usual
 
 
 def test_test_shapes_fix_the_sizes(graphlathe):

@@ -30,7 +30,6 @@ def report_on(graphlathe, changes, code):
         ({" z": " wave"}, "'wave' of the second model was taken to be 'z' of the first"),
         ({" float[2] spare,": ""}, "lacks the input 'spare'"),
         (FROZEN, "no longer lets some defaults be overridden"),
-        ({"[n,2]": "[7,2]"}, "takes only 7 for 'n'"),
     ],
 )
 def test_a_harmless_change_is_a_note(graphlathe, changes, words):
@@ -43,6 +42,7 @@ def test_a_harmless_change_is_a_note(graphlathe, changes, words):
         ({"spare,": "spare, float more,"}, "Only the second model has the input 'more'"),
         ({", float[n,2] z": ""}, "lacks the output 'z'"),
         ({"float[2] spare": "float[3] spare"}, "'spare' is float[3] instead of float[2]"),
+        ({"[n,2]": "[7,2]"}, "but the second only float[7,2]"),
         ({"{2, 3}": "{2, 4}"}, "'y' is"),
         (FROZEN | {"{2, 3}": "{2, 4}"}, "'y' is"),
         ({" z": " wave", "Sin": "Cos"}, "'wave' is"),

@@ -6,8 +6,7 @@ Random node_random_stream(const Node *n) {
     const Attr *seed = attr_of(n, "seed");
     if (seed && seed->kind == ATTR_INT) return (Random){(uint64_t)seed->i};
     if (seed) return (Random){fingerprint(&seed->f, sizeof seed->f)};
-    const char *name = n->out[0]->name ? n->out[0]->name : "";
-    return (Random){fingerprint(name, strlen(name))};
+    return (Random){fingerprint(&n->id, sizeof n->id)};
 }
 
 static DTypeSet drawn_floats(const Node *n) { return n->opset < 22 ? IEEE_FLOATS : FLOATS; }

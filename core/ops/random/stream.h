@@ -4,6 +4,6 @@
 #include "core/base/random.h"
 #include "core/ops/op.h"
 
-/* It follows from the `seed` attribute, or else from the name of the node's first output, and from nothing else. So
- * two graphs draw the same numbers at matching nodes, and every run repeats. */
+/* It follows from the `seed` attribute, or else from the node's place in its file, and from nothing else. So every run
+ * repeats, and no two nodes draw as one. */
 Random node_random_stream(const Node *n);

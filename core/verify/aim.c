@@ -1,0 +1,307 @@
+/* Blind trials never see that one model ends a Slice at 512 and the other at 1024. So each changed region is searched
+ * for the bounds, table rows and weights in which the two differ, and runs by itself right there. That is cheap, and
+ * nearly always agrees. If it does not, whole trials try to bring the difference to an output, which makes it a
+ * mismatch. If they cannot, the change stays unchecked. */
+#include "core/verify/bounds.h"
+#include "core/verify/lookups.h"
+
+enum { MOST_SYMBOLS = 4, MOST_BOUNDS = 64, OTHER_SIZE = 2, MOST_STRIDE = 64 };
+enum { ORDINARY_BATCH = 3 }; /* the trials have tried every size as far as this */
+
+static void add_step_bounds(const Verifier *verifier, Steps steps, bool with_bodies, Bounds *bounds) {
+    Ctx *cx = verifier->cx;
+    EACH(each, steps) {
+        const Step *step = *each;
+        const Node *n = step->node;
+        if (step->folded || (step->kind != STEP_KERNEL && step->kind != STEP_LOOP) || !n->op) continue;
+        Arena mark = temp_mark(cx);
+        Type *in = operand_types(cx, n);
+        for (int i = 0, count = operand_count(n); i < count; i++) {
+            int position = operand_position(n, i);
+            const Slot *slot = position >= 0 && position < step->operands ? step->reads.at[position] : NULL;
+            if (slot && slot->contents) in[i] = type_of_tensor(slot->contents);
+        }
+        node_add_bounds(cx, n, in, bounds);
+        temp_release(cx, mark);
+        if (step->body && with_bodies) add_step_bounds(verifier, step->body->steps, true, bounds);
+    }
+}
+
+/* Takes the bound out of the list, if the same operator has it there. */
+static bool cancel(Bounds *bounds, const Bound *bound) {
+    EACH(each, *bounds)
+        if (each->opcode == bound->opcode && each->operand == bound->operand && each->value == bound->value) {
+            *each = bounds->at[--bounds->count];
+            return true;
+        }
+    return false;
+}
+
+static void add_distinct(Ctx *cx, Bounds *bounds, const Bound *bound) {
+    EACH(each, *bounds)
+        if (each->value == bound->value && each->size.poly == bound->size.poly) {
+            each->on_values |= bound->on_values;
+            each->on_sizes |= bound->on_sizes;
+            return;
+        }
+    if (bounds->count < MOST_BOUNDS) PUSH(cx, *bounds, *bound);
+}
+
+/* A size that is past the end of one Slice is past those of the shorter ones on that axis too. */
+static bool is_outreached(Bounds bounds, const Bound *bound) {
+    EACH(other, bounds)
+        if (!bound->on_values && other->opcode == bound->opcode && other->size.poly == bound->size.poly &&
+            fabs(other->value) > fabs(bound->value) && fabs(other->value) <= 2 * fabs(bound->value) + MOST_STRIDE)
+            return bound->opcode == ONNX_Slice;
+    return false;
+}
+
+/* The bodies of two loops that run in step have cuts of their own. */
+static Bounds differing_bounds(const Isolation *isolation) {
+    const Verifier *verifier = isolation->verifier;
+    const Step *last = isolation->cut->producer;
+    bool with_bodies = !last->body || !pair_of(&verifier->pairing, last)->twin;
+    Bounds of_original = {0}, of_result = {0}, differing = {0};
+    add_step_bounds(verifier, isolation->original.steps, with_bodies, &of_original);
+    add_step_bounds(verifier, isolation->result.steps, with_bodies, &of_result);
+    EACH(bound, of_result)
+        if (!dim_is_number(bound->size) && !cancel(&of_original, bound)) add_distinct(verifier->cx, &differing, bound);
+    EACH(bound, of_original)
+        if (!dim_is_number(bound->size)) add_distinct(verifier->cx, &differing, bound);
+    return differing;
+}
+
+typedef struct {
+    SizeSymbol at[MOST_SYMBOLS];
+    int count;
+} SizeSymbols;
+
+static double note_symbol(const void *context, int number, const char *name) {
+    SizeSymbols *symbols = (SizeSymbols *)context;
+    EACH(known, *symbols)
+        if (known->number == number || (name && known->name && same(name, known->name))) return 1;
+    if (symbols->count < MOST_SYMBOLS) symbols->at[symbols->count++] = (SizeSymbol){number, name};
+    return 1;
+}
+
+/* The sizes of a made-up value, and then its elements if those are sizes too. Unknown after the last. */
+static Dim nth_size(const Slot *slot, int nth) {
+    const Type *type = slot->value ? &slot->value->type : NULL;
+    if (!type || !type_has_rank(type)) return dim_unknown();
+    if (nth < type->rank) return type->dims[nth];
+    return type->items && nth - type->rank < type_length(type) ? type->items[nth - type->rank] : dim_unknown();
+}
+
+static SizeSymbols open_symbols(const Isolation *isolation) {
+    SizeSymbols symbols = {0};
+    EACH(slot, isolation->made_up)
+        for (int i = 0; !dim_is_unknown(nth_size(*slot, i)); i++)
+            dim_evaluate(nth_size(*slot, i), note_symbol, &symbols);
+    return symbols;
+}
+
+/* Those that the bounded size depends on, or all if that is not known. */
+static SizeSymbols symbols_of_bound(const Isolation *isolation, const Bound *bound) {
+    SizeSymbols all = open_symbols(isolation), own = {0}, common = {0};
+    dim_evaluate(bound->size, note_symbol, &own);
+    EACH(symbol, own) {
+        SizeSymbols joined = all;
+        note_symbol(&joined, symbol->number, symbol->name);
+        if (joined.count == all.count) common.at[common.count++] = *symbol;
+    }
+    return common.count ? common : all;
+}
+
+static bool grows(const Guess *guess, Dim size) {
+    Guess larger = *guess;
+    larger.raised_size += MOST_STRIDE;
+    return guessed_size(&larger, size) > guessed_size(guess, size);
+}
+
+/* Whether the bounded size has come to `wanted`; if that is not known, each that grows with the raised symbol. */
+static bool sizes_reach(const Isolation *isolation, const Guess *guess, Dim bounded, int64_t wanted) {
+    if (grows(guess, bounded)) return guessed_size(guess, bounded) >= (double)wanted;
+    EACH(slot, isolation->made_up)
+        for (int i = 0; !dim_is_unknown(nth_size(*slot, i)); i++)
+            if (guessed_size(guess, nth_size(*slot, i)) < (double)wanted && grows(guess, nth_size(*slot, i)))
+                return false;
+    return true;
+}
+
+/* Behind a stride of 2, it takes a height of 128 to give 64 rows. */
+static Guess guess_of_size(const Isolation *isolation, SizeSymbol symbol, Dim bounded, int64_t wanted) {
+    Guess guess = {OTHER_SIZE, 2, .raised = symbol};
+    int64_t low = 1, high = MOST_STRIDE * (wanted + 1);
+    while (low < high) {
+        guess.raised_size = (low + high) / 2;
+        if (sizes_reach(isolation, &guess, bounded, wanted))
+            high = guess.raised_size;
+        else
+            low = guess.raised_size + 1;
+    }
+    guess.raised_size = low;
+    return guess;
+}
+
+typedef struct {
+    bool agreed, differed, was_too_large;
+    int64_t size; /* at which it differed, or 0 */
+} Finding;
+
+/* Windows and strides may leave nothing of the smallest sizes. */
+static Truth probe(Isolation *isolation, Guess guess, Finding *finding) {
+    static const int64_t other_sizes[] = {OTHER_SIZE, 16, 64};
+    Truth agrees = UNSURE;
+    for (int i = 0; i < COUNT_OF(other_sizes) && agrees == UNSURE && !finding->differed; i++) {
+        guess.size = other_sizes[i] + (guess.raised_size ? 0 : 3);
+        agrees = isolation_run(isolation, &guess);
+        if (!open_symbols(isolation).count) break;
+    }
+    finding->agreed |= agrees == YES;
+    finding->differed |= agrees == NO;
+    if (agrees == NO) finding->size = guess.raised_size;
+    return agrees;
+}
+
+static void probe_numbers(Isolation *isolation, Guess guess, Finding *finding) {
+    if (probe(isolation, guess, finding) != UNSURE) return;
+    guess.spares_integers = true;
+    probe(isolation, guess, finding);
+}
+
+static bool has_made_up_integers(const Isolation *isolation) {
+    EACH(slot, isolation->made_up)
+        if ((*slot)->value && dtype_is_integer((*slot)->value->type.dtype)) return true;
+    return false;
+}
+
+static bool reads_sizes(const Region *region) {
+    EACH(step, region->steps)
+        if (node_has_trait((*step)->node, TRAIT_READS_SHAPE)) return true;
+    return false;
+}
+
+static Finding probe_bound(Isolation *isolation, const Bound *bound) {
+    Finding finding = {0};
+    DType narrow = isolation->verifier->options->precision;
+    if (bound->on_values && (!narrow || fabs(bound->value) < dtypes[narrow].highest / 4)) {
+        probe_numbers(isolation, (Guess){.rank = 2, .bound = bound->value}, &finding);
+        /* From further back it is not known what numbers come to the bound. */
+        if (isolation->depth) probe_numbers(isolation, (Guess){.rank = 2, .is_wide = true}, &finding);
+    }
+    bool may_meet_sizes = !bound->on_values || has_made_up_integers(isolation) || reads_sizes(&isolation->original);
+    SizeSymbols symbols = bound->on_sizes && may_meet_sizes ? symbols_of_bound(isolation, bound) : (SizeSymbols){0};
+    EACH(symbol, symbols)
+        for (int more = 2; more >= (bound->opcode == ONNX_Equal ? 0 : 2); more -= 2) {
+            Guess guess = guess_of_size(isolation, *symbol, bound->size, (int64_t)fabs(bound->value) + more);
+            if (guess.raised_size <= ORDINARY_BATCH) continue;
+            finding.was_too_large |= !dim_is_unknown(bound->size) && guess_is_too_large(isolation, &guess);
+            probe(isolation, guess, &finding);
+        }
+    return finding;
+}
+
+/* What comes before may keep the values from the bound, as a Sigmoid does for a Clip at 6. */
+static bool agrees_from_further_back(Isolation *isolation, const Bound *bound) {
+    bool agrees = false;
+    while (!agrees && isolation_go_back(isolation)) {
+        Finding finding = probe_bound(isolation, bound);
+        agrees = finding.agreed && !finding.differed;
+    }
+    if (isolation_begin(isolation, isolation->cut)) isolation_join_relatives(isolation);
+    return agrees;
+}
+
+static void check_bound(Isolation *isolation, const Bound *bound) {
+    Verifier *verifier = isolation->verifier;
+    Ctx *cx = verifier->cx;
+    const char *name = slot_label(isolation->cut);
+    Finding finding = probe_bound(isolation, bound), control = {0};
+    if (finding.was_too_large && !finding.differed)
+        refute(verifier, isolation->cut->producer,
+               format(cx, "'%s' may differ past a size of %.0f, which is too large to try", name, fabs(bound->value)));
+    if (!finding.differed) return;
+    const char *why = format(cx, "no input reaches %g, and on inputs of its own that do, '%s' %s", bound->value, name,
+                             isolation->problem);
+    /* If ordinary values differ too, which in the model they do not, then made-up ones say nothing here. */
+    bool is_explained =
+        probe(isolation, (Guess){.rank = 2}, &control) == NO || agrees_from_further_back(isolation, bound);
+    if (!is_explained || !verifier->options->names_trusted)
+        run_trials_at_bound(&verifier->trials, bound->value, finding.size);
+    if (!is_explained) refute(verifier, isolation->cut->producer, why);
+}
+
+/* Whether the regions are one operator on the same values, but for a weight. */
+static bool differs_in_weights(const Pairing *pairing, const Step *step) {
+    const Step *twin = pair_of(pairing, step)->twin;
+    if (!twin || step->kind != STEP_KERNEL || pairing->across_casts) return false;
+    for (int i = 0; i < step->operands; i++) {
+        const Slot *own = step->reads.at[i], *theirs = twin->reads.at[i],
+                   *partner = own ? partner_of(pairing, own) : NULL;
+        bool is_weight = own && own->contents && theirs->contents && dtype_is_float(own->contents->dtype);
+        if (own && !is_weight && (!partner || pairing->alike[partner->id] != pairing->alike[theirs->id])) return false;
+    }
+    return true;
+}
+
+/* In the model, a dead channel or a saturated gate may hide the weight from every trial. */
+static void check_weights(Isolation *isolation) {
+    Verifier *verifier = isolation->verifier;
+    if (probe(isolation, (Guess){.rank = 2}, &(Finding){0}) != NO) return;
+    refute(verifier, isolation->cut->producer,
+           format(verifier->cx, "its weights differ where no input reaches, and on inputs of its own '%s' %s",
+                  slot_label(isolation->cut), isolation->problem));
+}
+
+static void check_cut(Isolation *isolation, Slot *cut) {
+    Verifier *verifier = isolation->verifier;
+    if (!isolation_begin(isolation, cut) || !isolation_join_relatives(isolation)) return;
+    check_lookups(isolation);
+    Bounds bounds = differing_bounds(isolation);
+    EACH(bound, bounds)
+        if (!verifier_is_done(verifier) && !is_outreached(bounds, bound)) check_bound(isolation, bound);
+    if (!verifier_is_done(verifier) && !step_is_unchecked(verifier, cut->producer) &&
+        differs_in_weights(&verifier->pairing, cut->producer))
+        check_weights(isolation);
+    credit_steps(verifier, isolation->result.steps, false);
+}
+
+/* By Slot.id: whether the region behind it has a bound or a lookup. That spares finding each of a model's regions,
+ * which may overlap by much. */
+static bool *find_targets(const Verifier *verifier, const Program *program) {
+    const Pairing *pairing = &verifier->pairing;
+    bool *has_target = NEW(verifier->cx, bool, program->slots.count);
+    EACH(block, program->blocks)
+        EACH(step, (*block)->steps) {
+            Bounds bounds = {0};
+            add_step_bounds(verifier, (Steps){step, 1}, true, &bounds);
+            bool has = step_looks_up(*step);
+            EACH(bound, bounds) has |= !dim_is_number(bound->size);
+            EACH(slot, (*step)->reads) {
+                if (!*slot) continue;
+                bool is_cut =
+                    program == &pairing->result ? partner_of(pairing, *slot) != NULL : slot_is_shared(pairing, *slot);
+                has |= !is_cut && has_target[(*slot)->id];
+            }
+            EACH(slot, (*step)->writes) has_target[(*slot)->id] = has;
+        }
+    return has_target;
+}
+
+bool run_aimed_checks(Verifier *verifier) {
+    const Pairing *pairing = &verifier->pairing;
+    Isolation isolation = isolation_new(verifier);
+    const bool *in_original = find_targets(verifier, &pairing->original),
+               *in_result = find_targets(verifier, &pairing->result);
+    EACH(each, pairing->result.slots) {
+        Slot *slot = *each;
+        const Slot *partner = partner_of(pairing, slot);
+        /* A value that never agreed is unchecked already, or else its name has come to mean another. */
+        if (!partner || !partner->producer || !slot->producer || !step_is_changed(pairing, slot->producer) ||
+            !verifier->agreements[slot->id].trials || verifier_is_done(verifier))
+            continue;
+        if (in_original[partner->id] || in_result[slot->id] || differs_in_weights(pairing, slot->producer))
+            check_cut(&isolation, slot);
+    }
+    return ok(verifier->cx);
+}

@@ -1,0 +1,75 @@
+#include "core/verify/bounds.h"
+
+#include <math.h>
+
+#include "core/ops/expect.h"
+
+enum {
+    MOST_ELEMENTS = 16,     /* a larger constant is a weight */
+    LARGEST_SIZE = 1 << 24, /* a larger one stands for "to the end" */
+    ORDINARY_SIZE = 16,     /* every trial has numbers as large as this */
+};
+
+static void add_bound(Ctx *cx, Bounds *bounds, Bound bound) {
+    double size = fabs(bound.value);
+    bound.on_sizes &= size >= 2 && size <= LARGEST_SIZE;
+    bound.on_values &= size > 0 && size <= 0x1p31;
+    if (bound.on_sizes || bound.on_values) PUSH(cx, *bounds, bound);
+}
+
+/* A factor is as wrong on one number as on another. So is a small summand, but Relu(x - 255) hides a large one. */
+static bool bounds_elements(const Node *n, DType dtype, double value) {
+    if (NODE_IS_ANY(n, ONNX_Mul, ONNX_Pow, ONNX_Where) || node_has_trait(n, TRAIT_CASTS | TRAIT_QUANTISES))
+        return false;
+    if (NODE_IS_ANY(n, ONNX_Add, ONNX_Sub, ONNX_Sum)) return !dtype_is_float(dtype) || fabs(value) >= ORDINARY_SIZE;
+    return !dtype_is_float(dtype) || !NODE_IS_ANY(n, ONNX_Div, ONNX_PRelu);
+}
+
+static bool bounds_positions(const Node *n, int operand) {
+    if (node_is(n, ONNX_Slice)) return operand != 3;
+    if (node_is(n, ONNX_Gather)) return operand == 1;
+    if (node_is(n, ONNX_Loop)) return operand == 0;
+    return node_is(n, ONNX_Range) || (operand == 1 && NODE_IS_ANY(n, ONNX_Trilu, ONNX_TopK, ONNX_Pad));
+}
+
+/* The axis that a Slice cuts, or the size that an Add or a Less of shapes takes beside the bound. */
+static Dim bounded_size(const Node *n, const Type in[], int operand, int element) {
+    if (node_is(n, ONNX_Gather)) return size_at(in, (int)attr_int(n, "axis"));
+    if (node_is(n, ONNX_Slice)) {
+        Dim axis = type_present(&in[3]) ? type_item(&in[3], element) : dim_of(element);
+        return dim_is_number(axis) ? size_at(in, (int)axis.number) : dim_unknown();
+    }
+    if (!node_has_flag(n, OP_ELEMENTWISE) || operand_count(n) != 2) return dim_unknown();
+    int length = type_length(&in[!operand]);
+    if (in[!operand].data) return dim_of(0); /* any number will do */
+    return length == 1 || length == type_length(&in[operand]) ? type_item(&in[!operand], length == 1 ? 0 : element)
+                                                              : dim_unknown();
+}
+
+static void add_operand(Ctx *cx, const Node *n, const Type in[], int operand, Bounds *bounds) {
+    const Tensor *t = in[operand].data;
+    if (!t || t->kind != KIND_TENSOR || !dtype_in(t->dtype, NUMBERS) || tensor_count(t) > MOST_ELEMENTS) return;
+    bool is_elementwise = node_has_flag(n, OP_ELEMENTWISE) || node_is(n, ONNX_Clip);
+    for (int i = 0; i < tensor_count(t); i++) {
+        Bound bound = {node_opcode(n), operand, tensor_real(t, i)};
+        bound.on_values = is_elementwise && bounds_elements(n, t->dtype, bound.value);
+        bound.on_sizes = bound.on_values ? bound.value == floor(bound.value) : bounds_positions(n, operand);
+        bound.size = bounded_size(n, in, operand, i);
+        bound.on_values &= dim_is_unknown(bound.size);
+        add_bound(cx, bounds, bound);
+    }
+}
+
+void node_add_bounds(Ctx *cx, const Node *n, const Type in[], Bounds *bounds) {
+    for (int i = 0, count = operand_count(n); i < count; i++) add_operand(cx, n, in, i, bounds);
+    EACH(attr, n->attrs) {
+        Bound bound = {node_opcode(n), -1,
+                       attr->kind == ATTR_FLOAT ? attr->f
+                       : attr->kind == ATTR_INT ? (double)attr->i
+                                                : 0};
+        bound.size = dim_unknown();
+        bound.on_values = attr->kind == ATTR_FLOAT && fabs(bound.value) >= ORDINARY_SIZE;
+        bound.on_sizes = attr->kind == ATTR_INT && strstr(attr->name, "window");
+        add_bound(cx, bounds, bound);
+    }
+}

@@ -1,0 +1,185 @@
+#include "core/verify/lookups.h"
+
+#include "core/base/bounds.h"
+#include "core/ops/expect.h"
+#include "core/ops/ml/categories.h"
+
+enum { ELEMENTS_AT_ONCE = 1 << 20, ENTRIES_AT_ONCE = 1 << 14 };
+
+/* A step that picks from constants. */
+typedef struct {
+    const Step *step;
+    const Slot *index;
+    const Slot *table; /* NULL if it has keys instead */
+    int axis;
+    int64_t count, width; /* of entries, and of the elements in each */
+    Tensor keys;
+} Lookup;
+
+static bool lookup_of(const Step *step, Lookup *lookup) {
+    const Node *n = step->node;
+    if (step->kind != STEP_KERNEL || step->folded || !n->op || !step->operands || !n->in[0]) return false;
+    *lookup = (Lookup){step, step->reads.at[0], .width = 1, .keys = categories_of(n, n->in[0]->type.dtype)};
+    if (tensor_present(&lookup->keys)) {
+        lookup->count = tensor_count(&lookup->keys);
+        return true;
+    }
+    bool picks_rows =
+        node_is(n, ONNX_GatherND) && dim_is(size_at(&n->in[1]->type, -1), 1) && !attr_int(n, "batch_dims");
+    bool picks_experts = node_is(n, ONNX_GroupedMatMul);
+    if (!NODE_IS_ANY(n, ONNX_Gather, MS_GatherBlockQuantized) && !picks_rows && !picks_experts) return false;
+    lookup->table = step->reads.at[picks_experts];
+    lookup->index = step->reads.at[1 + picks_experts];
+    const Tensor *table = lookup->table->contents;
+    int64_t axis = picks_rows || picks_experts ? 0 : attr_int(n, node_is(n, ONNX_Gather) ? "axis" : "gather_axis");
+    if (!table || lookup->index->constant || axis < -table->rank || axis >= table->rank || !tensor_count(table))
+        return false;
+    lookup->axis = (int)(axis < 0 ? axis + table->rank : axis);
+    lookup->count = table->dims[lookup->axis];
+    lookup->width = tensor_count(table) / lookup->count;
+    return true;
+}
+
+bool step_looks_up(const Step *step) { return lookup_of(step, &(Lookup){0}); }
+
+/* The value that the indices come of: one that is made up, or the result of an earlier lookup. NULL if floats decide.
+ */
+static const Slot *source_of(const Isolation *isolation, const Slot *slot, bool in_result) {
+    for (; slot; slot = slot->producer->reads.at[0]) {
+        const Slot *own = in_result ? partner_of(&isolation->verifier->pairing, slot) : slot;
+        if (own && slots_have(isolation->made_up, own)) return own;
+        const Step *step = slot->producer;
+        if (!step || step->kind != STEP_KERNEL || !step->operands || !step->node->in[0]) break;
+        if (step_looks_up(step)) return slot;
+        bool keeps_numbers = node_has_flag(step->node, OP_VIEW) || node_only_moves(step->node) ||
+                             node_has_trait(step->node, TRAIT_CASTS);
+        if (!keeps_numbers && dtype_is_float(step->node->in[0]->type.dtype)) break;
+    }
+    return NULL;
+}
+
+static bool has_same_form(const Lookup *a, const Lookup *b) {
+    if (!a->table || !b->table) return false;
+    const Tensor *one = a->table->contents, *other = b->table->contents;
+    return a->step->operands == 2 && b->step->operands == 2 && a->axis == 0 && b->axis == 0 &&
+           one->dtype == other->dtype && one->dtype != DT_STRING && ints_equal(tensor_dims(one), tensor_dims(other));
+}
+
+/* `other` is the only lookup of the other model's region, or NULL. TEMP memory. */
+static Tensor entries_to_try(Ctx *cx, const Lookup *lookup, const Lookup *other) {
+    if (!lookup->table) return lookup->keys;
+    int64_t *rows = TEMP(cx, int64_t, lookup->count), count = 0;
+    bool compares = other && has_same_form(lookup, other);
+    size_t bytes = lookup->width * dtype_size(lookup->table->contents->dtype);
+    for (int64_t row = 0; row < lookup->count; row++)
+        if (!compares || memcmp(tensor_at(lookup->table->contents, row * lookup->width),
+                                tensor_at(other->table->contents, row * lookup->width), bytes) != 0)
+            rows[count++] = row;
+    return (Tensor){KIND_TENSOR, DT_INT64, 1, {count}, rows};
+}
+
+static Tensor some_of(const Tensor *entries, int64_t first, int64_t count) {
+    return (Tensor){
+        KIND_TENSOR, entries->dtype, 1, {smaller(count, tensor_count(entries) - first)}, tensor_at(entries, first)};
+}
+
+/* As many entries at once as are worth their memory. */
+static Guess roomy_guess(const Isolation *isolation, const Slot *source, int64_t wanted) {
+    Guess guess = {1, 1, .keyed = source}, next = guess;
+    for (next.size = 2; next.size <= wanted && guessed_elements(&next, source) <= (double)wanted;
+         next.size += 1 + next.size / 4)
+        if (!guess_is_too_large(isolation, &next)) guess = next;
+    return guess;
+}
+
+/* Halves the entries of a run that differed, down to one that does. */
+static Tensor narrow_down(Isolation *isolation, Guess guess) {
+    while (tensor_count(&guess.entries) > 1) {
+        Tensor all = guess.entries;
+        int64_t half = tensor_count(&all) / 2;
+        guess.entries = some_of(&all, 0, half);
+        if (isolation_run(isolation, &guess) != NO) guess.entries = some_of(&all, half, INT64_MAX);
+    }
+    return guess.entries;
+}
+
+static const char *entry_text(Ctx *cx, const Tensor *entry) {
+    if (entry->dtype != DT_STRING) return format(cx, "%.9g", tensor_real(entry, 0));
+    const Str *key = entry->data;
+    return format(cx, "'%.*s'", (int)smaller((int64_t)key->size, 80), key->data);
+}
+
+static void try_entries(Isolation *isolation, const Lookup *lookup, const Slot *source, const Tensor *entries) {
+    Verifier *verifier = isolation->verifier;
+    Ctx *cx = verifier->cx;
+    int64_t count = tensor_count(entries);
+    Guess guess =
+        roomy_guess(isolation, source, clamped(ELEMENTS_AT_ONCE / lookup->width, 1, smaller(count, ENTRIES_AT_ONCE)));
+    int64_t at_once = (int64_t)fmax(1, guessed_elements(&guess, source));
+    for (int64_t first = 0; first < count && in_time(cx); first += at_once) {
+        guess.entries = some_of(entries, first, at_once);
+        if (isolation_run(isolation, &guess) != NO) continue;
+        Tensor entry = narrow_down(isolation, guess);
+        refute(verifier, isolation->cut->producer,
+               format(cx, "no input reaches its entry %s, for which '%s' %s", entry_text(cx, &entry),
+                      slot_label(isolation->cut), isolation->problem));
+        run_trials_of_entries(&verifier->trials, &entry);
+        return;
+    }
+}
+
+static void check_lookup(Isolation *isolation, const Lookup *lookup, const Lookup *other, bool in_result) {
+    Verifier *verifier = isolation->verifier;
+    const Slot *source = source_of(isolation, lookup->index, in_result);
+    if (source && !slots_have(isolation->made_up, source)) return; /* the earlier one's entries are all that can come */
+    Arena mark = temp_mark(verifier->cx);
+    Tensor entries = entries_to_try(verifier->cx, lookup, other);
+    if (source && source->value && (source->value->type.dtype == DT_STRING) == (entries.dtype == DT_STRING)) {
+        try_entries(isolation, lookup, source, &entries);
+    } else if (tensor_count(&entries)) {
+        refute(verifier, isolation->cut->producer,
+               "the models' tables differ, and no input can be aimed at each entry");
+        run_trials_of_entries(&verifier->trials, &entries);
+    }
+    temp_release(verifier->cx, mark);
+}
+
+typedef VEC(Lookup) Lookups;
+
+static Lookups lookups_in(Ctx *cx, const Region *region) {
+    Lookups lookups = {0};
+    Lookup lookup;
+    EACH(step, region->steps)
+        if (lookup_of(*step, &lookup)) PUSH(cx, lookups, lookup);
+    return lookups;
+}
+
+/* A quantised table has its scales beside it. */
+static bool have_equal_constants(const Step *a, const Step *b) {
+    for (int i = 0; i < a->operands; i++) {
+        const Slot *one = a->reads.at[i], *other = b->reads.at[i];
+        if (one && one->contents && !(other->contents && tensor_equal(one->contents, other->contents))) return false;
+    }
+    return true;
+}
+
+static bool has_equal(Lookups lookups, const Lookup *lookup) {
+    EACH(other, lookups)
+        if (steps_alike(other->step, lookup->step) && have_equal_constants(other->step, lookup->step)) return true;
+    return false;
+}
+
+/* The rows of the original's table are all that can be asked for, but either model may know a key that the other lacks.
+ */
+void check_lookups(Isolation *isolation) {
+    Verifier *verifier = isolation->verifier;
+    Lookups sides[] = {lookups_in(verifier->cx, &isolation->original), lookups_in(verifier->cx, &isolation->result)};
+    bool are_alone = isolation->original.steps.count == 1 && isolation->result.steps.count == 1;
+    for (int side = 0; side < 2; side++)
+        EACH(lookup, sides[side]) {
+            Lookups others = sides[!side];
+            if (verifier_is_done(verifier) || has_equal(others, lookup) || (side && lookup->table && others.count))
+                continue;
+            check_lookup(isolation, lookup, are_alone && others.count ? others.at : NULL, side);
+        }
+}

@@ -1,0 +1,8 @@
+/* A trial reads a few dozen of a table's 30,000 rows, so one wrong row would pass. The same goes for an expert, and for
+ * a key among many labels. Here the region runs on every entry that the two models do not hold alike. */
+#pragma once
+
+#include "core/verify/isolation.h"
+
+void check_lookups(Isolation *isolation);
+bool step_looks_up(const Step *step);
