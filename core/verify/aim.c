@@ -169,6 +169,16 @@ static void probe_numbers(Isolation *isolation, Guess guess, Finding *finding) {
     probe(isolation, guess, finding);
 }
 
+/* From further back, it is not known by how much the numbers are scaled on their way to the bound. */
+static void probe_values(Isolation *isolation, double bound, Finding *finding) {
+    static const double scales[] = {1, 1e3, 1e-3, 1e6, 1e-6, 1e12};
+    DType narrow = isolation->verifier->options->precision;
+    for (int i = 0; i < (isolation->depth ? COUNT_OF(scales) : 1); i++)
+        if (!narrow || fabs(bound * scales[i]) < dtypes[narrow].highest / 4)
+            probe_numbers(isolation, (Guess){.rank = 2, .bound = bound * scales[i]}, finding);
+    if (isolation->depth) probe_numbers(isolation, (Guess){.rank = 2, .is_wide = true}, finding);
+}
+
 static bool has_made_up_integers(const Isolation *isolation) {
     EACH(slot, isolation->made_up)
         if ((*slot)->value && dtype_is_integer((*slot)->value->type.dtype)) return true;
@@ -183,12 +193,7 @@ static bool reads_sizes(const Region *region) {
 
 static Finding probe_bound(Isolation *isolation, const Bound *bound) {
     Finding finding = {0};
-    DType narrow = isolation->verifier->options->precision;
-    if (bound->on_values && (!narrow || fabs(bound->value) < dtypes[narrow].highest / 4)) {
-        probe_numbers(isolation, (Guess){.rank = 2, .bound = bound->value}, &finding);
-        /* From further back it is not known what numbers come to the bound. */
-        if (isolation->depth) probe_numbers(isolation, (Guess){.rank = 2, .is_wide = true}, &finding);
-    }
+    if (bound->on_values) probe_values(isolation, bound->value, &finding);
     bool may_meet_sizes = !bound->on_values || has_made_up_integers(isolation) || reads_sizes(&isolation->original);
     SizeSymbols symbols = bound->on_sizes && may_meet_sizes ? symbols_of_bound(isolation, bound) : (SizeSymbols){0};
     EACH(symbol, symbols)
@@ -226,8 +231,7 @@ static void check_bound(Isolation *isolation, const Bound *bound) {
     /* If ordinary values differ too, which in the model they do not, then made-up ones say nothing here. */
     bool is_explained =
         probe(isolation, (Guess){.rank = 2}, &control) == NO || agrees_from_further_back(isolation, bound);
-    if (!is_explained || !verifier->options->names_trusted)
-        run_trials_at_bound(&verifier->trials, bound->value, finding.size);
+    run_trials_at_bound(&verifier->trials, bound->value, finding.size);
     if (!is_explained) refute(verifier, isolation->cut->producer, why);
 }
 

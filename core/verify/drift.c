@@ -120,11 +120,14 @@ void find_drift(Verifier *verifier, const Trial *trial, const Comparison compari
     Ctx *cx = verifier->cx;
     Slots outputs = verifier->pairing.original.main->outputs;
     bool mends = is_ours_to_mend(verifier, trial);
-    if (trial->is_unusual || (!mends && verifier->amplifies)) return;
+    bool has_failed = false; /* rounding errors that all lean one way outgrow the jitter */
+    for (int i = 0; i < outputs.count; i++) has_failed |= comparisons[i].agrees == NO;
+    mends |= has_failed;
+    if (!has_failed && (trial->is_unusual || (!mends && verifier->amplifies))) return;
     for (int i = 0; i < outputs.count; i++) {
         const Comparison *comparison = &comparisons[i];
         if (comparison->agrees == UNSURE && verifier->opaque.nodes.count) continue; /* it follows a stand-in */
-        if (!has_drifted(comparison, verifier->options->precision)) continue;
+        if (has_failed ? comparison->agrees != NO : !has_drifted(comparison, verifier->options->precision)) continue;
         Drift drift = {outputs.at[i]->value->name};
         const Step *amplifier = find_amplifier(verifier, trial, outputs.at[i], &drift);
         drift.message = format(cx,

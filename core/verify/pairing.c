@@ -165,6 +165,16 @@ static bool is_in_another_arm(const Step *twin, const Slot *named) {
     return twin->guard && named && named->producer && named->producer->guard != twin->guard;
 }
 
+/* A Cast back to the original's type gives the original's value again, which an unknown operator needs to be its twin's
+ * equal. */
+static Slot *partner_before_cast(const Pairing *pairing, const Block *block, const Step *step) {
+    Slot *partner =
+        step->kind == STEP_KERNEL && node_is(step->node, ONNX_Cast) ? partner_of(pairing, step->reads.at[0]) : NULL;
+    if (!partner || !partner->producer || partner->block != block || !partner->value) return NULL;
+    DType dtype = partner->value->type.dtype;
+    return dtype_in(dtype, FLOATS) && step->node->out[0]->type.dtype == dtype ? partner : NULL;
+}
+
 static void pair_block(Matcher *matcher, Block *of_result, Block *of_original);
 
 static void pair_bodies(Matcher *matcher, Block *of_result, Block *of_original) {
@@ -189,6 +199,7 @@ static void pair_step(Matcher *matcher, const Block *block, Step *step) {
     pair->twin = twin;
     for (int i = 0; i < step->writes.count && step->kind != STEP_BRANCH; i++) {
         Slot *partner = pair->unchanged ? twin->writes.at[i] : namesake(matcher, block, step->writes.at[i]);
+        if (!partner && pairing->across_casts) partner = partner_before_cast(pairing, block, step);
         if (partner) pair_slots(pairing, step->writes.at[i], partner);
     }
     if (!twin) return;

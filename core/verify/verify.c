@@ -69,9 +69,12 @@ static const char *no_input_text(const Verifier *verifier) {
 
 static const char *advice_on_inner_difference(const Verifier *verifier) {
     const char *message = verifier->inner_difference->message;
-    if (verifier->no_free_run)
-        return format(verifier->cx, "%s Whether an output moves because of it is not known: %s.", message,
-                      verifier->no_free_run);
+    Nodes opaque = verifier->opaque.nodes;
+    const char *obstacle =
+        opaque.count ? format(verifier->cx, "the interpreter cannot run %s", node_label(verifier->cx, opaque.at[0]))
+                     : verifier->no_free_run;
+    if (obstacle)
+        return format(verifier->cx, "%s Whether an output moves because of it is not known: %s.", message, obstacle);
     return format(verifier->cx, "%s No output moved because of it. Supply `samples` on which it would matter.",
                   message);
 }

@@ -224,10 +224,12 @@ static bool loses_its_kernel(const PrecisionPlan *plan, const Node *n) {
 }
 
 /* The layers with weights are what the conversion is for, so those stay only if the verifier has seen the harm. */
-static bool feeds_jump(const PrecisionPlan *plan, const Node *n) {
+static void hold_before_jump(PrecisionPlan *plan, const Node *n) {
     Sensitivity marks = sensitivity_at(n);
     for (int i = 0; i < n->out_count; i++) marks |= sensitivity_of(&plan->run->sensitivities, n->out[i]);
-    return marks & REACHES_AMPLIFIER || (marks & (REACHES_STEP | REACHES_TIE) && !reads_large_weight(n));
+    if (marks & (REACHES_STEP | REACHES_TIE) && !reads_large_weight(n))
+        hold(plan, n, "a later node takes whole numbers or a phase from its result, or compares it");
+    if (marks & REACHES_AMPLIFIER) hold(plan, n, "its rounding would move an output too far");
 }
 
 static void hold_failed(PrecisionPlan *plan) {
@@ -251,9 +253,7 @@ bool find_holdouts(PrecisionPlan *plan) {
     if (!hold_hazards(plan)) return false;
     hold_paths(plan, prepares_data, takes_off_large_mean, "an input's large mean is not yet taken off");
     hold_paths(plan, hands_elements_on, gives_output, "it hands elements of an input on to an output");
-    EACH(n, plan->nodes)
-        if (feeds_jump(plan, *n))
-            hold(plan, *n, "a later node takes whole numbers or a phase from its result, or compares it");
+    EACH(n, plan->nodes) hold_before_jump(plan, *n);
     hold_failed(plan);
     return true;
 }

@@ -4,29 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from support import models, oracle
-
-HEADER = '<ir_version: 9, opset_import: ["" : 18, "custom" : 1]>'
-CODES = {"verified": 0, "mismatch": 1, "partial": 3, "inconclusive": 3}
-
-
-def save(graphlathe, name, text, **weights):
-    return models.save(models.parse(HEADER + text, **weights), graphlathe.folder / name)
-
-
-def compare(graphlathe, text, old, new, *flags, **weights):
-    """The verdict on a model against itself with `old` replaced by `new`."""
-    assert old in text
-    sides = (
-        save(graphlathe, "a.onnx", text, **weights),
-        save(graphlathe, "b.onnx", text.replace(old, new), **weights),
-    )
-    done = graphlathe("verify", *sides, "--report", "report.json", *flags, code=None)
-    assert done.returncode in CODES.values(), done.stderr
-    verdict = json.loads((graphlathe.folder / "report.json").read_text())["verification"]
-    assert done.returncode == CODES[verdict["status"]]
-    return verdict
-
+from support import oracle
+from support.verdicts import compare, save
 
 TWO_STEPS = "g (float[n,4] x) => (float[n,4] y) { t = Neg(x) u = Relu(t) y = Sin(u) }"
 UNKNOWN = "g (float[n,4] x) => (float[n,4] y) { t = Neg(x) u = custom.Mystery(t) v = Abs(u) y = Sin(v) }"
