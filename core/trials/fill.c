@@ -139,7 +139,7 @@ bool fill_map(Ctx *cx, Tensor *t, DType key_dtype, DType dtype, const Filling *f
 
 Filling filling_around(double bound, DType dtype, double room[PROBES_AT_A_BOUND]) {
     double step = dtype_is_float(dtype) ? fabs(bound) / 64 : 1, reach = 2 * fabs(bound) + 2 * step;
-    for (int i = 0; i < PROBES_AT_A_BOUND; i++) room[i] = bound + (i - PROBES_AT_A_BOUND / 2) * step;
+    for (int i = 0, middle = PROBES_AT_A_BOUND / 2; i < PROBES_AT_A_BOUND; i++) room[i] = bound + (i - middle) * step;
     bool is_signed = dtype_is_float(dtype) || dtypes[dtype].lowest < 0;
     return (Filling){
         SPREAD_UNIFORM, is_signed ? 2 * reach : reach, is_signed ? -reach : 0, {room, PROBES_AT_A_BOUND}, 0.5};
