@@ -1,8 +1,15 @@
 #include "core/infer/build.h"
 
+#include <stdlib.h>
+
 #include "core/base/parallel.h"
 #include "core/infer/infer.h"
 #include "core/types/convert.h"
+
+static int by_value(const void *a, const void *b) {
+    int64_t one = *(const int64_t *)a, other = *(const int64_t *)b;
+    return (one > other) - (one < other);
+}
 
 /* Attributes that moved to the inputs, and the reverse, are the only difference between the forms. */
 static bool operand_to_attr(Ctx *cx, const Node *n, const Operand *def, const Value *v, AttrList *attrs) {
@@ -15,6 +22,11 @@ static bool operand_to_attr(Ctx *cx, const Node *n, const Operand *def, const Va
     bool whole = attr->attr.kind == ATTR_INT || attr->attr.kind == ATTR_INTS;
     const void *elements = tensor_small(cx, whole ? DT_INT64 : DT_FLOAT, tensor_dims(t), t->data, t->dtype)->data;
     int count = (int)tensor_count(t);
+    if (NODE_IS_ANY(n, ONNX_Squeeze, ONNX_Unsqueeze)) { /* ONNX's inference for the early opsets needs them in order */
+        int64_t *axes = COPY(cx, (const int64_t *)elements, count);
+        if (count) qsort(axes, count, sizeof *axes, by_value);
+        elements = axes;
+    }
     if (whole)
         PUSH(cx, *attrs,
              single ? int_attr(def->was, *(int64_t *)elements) : ints_attr(def->was, (Ints){elements, count}));

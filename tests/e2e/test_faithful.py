@@ -187,3 +187,18 @@ def test_the_runtimes_quantiser_keeps_the_mask(graphlathe, tmp_path, batch, mask
     feed = {"x": random.normal(size=(2, 6, 16)).astype("f"), "keys": np.arange(12).reshape(2, 1, 1, 6) % 3 // 2}
     found, expected = (oracle.session(each).run(None, feed)[0] for each in (tmp_path / "small.onnx", model))
     assert np.abs(found - expected).max() < 0.05 * np.abs(expected).max()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        """g (float[1,1,6] x) => (float[1,1,?] y) {
+            y = MaxPool<auto_pad = "SAME_UPPER", kernel_shape = [1], strides = [4], ceil_mode = 1>(x)
+        }""",
+        "g (float[1,n,1] x) => (float[n] y) { y = ReduceMax<axes = [2, 0], keepdims = 0>(x) }",
+    ],
+    ids=["pool", "squeeze"],
+)
+def test_the_checker_of_an_early_opset_still_accepts_the_result(graphlathe, text):
+    result, _ = optimize(graphlathe, models.parse(f'<ir_version: 6, opset_import: ["" : 10]> {text}'))
+    onnx.checker.check_model(result, full_check=True)

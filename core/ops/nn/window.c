@@ -91,8 +91,7 @@ static Dim window_count(Ctx *cx, const Node *n, const WindowAxis *settings, Dim 
 
 /* Before opset 22, ONNX's inference counts a last window that starts in the padding, and runtimes do not. */
 static bool count_is_disputed(const Node *n, const WindowAxis *settings, Dim input, Dim reach, Dim count) {
-    if (n->opset >= 22 || *n->domain || !attr_int(n, "ceil_mode") || pads_to_same(n) || !dim_is_number(count))
-        return false;
+    if (n->opset >= 22 || *n->domain || !attr_int(n, "ceil_mode") || !dim_is_number(count)) return false;
     return (count.number - 1) * settings->stride + reach.number <
            input.number + settings->pad_begin + settings->pad_end;
 }
