@@ -17,8 +17,9 @@ static void measure_channels(const Tensor *t, int axis, double largest[]) {
         }
 }
 
-/* Going down from the largest, the last size before a fall by LEAST_RATIO; 0 if none has a channel below it. */
-static double smallest_of_the_large(const double largest[], int64_t count) {
+/* The smallest size above the first gap of LEAST_RATIO, or 0 if there is none: 300 for sizes of 640, 300, 0.9 and 0.2.
+ */
+static double size_above_gap(const double largest[], int64_t count) {
     double edge = 0, below = 0;
     for (int64_t i = 0; i < count; i++) below = fmax(below, largest[i]);
     while (below > 0 && below * LEAST_RATIO > edge) {
@@ -40,7 +41,7 @@ const Channels *small_channels(Ctx *cx, const Tensor *t) {
         if (count < 2 || count > MOST_CHANNELS) continue;
         double *largest = TEMP(cx, double, count);
         measure_channels(t, axis, largest);
-        double edge = smallest_of_the_large(largest, count);
+        double edge = size_above_gap(largest, count);
         if (!edge) continue;
         Channels *channels = TEMP(cx, Channels, 1);
         *channels = (Channels){axis, TEMP(cx, bool, count)};

@@ -8,7 +8,7 @@ typedef struct {
     int direction; /* 0 for none; 1 and -1 move each element in opposite ways for the same `random` */
     Random random;
     DType precision;   /* wider floats move as this type rounds; DT_UNDEFINED for each as its own does */
-    Names taken_apart; /* as in VerifyOptions */
+    Names taken_apart; /* operator types that a second model decomposes, and that so round as the parts do */
 } Jitter;
 
 static inline DType rounds_as(DType dtype, DType precision) {

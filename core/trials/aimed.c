@@ -75,6 +75,7 @@ void run_trials_at_bound(Trials *trials, double bound, int64_t size) {
             attempt(&aimer, &recipe);
         }
     }
+    run_trials_of_many_rows(trials);
 }
 
 void run_trials_of_entries(Trials *trials, const Tensor *entries) {
@@ -83,7 +84,19 @@ void run_trials_of_entries(Trials *trials, const Tensor *entries) {
         Recipe recipe = aimer.base;
         recipe.aim.entries = entries;
         attempt(&aimer, &recipe);
-        for (int i = 0; i < recipe.shapes->symbols.count && i < MOST_SYMBOLS_RAISED; i++)
+        /* A row of a table of positions takes a sequence that long. */
+        if (dtype_is_integer(entries->dtype) && tensor_int(entries, 0) > 0 && tensor_int(entries, 0) < LARGEST_SIZE)
+            try_size(&aimer, tensor_int(entries, 0) + 1);
+    }
+    run_trials_of_many_rows(trials);
+}
+
+void run_trials_of_many_rows(Trials *trials) {
+    if (trials->had_many_rows) return;
+    trials->had_many_rows = true;
+    EACH(accepted, trials->accepted) {
+        Aimer aimer = aimer_of(trials, accepted);
+        for (int i = 0; i < accepted->shapes->symbols.count && i < MOST_SYMBOLS_RAISED; i++)
             for (int64_t rows = MANY_ROWS; rows > 8 && !attempt_with_size(&aimer, aimer.base, i, rows);) rows /= 8;
     }
 }

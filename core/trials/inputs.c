@@ -106,7 +106,7 @@ static bool takes_entries(const Role *role, DType dtype, const Tensor *entries) 
     if (dtype == DT_STRING || entries->dtype == DT_STRING) return dtype == entries->dtype;
     for (int64_t i = 0; role->table_size && i < tensor_count(entries); i++)
         if (tensor_int(entries, i) >= role->table_size) return false;
-    return role->table_size || (role->table->columns && dtype_in(dtype, NUMBERS));
+    return role->table_size || (takes_any_number(role, dtype) && (role->table->columns || dtype_is_integer(dtype)));
 }
 
 static bool make_tensor(Ctx *cx, const Recipe *recipe, int input, Random *random, Tensor *t) {

@@ -143,7 +143,7 @@ static int try_axis_apart(Schedule *schedule, int input, int axis, bool alike) {
 static void try_namesakes_apart(Schedule *schedule) {
     const OpenShapes *shapes = schedule->base.shapes;
     int most = MOST_NAMESAKE_TRIALS * (schedule->trials->options.thorough ? THOROUGH_ROUNDS : 1), made = 0;
-    if (!schedule->trials->parts_namesakes) return;
+    if (!schedule->trials->varies_named_sizes) return;
     for (int input = 0; input < shapes->graph->inputs.count && input < MOST_NAMESAKE_INPUTS; input++)
         for (int axis = 0; axis < shapes->inputs[input].rank; axis++)
             for (int alike = 0; alike <= 1 && made < most; alike++)
@@ -301,7 +301,7 @@ static void try_setting(Trials *trials, Recipe recipe) {
     int arms_before = trials->arms_taken;
     if (!find_sizes(&schedule)) return;
     PUSH(trials->cx, trials->accepted, schedule.base);
-    if (trials->is_informative && trials->needs_one) return;
+    if (trials->is_informative && trials->one_trial_suffices) return;
     if (trials->accepted.count > 1 && trials->arms_taken == arms_before && !trials->options.thorough) return;
     try_styles(&schedule, schedule.base.sizes);
     try_ones_and_zeros(&schedule);

@@ -54,7 +54,7 @@ struct SizeSearch {
     int64_t level;
     Scheme scheme;
     bool repairs_help, scanned_widely;
-    bool needs_ones; /* a Reshape to a single element has refused some sizes */
+    bool one_trial_sufficess; /* a Reshape to a single element has refused some sizes */
     VEC(Candidate) candidates;
 };
 
@@ -115,7 +115,7 @@ static bool infer_until_fault(SizeSearch *search, Graph *g, int *passed) {
         search->nodes_left--;
         bool passes = infer_node(cx, n) || cx->error.code == E_UNSUPPORTED;
         if (!passes && !search->objection) search->objection = format(cx, "%s", cx->error.message);
-        search->needs_ones |= !passes && reshapes_to_one_element(n);
+        search->one_trial_sufficess |= !passes && reshapes_to_one_element(n);
         if (!forgive(cx) || !passes) return false;
         ++*passed;
     }
@@ -336,7 +336,7 @@ static Sizes fit_ones(SizeSearch *search) {
     const OpenShapes *shapes = search->shapes;
     Sizes sizes = sizes_at_level(search, 1, SCHEME_NO_BATCH_EVEN);
     const int64_t *usual = sizes_at_level(search, FIRST_LEVEL, SCHEME_ODD);
-    if (!search->needs_ones || nodes_passed(search, sizes) != ALL_PASS) return NULL;
+    if (!search->one_trial_sufficess || nodes_passed(search, sizes) != ALL_PASS) return NULL;
     for (int i = 0; i < shapes->symbols.count; i++) gets_further(search, sizes, i, usual[i], &(int){ALL_PASS - 1});
     return is_new(search, sizes) ? sizes : NULL;
 }

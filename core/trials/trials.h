@@ -29,14 +29,14 @@ struct Trials {
     bool (*run)(Trials *trials, const Trial *trial);      /* fails as the model does */
     int (*count_empty)(const Trials *trials);             /* what it has seen on empty tensors alone; may be NULL */
     void (*pin)(const Trials *trials, OpenShapes *sizes); /* may be NULL */
-    bool parts_namesakes;                                 /* dimensions of one name get different sizes too */
+    bool varies_named_sizes;                              /* dimensions of one name get different sizes too */
     bool takes_raw_ranges;                                /* pixels and sound, where a run is cheap */
-    bool needs_one;                                       /* one informative trial is enough */
+    bool one_trial_suffices;                              /* one informative trial is enough */
 
     /* It keeps these up to date. */
     bool is_informative; /* some trial gave an output other than NaN or an empty tensor */
     bool wants_more;
-    bool has_stand_ins; /* so the model may refuse what it would really take */
+    bool has_stand_ins; /* for results of unknown operators, which the model may refuse */
     bool is_done;
     int arms_taken;
 
@@ -45,7 +45,8 @@ struct Trials {
     VEC(Recipe) accepted;    /* one for each setting of the switches */
     const char *rejection;   /* why the model refused the first inputs that it did */
     double aimed_operations; /* so far, in trials at bounds and of entries */
-    Names too_large;         /* the trials that did not fit in memory */
+    bool had_many_rows;
+    Names too_large; /* the trials that did not fit in memory */
 };
 
 static inline bool trials_are_done(const Trials *trials) { return trials->is_done || !ok(trials->cx); }
@@ -61,8 +62,10 @@ bool run_generated_trials(Trials *trials);
 /* Trials that look for a difference at one bound, such as 512: with that as each size, trip count and number, and with
  * a little more. `size` is a further size to try, or 0. */
 void run_trials_at_bound(Trials *trials, double bound, int64_t size);
-/* Trials that give the entries to the inputs, and then one with many rows, in case the model picks entries itself. */
+/* Trials that give the entries to the inputs that look things up. */
 void run_trials_of_entries(Trials *trials, const Tensor *entries);
+/* Thousands of rows reach experts that a few do not. Both of the above end with this, which runs only once. */
+void run_trials_of_many_rows(Trials *trials);
 
 /* Slices may leave nothing of the first sizes that the model accepts, and something of others. These are the `nth` to
  * try then, or NULL after the last. */

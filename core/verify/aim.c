@@ -5,7 +5,7 @@
 #include "core/verify/bounds.h"
 #include "core/verify/lookups.h"
 
-enum { MOST_SYMBOLS = 4, MOST_BOUNDS = 64, OTHER_SIZE = 2, MOST_STRIDE = 64 };
+enum { MOST_SYMBOLS = 8, MOST_BOUNDS = 64, OTHER_SIZE = 2, MOST_STRIDE = 64 };
 enum { ORDINARY_BATCH = 3 }; /* the trials have tried every size as far as this */
 
 static void add_step_bounds(const Verifier *verifier, Steps steps, bool with_bodies, Bounds *bounds) {
@@ -30,7 +30,8 @@ static void add_step_bounds(const Verifier *verifier, Steps steps, bool with_bod
 /* Takes the bound out of the list, if the same operator has it there. */
 static bool cancel(Bounds *bounds, const Bound *bound) {
     EACH(each, *bounds)
-        if (each->opcode == bound->opcode && each->operand == bound->operand && each->value == bound->value) {
+        if (each->opcode == bound->opcode && each->operand == bound->operand && each->value == bound->value &&
+            each->sliced == bound->sliced) {
             *each = bounds->at[--bounds->count];
             return true;
         }
@@ -42,16 +43,19 @@ static void add_distinct(Ctx *cx, Bounds *bounds, const Bound *bound) {
         if (each->value == bound->value && each->size.poly == bound->size.poly) {
             each->on_values |= bound->on_values;
             each->on_sizes |= bound->on_sizes;
+            each->on_counts |= bound->on_counts;
+            if (bound->sliced) each->sliced = bound->sliced;
             return;
         }
     if (bounds->count < MOST_BOUNDS) PUSH(cx, *bounds, *bound);
 }
 
 /* A size that is past the end of one Slice is past those of the shorter ones on that axis too. */
-static bool is_outreached(Bounds bounds, const Bound *bound) {
+static bool is_covered_by_longer_slice(Bounds bounds, const Bound *bound) {
     EACH(other, bounds)
-        if (!bound->on_values && other->opcode == bound->opcode && other->size.poly == bound->size.poly &&
-            fabs(other->value) > fabs(bound->value) && fabs(other->value) <= 2 * fabs(bound->value) + MOST_STRIDE)
+        if (!bound->on_values && !bound->sliced && other->opcode == bound->opcode &&
+            other->size.poly == bound->size.poly && fabs(other->value) > fabs(bound->value) &&
+            fabs(other->value) <= 2 * fabs(bound->value) + MOST_STRIDE)
             return bound->opcode == ONNX_Slice;
     return false;
 }
@@ -112,14 +116,14 @@ static SizeSymbols symbols_of_bound(const Isolation *isolation, const Bound *bou
     return common.count ? common : all;
 }
 
-static bool grows(const Guess *guess, Dim size) {
-    Guess larger = *guess;
-    larger.raised_size += MOST_STRIDE;
+static bool grows(const RegionInputs *guess, Dim size) {
+    RegionInputs larger = *guess;
+    larger.enlarged_size += MOST_STRIDE;
     return guessed_size(&larger, size) > guessed_size(guess, size);
 }
 
-/* Whether the bounded size has come to `wanted`; if that is not known, each that grows with the raised symbol. */
-static bool sizes_reach(const Isolation *isolation, const Guess *guess, Dim bounded, int64_t wanted) {
+/* Whether the bounded size has come to `wanted`; if that is not known, each that grows with the enlarged symbol. */
+static bool sizes_reach(const Isolation *isolation, const RegionInputs *guess, Dim bounded, int64_t wanted) {
     if (grows(guess, bounded)) return guessed_size(guess, bounded) >= (double)wanted;
     EACH(slot, isolation->made_up)
         for (int i = 0; !dim_is_unknown(nth_size(*slot, i)); i++)
@@ -129,17 +133,17 @@ static bool sizes_reach(const Isolation *isolation, const Guess *guess, Dim boun
 }
 
 /* Behind a stride of 2, it takes a height of 128 to give 64 rows. */
-static Guess guess_of_size(const Isolation *isolation, SizeSymbol symbol, Dim bounded, int64_t wanted) {
-    Guess guess = {OTHER_SIZE, 2, .raised = symbol};
+static RegionInputs guess_of_size(const Isolation *isolation, SizeSymbol symbol, Dim bounded, int64_t wanted) {
+    RegionInputs guess = {OTHER_SIZE, 2, .enlarged = symbol};
     int64_t low = 1, high = MOST_STRIDE * (wanted + 1);
     while (low < high) {
-        guess.raised_size = (low + high) / 2;
+        guess.enlarged_size = (low + high) / 2;
         if (sizes_reach(isolation, &guess, bounded, wanted))
-            high = guess.raised_size;
+            high = guess.enlarged_size;
         else
-            low = guess.raised_size + 1;
+            low = guess.enlarged_size + 1;
     }
-    guess.raised_size = low;
+    guess.enlarged_size = low;
     return guess;
 }
 
@@ -149,23 +153,23 @@ typedef struct {
 } Finding;
 
 /* Windows and strides may leave nothing of the smallest sizes. */
-static Truth probe(Isolation *isolation, Guess guess, Finding *finding) {
+static Truth probe(Isolation *isolation, RegionInputs guess, Finding *finding) {
     static const int64_t other_sizes[] = {OTHER_SIZE, 16, 64};
     Truth agrees = UNSURE;
     for (int i = 0; i < COUNT_OF(other_sizes) && agrees == UNSURE && !finding->differed; i++) {
-        guess.size = other_sizes[i] + (guess.raised_size ? 0 : 3);
+        guess.size = other_sizes[i] + (guess.enlarged_size ? 0 : 3);
         agrees = isolation_run(isolation, &guess);
         if (!open_symbols(isolation).count) break;
     }
     finding->agreed |= agrees == YES;
     finding->differed |= agrees == NO;
-    if (agrees == NO) finding->size = guess.raised_size;
+    if (agrees == NO) finding->size = guess.enlarged_size;
     return agrees;
 }
 
-static void probe_numbers(Isolation *isolation, Guess guess, Finding *finding) {
+static void probe_numbers(Isolation *isolation, RegionInputs guess, Finding *finding) {
     if (probe(isolation, guess, finding) != UNSURE) return;
-    guess.spares_integers = true;
+    guess.floats_only = true;
     probe(isolation, guess, finding);
 }
 
@@ -175,8 +179,8 @@ static void probe_values(Isolation *isolation, double bound, Finding *finding) {
     DType narrow = isolation->verifier->options->precision;
     for (int i = 0; i < (isolation->depth ? COUNT_OF(scales) : 1); i++)
         if (!narrow || fabs(bound * scales[i]) < dtypes[narrow].highest / 4)
-            probe_numbers(isolation, (Guess){.rank = 2, .bound = bound * scales[i]}, finding);
-    if (isolation->depth) probe_numbers(isolation, (Guess){.rank = 2, .is_wide = true}, finding);
+            probe_numbers(isolation, (RegionInputs){.rank = 2, .bound = bound * scales[i]}, finding);
+    if (isolation->depth) probe_numbers(isolation, (RegionInputs){.rank = 2, .is_wide = true}, finding);
 }
 
 static bool has_made_up_integers(const Isolation *isolation) {
@@ -196,13 +200,14 @@ static Finding probe_bound(Isolation *isolation, const Bound *bound) {
     if (bound->on_values) probe_values(isolation, bound->value, &finding);
     bool may_meet_sizes = !bound->on_values || has_made_up_integers(isolation) || reads_sizes(&isolation->original);
     SizeSymbols symbols = bound->on_sizes && may_meet_sizes ? symbols_of_bound(isolation, bound) : (SizeSymbols){0};
-    EACH(symbol, symbols)
-        for (int more = 2; more >= (bound->opcode == ONNX_Equal ? 0 : 2); more -= 2) {
-            Guess guess = guess_of_size(isolation, *symbol, bound->size, (int64_t)fabs(bound->value) + more);
-            if (guess.raised_size <= ORDINARY_BATCH) continue;
-            finding.was_too_large |= !dim_is_unknown(bound->size) && guess_is_too_large(isolation, &guess);
-            probe(isolation, guess, &finding);
-        }
+    /* Equal and the last row of a table need the size itself. All other bounds show just past it. */
+    int64_t wanted = (int64_t)fabs(bound->value) + (bound->opcode == ONNX_Equal || bound->sliced ? 0 : 2);
+    EACH(symbol, symbols) {
+        RegionInputs guess = guess_of_size(isolation, *symbol, bound->size, wanted);
+        if (guess.enlarged_size <= ORDINARY_BATCH) continue;
+        finding.was_too_large |= !dim_is_unknown(bound->size) && guess_is_too_large(isolation, &guess);
+        probe(isolation, guess, &finding);
+    }
     return finding;
 }
 
@@ -213,26 +218,47 @@ static bool agrees_from_further_back(Isolation *isolation, const Bound *bound) {
         Finding finding = probe_bound(isolation, bound);
         agrees = finding.agreed && !finding.differed;
     }
-    if (isolation_begin(isolation, isolation->cut)) isolation_join_relatives(isolation);
     return agrees;
+}
+
+static bool has_operator(const Region *region, Opcode opcode) {
+    EACH(step, region->steps)
+        if (node_is((*step)->node, opcode)) return true;
+    return false;
+}
+
+/* The trials agreed on such values, so then these made-up ones do not belong together, and say nothing. */
+static bool differs_on_ordinary_values(Isolation *isolation) {
+    Truth agrees = probe(isolation, (RegionInputs){.rank = 2}, &(Finding){0});
+    if (agrees == UNSURE) agrees = probe(isolation, (RegionInputs){.rank = 2, .zero_indices = true}, &(Finding){0});
+    return agrees == NO;
 }
 
 static void check_bound(Isolation *isolation, const Bound *bound) {
     Verifier *verifier = isolation->verifier;
     Ctx *cx = verifier->cx;
     const char *name = slot_label(isolation->cut);
-    Finding finding = probe_bound(isolation, bound), control = {0};
+    Finding finding = probe_bound(isolation, bound);
+    if (finding.differed && differs_on_ordinary_values(isolation) && isolation_derive_dependent_inputs(isolation))
+        finding = probe_bound(isolation, bound);
     if (finding.was_too_large && !finding.differed)
-        refute(verifier, isolation->cut->producer,
-               format(cx, "'%s' may differ past a size of %.0f, which is too large to try", name, fabs(bound->value)));
+        mark_unchecked(
+            verifier, isolation->cut->producer,
+            format(cx, "'%s' may differ past a size of %.0f, which is too large to try", name, fabs(bound->value)));
+    /* Had either count been reached, they would have differed. */
+    if (bound->on_counts && !finding.differed && has_operator(&isolation->original, bound->opcode) &&
+        has_operator(&isolation->result, bound->opcode))
+        mark_unchecked(
+            verifier, isolation->cut->producer,
+            format(cx, "only one model stops '%s' at a count of %.0f, which no trial reached", name, bound->value));
     if (!finding.differed) return;
-    const char *why = format(cx, "no input reaches %g, and on inputs of its own that do, '%s' %s", bound->value, name,
+    const char *why = format(cx, "no trial reached %g, and on inputs of its own that do, '%s' %s", bound->value, name,
                              isolation->problem);
-    /* If ordinary values differ too, which in the model they do not, then made-up ones say nothing here. */
-    bool is_explained =
-        probe(isolation, (Guess){.rank = 2}, &control) == NO || agrees_from_further_back(isolation, bound);
+    /* From further back, values would miss a number that Equal looks for by chance, and not for a reason. */
+    bool is_explained = differs_on_ordinary_values(isolation) ||
+                        (bound->opcode != ONNX_Equal && agrees_from_further_back(isolation, bound));
     run_trials_at_bound(&verifier->trials, bound->value, finding.size);
-    if (!is_explained) refute(verifier, isolation->cut->producer, why);
+    if (!is_explained) mark_unchecked(verifier, isolation->cut->producer, why);
 }
 
 /* Whether the regions are one operator on the same values, but for a weight. */
@@ -248,30 +274,44 @@ static bool differs_in_weights(const Pairing *pairing, const Step *step) {
     return true;
 }
 
-/* In the model, a dead channel or a saturated gate may hide the weight from every trial. */
-static void check_weights(Isolation *isolation) {
+/* `what` is hidden from the trials, as a weight is by a dead channel, or a dropped expert by a router. */
+static void check_hidden(Isolation *isolation, const char *what) {
     Verifier *verifier = isolation->verifier;
-    if (probe(isolation, (Guess){.rank = 2}, &(Finding){0}) != NO) return;
-    refute(verifier, isolation->cut->producer,
-           format(verifier->cx, "its weights differ where no input reaches, and on inputs of its own '%s' %s",
-                  slot_label(isolation->cut), isolation->problem));
+    if (verifier_is_done(verifier) || !isolation_derive_dependent_inputs(isolation) ||
+        !differs_on_ordinary_values(isolation))
+        return;
+    mark_unchecked(verifier, isolation->cut->producer,
+                   format(verifier->cx, "%s, and on inputs of its own '%s' %s", what, slot_label(isolation->cut),
+                          isolation->problem));
+    run_trials_of_many_rows(&verifier->trials);
+}
+
+static bool has_empty_step(const Isolation *isolation) {
+    EACH(step, isolation->original.steps)
+        if (isolation->verifier->original_results[(*step)->id] == ONLY_EMPTY) return true;
+    return false;
 }
 
 static void check_cut(Isolation *isolation, Slot *cut) {
     Verifier *verifier = isolation->verifier;
-    if (!isolation_begin(isolation, cut) || !isolation_join_relatives(isolation)) return;
-    check_lookups(isolation);
+    if (!isolation_begin(isolation, cut)) return;
     Bounds bounds = differing_bounds(isolation);
+    if (bounds.count == MOST_BOUNDS)
+        mark_unchecked(verifier, cut->producer, "more of its bounds differ than can be tried");
     EACH(bound, bounds)
-        if (!verifier_is_done(verifier) && !is_outreached(bounds, bound)) check_bound(isolation, bound);
-    if (!verifier_is_done(verifier) && !step_is_unchecked(verifier, cut->producer) &&
-        differs_in_weights(&verifier->pairing, cut->producer))
-        check_weights(isolation);
+        if (!verifier_is_done(verifier) && !is_covered_by_longer_slice(bounds, bound) &&
+            isolation_begin(isolation, cut))
+            check_bound(isolation, bound);
+    if (isolation_begin(isolation, cut) && has_empty_step(isolation))
+        check_hidden(isolation, "what it replaces gave only empty tensors");
+    else if (!step_is_unchecked(verifier, cut->producer) && differs_in_weights(&verifier->pairing, cut->producer))
+        check_hidden(isolation, "its weights differ where no trial reached");
+    if (isolation_derive_dependent_inputs(isolation)) check_lookups(isolation);
     credit_steps(verifier, isolation->result.steps, false);
 }
 
-/* By Slot.id: whether the region behind it has a bound or a lookup. That spares finding each of a model's regions,
- * which may overlap by much. */
+/* By Slot.id: whether the region behind it has a bound, a lookup or a step that was always empty. That spares finding
+ * each of a model's regions, which may overlap by much. */
 static bool *find_targets(const Verifier *verifier, const Program *program) {
     const Pairing *pairing = &verifier->pairing;
     bool *has_target = NEW(verifier->cx, bool, program->slots.count);
@@ -279,7 +319,8 @@ static bool *find_targets(const Verifier *verifier, const Program *program) {
         EACH(step, (*block)->steps) {
             Bounds bounds = {0};
             add_step_bounds(verifier, (Steps){step, 1}, true, &bounds);
-            bool has = step_looks_up(*step);
+            bool has = step_looks_up(*step) ||
+                       (program == &pairing->original && verifier->original_results[(*step)->id] == ONLY_EMPTY);
             EACH(bound, bounds) has |= !dim_is_number(bound->size);
             EACH(slot, (*step)->reads) {
                 if (!*slot) continue;

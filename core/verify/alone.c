@@ -3,7 +3,7 @@
 
 enum { DRAWS = 4, LARGE_SCALE = 30 };
 
-static Truth try_guess(Isolation *isolation, Guess guess) {
+static Truth try_guess(Isolation *isolation, RegionInputs guess) {
     Verifier *verifier = isolation->verifier;
     verifier->trials.number++;
     Truth agrees = isolation_run(isolation, &guess);
@@ -30,7 +30,7 @@ static bool has_empty_step(const Isolation *isolation) {
 
 /* A step that no sizes of the model's give an element may get some from sizes that the model never has. */
 static bool agrees_at_some_size(Isolation *isolation) {
-    static const Guess guesses[] = {
+    static const RegionInputs guesses[] = {
         {5, 2}, {3, 1}, {16, 3}, {33, 4}, {5, 2, true}, {5, 2, .unrelated = true}, {2, 2, .unrelated = true},
     };
     bool agreed = false;
@@ -43,11 +43,13 @@ static bool agrees_at_some_size(Isolation *isolation) {
 }
 
 static void run_cut(Isolation *isolation, Slot *cut) {
+    isolation->problem = NULL;
     for (bool planned = isolation_begin(isolation, cut); planned; planned = isolation_go_back(isolation)) {
         if (!agrees_at_some_size(isolation)) continue;
         isolation->verifier->verdict->regions_run_alone++;
         return;
     }
+    if (isolation->problem) run_trials_of_many_rows(&isolation->verifier->trials);
 }
 
 bool run_regions_alone(Verifier *verifier) {
@@ -63,7 +65,8 @@ bool run_regions_alone(Verifier *verifier) {
             EACH(slot, step->writes) {
                 const Slot *partner = partner_of(pairing, *slot);
                 if (!partner) waiting[(*slot)->id] = unchecked;
-                if (unchecked && partner && partner->producer && !step->folded) run_cut(&isolation, *slot);
+                if (unchecked && partner && partner->producer && !step->folded && !verifier_is_done(verifier))
+                    run_cut(&isolation, *slot);
             }
         }
     return ok(cx);

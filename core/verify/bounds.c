@@ -17,7 +17,8 @@ static void add_bound(Ctx *cx, Bounds *bounds, Bound bound) {
     if (bound.on_sizes || bound.on_values) PUSH(cx, *bounds, bound);
 }
 
-/* A factor is as wrong on one number as on another. So is a small summand, but Relu(x - 255) hides a large one. */
+/* Any input exposes a wrong factor or a wrong small summand, so those are no bounds. But Relu(x - 255) hides its 255.
+ */
 static bool bounds_elements(const Node *n, DType dtype, double value) {
     if (NODE_IS_ANY(n, ONNX_Mul, ONNX_Pow, ONNX_Where) || node_has_trait(n, TRAIT_CASTS | TRAIT_QUANTISES))
         return false;
@@ -25,10 +26,13 @@ static bool bounds_elements(const Node *n, DType dtype, double value) {
     return !dtype_is_float(dtype) || !NODE_IS_ANY(n, ONNX_Div, ONNX_PRelu);
 }
 
+static bool bounds_count(const Node *n, int operand) {
+    return (node_is(n, ONNX_Loop) && operand == 0) || (node_is(n, ONNX_NonMaxSuppression) && operand == 2);
+}
+
 static bool bounds_positions(const Node *n, int operand) {
     if (node_is(n, ONNX_Slice)) return operand != 3;
     if (node_is(n, ONNX_Gather)) return operand == 1;
-    if (node_is(n, ONNX_Loop)) return operand == 0;
     return node_is(n, ONNX_Range) || (operand == 1 && NODE_IS_ANY(n, ONNX_Trilu, ONNX_TopK, ONNX_Pad));
 }
 
@@ -53,14 +57,29 @@ static void add_operand(Ctx *cx, const Node *n, const Type in[], int operand, Bo
     for (int i = 0; i < tensor_count(t); i++) {
         Bound bound = {node_opcode(n), operand, tensor_real(t, i)};
         bound.on_values = is_elementwise && bounds_elements(n, t->dtype, bound.value);
-        bound.on_sizes = bound.on_values ? bound.value == floor(bound.value) : bounds_positions(n, operand);
+        bound.on_counts = bounds_count(n, operand);
+        bound.on_sizes =
+            bound.on_values ? bound.value == floor(bound.value) : bound.on_counts || bounds_positions(n, operand);
         bound.size = bounded_size(n, in, operand, i);
         bound.on_values &= dim_is_unknown(bound.size);
         add_bound(cx, bounds, bound);
     }
 }
 
+/* A table of positions is cut to the length of the sequence, so only the longest sequence reads all of it. */
+static void add_sliced_lengths(Ctx *cx, const Node *n, const Type in[], Bounds *bounds) {
+    for (int i = 0; i < type_length(&in[2]) && i < MAX_RANK; i++) {
+        Dim length = bounded_size(n, in, 2, i), end = type_item(&in[2], i);
+        if (dim_is_number(end) && !dim_is_number(type_item(&in[1], i))) end = type_item(&in[1], i);
+        if (dim_is_number(length))
+            add_bound(
+                cx, bounds,
+                (Bound){ONNX_Slice, 0, (double)length.number, dim_is_unknown(end), true, end, .sliced = in[0].data});
+    }
+}
+
 void node_add_bounds(Ctx *cx, const Node *n, const Type in[], Bounds *bounds) {
+    if (node_is(n, ONNX_Slice) && in[0].data) add_sliced_lengths(cx, n, in, bounds);
     for (int i = 0, count = operand_count(n); i < count; i++) add_operand(cx, n, in, i, bounds);
     EACH(attr, n->attrs) {
         Bound bound = {node_opcode(n), -1,

@@ -11,6 +11,8 @@ typedef struct {
     bool on_values; /* elements meet it */
     bool on_sizes;  /* sizes or positions may */
     Dim size;       /* the one that meets it, or unknown */
+    bool on_counts; /* so may a count that follows from the data, such as a loop's trips or the boxes that are left */
+    const Tensor *sliced; /* the constant whose length it is, or NULL */
 } Bound;
 
 typedef VEC(Bound) Bounds;

@@ -14,7 +14,7 @@ void note_work(Verifier *verifier, const Step *step) {
     Coverage *coverage = &verifier->coverage[step->id];
     EACH(slot, step->writes) {
         const Cell *cell = result_cell(&verifier->pairing, *slot);
-        coverage->worked |= cell->ready && is_informative(&cell->tensor, (*slot)->value);
+        coverage->gave_values |= cell->ready && is_informative(&cell->tensor, (*slot)->value);
         coverage->was_empty |= cell->ready && cell->tensor.kind == KIND_TENSOR && !tensor_count(&cell->tensor);
     }
 }
@@ -37,12 +37,25 @@ Recorder recorder_new(Verifier *verifier, Runner runner) {
     return (Recorder){runner, verifier};
 }
 
-void credit_steps(Verifier *verifier, Steps steps, bool earned) {
+static void watch_original(Machine *machine, const Step *step) {
+    Results *results = &((Recorder *)machine)->verifier->original_results[step->id];
+    const Slot *first = step->writes.at[0];
+    const Tensor *t = tensor_in(machine->session, first);
+    bool is_empty = t->kind == KIND_TENSOR && !tensor_count(t) && !is_informative(t, first->value);
+    if (*results != SOME_ELEMENTS) *results = is_empty ? ONLY_EMPTY : SOME_ELEMENTS;
+}
+
+Recorder original_recorder_new(Verifier *verifier, Runner runner) {
+    runner.machine.watch = watch_original;
+    return (Recorder){runner, verifier};
+}
+
+void credit_steps(Verifier *verifier, Steps steps, bool agreed) {
     EACH(step, steps) {
         Coverage *coverage = &verifier->coverage[(*step)->id];
-        if (coverage->worked && earned) coverage->credited_in = verifier->trials.number;
-        coverage->worked = false;
-        if ((*step)->body) credit_steps(verifier, (*step)->body->steps, earned);
+        if (coverage->gave_values && agreed) coverage->agreed_in_trial = verifier->trials.number;
+        coverage->gave_values = false;
+        if ((*step)->body) credit_steps(verifier, (*step)->body->steps, agreed);
     }
 }
 
@@ -50,13 +63,13 @@ void count_coverage(Verifier *verifier, Steps steps) {
     EACH(step, steps) {
         Coverage *coverage = &verifier->coverage[(*step)->id];
         if ((*step)->body) count_coverage(verifier, (*step)->body->steps);
-        if (coverage->credited_in != verifier->trials.number) continue;
-        coverage->exercised = true;
+        if (coverage->agreed_in_trial != verifier->trials.number) continue;
+        coverage->is_checked = true;
         EACH(slot, (*step)->writes) verifier->agreements[(*slot)->id].trials++;
     }
 }
 
-void refute(Verifier *verifier, const Step *step, const char *why) {
-    verifier->coverage[step->id].is_refuted = true;
+void mark_unchecked(Verifier *verifier, const Step *step, const char *why) {
+    verifier->coverage[step->id].stays_unchecked = true;
     verifier->coverage[step->id].why_not = why;
 }

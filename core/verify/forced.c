@@ -58,7 +58,7 @@ static void run_arm(Verifier *verifier, const Step *step) {
 /* One trial that differs outweighs those that agreed. */
 static void withdraw_credit(Verifier *verifier, const Block *block, const Slot *token) {
     EACH(step, block->steps)
-        if ((*step)->guard == token) verifier->coverage[(*step)->id].exercised = false;
+        if ((*step)->guard == token) verifier->coverage[(*step)->id].is_checked = false;
 }
 
 bool run_forced_arms(Verifier *verifier) {

@@ -249,10 +249,10 @@ static int64_t compare_trees(Verifier *verifier, Step *original, Step *result) {
 
 static void leave_unchecked(Verifier *verifier, const Step *step, int64_t unreached) {
     if (!unreached) return;
-    refute(verifier, step,
-           format(verifier->cx,
-                  "the models' trees differ, and no input reached %lld of the branches and leaves concerned",
-                  (long long)unreached));
+    mark_unchecked(verifier, step,
+                   format(verifier->cx,
+                          "the models' trees differ, and no input reached %lld of the branches and leaves concerned",
+                          (long long)unreached));
 }
 
 static Steps forests_of(Ctx *cx, const Program *program) {

@@ -57,6 +57,7 @@ static bool may_be_computed(const Isolation *isolation, const Slot *slot) {
 /* If the value follows from a made-up one, all on the way from there is to be computed. */
 static bool link_to_ancestor(Isolation *isolation, const Slot *slot, int *looks_left) {
     if (!may_be_computed(isolation, slot) || slot->constant || slot_is_token(slot)) return false;
+    if (node_has_flag(slot->producer->node, OP_ALLOCATES)) return false; /* a NonZero would leave it empty again */
     bool linked = false;
     EACH(read, slot->producer->reads)
         if (*read && (*looks_left)-- > 0)
@@ -66,7 +67,7 @@ static bool link_to_ancestor(Isolation *isolation, const Slot *slot, int *looks_
 }
 
 /* Returns whether there were any. */
-static bool join_relatives(Isolation *isolation) {
+static bool derive_dependent_inputs(Isolation *isolation) {
     bool joined = false;
     EACH(slot, isolation->made_up) isolation->is_made_up[(*slot)->id] = true;
     EACH(slot, isolation->made_up) joined |= link_to_ancestor(isolation, *slot, &(int){MOST_LOOKED_BACK});
@@ -108,28 +109,30 @@ bool isolation_begin(Isolation *isolation, Slot *cut) {
     return plan(isolation);
 }
 
-bool isolation_join_relatives(Isolation *isolation) { return !join_relatives(isolation) || plan(isolation); }
+bool isolation_derive_dependent_inputs(Isolation *isolation) {
+    return !derive_dependent_inputs(isolation) || plan(isolation);
+}
 
 bool isolation_go_back(Isolation *isolation) {
     if (isolation->depth++ == MOST_DEPTH || !ok(isolation->verifier->cx)) return false;
-    if (isolation->depth == 1 && join_relatives(isolation)) return plan(isolation);
+    if (isolation->depth == 1 && derive_dependent_inputs(isolation)) return plan(isolation);
     EACH(slot, isolation->made_up)
         if (may_be_computed(isolation, *slot)) isolation->computed[(*slot)->id] = isolation->cut_number;
     return plan(isolation);
 }
 
 static double size_of_symbol(const void *context, int number, const char *name) {
-    const Guess *guess = context;
-    bool is_raised = name && guess->raised.name ? same(name, guess->raised.name) : number == guess->raised.number;
-    return (double)(is_raised && guess->raised_size ? guess->raised_size : guess->size);
+    const RegionInputs *guess = context;
+    bool is_raised = name && guess->enlarged.name ? same(name, guess->enlarged.name) : number == guess->enlarged.number;
+    return (double)(is_raised && guess->enlarged_size ? guess->enlarged_size : guess->size);
 }
 
-double guessed_size(const Guess *guess, Dim size) {
+double guessed_size(const RegionInputs *guess, Dim size) {
     bool is_free = dim_is_unknown(size) || (guess->unrelated && !dim_is_number(size));
     return is_free ? (double)guess->size : dim_evaluate(size, size_of_symbol, guess);
 }
 
-static Type type_of_slot(const Slot *slot, const Guess *guess) {
+static Type type_of_slot(const Slot *slot, const RegionInputs *guess) {
     Type type = slot->value ? slot->value->type : type_tensor(DT_FLOAT, RANK_UNKNOWN);
     if (!type.dtype) type.dtype = DT_FLOAT;
     if (type_has_rank(&type)) return type;
@@ -138,7 +141,7 @@ static Type type_of_slot(const Slot *slot, const Guess *guess) {
     return guessed;
 }
 
-double guessed_elements(const Guess *guess, const Slot *slot) {
+double guessed_elements(const RegionInputs *guess, const Slot *slot) {
     Type type = type_of_slot(slot, guess);
     double elements = 1;
     for (int axis = 0; axis < type.rank; axis++) elements *= guessed_size(guess, type.dims[axis]);
@@ -146,29 +149,31 @@ double guessed_elements(const Guess *guess, const Slot *slot) {
 }
 
 /* A value of fixed size is as large in every trial, so it is never too large here. */
-static bool any_is_too_large(Slots slots, const Guess *guess) {
+static bool any_is_too_large(Slots slots, const RegionInputs *guess) {
     EACH(slot, slots)
         if ((*slot)->value && !type_is_static(&(*slot)->value->type) && guessed_elements(guess, *slot) > MOST_ELEMENTS)
             return true;
     return false;
 }
 
-bool guess_is_too_large(const Isolation *isolation, const Guess *guess) {
+bool guess_is_too_large(const Isolation *isolation, const RegionInputs *guess) {
     bool is = any_is_too_large(isolation->made_up, guess);
     EACH(step, isolation->original.steps) is |= any_is_too_large((*step)->writes, guess);
     EACH(step, isolation->result.steps) is |= any_is_too_large((*step)->writes, guess);
     return is;
 }
 
-static Filling filling_of(const Verifier *verifier, const Guess *guess, DType dtype, double room[PROBES_AT_A_BOUND]) {
+static Filling filling_of(const Verifier *verifier, const RegionInputs *guess, DType dtype,
+                          double room[PROBES_AT_A_BOUND]) {
     bool is_float = dtype_is_float(dtype), is_narrow = dtype_size(rounds_as(dtype, verifier->options->precision)) < 4;
-    if (!dtype_in(dtype, NUMBERS) || (!is_float && guess->spares_integers)) return (Filling){0};
+    if (!dtype_in(dtype, NUMBERS) || (!is_float && guess->floats_only)) return (Filling){0};
     if (guess->is_wide) return (Filling){SPREAD_WIDE, is_float && is_narrow ? 0.01 : 1};
     if (guess->bound) return filling_around(guess->bound, dtype, room);
     return (Filling){.scale = is_float ? guess->scale : 0};
 }
 
-static bool make_up_tensor(const Verifier *verifier, const Type *type, const Guess *guess, Random *random, Tensor *t) {
+static bool make_up_tensor(const Verifier *verifier, const Type *type, const RegionInputs *guess, Random *random,
+                           Tensor *t) {
     int64_t dims[MAX_RANK];
     for (int axis = 0; axis < type->rank; axis++) {
         double size = guessed_size(guess, type->dims[axis]);
@@ -184,7 +189,7 @@ static bool make_up_tensor(const Verifier *verifier, const Type *type, const Gue
     return true;
 }
 
-static bool make_up(const Verifier *verifier, const Slot *slot, const Guess *guess, Random *random) {
+static bool make_up(const Verifier *verifier, const Slot *slot, const RegionInputs *guess, Random *random) {
     Type type = type_of_slot(slot, guess);
     Cell *cell = original_cell(&verifier->pairing, slot);
     cell_fill(cell, type.data ? tensor_share(type.data) : (Tensor){0});
@@ -192,7 +197,7 @@ static bool make_up(const Verifier *verifier, const Slot *slot, const Guess *gue
     if (type.data) return true;
     if (type.kind == KIND_TENSOR) {
         if (!make_up_tensor(verifier, &type, guess, random, t)) return false;
-        if (slot == guess->keyed) fill_in_turn(t, &guess->entries);
+        if (slot == guess->index_slot) fill_in_turn(t, &guess->entries);
         return true;
     }
     if (type.kind != KIND_SEQUENCE || !sequence_alloc(verifier->cx, t, type.dtype, SEQUENCE_ITEMS)) return false;
@@ -217,7 +222,8 @@ static bool feed_result(const Isolation *isolation, const Tensor expected[]) {
     return true;
 }
 
-static Truth run_result(Isolation *isolation, const Guess *guess, const Tolerance *tolerance, const Tensor expected[]) {
+static Truth run_result(Isolation *isolation, const RegionInputs *guess, const Tolerance *tolerance,
+                        const Tensor expected[]) {
     Verifier *verifier = isolation->verifier;
     Ctx *cx = verifier->cx;
     Recorder recorder = recorder_new(verifier, tolerance->runner);
@@ -238,7 +244,7 @@ static Truth run_result(Isolation *isolation, const Guess *guess, const Toleranc
     return comparison.agrees;
 }
 
-Truth isolation_run(Isolation *isolation, const Guess *guess) {
+Truth isolation_run(Isolation *isolation, const RegionInputs *guess) {
     Verifier *verifier = isolation->verifier;
     Ctx *cx = verifier->cx;
     if (guess_is_too_large(isolation, guess)) return UNSURE;

@@ -18,14 +18,14 @@ typedef struct {
     bool unrelated;    /* an open dimension has the size itself, and not what its expression makes of it */
     double scale;      /* of floats; 0 for 1 */
 
-    SizeSymbol raised; /* has `raised_size` instead, unless that is 0 */
-    int64_t raised_size;
-    double bound;         /* numbers lie around it, unless it is 0 */
-    bool spares_integers; /* from that, since they may be indices */
-    bool is_wide;         /* numbers are of every size */
-    const Slot *keyed;    /* gets `entries`, unless it is NULL */
+    SizeSymbol enlarged; /* has `enlarged_size` instead, unless that is 0 */
+    int64_t enlarged_size;
+    double bound;           /* numbers lie around it, unless it is 0 */
+    bool floats_only;       /* integers do not, since they may be indices */
+    bool is_wide;           /* numbers are of every size */
+    const Slot *index_slot; /* gets `entries`, unless it is NULL */
     Tensor entries;
-} Guess;
+} RegionInputs;
 
 typedef struct {
     Verifier *verifier;
@@ -45,15 +45,15 @@ Isolation isolation_new(Verifier *verifier);
 /* Finds the regions behind a value of the result. False if that reads a value for which the original has no partner. */
 bool isolation_begin(Isolation *isolation, Slot *cut);
 /* One model may read a value, and the other its transpose. This computes the one from the other. It fails as above. */
-bool isolation_join_relatives(Isolation *isolation);
+bool isolation_derive_dependent_inputs(Isolation *isolation);
 /* Values that belong together in the model may not fit when they are made up apart. This starts the regions a step
  * earlier, and is false once that has been done often enough. */
 bool isolation_go_back(Isolation *isolation);
 
-double guessed_size(const Guess *guess, Dim size);
+double guessed_size(const RegionInputs *guess, Dim size);
 /* How many elements the slot would have. */
-double guessed_elements(const Guess *guess, const Slot *slot);
+double guessed_elements(const RegionInputs *guess, const Slot *slot);
 /* Whether any value of the regions would be too large to compute. */
-bool guess_is_too_large(const Isolation *isolation, const Guess *guess);
+bool guess_is_too_large(const Isolation *isolation, const RegionInputs *guess);
 /* Whether they agree. UNSURE if the original refuses the values, or gives nothing to compare. */
-Truth isolation_run(Isolation *isolation, const Guess *guess);
+Truth isolation_run(Isolation *isolation, const RegionInputs *guess);

@@ -4,7 +4,9 @@
 #include "core/ops/expect.h"
 #include "core/ops/ml/categories.h"
 
-enum { ELEMENTS_AT_ONCE = 1 << 20, ENTRIES_AT_ONCE = 1 << 14 };
+enum { ELEMENTS_AT_ONCE = 1 << 20, ENTRIES_AT_ONCE = 1 << 14, MOST_REFUSED_RUNS = 1024 };
+
+static const char NOT_AIMED[] = "the models' tables differ, and no input can be aimed at each entry";
 
 /* A step that picks from constants. */
 typedef struct {
@@ -40,7 +42,15 @@ static bool lookup_of(const Step *step, Lookup *lookup) {
     return true;
 }
 
-bool step_looks_up(const Step *step) { return lookup_of(step, &(Lookup){0}); }
+/* These pick from their constants too, but by positions or scores that cannot be set one by one. */
+static bool picks_by_itself(const Step *step) {
+    return step->kind == STEP_KERNEL && !step->folded &&
+           NODE_IS_ANY(step->node, ONNX_RotaryEmbedding, MS_RotaryEmbedding, MS_EmbedLayerNormalization,
+                       MS_QEmbedLayerNormalization, MS_GroupQueryAttention, MS_MoE, MS_QMoE, ONNX_GatherElements,
+                       ONNX_GatherND);
+}
+
+bool step_looks_up(const Step *step) { return lookup_of(step, &(Lookup){0}) || picks_by_itself(step); }
 
 /* The value that the indices come of: one that is made up, or the result of an earlier lookup. NULL if floats decide.
  */
@@ -50,7 +60,7 @@ static const Slot *source_of(const Isolation *isolation, const Slot *slot, bool 
         if (own && slots_have(isolation->made_up, own)) return own;
         const Step *step = slot->producer;
         if (!step || step->kind != STEP_KERNEL || !step->operands || !step->node->in[0]) break;
-        if (step_looks_up(step)) return slot;
+        if (lookup_of(step, &(Lookup){0})) return slot;
         bool keeps_numbers = node_has_flag(step->node, OP_VIEW) || node_only_moves(step->node) ||
                              node_has_trait(step->node, TRAIT_CASTS);
         if (!keeps_numbers && dtype_is_float(step->node->in[0]->type.dtype)) break;
@@ -83,24 +93,28 @@ static Tensor some_of(const Tensor *entries, int64_t first, int64_t count) {
         KIND_TENSOR, entries->dtype, 1, {smaller(count, tensor_count(entries) - first)}, tensor_at(entries, first)};
 }
 
-/* As many entries at once as are worth their memory. */
-static Guess roomy_guess(const Isolation *isolation, const Slot *source, int64_t wanted) {
-    Guess guess = {1, 1, .keyed = source}, next = guess;
+/* The sizes at which the indices hold the most entries, up to `wanted`. */
+static RegionInputs largest_batch(const Isolation *isolation, const Slot *source, int64_t wanted) {
+    RegionInputs guess = {1, 1, .index_slot = source}, next = guess;
     for (next.size = 2; next.size <= wanted && guessed_elements(&next, source) <= (double)wanted;
          next.size += 1 + next.size / 4)
         if (!guess_is_too_large(isolation, &next)) guess = next;
     return guess;
 }
 
-/* Halves the entries of a run that differed, down to one that does. */
-static Tensor narrow_down(Isolation *isolation, Guess guess) {
-    while (tensor_count(&guess.entries) > 1) {
-        Tensor all = guess.entries;
-        int64_t half = tensor_count(&all) / 2;
-        guess.entries = some_of(&all, 0, half);
-        if (isolation_run(isolation, &guess) != NO) guess.entries = some_of(&all, half, INT64_MAX);
-    }
-    return guess.entries;
+/* Halves the entries of a run that did not agree, down to one that differs, which it returns. The original may refuse a
+ * few of them, as the last two in Gather(table, ids + 2). Absent if none differs, or no runs are left. */
+static Tensor entry_that_differs(Isolation *isolation, RegionInputs guess, int *runs_left) {
+    Tensor all = guess.entries;
+    Truth agrees = isolation_run(isolation, &guess);
+    int64_t half = tensor_count(&all) / 2;
+    if (agrees == YES || !half) return agrees == NO ? all : (Tensor){0};
+    if (agrees == UNSURE && --*runs_left < 0) return (Tensor){0};
+    guess.entries = some_of(&all, 0, half);
+    Tensor found = entry_that_differs(isolation, guess, runs_left);
+    guess.entries = some_of(&all, half, INT64_MAX);
+    if (!tensor_present(&found)) found = entry_that_differs(isolation, guess, runs_left);
+    return tensor_present(&found) || agrees == UNSURE ? found : some_of(&all, 0, 1);
 }
 
 static const char *entry_text(Ctx *cx, const Tensor *entry) {
@@ -113,19 +127,32 @@ static void try_entries(Isolation *isolation, const Lookup *lookup, const Slot *
     Verifier *verifier = isolation->verifier;
     Ctx *cx = verifier->cx;
     int64_t count = tensor_count(entries);
-    Guess guess =
-        roomy_guess(isolation, source, clamped(ELEMENTS_AT_ONCE / lookup->width, 1, smaller(count, ENTRIES_AT_ONCE)));
+    RegionInputs guess =
+        largest_batch(isolation, source, clamped(ELEMENTS_AT_ONCE / lookup->width, 1, smaller(count, ENTRIES_AT_ONCE)));
+    int runs_left = MOST_REFUSED_RUNS;
     int64_t at_once = (int64_t)fmax(1, guessed_elements(&guess, source));
     for (int64_t first = 0; first < count && in_time(cx); first += at_once) {
         guess.entries = some_of(entries, first, at_once);
-        if (isolation_run(isolation, &guess) != NO) continue;
-        Tensor entry = narrow_down(isolation, guess);
-        refute(verifier, isolation->cut->producer,
-               format(cx, "no input reaches its entry %s, for which '%s' %s", entry_text(cx, &entry),
-                      slot_label(isolation->cut), isolation->problem));
+        Tensor entry = entry_that_differs(isolation, guess, &runs_left);
+        if (runs_left < 0) {
+            mark_unchecked(verifier, isolation->cut->producer, NOT_AIMED);
+            return;
+        }
+        if (!tensor_present(&entry)) continue;
+        mark_unchecked(verifier, isolation->cut->producer,
+                       format(cx, "no trial reached its entry %s, for which '%s' %s", entry_text(cx, &entry),
+                              slot_label(isolation->cut), isolation->problem));
         run_trials_of_entries(&verifier->trials, &entry);
         return;
     }
+}
+
+/* The other model may read the same table in another way, as a Slice does for a Gather of a Range. */
+static bool is_read_by(const Region *region, const Slot *table) {
+    EACH(step, region->steps)
+        EACH(slot, (*step)->reads)
+            if (table && *slot && (*slot)->contents == table->contents) return true;
+    return false;
 }
 
 static void check_lookup(Isolation *isolation, const Lookup *lookup, const Lookup *other, bool in_result) {
@@ -136,9 +163,9 @@ static void check_lookup(Isolation *isolation, const Lookup *lookup, const Looku
     Tensor entries = entries_to_try(verifier->cx, lookup, other);
     if (source && source->value && (source->value->type.dtype == DT_STRING) == (entries.dtype == DT_STRING)) {
         try_entries(isolation, lookup, source, &entries);
-    } else if (tensor_count(&entries)) {
-        refute(verifier, isolation->cut->producer,
-               "the models' tables differ, and no input can be aimed at each entry");
+    } else if (tensor_count(&entries) &&
+               !is_read_by(in_result ? &isolation->original : &isolation->result, lookup->table)) {
+        mark_unchecked(verifier, isolation->cut->producer, NOT_AIMED);
         run_trials_of_entries(&verifier->trials, &entries);
     }
     temp_release(verifier->cx, mark);
@@ -169,11 +196,44 @@ static bool has_equal(Lookups lookups, const Lookup *lookup) {
     return false;
 }
 
+static bool are_close(const Verifier *verifier, const Tensor *expected, const Tensor *got) {
+    Tensor converted = tensor_share(got);
+    bool are = match_precision(verifier, &converted, expected->dtype);
+    Gap gap =
+        gap_between(expected, &converted,
+                    (Gauge){.relative = rounding_share(rounds_as(expected->dtype, verifier->options->precision))});
+    tensor_release(&converted);
+    return are && gap_is_finite(&gap) && gap.worst <= (dtype_in(got->dtype, FLOATS) ? smallest_normal(got->dtype) : 0);
+}
+
+static bool have_close_tables(const Verifier *verifier, const Step *original, const Step *step) {
+    for (int i = 0; i < step->operands && i < original->operands; i++) {
+        const Slot *own = step->reads.at[i], *theirs = original->reads.at[i];
+        if (own && own->contents && theirs && theirs->contents && input_role(step->node, i) != OPERAND_INDEX &&
+            !are_close(verifier, theirs->contents, own->contents))
+            return false;
+    }
+    return true;
+}
+
+/* Where both models have the operator, its tables must be the same but for rounding. */
+static void compare_tables(const Isolation *isolation, const Step *step) {
+    bool has_counterpart = false;
+    EACH(original, isolation->original.steps) {
+        if (node_opcode((*original)->node) != node_opcode(step->node) || !picks_by_itself(*original)) continue;
+        if (have_close_tables(isolation->verifier, *original, step)) return;
+        has_counterpart = true;
+    }
+    if (has_counterpart) mark_unchecked(isolation->verifier, step, NOT_AIMED);
+}
+
 /* The rows of the original's table are all that can be asked for, but either model may know a key that the other lacks.
  */
 void check_lookups(Isolation *isolation) {
     Verifier *verifier = isolation->verifier;
     Lookups sides[] = {lookups_in(verifier->cx, &isolation->original), lookups_in(verifier->cx, &isolation->result)};
+    EACH(step, isolation->result.steps)
+        if (picks_by_itself(*step) && !lookup_of(*step, &(Lookup){0})) compare_tables(isolation, *step);
     bool are_alone = isolation->original.steps.count == 1 && isolation->result.steps.count == 1;
     for (int side = 0; side < 2; side++)
         EACH(lookup, sides[side]) {

@@ -52,6 +52,14 @@ static int64_t common_multiple(int64_t a, int64_t b) {
     return smaller(a / divisor * b, INT32_MAX);
 }
 
+static Bounds bounds_of(Ctx *cx, const Node *n) {
+    Arena mark = temp_mark(cx);
+    Bounds bounds = {0};
+    node_add_bounds(cx, n, operand_types(cx, n), &bounds);
+    temp_release(cx, mark);
+    return bounds;
+}
+
 /* False for a model in which we cannot see every bound. */
 static bool read_limits(Shrinking *shrinking, const Model *model) {
     Ctx *cx = shrinking->cx;
@@ -61,10 +69,7 @@ static bool read_limits(Shrinking *shrinking, const Model *model) {
         int64_t stride = 1, reach = window_of(n) + LEAST_OUTPUTS;
         for (int i = 0; i < n->in_count; i++)
             if (n->in[i]) stride = common_multiple(stride, larger(1, strides[n->in[i]->id]));
-        Arena mark = temp_mark(cx);
-        Bounds bounds = {0};
-        node_add_bounds(cx, n, operand_types(cx, n), &bounds);
-        temp_release(cx, mark);
+        Bounds bounds = bounds_of(cx, n);
         EACH(bound, bounds)
             if (bound->on_sizes) reach = larger(reach, (int64_t)fabs(bound->value) + 2);
         if (!node_is(n, ONNX_ConvTranspose)) {
@@ -124,21 +129,68 @@ static bool undo_to(Shrinking *shrinking, int count) {
 
 bool shrinking_undo(Shrinking *shrinking) { return undo_to(shrinking, 0); }
 
+/* A size that shrinks must stay above this, if it was above it. */
+typedef struct {
+    Dim size;
+    int64_t floor;
+} Room;
+
+typedef VEC(Room) Rooms;
+
+/* Of each axis of each result, and of each axis that a bound applies to. The list is as long at any size. */
+static Rooms list_rooms(const Shrinking *shrinking) {
+    Ctx *cx = shrinking->cx;
+    Rooms rooms = {0};
+    for (int i = 0; i < 2; i++)
+        EACH_NODE(n, shrinking->models[i]->graph) {
+            for (int axis = 0; n->out_count && axis < n->out[0]->type.rank; axis++)
+                PUSH(cx, rooms, {n->out[0]->type.dims[axis], LEAST_OUTPUTS - 1});
+            Bounds bounds = bounds_of(cx, n);
+            EACH(bound, bounds)
+                if (bound->on_sizes) PUSH(cx, rooms, {bound->size, (int64_t)fabs(bound->value)});
+        }
+    return rooms;
+}
+
+/* A Resize to a quarter leaves less room than the strides alone tell. */
+static bool keeps_room(Rooms before, Rooms after) {
+    for (int i = 0; i < before.count && before.count == after.count; i++) {
+        Room was = before.at[i], is = after.at[i];
+        if (dim_is_number(was.size) && was.size.number > was.floor && is.size.number <= is.floor) return false;
+    }
+    return before.count == after.count;
+}
+
 /* Inference fails if a weight has the size too, as the channels have. Sizes that differed stay apart. */
 static void try_size(Shrinking *shrinking, int64_t from) {
     Ctx *cx = shrinking->cx;
-    int64_t to = shrinking->least + (from - shrinking->least) % shrinking->stride;
+    Rooms rooms = list_rooms(shrinking);
     int before = shrinking->changes.count;
-    for (int i = 0; i < 2; i++) {
-        shrink_inputs(shrinking, shrinking->models[i]->graph, from, to);
-        shrink_shapes(shrinking, shrinking->models[i], from, to);
+    for (int64_t least = shrinking->least; 2 * least + shrinking->stride <= from; least *= 2) {
+        int64_t to = least + (from - least) % shrinking->stride;
+        for (int i = 0; i < 2; i++) {
+            shrink_inputs(shrinking, shrinking->models[i]->graph, from, to);
+            shrink_shapes(shrinking, shrinking->models[i], from, to);
+        }
+        if (infer_both(shrinking) && keeps_room(rooms, list_rooms(shrinking))) {
+            PUSH(cx, shrinking->done, format(cx, "%" PRId64 " to %" PRId64, from, to));
+            shrinking->least = to + 1;
+            return;
+        }
+        if (!forgive(cx) || !undo_to(shrinking, before)) return;
     }
-    if (infer_both(shrinking)) {
-        PUSH(cx, shrinking->done, format(cx, "%" PRId64 " to %" PRId64, from, to));
-        shrinking->least = to + 1;
-    } else if (forgive(cx)) {
-        undo_to(shrinking, before);
+}
+
+/* Scales of 0.35 and 0.351 give one size from 24 rows, but not from 2,160. */
+static bool namesakes_have_one_shape(Ctx *cx, const Model *original, const Model *result) {
+    Map by_name = {0};
+    Values offered = model_values(cx, original), own = model_values(cx, result);
+    EACH(v, offered) map_put(cx, &by_name, (*v)->name, *v);
+    EACH(v, own) {
+        const Value *namesake = (*v)->producer ? map_get(&by_name, (*v)->name) : NULL;
+        if (namesake && type_is_static(&namesake->type) && !type_same_shape(&namesake->type, &(*v)->type)) return false;
     }
+    return true;
 }
 
 /* The largest fixed size of an input that is below `limit`, or 0. */
@@ -153,7 +205,7 @@ static int64_t largest_size(const Graph *g, int64_t limit) {
 }
 
 Shrinking *shrink_models(Ctx *cx, Model *original, Model *result) {
-    if (!work_is_dear(graph_work(cx, original->graph))) return NULL;
+    if (!work_is_dear(graph_work(cx, original->graph)) || !namesakes_have_one_shape(cx, original, result)) return NULL;
     Shrinking *shrinking = NEW(cx, Shrinking, 1);
     *shrinking = (Shrinking){cx, {original, result}, LEAST_SIZE, 1};
     if (!read_limits(shrinking, original) || !read_limits(shrinking, result)) return NULL;

@@ -12,8 +12,7 @@ typedef struct {
     const Pairing *pairing;
     const Trial *trial;
     Tolerance tolerance;
-    Runner original;
-    Recorder result;
+    Recorder original, result;
     Divergences *divergences; /* NULL where names are trusted */
     unsigned char *outcomes;  /* by the result's Slot.id */
     const Difference *found;  /* after it the result goes no further, but the original must still accept the inputs */
@@ -43,7 +42,7 @@ static bool advance(Stepper *stepper, BlockPair *blocks, int count) {
     for (; blocks->next < count; blocks->next++) {
         const Step *step = blocks->original->steps.at[blocks->next];
         if (step->folded) continue;
-        if (!step_run(&stepper->original.machine, step)) return false;
+        if (!step_run(&stepper->original.runner.machine, step)) return false;
         step_finish(stepper->pairing->of_original, blocks->original, step);
     }
     return true;
@@ -67,7 +66,7 @@ static void take_value(const Pairing *pairing, const Slot *of_result, const Slot
 static bool run_bodies(Machine *machine, const Block *body, const Tensor inputs[], Tensor outputs[]) {
     Lockstep *lockstep = (Lockstep *)machine;
     BlockPair blocks = {body, lockstep->result_body};
-    bool done = runner_spend_trip(&lockstep->stepper->original) &&
+    bool done = runner_spend_trip(&lockstep->stepper->original.runner) &&
                 step_blocks(lockstep->stepper, &blocks, inputs, inputs, outputs);
     lockstep->diverged |= blocks.diverged;
     return done;
@@ -195,15 +194,15 @@ static void credit(Stepper *stepper, const Block *block) {
     for (int i = block->steps.count - 1; i >= 0; i--) {
         const Step *step = block->steps.at[i];
         Coverage *coverage = &verifier->coverage[step->id];
-        bool agreed = false, worked = coverage->worked;
-        coverage->worked = false;
+        bool agreed = false, gave_values = coverage->gave_values;
+        coverage->gave_values = false;
         EACH(slot, step->writes) {
             agreed |= stepper->outcomes[(*slot)->id] == AGREED;
             stepper->outcomes[(*slot)->id] = NOT_COMPARED;
         }
-        if (coverage->ran_alone) credit_steps(verifier, step->body->steps, agreed && worked);
-        if (!agreed || !worked) continue;
-        coverage->credited_in = verifier->trials.number;
+        if (coverage->ran_alone) credit_steps(verifier, step->body->steps, agreed && gave_values);
+        if (!agreed || !gave_values) continue;
+        coverage->agreed_in_trial = verifier->trials.number;
 
         EACH(slot, step->reads)
             if (*slot && (*slot)->block == block && stepper->outcomes[(*slot)->id] == NOT_COMPARED)
@@ -234,7 +233,7 @@ bool step_both(Verifier *verifier, const Trial *trial, Tensor outputs[], const D
     const Pairing *pairing = &verifier->pairing;
     Arena mark = temp_mark(cx);
     Stepper stepper = {verifier, pairing, trial, trial_tolerance(verifier, trial)};
-    stepper.original = stepper.tolerance.runner;
+    stepper.original = original_recorder_new(verifier, stepper.tolerance.runner);
     stepper.result = recorder_new(verifier, stepper.tolerance.runner);
     stepper.outcomes = TEMP(cx, unsigned char, pairing->result.slots.count);
     if (!verifier->options->names_trusted) stepper.divergences = divergences_new(verifier);

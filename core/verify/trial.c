@@ -41,6 +41,11 @@ static void conclude(Verifier *verifier, const Trial *trial, const Tensor output
     for (int i = 0; i < inputs.count; i++)
         if (!inputs.at[i]->weight || inputs.at[i]->weight->data != trial->inputs[i].data)
             PUSH(verifier->cx, kept->inputs, {inputs.at[i]->name, tensor_share(&trial->inputs[i])});
+    bool is_empty = false;
+    EACH(input, kept->inputs) is_empty |= input->tensor.kind == KIND_TENSOR && !tensor_count(&input->tensor);
+    if (is_empty && verifier->verdict->trials.count > 1)
+        kept->message = format(verifier->cx, "%s That is on an empty input (%s); the %d trials before it agreed.",
+                               kept->message, trial->label, verifier->verdict->trials.count - 1);
 }
 
 /* One comparison for each output of the original, judged by jitter through the whole of it. */

@@ -21,17 +21,21 @@ typedef struct {
     bool *overridable;   /* for each input of the original: both have it, with one default */
 } Interface;
 
-/* What has been seen of a step of the result. */
+/* What has been seen of a step of the result. A changed one is checked in three stages: it gives values, those reach a
+ * comparison that agrees, and the original accepts the whole of that trial. */
 typedef struct {
-    bool worked;     /* the last time that it came up, it ran and gave more than NaN */
-    bool was_empty;  /* in some trial, it gave a tensor without elements */
-    bool ran_alone;  /* a loop, without its twin beside it */
-    int credited_in; /* the last trial in which that went on to a comparison which agreed */
-    bool exercised;  /* such a trial counted */
-    bool is_refuted; /* but it differs, or may, where no trial has been */
-    bool is_dead;    /* it lies in an arm in which the original always fails */
+    bool gave_values;     /* the last time that it came up, it ran and gave more than NaN */
+    int agreed_in_trial;  /* the last in which those went on to a comparison which agreed */
+    bool is_checked;      /* such a trial counted */
+    bool stays_unchecked; /* even so, since it differs, or may, where no trial has been */
+    bool was_empty;       /* in some trial, it gave a tensor without elements */
+    bool ran_alone;       /* a loop, without its twin beside it */
+    bool is_dead;         /* it lies in an arm in which the original always fails */
     const char *why_not;
 } Coverage;
+
+/* What a step of the original has given in all trials. */
+typedef enum { NO_RESULT, ONLY_EMPTY, SOME_ELEMENTS } Results;
 
 typedef struct {
     Trials trials;
@@ -45,9 +49,10 @@ typedef struct {
     RegionMarks original_marks, result_marks;
     OpaqueNodes opaque;
 
-    Coverage *coverage;    /* by the result's Step.id */
-    Agreement *agreements; /* by its Slot.id */
-    bool *arms_taken;      /* by its Slot.id, for tokens */
+    Coverage *coverage;        /* by the result's Step.id */
+    Results *original_results; /* by the original's Step.id */
+    Agreement *agreements;     /* by its Slot.id */
+    bool *arms_taken;          /* by its Slot.id, for tokens */
     const Difference
         *inner_difference; /* between values of one name that need not be the same, while no output has moved */
     const Difference *out_of_reach; /* one that showed only under a forced branch */
@@ -94,22 +99,24 @@ void record_agreement(Verifier *verifier, const Slot *slot, const Comparison *co
 
 /* coverage.c */
 
-/* Runs the result, and notes which of its steps worked. */
+/* Runs the result, and notes which of its steps gave values. */
 typedef struct {
     Runner runner;
     Verifier *verifier;
 } Recorder;
 
 Recorder recorder_new(Verifier *verifier, Runner runner);
+/* Runs the original, and notes its `Results`. */
+Recorder original_recorder_new(Verifier *verifier, Runner runner);
 /* `v` is the value that `t` is of, or NULL. */
 bool is_informative(const Tensor *t, const Value *v);
 void note_work(Verifier *verifier, const Step *step);
-/* If `earned`, credits all of them that worked, and those in their bodies. Either way, their work is forgotten. */
-void credit_steps(Verifier *verifier, Steps steps, bool earned);
+/* If they `agreed`, credits those that gave values, in bodies too. Either way, it then forgets that they did. */
+void credit_steps(Verifier *verifier, Steps steps, bool agreed);
 /* How many steps in this arm, or in any place for NULL, are unchecked and have given empty tensors. */
 int count_empty_steps(const Verifier *verifier, const Slot *arm);
 /* Leaves the step unchecked, whatever trials it has passed or will. */
-void refute(Verifier *verifier, const Step *step, const char *why);
+void mark_unchecked(Verifier *verifier, const Step *step, const char *why);
 /* The credits of the present trial count. */
 void count_coverage(Verifier *verifier, Steps steps);
 
@@ -132,7 +139,7 @@ bool run_regions_alone(Verifier *verifier);
 
 static inline bool step_is_unchecked(const Verifier *verifier, const Step *step) {
     const Coverage *coverage = &verifier->coverage[step->id];
-    return step_is_changed(&verifier->pairing, step) && (!coverage->exercised || coverage->is_refuted) &&
+    return step_is_changed(&verifier->pairing, step) && (!coverage->is_checked || coverage->stays_unchecked) &&
            !coverage->is_dead;
 }
 static inline bool verifier_is_done(const Verifier *verifier) { return trials_are_done(&verifier->trials); }

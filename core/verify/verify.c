@@ -115,7 +115,7 @@ static VerifyStatus decide(Verifier *verifier) {
                                                      : advice_on_unchecked(verifier, unchecked);
         return STATUS_INCONCLUSIVE;
     }
-    if (!verdict->trials.count && verifier->trials.needs_one && !verifier->opaque.nodes.count) {
+    if (!verdict->trials.count && verifier->trials.one_trial_suffices && !verifier->opaque.nodes.count) {
         note(cx, "%s", no_input_text(verifier));
         return STATUS_VERIFIED;
     }
@@ -140,6 +140,7 @@ static bool prepare(Verifier *verifier) {
     if (!pairing_begin(cx, verifier->original, verifier->result, pairing)) return false;
     pairing->across_casts = verifier->options->precision != DT_UNDEFINED;
     verifier->coverage = NEW(cx, Coverage, pairing->result.step_count);
+    verifier->original_results = NEW(cx, Results, pairing->original.step_count);
     verifier->agreements = NEW(cx, Agreement, pairing->result.slots.count);
     verifier->arms_taken = NEW(cx, bool, pairing->result.slots.count);
     interface_pair(verifier);
@@ -154,9 +155,9 @@ static bool prepare(Verifier *verifier) {
                                 verify_trial,
                                 count_all_empty_steps,
                                 verifier->options->names_trusted ? NULL : pin_fixed_sizes,
-                                .parts_namesakes = !verifier->original->assumes.names,
+                                .varies_named_sizes = !verifier->original->assumes.names,
                                 .takes_raw_ranges = !verifier->options->precision,
-                                .needs_one = is_the_same_program(pairing)};
+                                .one_trial_suffices = is_the_same_program(pairing)};
     return true;
 }
 
@@ -169,7 +170,7 @@ static bool run_generated(Verifier *verifier) {
     if (!run_generated_trials(trials)) return false;
     if (verifier_is_done(verifier) || !trials->pin || !fixes_a_size(verifier)) return true;
     trials->pin = NULL;
-    trials->needs_one = false;
+    trials->one_trial_suffices = false;
     trials->accepted.count = 0;
     return run_generated_trials(trials);
 }

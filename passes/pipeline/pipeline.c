@@ -121,7 +121,7 @@ static bool simplify(Pipeline *pipeline) {
     for (int round = 1;; round++) {
         int before = run->log.count;
         progress(run->cx, "optimizing", 1 - 1.0 / round);
-        if (!run_phases(pipeline, PHASE_POSTED, PHASE_SIMPLIFY)) return false;
+        if (!run_phases(pipeline, PHASE_USER_RULES, PHASE_SIMPLIFY)) return false;
         if (run->log.count == before) return true;
         if (round < MOST_ROUNDS) continue;
         note_unsettled(run, before);

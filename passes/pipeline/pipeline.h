@@ -6,14 +6,14 @@
 enum { MOST_ORDERINGS = 4 };
 
 typedef enum {
-    PHASE_CONVERT,   /* conversions that an option asks for; `passes` and `skip` do not switch them off */
-    PHASE_OPSET,     /* requested too, once those have rewritten what the new opset cannot express */
-    PHASE_POSTED,    /* the user's rules, which see the model before it is simplified, and again in every round */
-    PHASE_SIMPLIFY,  /* repeated until nothing changes */
-    PHASE_FINISH,    /* once at the end, for what would hide a pattern from the others; simplification then resumes */
-    PHASE_PRECISION, /* requested too, but late, so that weights are folded in float32 and rounded once */
-    PHASE_LAYOUT,    /* requested too, but after all that, since no rule sees into the functions that it makes */
-    PHASE_LAST,      /* whatever the options; it adds what simplification would take away */
+    PHASE_CONVERT,    /* conversions that an option asks for; `passes` and `skip` do not switch them off */
+    PHASE_OPSET,      /* requested too, once those have rewritten what the new opset cannot express */
+    PHASE_USER_RULES, /* the user's rules, which see the model before it is simplified, and again in every round */
+    PHASE_SIMPLIFY,   /* repeated until nothing changes */
+    PHASE_FINISH,     /* once at the end, for what would hide a pattern from the others; simplification then resumes */
+    PHASE_PRECISION,  /* requested too, but late, so that weights are folded in float32 and rounded once */
+    PHASE_LAYOUT,     /* requested too, but after all that, since no rule sees into the functions that it makes */
+    PHASE_LAST,       /* whatever the options; it adds what simplification would take away */
 } Phase;
 
 static inline bool phase_is_requested(Phase phase) { return phase <= PHASE_OPSET || phase >= PHASE_PRECISION; }
@@ -45,7 +45,7 @@ typedef struct {
     Phase first, last;
     bool (*wanted)(const PassRun *run); /* NULL for always */
     void (*begin)(PassRun *run);        /* or NULL */
-    bool then_simplify;                 /* PHASE_POSTED and PHASE_SIMPLIFY follow, until nothing changes */
+    bool then_simplify;                 /* PHASE_USER_RULES and PHASE_SIMPLIFY follow, until nothing changes */
 } PipelineStage;
 
 /* Both are in the order of running. The passes end with a NULL name. */

@@ -15,7 +15,7 @@ static bool find_builtin(Ctx *cx, const char *file_name, Rules *rules) {
 
 /* Posted rules come after the requested conversions and before simplification, unless they say otherwise. */
 static ScheduledPass posted_entry(Ctx *cx, const Rule *rule) {
-    ScheduledPass entry = {{rule->name, rule->summary, PHASE_POSTED}, .before = rule->before, .after = rule->after};
+    ScheduledPass entry = {{rule->name, rule->summary, PHASE_USER_RULES}, .before = rule->before, .after = rule->after};
     PUSH(cx, entry.rules, rule);
     return entry;
 }

@@ -23,7 +23,7 @@ static void rule_out_forms(PassRun *run) { run->forms = FORMS_MUST_GO; }
 const PipelineStage stage_table[] = {
     /* A newer opset comes first, so that simplification can use it. */
     {RUN_UNTIL_CONVERTED, PHASE_CONVERT, PHASE_OPSET, .begin = aim_at_opset_if_newer},
-    {RUN_ONCE, PHASE_POSTED, PHASE_POSTED, .then_simplify = true},
+    {RUN_ONCE, PHASE_USER_RULES, PHASE_USER_RULES, .then_simplify = true},
     /* An older one comes after, since simplification leaves fewer nodes that it cannot express. */
     {RUN_UNTIL_CONVERTED, PHASE_CONVERT, PHASE_OPSET, .wanted = lowers_opset, .begin = aim_at_opset,
      .then_simplify = true},

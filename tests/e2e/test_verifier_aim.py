@@ -1,6 +1,7 @@
 """Differences that blind draws miss: bounds, rows of tables, keys, small channels, and what a model no longer takes."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -96,12 +97,58 @@ def test_one_row_of_a_table_is_found(graphlathe, tmp_path, text, row):
     assert row in np.load(tmp_path / "inputs.npz")["ids"]
 
 
+POSITIONS = """g (float[t,4] x) => (float[t,4] y) <int64[1] zero = {0}> {
+    t = Shape<end = 1>(x)  first = Slice(table, zero, t)  y = Add(x, first)
+}"""
+ROTATION = """g (float[1,t,8] x, int64[1,t] at) => (float[1,t,8] y) {
+    y = com.microsoft.RotaryEmbedding(x, at, table, table)
+}"""
+EARLY_STOP = """g (float[1] x) => (float[1] y) <int64 most = {200}, bool go = {1}, float half = {0.5}> {
+    y = Loop(most, go, x) <body = b (int64 i, bool c, float[1] v) => (bool d, float[1] w) {
+        w = Mul(v, half)  d = Greater(w, half)
+    }>
+}"""
+
+
+def test_a_late_row_of_a_sliced_table_is_found(graphlathe):
+    assert with_other_row(graphlathe, POSITIONS, 5000, 4999)["mismatch"]["trial"].endswith("t=5000")
+
+
+def test_a_row_behind_an_offset_is_not_passed(graphlathe):
+    text = "g (int64[n] ids) => (float[n,4] y) <int64 two = {2}> { at = Add(ids, two)  y = Gather(table, at) }"
+    table = np.random.default_rng(0).normal(size=(5000, 4)).astype(np.float32)
+    first = save(graphlathe, "a.onnx", text, table=table)
+    table[4990] += 1
+    second = save(
+        graphlathe, "b.onnx", text.replace("Add(ids, two)", "Add(two, ids)").replace(" at", " to"), table=table
+    )
+    assert verdict_on(graphlathe, first, second)["status"] == "mismatch"
+
+
+RARE_EXPERT = """g (float[n,1] x) => (float[n,1] y, int64[?,2] at) <float top = {0.9999}, float gain = {2}> {
+    score = Sin(x)  hit = Greater(score, top)  found = NonZero(hit)  at = Transpose(found)
+    picked = GatherND(x, at)  more = Mul(picked, gain)  y = ScatterND(x, at, more)
+}"""
+
+
+def test_a_dropped_expert_that_no_trial_used_is_found(graphlathe):
+    assert compare(graphlathe, RARE_EXPERT, "ScatterND(x, at, more)", "Identity(x)")["status"] == "mismatch"
+
+
+def test_a_row_that_an_operator_picks_by_itself_is_not_passed(graphlathe):
+    assert with_other_row(graphlathe, ROTATION, 5000, 4000)["status"] == "inconclusive"
+
+
+def test_a_trip_limit_that_no_trial_reaches_is_not_passed(graphlathe):
+    assert "only one model stops 'y'" in compare(graphlathe, EARLY_STOP, "{200}", "{300}")["advice"]
+
+
 def test_an_expert_that_no_input_picks_is_not_passed(graphlathe):
     router = np.zeros((4, 64), np.float32)
     router[:, :8] = np.concatenate([np.eye(4), -np.eye(4)], 1)
     verdict = with_other_row(graphlathe, EXPERTS, 64, 40, router=router)
     assert verdict["status"] == "inconclusive"
-    assert "no input reaches its entry 40" in verdict["advice"]
+    assert "no trial reached its entry 40" in verdict["advice"]
 
 
 def test_a_bound_that_nothing_can_reach_may_go(graphlathe):
@@ -113,7 +160,7 @@ def test_a_weight_behind_a_dead_channel_is_not_passed(graphlathe):
     text = """g (float[n,2] x) => (float[n,1] y) <float[2] bias = {0, -9}, float[2,1] w = {1, 2}> {
         s = Tanh(x)  t = Add(s, bias)  r = Relu(t)  y = MatMul(r, w)
     }"""
-    assert "its weights differ where no input reaches" in compare(graphlathe, text, "{1, 2}", "{1, 3}")["advice"]
+    assert "its weights differ where no trial reached" in compare(graphlathe, text, "{1, 2}", "{1, 3}")["advice"]
 
 
 @pytest.mark.parametrize(
@@ -174,5 +221,22 @@ def test_a_large_fixed_image_is_verified_on_a_smaller_one(graphlathe, tmp_path):
     assert any("3840 to 24, and 2160 to 26" in note for note in notes), notes
 
 
-def test_a_smaller_image_hides_no_bound(graphlathe):
-    assert compare(graphlathe, HUGE, "{2147483647}", "{100}", **HUGE_WEIGHTS)["status"] == "mismatch"
+def test_a_smaller_image_keeps_room_for_every_bound(graphlathe, tmp_path):
+    text = HUGE.replace("{2147483647}", "{30}").replace("r = Relu(wide)", 'q = Resize(wide, "", k)  r = Relu(q)')
+    weights = HUGE_WEIGHTS | {"k": np.float32([1, 1, 0.25, 0.25])}
+    assert compare(graphlathe, text, "Relu(q)", "LeakyRelu<alpha = 0.0>(q)", **weights)["status"] == "verified"
+    notes = json.loads((tmp_path / "report.json").read_text())["notes"]
+    assert int(re.search(r"2160 to (\d+)", " ".join(notes))[1]) // 8 > 30
+
+
+def test_a_size_that_differs_only_on_the_real_image_is_found(graphlathe):
+    text = HUGE.replace(
+        "r = Relu(wide)", 'k = Constant<value_floats = [1.0, 1.0, 0.35, 0.35]>()  r = Resize(wide, "", k)'
+    )
+    assert compare(graphlathe, text, "0.35]", "0.351]", **HUGE_WEIGHTS)["status"] == "mismatch"
+
+
+def test_a_table_may_be_read_in_another_way(graphlathe):
+    gathered = "z = Squeeze(zero)  n = Squeeze(t)  one = Constant<value_int = 1>()  at = Range(z, n, one)"
+    change = ("first = Slice(table, zero, t)", f"{gathered}  first = Gather(table, at)")
+    assert compare(graphlathe, POSITIONS, *change, table=(100, 4))["status"] == "verified"

@@ -4,7 +4,7 @@ import json
 
 from support import models
 
-HEADER = '<ir_version: 9, opset_import: ["" : 18, "ai.onnx.ml" : 2, "custom" : 1]>'
+HEADER = '<ir_version: 9, opset_import: ["" : 18, "ai.onnx.ml" : 2, "com.microsoft" : 1, "custom" : 1]>'
 CODES = {"verified": 0, "mismatch": 1, "partial": 3, "inconclusive": 3}
 
 
