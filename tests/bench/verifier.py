@@ -92,14 +92,30 @@ def inputs_reaching(number, feed, declared, random):
             yield longer
 
 
+def hides_and_shows(base, mutant, number, usual):
+    """Whether the usual input misses the fault, and one that reaches the number moves an output.
+
+    `base` is a session of the model that got the fault. On extreme inputs, right rewrites alone can move an output.
+    """
+    faulty = oracle.session(mutant)
+    if movement(faulty.run(None, usual), base.run(None, usual)) >= SMALLEST_FAULT:
+        return False
+    for feed in inputs_reaching(number, usual, base.get_inputs(), np.random.default_rng(0)):
+        with contextlib.suppress(Exception):  # a model refuses the input; these errors have no common base
+            expected = base.run(None, feed)
+            is_finite = all(np.isfinite(output).all() for output in expected)
+            if is_finite and movement(faulty.run(None, feed), expected) >= SMALLEST_FAULT:
+                return True
+    return False
+
+
 class Subject:
     def __init__(self, path, folder, keep):
         self.path, self.graphlathe, self.keep = path, Program(folder), keep
         self.other, self.counterexample = folder / "other.onnx", folder / "counterexample.npz"
         stored = path.with_suffix(".npz")
         self.feed = dict(np.load(stored)) if stored.exists() else oracle.random_feed(path)
-        self.session = oracle.session(path)
-        self.expected = self.session.run(None, self.feed)
+        self.expected = run(path, self.feed)
 
     @cached_property
     def bases(self):
@@ -108,19 +124,6 @@ class Subject:
 
     def movement_of(self, model):
         return movement(run(model, self.feed), self.expected)
-
-    def hides_and_shows(self, mutant, number):
-        """Whether the usual input misses the fault, and one that reaches the number moves an output."""
-        session = oracle.session(mutant)
-        if movement(session.run(None, self.feed), self.expected) >= SMALLEST_FAULT:
-            return False
-        for feed in inputs_reaching(number, self.feed, self.session.get_inputs(), np.random.default_rng(0)):
-            with contextlib.suppress(Exception):  # a model refuses the input; these errors have no common base
-                expected = self.session.run(None, feed)
-                is_finite = all(np.isfinite(output).all() for output in expected)
-                if is_finite and movement(session.run(None, feed), expected) >= SMALLEST_FAULT:
-                    return True
-        return False
 
     def try_fault(self, mutant, fault, place, tally):
         onnx.save(mutant, self.other)
@@ -181,6 +184,7 @@ def seed_faults(subject, count, seed, tally):
 
 def seed_narrow_faults(subject, count, seed, tally):
     random = np.random.default_rng([seed, zlib.crc32(subject.path.name.encode())])
+    sessions = {side: oracle.session(model) for side, model in subject.bases.items()}
     for fault, side in itertools.product(mutants.NARROW_FAULTS, SIDES):
         tried, seeded, in_vain = set(), 0, 0
         while seeded < count and in_vain < MOST_NARROW_DRAWS:
@@ -189,7 +193,7 @@ def seed_narrow_faults(subject, count, seed, tally):
                 break
             place, number = change
             in_vain += 1
-            if place not in tried and in_child(partial(subject.hides_and_shows, mutant, number)):
+            if place not in tried and in_child(partial(hides_and_shows, sessions[side], mutant, number, subject.feed)):
                 subject.try_fault(mutant, fault, f"{side}, {place}", tally)
                 seeded, in_vain = seeded + 1, 0
             tried.add(place)
