@@ -43,7 +43,6 @@ static void add_distinct(Ctx *cx, Bounds *bounds, const Bound *bound) {
         if (each->value == bound->value && each->size.poly == bound->size.poly) {
             each->on_values |= bound->on_values;
             each->on_sizes |= bound->on_sizes;
-            each->on_counts |= bound->on_counts;
             if (bound->sliced) each->sliced = bound->sliced;
             return;
         }
@@ -221,18 +220,16 @@ static bool agrees_from_further_back(Isolation *isolation, const Bound *bound) {
     return agrees;
 }
 
-static bool has_operator(const Region *region, Opcode opcode) {
-    EACH(step, region->steps)
-        if (node_is((*step)->node, opcode)) return true;
-    return false;
+static Truth agrees_on_ordinary_values(Isolation *isolation) {
+    Truth agrees = probe(isolation, (RegionInputs){.rank = 2}, &(Finding){0});
+    if (agrees == UNSURE) agrees = probe(isolation, (RegionInputs){.rank = 2, .zero_indices = true}, &(Finding){0});
+    /* Small numbers leave the gates of a trained LSTM open. */
+    if (agrees == YES) agrees = probe(isolation, (RegionInputs){.rank = 2, .scale = 0.03}, &(Finding){0});
+    return agrees;
 }
 
 /* The trials agreed on such values, so then these made-up ones do not belong together, and say nothing. */
-static bool differs_on_ordinary_values(Isolation *isolation) {
-    Truth agrees = probe(isolation, (RegionInputs){.rank = 2}, &(Finding){0});
-    if (agrees == UNSURE) agrees = probe(isolation, (RegionInputs){.rank = 2, .zero_indices = true}, &(Finding){0});
-    return agrees == NO;
-}
+static bool differs_on_ordinary_values(Isolation *isolation) { return agrees_on_ordinary_values(isolation) == NO; }
 
 static void check_bound(Isolation *isolation, const Bound *bound) {
     Verifier *verifier = isolation->verifier;
@@ -245,12 +242,6 @@ static void check_bound(Isolation *isolation, const Bound *bound) {
         mark_unchecked(
             verifier, isolation->cut->producer,
             format(cx, "'%s' may differ past a size of %.0f, which is too large to try", name, fabs(bound->value)));
-    /* Had either count been reached, they would have differed. */
-    if (bound->on_counts && !finding.differed && has_operator(&isolation->original, bound->opcode) &&
-        has_operator(&isolation->result, bound->opcode))
-        mark_unchecked(
-            verifier, isolation->cut->producer,
-            format(cx, "only one model stops '%s' at a count of %.0f, which no trial reached", name, bound->value));
     if (!finding.differed) return;
     const char *why = format(cx, "no trial reached %g, and on inputs of its own that do, '%s' %s", bound->value, name,
                              isolation->problem);
@@ -275,15 +266,54 @@ static bool differs_in_weights(const Pairing *pairing, const Step *step) {
 }
 
 /* `what` is hidden from the trials, as a weight is by a dead channel, or a dropped expert by a router. */
-static void check_hidden(Isolation *isolation, const char *what) {
+static Truth check_hidden(Isolation *isolation, const char *what) {
     Verifier *verifier = isolation->verifier;
-    if (verifier_is_done(verifier) || !isolation_derive_dependent_inputs(isolation) ||
-        !differs_on_ordinary_values(isolation))
-        return;
+    if (verifier_is_done(verifier) || !isolation_derive_dependent_inputs(isolation)) return UNSURE;
+    Truth agrees = agrees_on_ordinary_values(isolation);
+    if (agrees != NO) return agrees;
     mark_unchecked(verifier, isolation->cut->producer,
                    format(verifier->cx, "%s, and on inputs of its own '%s' %s", what, slot_label(isolation->cut),
                           isolation->problem));
     run_trials_of_many_rows(&verifier->trials);
+    return NO;
+}
+
+static void check_weights(Isolation *isolation, const Step *step) {
+    Verifier *verifier = isolation->verifier;
+    if (check_hidden(isolation, "its weights differ where no trial reached") == UNSURE &&
+        !have_close_constants(verifier, pair_of(&verifier->pairing, step)->twin, step))
+        mark_unchecked(verifier, step, "its weights differ by more than rounding, and it cannot run by itself");
+}
+
+/* The constant at which the step stops counting; infinite for none, and NaN if it is computed. */
+static double count_limit(const Step *step) {
+    int position = counted_operand(step->node);
+    const Slot *limit = position < step->operands ? step->reads.at[position] : NULL;
+    if (!limit) return INFINITY;
+    if (!limit->contents || tensor_count(limit->contents) != 1) return NAN;
+    return tensor_real(limit->contents, 0) > LARGEST_BOUNDED_SIZE ? INFINITY : tensor_real(limit->contents, 0);
+}
+
+static Steps counting_steps(Ctx *cx, const Region *region) {
+    Steps steps = {0};
+    EACH(step, region->steps)
+        if (counted_operand((*step)->node) >= 0) PUSH(cx, steps, *step);
+    return steps;
+}
+
+/* A loop may always have ended before its limit. Had one of two different limits been reached, a trial would have
+ * differed. */
+static void check_counts(Isolation *isolation) {
+    Verifier *verifier = isolation->verifier;
+    Steps originals = counting_steps(verifier->cx, &isolation->original),
+          own = counting_steps(verifier->cx, &isolation->result);
+    for (int i = 0; i < own.count && own.count == originals.count; i++) {
+        double one = count_limit(originals.at[i]), other = count_limit(own.at[i]);
+        if (one < other || one > other)
+            mark_unchecked(verifier, isolation->cut->producer,
+                           format(verifier->cx, "only one model stops '%s' at a count of %.0f, which no trial reached",
+                                  slot_label(isolation->cut), fmin(one, other)));
+    }
 }
 
 static bool has_empty_step(const Isolation *isolation) {
@@ -295,6 +325,7 @@ static bool has_empty_step(const Isolation *isolation) {
 static void check_cut(Isolation *isolation, Slot *cut) {
     Verifier *verifier = isolation->verifier;
     if (!isolation_begin(isolation, cut)) return;
+    check_counts(isolation);
     Bounds bounds = differing_bounds(isolation);
     if (bounds.count == MOST_BOUNDS)
         mark_unchecked(verifier, cut->producer, "more of its bounds differ than can be tried");
@@ -305,7 +336,7 @@ static void check_cut(Isolation *isolation, Slot *cut) {
     if (isolation_begin(isolation, cut) && has_empty_step(isolation))
         check_hidden(isolation, "what it replaces gave only empty tensors");
     else if (!step_is_unchecked(verifier, cut->producer) && differs_in_weights(&verifier->pairing, cut->producer))
-        check_hidden(isolation, "its weights differ where no trial reached");
+        check_weights(isolation, cut->producer);
     if (isolation_derive_dependent_inputs(isolation)) check_lookups(isolation);
     credit_steps(verifier, isolation->result.steps, false);
 }

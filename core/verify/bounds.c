@@ -5,14 +5,13 @@
 #include "core/ops/expect.h"
 
 enum {
-    MOST_ELEMENTS = 16,     /* a larger constant is a weight */
-    LARGEST_SIZE = 1 << 24, /* a larger one stands for "to the end" */
-    ORDINARY_SIZE = 16,     /* every trial has numbers as large as this */
+    MOST_ELEMENTS = 16, /* a larger constant is a weight */
+    ORDINARY_SIZE = 16, /* every trial has numbers as large as this */
 };
 
 static void add_bound(Ctx *cx, Bounds *bounds, Bound bound) {
     double size = fabs(bound.value);
-    bound.on_sizes &= size >= 2 && size <= LARGEST_SIZE;
+    bound.on_sizes &= size >= 2 && size <= LARGEST_BOUNDED_SIZE;
     bound.on_values &= size > 0 && size <= 0x1p31;
     if (bound.on_sizes || bound.on_values) PUSH(cx, *bounds, bound);
 }
@@ -26,11 +25,10 @@ static bool bounds_elements(const Node *n, DType dtype, double value) {
     return !dtype_is_float(dtype) || !NODE_IS_ANY(n, ONNX_Div, ONNX_PRelu);
 }
 
-static bool bounds_count(const Node *n, int operand) {
-    return (node_is(n, ONNX_Loop) && operand == 0) || (node_is(n, ONNX_NonMaxSuppression) && operand == 2);
-}
+int counted_operand(const Node *n) { return node_is(n, ONNX_Loop) ? 0 : node_is(n, ONNX_NonMaxSuppression) ? 2 : -1; }
 
 static bool bounds_positions(const Node *n, int operand) {
+    if (operand == counted_operand(n)) return true;
     if (node_is(n, ONNX_Slice)) return operand != 3;
     if (node_is(n, ONNX_Gather)) return operand == 1;
     return node_is(n, ONNX_Range) || (operand == 1 && NODE_IS_ANY(n, ONNX_Trilu, ONNX_TopK, ONNX_Pad));
@@ -57,9 +55,7 @@ static void add_operand(Ctx *cx, const Node *n, const Type in[], int operand, Bo
     for (int i = 0; i < tensor_count(t); i++) {
         Bound bound = {node_opcode(n), operand, tensor_real(t, i)};
         bound.on_values = is_elementwise && bounds_elements(n, t->dtype, bound.value);
-        bound.on_counts = bounds_count(n, operand);
-        bound.on_sizes =
-            bound.on_values ? bound.value == floor(bound.value) : bound.on_counts || bounds_positions(n, operand);
+        bound.on_sizes = bound.on_values ? bound.value == floor(bound.value) : bounds_positions(n, operand);
         bound.size = bounded_size(n, in, operand, i);
         bound.on_values &= dim_is_unknown(bound.size);
         add_bound(cx, bounds, bound);

@@ -4,14 +4,15 @@
 
 #include "core/ops/op.h"
 
+enum { LARGEST_BOUNDED_SIZE = 1 << 24 }; /* a larger bound stands for "to the end" */
+
 typedef struct {
     Opcode opcode;
     int operand; /* or -1 for an attribute */
     double value;
-    bool on_values; /* elements meet it */
-    bool on_sizes;  /* sizes or positions may */
-    Dim size;       /* the one that meets it, or unknown */
-    bool on_counts; /* so may a count that follows from the data, such as a loop's trips or the boxes that are left */
+    bool on_values;       /* elements meet it */
+    bool on_sizes;        /* sizes or positions may */
+    Dim size;             /* the one that meets it, or unknown */
     const Tensor *sliced; /* the constant whose length it is, or NULL */
 } Bound;
 
@@ -19,3 +20,6 @@ typedef VEC(Bound) Bounds;
 
 /* Adds the node's. `in` has the types of its operands. */
 void node_add_bounds(Ctx *cx, const Node *n, const Type in[], Bounds *bounds);
+/* The input that limits a count which follows from the data, such as a loop's trips or the boxes that are left; or -1.
+ */
+int counted_operand(const Node *n);

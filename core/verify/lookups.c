@@ -206,7 +206,7 @@ static bool are_close(const Verifier *verifier, const Tensor *expected, const Te
     return are && gap_is_finite(&gap) && gap.worst <= (dtype_in(got->dtype, FLOATS) ? smallest_normal(got->dtype) : 0);
 }
 
-static bool have_close_tables(const Verifier *verifier, const Step *original, const Step *step) {
+bool have_close_constants(const Verifier *verifier, const Step *original, const Step *step) {
     for (int i = 0; i < step->operands && i < original->operands; i++) {
         const Slot *own = step->reads.at[i], *theirs = original->reads.at[i];
         if (own && own->contents && theirs && theirs->contents && input_role(step->node, i) != OPERAND_INDEX &&
@@ -221,7 +221,7 @@ static void compare_tables(const Isolation *isolation, const Step *step) {
     bool has_counterpart = false;
     EACH(original, isolation->original.steps) {
         if (node_opcode((*original)->node) != node_opcode(step->node) || !picks_by_itself(*original)) continue;
-        if (have_close_tables(isolation->verifier, *original, step)) return;
+        if (have_close_constants(isolation->verifier, *original, step)) return;
         has_counterpart = true;
     }
     if (has_counterpart) mark_unchecked(isolation->verifier, step, NOT_AIMED);

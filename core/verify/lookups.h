@@ -6,3 +6,5 @@
 
 void check_lookups(Isolation *isolation);
 bool step_looks_up(const Step *step);
+/* Whether the constants that both read are the same but for rounding. */
+bool have_close_constants(const Verifier *verifier, const Step *original, const Step *step);

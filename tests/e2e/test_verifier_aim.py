@@ -163,6 +163,14 @@ def test_a_weight_behind_a_dead_channel_is_not_passed(graphlathe):
     assert "its weights differ where no trial reached" in compare(graphlathe, text, "{1, 2}", "{1, 3}")["advice"]
 
 
+def test_a_bias_of_a_saturated_gate_is_not_passed(graphlathe):
+    text = """g (float[1,1,1] x) => (float[1,1,1,1] y) <
+        float far = {1000}, float[1,4,1] w = {90, 0, 0, 0}, float[1,4,1] r = {0, 0, 0, 0},
+        float[1,8] bias = {0.5, 1, 1, 1, 0, 0, 0, 0}
+    > { s = Sin(x)  lifted = Add(s, far)  y = LSTM<hidden_size = 1>(lifted, w, r, bias) }"""
+    assert compare(graphlathe, text, "{0.5,", "{0.51,")["status"] == "inconclusive"
+
+
 @pytest.mark.parametrize(
     ("rule", "text"),
     [
