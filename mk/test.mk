@@ -5,14 +5,14 @@ UNIT_OBJECTS := $(call objects,$(call sources,tests/unit))
 SANITIZED := build/sanitized
 THREAD_SANITIZED := build/thread-sanitized
 
-.PHONY: test test-unit test-python lint format
+.PHONY: test test-unit test-python test-service lint format
 test: ## install what is missing, then run the linters and every test
 	@tools/packages install $(BUILD_PACKAGES) $(TEST_PACKAGES)
 	@$(MAKE) test-tools $(DASHBOARD)/node_modules/.for-testing
 	@$(MAKE) all $(VENV)/ready
 	@$(MAKE) lint
 	@$(MAKE) SANITIZE=1 all $(SANITIZED)/operator-probe test-unit
-	@$(MAKE) --output-sync test-python test-sanitized
+	@$(MAKE) -j3 --output-sync test-service test-sanitized test-python
 	@$(MAKE) test-dashboard
 
 test-unit: $(BUILD)/unit-tests ## Check suites and the text cases; CK_RUN_SUITE=NAME picks one
@@ -24,10 +24,13 @@ $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/libgraphlathe.a
 	@echo "link $@" && $(LINK) -o $@ $^ $(TOOL_LIBS) $(shell pkg-config --libs check 2>/dev/null)
 
 test-python: all $(VENV)/ready ## end-to-end and conformance tests against the real programs
-	$(VENV)/bin/pytest $(PYTEST_FLAGS)
+	$(VENV)/bin/pytest --ignore tests/service $(PYTEST_FLAGS)
+
+test-service: all $(VENV)/ready ## the daemon, on real stores
+	$(VENV)/bin/pytest tests/service $(PYTEST_FLAGS)
 
 .PHONY: test-sanitized test-sanitized-cli test-sanitized-daemon test-races
-# One after another: together they take one core, and `test-python` has the other.
+# One after another, beside `test-python` and `test-service`. The daemon's tests mostly wait, so two cores serve all three.
 test-sanitized:
 	@$(MAKE) test-sanitized-cli
 	@$(MAKE) test-sanitized-daemon

@@ -19,24 +19,24 @@ typedef struct {
 } Scaling;
 
 typedef enum {
-    STEP_REFUSED,
-    STEP_LINEAR, /* the node is copied, and its results are scaled too */
-    STEP_BIAS,   /* the same, with its constant scaled */
-    STEP_FACTOR, /* the node is dropped */
-    STEP_LAYER,  /* its weights undo the scaling */
-    STEP_SHAPE,  /* its result does not change */
-} StepKind;
+    LINK_REFUSED,
+    LINK_LINEAR, /* the node is copied, and its results are scaled too */
+    LINK_BIAS,   /* the same, with its constant scaled */
+    LINK_FACTOR, /* the node is dropped */
+    LINK_LAYER,  /* its weights undo the scaling */
+    LINK_SHAPE,  /* its result does not change */
+} LinkKind;
 
 typedef struct {
     Node *node;
-    StepKind kind;
+    LinkKind kind;
     Scaling scaling;            /* of its result, or for a layer of its input */
     double dropped_from_scores; /* if it computes them; else 0 */
-} Step;
+} Link;
 
 typedef struct {
     Ctx *cx;
-    Step steps[MOST_STEPS];
+    Link links[MOST_STEPS];
     int count;
     double common; /* 0 until the scores are reached */
 } Plan;
@@ -52,17 +52,17 @@ static double factor_of(const Node *n) {
 }
 
 /* The scores must come out as they were, which settles the common factor. */
-static bool gives_scores(const Step *step) {
-    return step->scaling.degree == 2 && factor_of(value_sole_user(step->node->out[0])) == 0;
+static bool gives_scores(const Link *link) {
+    return link->scaling.degree == 2 && factor_of(value_sole_user(link->node->out[0])) == 0;
 }
 
-static bool keeps_results(const Step *step) {
-    return step->kind == STEP_LAYER || step->kind == STEP_SHAPE || gives_scores(step);
+static bool keeps_results(const Link *link) {
+    return link->kind == LINK_LAYER || link->kind == LINK_SHAPE || gives_scores(link);
 }
 
-static const Step *step_that_scales(const Plan *plan, const Value *v) {
-    for (const Step *step = plan->steps; v && step < plan->steps + plan->count; step++)
-        if (step->node == v->producer) return keeps_results(step) ? NULL : step;
+static const Link *step_that_scales(const Plan *plan, const Value *v) {
+    for (const Link *link = plan->links; v && link < plan->links + plan->count; link++)
+        if (link->node == v->producer) return keeps_results(link) ? NULL : link;
     return NULL;
 }
 
@@ -79,7 +79,7 @@ static bool is_linear_in_all(const Node *n) {
 
 static bool data_is_scaled_alike(const Plan *plan, const Node *n, Scaling scaling) {
     for (int i = 0; i < n->in_count; i++) {
-        const Step *maker = step_that_scales(plan, n->in[i]);
+        const Link *maker = step_that_scales(plan, n->in[i]);
         if (input_role(n, i) != OPERAND_DATA) continue;
         if (!maker || maker->scaling.degree != scaling.degree || maker->scaling.dropped != scaling.dropped)
             return false;
@@ -88,48 +88,48 @@ static bool data_is_scaled_alike(const Plan *plan, const Node *n, Scaling scalin
 }
 
 /* The operator has the scores inside, and its result is linear in the values. */
-static Step attention_step(const Plan *plan, Node *n) {
+static Link attention_link(const Plan *plan, Node *n) {
     Scaling parts[3] = {0};
     for (int i = 0; i < n->in_count; i++) {
-        const Step *maker = step_that_scales(plan, n->in[i]);
-        if ((maker != NULL) != (i < COUNT_OF(parts))) return (Step){n};
+        const Link *maker = step_that_scales(plan, n->in[i]);
+        if ((maker != NULL) != (i < COUNT_OF(parts))) return (Link){n};
         if (maker) parts[i] = maker->scaling;
     }
-    if (n->in_count > 4 || n->out_count > 1) return (Step){n}; /* it has a cache */
-    return (Step){n, STEP_LINEAR, parts[2], parts[0].dropped * parts[1].dropped};
+    if (n->in_count > 4 || n->out_count > 1) return (Link){n}; /* it has a cache */
+    return (Link){n, LINK_LINEAR, parts[2], parts[0].dropped * parts[1].dropped};
 }
 
-static Step step_for(const Plan *plan, Node *n) {
-    if (node_is(n, ONNX_Attention)) return attention_step(plan, n);
-    const Step *first = step_that_scales(plan, n->in[0]), *second = step_that_scales(plan, node_input(n, 1));
+static Link step_for(const Plan *plan, Node *n) {
+    if (node_is(n, ONNX_Attention)) return attention_link(plan, n);
+    const Link *first = step_that_scales(plan, n->in[0]), *second = step_that_scales(plan, node_input(n, 1));
     for (int i = 2; i < n->in_count && !node_is(n, ONNX_Concat); i++)
-        if (step_that_scales(plan, n->in[i])) return (Step){n};
-    if (!first && !second) return (Step){n};
+        if (step_that_scales(plan, n->in[i])) return (Link){n};
+    if (!first && !second) return (Link){n};
     Scaling in = (first ? first : second)->scaling;
-    if (node_has_trait(n, TRAIT_READS_SHAPE)) return (Step){n, STEP_SHAPE};
-    if (factor_of(n) != 0) return (Step){n, STEP_FACTOR, {in.degree, in.dropped * factor_of(n)}};
-    if (is_layer(n)) return (Step){n, STEP_LAYER, in};
+    if (node_has_trait(n, TRAIT_READS_SHAPE)) return (Link){n, LINK_SHAPE};
+    if (factor_of(n) != 0) return (Link){n, LINK_FACTOR, {in.degree, in.dropped * factor_of(n)}};
+    if (is_layer(n)) return (Link){n, LINK_LAYER, in};
     if (node_is(n, ONNX_MatMul) && first && second)
-        return (Step){n, STEP_LINEAR, {in.degree + second->scaling.degree, in.dropped * second->scaling.dropped}};
-    if (NODE_IS_ANY(n, ONNX_MatMul, ONNX_Mul) && !(first && second)) return (Step){n, STEP_LINEAR, in};
-    if (node_is(n, ONNX_RotaryEmbedding) && !second) return (Step){n, STEP_LINEAR, in};
-    if (node_is(n, ONNX_Add) && n->in[first != NULL]->type.data) return (Step){n, STEP_BIAS, in};
-    return (Step){n, is_linear_in_all(n) && data_is_scaled_alike(plan, n, in) ? STEP_LINEAR : STEP_REFUSED, in};
+        return (Link){n, LINK_LINEAR, {in.degree + second->scaling.degree, in.dropped * second->scaling.dropped}};
+    if (NODE_IS_ANY(n, ONNX_MatMul, ONNX_Mul) && !(first && second)) return (Link){n, LINK_LINEAR, in};
+    if (node_is(n, ONNX_RotaryEmbedding) && !second) return (Link){n, LINK_LINEAR, in};
+    if (node_is(n, ONNX_Add) && n->in[first != NULL]->type.data) return (Link){n, LINK_BIAS, in};
+    return (Link){n, is_linear_in_all(n) && data_is_scaled_alike(plan, n, in) ? LINK_LINEAR : LINK_REFUSED, in};
 }
 
 static bool is_planned(const Plan *plan, const Node *n) {
     for (int i = 0; i < plan->count; i++)
-        if (plan->steps[i].node == n) return true;
+        if (plan->links[i].node == n) return true;
     return false;
 }
 
-/* Sets `next` to the first reader of a scaled value that has no step yet. False if one may not be changed. */
+/* Sets `next` to the first reader of a scaled value that has no link yet. False if one may not be changed. */
 static bool find_next(const Plan *plan, Node **next) {
     *next = NULL;
-    for (const Step *step = plan->steps; step < plan->steps + plan->count; step++) {
-        if (keeps_results(step)) continue;
-        for (int i = 0; i < step->node->out_count; i++) {
-            const Value *v = step->node->out[i];
+    for (const Link *link = plan->links; link < plan->links + plan->count; link++) {
+        if (keeps_results(link)) continue;
+        for (int i = 0; i < link->node->out_count; i++) {
+            const Value *v = link->node->out[i];
             if (v->kept || v->use_count > MOST_STEPS) return false;
             EACH_USE(use, v) {
                 if (use->node->graph != v->graph || !use->node->op) return false;
@@ -141,19 +141,19 @@ static bool find_next(const Plan *plan, Node **next) {
 }
 
 static bool make_plan(Plan *plan, Node *layer) {
-    plan->steps[plan->count++] = (Step){layer, STEP_BIAS, {1, 1}};
+    plan->links[plan->count++] = (Link){layer, LINK_BIAS, {1, 1}};
     bool drops = false;
     for (Node *n; plan->count < MOST_STEPS && find_next(plan, &n);) {
         if (!n) return drops && plan->common != 0;
-        Step step = step_for(plan, n);
-        if (step.kind == STEP_REFUSED) return false;
-        if (gives_scores(&step)) step.dropped_from_scores = step.scaling.dropped;
-        if (step.dropped_from_scores != 0) {
+        Link link = step_for(plan, n);
+        if (link.kind == LINK_REFUSED) return false;
+        if (gives_scores(&link)) link.dropped_from_scores = link.scaling.dropped;
+        if (link.dropped_from_scores != 0) {
             if (plan->common != 0) return false;
-            plan->common = sqrt(step.dropped_from_scores);
+            plan->common = sqrt(link.dropped_from_scores);
         }
-        drops |= step.kind == STEP_FACTOR;
-        plan->steps[plan->count++] = step;
+        drops |= link.kind == LINK_FACTOR;
+        plan->links[plan->count++] = link;
     }
     return false;
 }
@@ -162,25 +162,25 @@ static Value *scaled(Builder *b, Value *constant, double factor) {
     return constant ? BUILD(b, ONNX_Mul, constant, build_scalar(b, DT_FLOAT, factor)) : NULL;
 }
 
-static void carry_out(Rewrite *rw, const Plan *plan, const Step *step, Map *successors) {
+static void carry_out(Rewrite *rw, const Plan *plan, const Link *link, Map *successors) {
     Ctx *cx = plan->cx;
-    Node *n = rw->b.before = step->node;
-    double factor = pow(plan->common, step->scaling.degree) / step->scaling.dropped;
+    Node *n = rw->b.before = link->node;
+    double factor = pow(plan->common, link->scaling.degree) / link->scaling.dropped;
     Values inputs = {COPY(cx, n->in, n->in_count), n->in_count};
     Value *scaled_input = NULL;
     for (int i = 0; i < n->in_count; i++) {
         Value *successor = n->in[i] ? map_get_by_address(successors, n->in[i]) : NULL;
         if (successor)
             inputs.at[i] = scaled_input = successor;
-        else if (step->kind == STEP_LAYER && i == 1)
+        else if (link->kind == LINK_LAYER && i == 1)
             inputs.at[i] = scaled(&rw->b, n->in[i], 1 / factor);
-        else if (step->kind == STEP_BIAS && (i > 0 || step != plan->steps))
+        else if (link->kind == LINK_BIAS && (i > 0 || link != plan->links))
             inputs.at[i] = scaled(&rw->b, n->in[i], factor);
     }
-    const Node *copy = step->kind == STEP_FACTOR ? NULL : build_node_like(&rw->b, n, inputs);
+    const Node *copy = link->kind == LINK_FACTOR ? NULL : build_node_like(&rw->b, n, inputs);
     for (int i = 0; i < n->out_count && ok(cx); i++) {
         Value *result = copy ? copy->out[i] : scaled_input;
-        if (keeps_results(step))
+        if (keeps_results(link))
             rewrite_replace(rw, n->out[i], result);
         else
             *map_slot_by_address(cx, successors, n->out[i]) = result;
@@ -194,7 +194,7 @@ bool spread_attention_scales(PassRun *run, Graph *g) {
         if (!make_plan(&plan, n) || !rule_may_fire(run, run->pass, n)) continue;
         Rewrite rw = rewrite_at(run, run->pass, n);
         Map successors = {0};
-        for (int i = 0; i < plan.count && ok(run->cx); i++) carry_out(&rw, &plan, &plan.steps[i], &successors);
+        for (int i = 0; i < plan.count && ok(run->cx); i++) carry_out(&rw, &plan, &plan.links[i], &successors);
         rewrite_commit_if_cheaper(&rw);
     }
     return ok(run->cx);

@@ -45,12 +45,14 @@ def wasteful(width=32):
     )
 
 
-def slow(trips=9_000_000):
-    """Verifying it takes as long as `trips` says, for tests that must catch a job at work."""
+def slow(trips=None):
+    """For tests that must catch a job at work. Verifying it takes as long as `trips` says, or else many minutes."""
+    matrix = "float[64,64]" if trips else "float[512,512]"
     return parse(
-        f"""g (float[64,64] x) => (float[64,64] y) <int64 trips = {{{trips}}}, bool yes = {{1}}> {{
-            copied = Identity(x)
-            y = Loop(trips, yes, copied) <body = step (int64 i, bool go, float[64,64] a) => (bool on, float[64,64] b) {{
+        f"""g ({matrix} x) => ({matrix} y) <int64 trips = {{{trips or 150_000}}}, bool yes = {{1}}> {{
+            flipped = Neg(x)
+            copied = Neg(flipped)
+            y = Loop(trips, yes, copied) <body = step (int64 i, bool go, {matrix} a) => (bool on, {matrix} b) {{
                 on = Identity(go)
                 product = MatMul(a, x)
                 b = Sin(product)

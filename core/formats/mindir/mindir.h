@@ -70,9 +70,9 @@ typedef struct {
     const Ms__Attribute *recorded; /* the type that MindSpore inferred for the result; may be NULL */
     bool gives_tuple;
     const Item *result; /* set by the mappings that work on Items */
-} Step;
+} MindirSource;
 
-static inline Step *step_of(const SourceOp *op) { return op->reader; }
+static inline MindirSource *step_of(const SourceOp *op) { return op->reader; }
 
 extern const Mapping ms_structure_ops[], ms_elementwise_ops[], ms_math_ops[], ms_shape_ops[], ms_window_ops[],
     ms_layer_ops[];

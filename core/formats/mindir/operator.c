@@ -69,7 +69,7 @@ static void add_file_attr(Reader *r, AttrList *attrs, const Ms__Attribute *a) {
 
 /* Operands */
 
-static void add_operands(Step *step, SourceOp *op, const Mapping *mapping, AttrList *attrs) {
+static void add_operands(MindirSource *step, SourceOp *op, const Mapping *mapping, AttrList *attrs) {
     Reader *r = step->reader;
     const char *names = ms_signature(op->type);
     bool takes_tuple = *names == '*';
@@ -93,7 +93,7 @@ static void add_operands(Step *step, SourceOp *op, const Mapping *mapping, AttrL
 }
 
 Values ms_parts(SourceOp *op) {
-    const Step *step = step_of(op);
+    const MindirSource *step = step_of(op);
     const Item *tuple = step->operands.at[0];
     Values parts = {0};
     if (tuple->kind != ITEM_TUPLE) unsupported(op, "a first operand that is not a tuple of fixed length");
@@ -109,7 +109,7 @@ void ms_give_part(SourceOp *op, Value *v) {
     give(op, v);
 }
 
-static const Ms__Tensor *recorded_tensor(const Step *step, size_t index) {
+static const Ms__Tensor *recorded_tensor(const MindirSource *step, size_t index) {
     const Ms__Attribute *a = step->recorded;
     if (a && index < a->n_values) return a->values[index]->n_tensors ? a->values[index]->tensors[0] : NULL;
     return a && index < a->n_tensors ? a->tensors[index] : NULL;
@@ -139,7 +139,7 @@ static bool shape_may_be(const Type *type, const Ms__Tensor *recorded) {
 
 /* Operators have changed between MindSpore's versions. A shape other than the recorded one shows that this one has. */
 static const Item *held_to_record(SourceOp *op, int index) {
-    const Step *step = step_of(op);
+    const MindirSource *step = step_of(op);
     const Ms__Tensor *recorded = recorded_tensor(step, index);
     Value *v = op->out.at[index];
     if (!v || !recorded) return ms_item_of_value(step->reader, v);
@@ -150,7 +150,7 @@ static const Item *held_to_record(SourceOp *op, int index) {
 }
 
 static const Item *result_of(SourceOp *op) {
-    const Step *step = step_of(op);
+    const MindirSource *step = step_of(op);
     if (step->result) return step->result;
     if (!step->gives_tuple) return held_to_record(op, 0);
     Items parts = {0};
@@ -160,7 +160,7 @@ static const Item *result_of(SourceOp *op) {
 
 const Item *ms_apply(Reader *r, const Ms__Node *node, Items operands) {
     Ctx *cx = r->cx;
-    Step step = {r};
+    MindirSource step = {r};
     SourceOp op = {ms_node_name(node), ms_operator_type(r, node), .reader = &step};
     const Mapping *mapping = import_mapping(r->import, op.type);
     const Ms__Primitive *primitive = primitive_of(r, node);

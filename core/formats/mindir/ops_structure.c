@@ -12,13 +12,13 @@ static void first_operand(SourceOp *op) {
 }
 
 static void make_tuple(SourceOp *op) {
-    Step *step = step_of(op);
+    MindirSource *step = step_of(op);
     step->result = ms_compound(step->reader, ITEM_TUPLE, step->operands);
 }
 
 /* A tuple that is made at run time, as a shape is, is a tensor here. */
 static void tuple_item(SourceOp *op) {
-    Step *step = step_of(op);
+    MindirSource *step = step_of(op);
     if (!has_operands(op, 2)) return;
     const Item *tuple = step->operands.at[0];
     Value *index = ms_value_of(step->reader, step->operands.at[1]);
@@ -34,7 +34,7 @@ static void tuple_item(SourceOp *op) {
 }
 
 static void partial(SourceOp *op) {
-    Step *step = step_of(op);
+    MindirSource *step = step_of(op);
     if (!has_operands(op, 1)) return;
     const Item *callee = step->operands.at[0];
     if (callee->kind != ITEM_FUNCTION) unsupported(op, "binding arguments to what is not a function");
@@ -50,7 +50,7 @@ static void partial(SourceOp *op) {
 
 /* A choice between functions waits for the call that follows. */
 static void choose(SourceOp *op) {
-    Step *step = step_of(op);
+    MindirSource *step = step_of(op);
     if (!has_operands(op, 3)) return;
     Reader *r = step->reader;
     const Item *const *in = step->operands.at;

@@ -8,10 +8,10 @@
 typedef struct {
     Translator *translator;
     TfNode *node;
-} Step;
+} TfSource;
 
-static inline Translator *translator_of(const SourceOp *op) { return ((Step *)op->reader)->translator; }
-static inline TfNode *node_of(const SourceOp *op) { return ((Step *)op->reader)->node; }
+static inline Translator *translator_of(const SourceOp *op) { return ((TfSource *)op->reader)->translator; }
+static inline TfNode *node_of(const SourceOp *op) { return ((TfSource *)op->reader)->node; }
 
 extern const Mapping tf_basic_ops[], tf_elementwise_ops[], tf_math_ops[], tf_shape_ops[], tf_index_ops[],
     tf_window_ops[], tf_image_ops[], tf_box_ops[], tf_audio_ops[], tf_recurrent_ops[], tf_segment_ops[],

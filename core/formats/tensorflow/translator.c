@@ -147,7 +147,7 @@ static void refuse_spectra(Translator *t, const SourceOp *op, const Mapping *map
 static void step_operator(Translator *t, Slot *slot, const Mapping *mapping) {
     Ctx *cx = t->cx;
     const TfNode *node = slot->node;
-    Step step = {t, slot->node};
+    TfSource step = {t, slot->node};
     SourceOp op = {node->name, node->op, .reader = &step};
     bool ready = true;
     EACH(input, node->in) ready &= tf_need(t, (Ref){slot->scope, *input}) != NULL;
