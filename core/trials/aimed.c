@@ -60,7 +60,7 @@ static void try_setting(Aimer *aimer, double value) {
 
 void run_trials_at_bound(Trials *trials, double bound, int64_t size) {
     /* The bound may apply to a value that the model has scaled down, or up. */
-    static const double scales[] = {1, 32, 1024, 1.0 / 32};
+    static const double scales[] = {1, 32, 1024, 32768, 1.0 / 32};
     bool is_whole = bound == floor(bound) && fabs(bound) <= LARGEST_SIZE;
     EACH(accepted, trials->accepted) {
         Aimer aimer = aimer_of(trials, accepted);

@@ -5,7 +5,7 @@
 #include "core/verify/bounds.h"
 #include "core/verify/lookups.h"
 
-enum { MOST_SYMBOLS = 8, MOST_BOUNDS = 64, OTHER_SIZE = 2, MOST_STRIDE = 64 };
+enum { MOST_SYMBOLS = 8, MOST_BOUNDS = 64, OTHER_SIZE = 2, MOST_STRIDE = 64, PLENTY_OF_ELEMENTS = 4096 };
 enum { ORDINARY_BATCH = 3 }; /* the trials have tried every size as far as this */
 
 static void add_step_bounds(const Verifier *verifier, Steps steps, bool with_bodies, Bounds *bounds) {
@@ -156,7 +156,10 @@ static Truth probe(Isolation *isolation, RegionInputs guess, Finding *finding) {
     static const int64_t other_sizes[] = {OTHER_SIZE, 16, 64};
     Truth agrees = UNSURE;
     for (int i = 0; i < COUNT_OF(other_sizes) && agrees == UNSURE && !finding->differed; i++) {
-        guess.size = other_sizes[i] + (guess.enlarged_size ? 0 : 3);
+        guess.size = other_sizes[i];
+        /* A few more elements are a few more chances, unless there are plenty. */
+        if (!guess.enlarged_size && guessed_elements(&guess, isolation->targets.at[0]) < PLENTY_OF_ELEMENTS)
+            guess.size += 3;
         agrees = isolation_run(isolation, &guess);
         if (!open_symbols(isolation).count) break;
     }

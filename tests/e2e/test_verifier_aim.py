@@ -68,6 +68,7 @@ def outputs_on_counterexample(folder):
         (WINDOW, "Less", "LessOrEqual"),
         (LATE_TRIP, "{40}", "{41}"),
         (SCALED_CLIP, "{5000}", "{6000}"),
+        (SCALED_CLIP.replace("{0.001}", "{0.0001}"), "{5000}", "{6000}"),
         (GUARD, "{1e-7}", "{1e-8}"),
         (LABELS, " 1234, ", " 1235, "),
         (BESIDE_A_TIME, "features = Tanh(x)  y = Concat<axis = 1>(time, features)", "y = Concat<axis = 1>(time, x)"),
