@@ -248,9 +248,10 @@ static void check_bound(Isolation *isolation, const Bound *bound) {
     if (!finding.differed) return;
     const char *why = format(cx, "no trial reached %g, and on inputs of its own that do, '%s' %s", bound->value, name,
                              isolation->problem);
+    bool says_nothing = differs_on_ordinary_values(isolation);
+    if (says_nothing && verifier->options->names_trusted) return;
     /* From further back, values would miss a number that Equal looks for by chance, and not for a reason. */
-    bool is_explained = differs_on_ordinary_values(isolation) ||
-                        (bound->opcode != ONNX_Equal && agrees_from_further_back(isolation, bound));
+    bool is_explained = says_nothing || (bound->opcode != ONNX_Equal && agrees_from_further_back(isolation, bound));
     run_trials_at_bound(&verifier->trials, bound->value, finding.size);
     if (!is_explained) mark_unchecked(verifier, isolation->cut->producer, why);
 }
@@ -268,11 +269,25 @@ static bool differs_in_weights(const Pairing *pairing, const Step *step) {
     return true;
 }
 
+static bool result_selects_too(const Isolation *isolation) {
+    const Verifier *verifier = isolation->verifier;
+    EACH(slot, isolation->result.inputs) {
+        const Slot *partner = partner_of(&verifier->pairing, *slot);
+        if (partner && partner->producer && verifier->original_results[partner->producer->id] == ONLY_EMPTY)
+            return true;
+    }
+    return false;
+}
+
 /* `what` is hidden from the trials, as a weight is by a dead channel, or a dropped expert by a router. */
 static Truth check_hidden(Isolation *isolation, const char *what) {
     Verifier *verifier = isolation->verifier;
     if (verifier_is_done(verifier) || !isolation_derive_dependent_inputs(isolation)) return UNSURE;
     Truth agrees = agrees_on_ordinary_values(isolation);
+    /* Where our own rewrites have merged two equal selections, those are made up apart. */
+    for (bool may_go_back = verifier->options->names_trusted && result_selects_too(isolation);
+         may_go_back && agrees == NO && isolation_go_back(isolation);)
+        if (agrees_on_ordinary_values(isolation) == YES) return YES;
     if (agrees != NO) return agrees;
     mark_unchecked(verifier, isolation->cut->producer,
                    format(verifier->cx, "%s, and on inputs of its own '%s' %s", what, slot_label(isolation->cut),

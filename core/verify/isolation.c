@@ -55,13 +55,15 @@ static bool may_be_computed(const Isolation *isolation, const Slot *slot) {
 }
 
 /* If the value follows from a made-up one, all on the way from there is to be computed. */
-static bool link_to_ancestor(Isolation *isolation, const Slot *slot, int *looks_left) {
+static bool link_to_ancestor(Isolation *isolation, const Slot *slot, bool selects, int *looks_left) {
     if (!may_be_computed(isolation, slot) || slot->constant || slot_is_token(slot)) return false;
-    if (node_has_flag(slot->producer->node, OP_ALLOCATES)) return false; /* a NonZero would leave it empty again */
+    /* NonZero(mask) follows from a made-up mask. But NonZero(x > 1e9) of a made-up x would be empty again. */
+    selects |= node_has_flag(slot->producer->node, OP_ALLOCATES);
+    if (selects && node_has_trait(slot->producer->node, TRAIT_COMPARES)) return false;
     bool linked = false;
     EACH(read, slot->producer->reads)
         if (*read && (*looks_left)-- > 0)
-            linked |= isolation->is_made_up[(*read)->id] || link_to_ancestor(isolation, *read, looks_left);
+            linked |= isolation->is_made_up[(*read)->id] || link_to_ancestor(isolation, *read, selects, looks_left);
     if (linked) isolation->computed[slot->id] = isolation->cut_number;
     return linked;
 }
@@ -70,7 +72,7 @@ static bool link_to_ancestor(Isolation *isolation, const Slot *slot, int *looks_
 static bool derive_dependent_inputs(Isolation *isolation) {
     bool joined = false;
     EACH(slot, isolation->made_up) isolation->is_made_up[(*slot)->id] = true;
-    EACH(slot, isolation->made_up) joined |= link_to_ancestor(isolation, *slot, &(int){MOST_LOOKED_BACK});
+    EACH(slot, isolation->made_up) joined |= link_to_ancestor(isolation, *slot, false, &(int){MOST_LOOKED_BACK});
     EACH(slot, isolation->made_up) isolation->is_made_up[(*slot)->id] = false;
     return joined;
 }

@@ -136,6 +136,14 @@ def test_a_dropped_expert_that_no_trial_used_is_found(graphlathe):
     assert compare(graphlathe, RARE_EXPERT, "ScatterND(x, at, more)", "Identity(x)")["status"] == "mismatch"
 
 
+def test_a_selection_that_is_always_empty_may_become_a_where(graphlathe):
+    text = """g (float[n] x) => (float[n] y, int64[?,1] at) <float far = {1e30}> {
+        hit = Greater(x, far)  found = NonZero(hit)  at = Transpose(found)
+        s = Sin(x)  picked = GatherND(x, at)  y = ScatterND(s, at, picked)
+    }"""
+    assert compare(graphlathe, text, "ScatterND(s, at, picked)", "Where(hit, x, s)")["status"] == "verified"
+
+
 def test_a_row_that_an_operator_picks_by_itself_is_not_passed(graphlathe):
     assert with_other_row(graphlathe, ROTATION, 5000, 4000)["status"] == "inconclusive"
 
