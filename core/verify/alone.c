@@ -28,24 +28,40 @@ static bool has_empty_step(const Isolation *isolation) {
     return false;
 }
 
+static bool has_unchecked_step(const Isolation *isolation) {
+    EACH(step, isolation->result.steps)
+        if (step_is_unchecked(isolation->verifier, *step)) return true;
+    return false;
+}
+
 /* A step that no sizes of the model's give an element may get some from sizes that the model never has. */
-static bool agrees_at_some_size(Isolation *isolation) {
+static Truth agrees_at_some_size(Isolation *isolation, bool is_unmasked) {
     static const RegionInputs guesses[] = {
         {5, 2}, {3, 1}, {16, 3}, {33, 4}, {5, 2, true}, {5, 2, .unrelated = true}, {2, 2, .unrelated = true},
     };
-    bool agreed = false;
+    Truth found = UNSURE;
     for (int i = 0; i < COUNT_OF(guesses) && in_time(isolation->verifier->cx); i++) {
-        Truth agrees = try_guess(isolation, guesses[i]);
-        agreed |= agrees == YES;
-        if (agrees == NO || (agreed && !has_empty_step(isolation))) break;
+        RegionInputs guess = guesses[i];
+        guess.is_unmasked = is_unmasked;
+        Truth agrees = try_guess(isolation, guess);
+        if (found != YES) found = agrees;
+        if (agrees == NO || (found == YES && !has_empty_step(isolation))) break;
     }
-    return agreed;
+    return found;
+}
+
+/* Masks go only if the region, as it is, has shown no difference. */
+static bool agrees_alone(Isolation *isolation) {
+    const char *earlier_problem = isolation->problem;
+    Truth agrees = agrees_at_some_size(isolation, false);
+    if (isolation->problem != earlier_problem || !has_unchecked_step(isolation)) return agrees == YES;
+    return agrees_at_some_size(isolation, true) == YES || agrees == YES;
 }
 
 static void run_cut(Isolation *isolation, Slot *cut) {
     isolation->problem = NULL;
     for (bool planned = isolation_begin(isolation, cut); planned; planned = isolation_go_back(isolation)) {
-        if (!agrees_at_some_size(isolation)) continue;
+        if (!agrees_alone(isolation)) continue;
         isolation->verifier->verdict->regions_run_alone++;
         return;
     }

@@ -1,6 +1,7 @@
 #include "core/verify/isolation.h"
 
 #include "core/ops/op.h"
+#include "core/verify/unmask.h"
 
 enum { MOST_DEPTH = 4, MOST_LOOKED_BACK = 64, SEQUENCE_ITEMS = 3, MOST_ELEMENTS = 1 << 24 };
 
@@ -19,14 +20,15 @@ static bool has_unknown_items(const Type *type) {
 static bool is_given(const void *context, const Slot *slot) {
     const Isolation *isolation = context;
     if (slot->constant) return slot->contents != NULL;
-    if (!slot->producer || slot->block != isolation->targets.at[0]->block) return true;
+    if (!slot->producer) return true;
     if (slot_is_token(slot) || isolation->computed[slot->id] == isolation->cut_number) return false;
     return slot_is_shared(&isolation->verifier->pairing, slot) && slot->value && slot->value->type.dtype &&
            !has_unknown_items(&slot->value->type);
 }
 
 static Region region_of(Isolation *isolation, Slots targets) {
-    return region_behind(isolation->verifier->cx, &isolation->verifier->original_marks, targets, is_given, isolation);
+    Verifier *verifier = isolation->verifier;
+    return region_across_blocks(verifier->cx, &verifier->original_marks, targets, is_given, isolation);
 }
 
 static bool plan(Isolation *isolation) {
@@ -77,37 +79,16 @@ static bool derive_dependent_inputs(Isolation *isolation) {
     return joined;
 }
 
-static bool steps_have(Steps steps, const Step *step) {
-    EACH(each, steps)
-        if (*each == step) return true;
-    return false;
-}
+static bool has_partner(const void *pairing, const Slot *slot) { return partner_of(pairing, slot); }
 
-/* A region in a loop's body may read a value from outside that only the result has, such as a Cast of an input. */
-static Region with_outer_steps(Verifier *verifier, Region region) {
-    Ctx *cx = verifier->cx;
-    Region whole = {region.session, region.block, region.targets};
-    EACH(slot, region.inputs) {
-        if (slot_is_token(*slot) || !(*slot)->producer || partner_of(&verifier->pairing, *slot)) {
-            if (!slots_have(whole.inputs, *slot)) PUSH(cx, whole.inputs, *slot);
-            continue;
-        }
-        Region outer = with_outer_steps(verifier, result_region(verifier, *slot));
-        EACH(input, outer.inputs)
-            if (!slots_have(whole.inputs, *input)) PUSH(cx, whole.inputs, *input);
-        EACH(step, outer.steps)
-            if (!steps_have(whole.steps, *step)) PUSH(cx, whole.steps, *step);
-    }
-    EACH(step, region.steps) PUSH(cx, whole.steps, *step);
-    return whole;
-}
-
+/* A region in a loop's body may read a value from outside that only one model has, such as a Cast of an input. */
 bool isolation_begin(Isolation *isolation, Slot *cut) {
     isolation->cut = cut;
     isolation->cut_number++;
     isolation->depth = 0;
-    isolation->result = result_region(isolation->verifier, cut);
-    if (cut->block->owner) isolation->result = with_outer_steps(isolation->verifier, isolation->result);
+    Verifier *verifier = isolation->verifier;
+    isolation->result =
+        region_across_blocks(verifier->cx, &verifier->result_marks, (Slots){&cut, 1}, has_partner, &verifier->pairing);
     return plan(isolation);
 }
 
@@ -255,7 +236,9 @@ Truth isolation_run(Isolation *isolation, const RegionInputs *guess) {
     Tolerance tolerance = trial_tolerance(verifier, &(Trial){.seed = random.state});
     Runner runner = tolerance.runner;
     Tensor *expected = TEMP(cx, Tensor, isolation->targets.count);
-    bool ready = true;
+    UnmaskedCells unmasked = {0};
+    bool ready = !guess->is_unmasked || (unmask_constants(cx, &isolation->original, &unmasked) &&
+                                         unmask_constants(cx, &isolation->result, &unmasked) && unmasked.count);
     EACH(slot, isolation->made_up) ready = ready && make_up(verifier, *slot, guess, &random);
     Truth agrees = UNSURE;
     if (ready && region_run(&runner, &isolation->original, expected) && tensor_present(&expected[0]) &&
@@ -263,6 +246,7 @@ Truth isolation_run(Isolation *isolation, const RegionInputs *guess) {
         agrees = run_result(isolation, guess, &tolerance, expected);
     for (int i = 0; i < isolation->targets.count; i++) tensor_release(&expected[i]);
     EACH(slot, isolation->made_up) cell_clear(original_cell(&verifier->pairing, *slot));
+    restore_masks(unmasked);
     temp_release(cx, mark);
     if (cx->error.code == E_MEMORY) error_clear(&cx->error); /* it is these values that are too much */
     forgive(cx);

@@ -16,6 +16,7 @@ typedef struct {
     int rank;          /* where it is unknown */
     bool zero_indices; /* every integer is 0, which indexes even an axis of size 1 */
     bool unrelated;    /* an open dimension has the size itself, and not what its expression makes of it */
+    bool is_unmasked;  /* see unmask.h; nothing runs if there is no mask */
     double scale;      /* of floats; 0 for 1 */
 
     SizeSymbol enlarged; /* has `enlarged_size` instead, unless that is 0 */

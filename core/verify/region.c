@@ -17,23 +17,38 @@ static void add_producer(Ctx *cx, RegionMarks *marks, Region *region, const Slot
     if (first_visit(marks, &marks->steps[slot->producer->id])) PUSH(cx, region->steps, slot->producer);
 }
 
-static int by_index(const void *a, const void *b) { return (*(Step *const *)a)->index - (*(Step *const *)b)->index; }
+static const Block *block_of(const Step *step) { return step->writes.at[0]->block; }
 
-Region region_behind(Ctx *cx, RegionMarks *marks, Slots targets, SlotTest *is_given, const void *context) {
+static int depth_of(const Block *block) { return block->outer ? 1 + depth_of(block->outer) : 0; }
+
+static int in_running_order(const void *a, const void *b) {
+    const Step *one = *(Step *const *)a, *other = *(Step *const *)b;
+    if (block_of(one) == block_of(other)) return one->index - other->index;
+    return depth_of(block_of(one)) - depth_of(block_of(other));
+}
+
+static void add_tokens(Ctx *cx, RegionMarks *marks, Region *region, const Step *step) {
+    for (Slot *token = step->guard; token; token = token->producer->guard)
+        if (first_visit(marks, &marks->slots[token->id])) PUSH(cx, region->inputs, token);
+}
+
+static Region search_back(Ctx *cx, RegionMarks *marks, Slots targets, SlotTest *is_given, const void *context,
+                          bool leaves_block) {
     Region region = {marks->session, targets.at[0]->block, {COPY(cx, targets.at, targets.count), targets.count}};
     marks->search++;
     EACH(target, targets) {
         if (!(*target)->producer) continue;
         add_producer(cx, marks, &region, *target);
-        for (Slot *token = (*target)->producer->guard; token; token = token->producer->guard)
-            if (first_visit(marks, &marks->slots[token->id])) PUSH(cx, region.inputs, token);
+        add_tokens(cx, marks, &region, (*target)->producer);
     }
+    for (const Block *block = region.block; leaves_block && block->owner; block = block->outer)
+        add_tokens(cx, marks, &region, block->owner);
     for (int i = 0; i < region.steps.count; i++) {
         Slots reads = region.steps.at[i]->reads;
         EACH(each, reads) {
             Slot *slot = *each;
             if (!slot || !first_visit(marks, &marks->slots[slot->id])) continue;
-            if (slot->producer && slot->block == region.block && !is_given(context, slot))
+            if (slot->producer && (leaves_block || slot->block == region.block) && !is_given(context, slot))
                 add_producer(cx, marks, &region, slot);
             else if (!slot->constant)
                 PUSH(cx, region.inputs, slot);
@@ -44,8 +59,16 @@ Region region_behind(Ctx *cx, RegionMarks *marks, Slots targets, SlotTest *is_gi
         if (!(*slot)->producer || marks->steps[(*slot)->producer->id] != marks->search)
             region.inputs.at[kept++] = *slot;
     region.inputs.count = kept;
-    if (region.steps.count) qsort(region.steps.at, region.steps.count, sizeof(Step *), by_index);
+    if (region.steps.count) qsort(region.steps.at, region.steps.count, sizeof(Step *), in_running_order);
     return region;
+}
+
+Region region_behind(Ctx *cx, RegionMarks *marks, Slots targets, SlotTest *is_given, const void *context) {
+    return search_back(cx, marks, targets, is_given, context, false);
+}
+
+Region region_across_blocks(Ctx *cx, RegionMarks *marks, Slots targets, SlotTest *is_given, const void *context) {
+    return search_back(cx, marks, targets, is_given, context, true);
 }
 
 typedef struct {

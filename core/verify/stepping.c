@@ -236,6 +236,8 @@ bool step_both(Verifier *verifier, const Trial *trial, Tensor outputs[], const D
     stepper.original = original_recorder_new(verifier, stepper.tolerance.runner);
     stepper.result = recorder_new(verifier, stepper.tolerance.runner);
     stepper.outcomes = TEMP(cx, unsigned char, pairing->result.slots.count);
+    credit_steps(verifier, pairing->result.main->steps,
+                 false); /* what a step gave in a region alone is no credit here */
     if (!verifier->options->names_trusted) stepper.divergences = divergences_new(verifier);
     bool accepted = step_blocks(&stepper, &(BlockPair){pairing->original.main, pairing->result.main}, trial->inputs,
                                 interface_inputs(verifier, trial->inputs), outputs);

@@ -8,7 +8,8 @@
  *     forced.c     arms that no trial took          alone.c       regions that even so nothing reached
  *     aim.c        bounds and weights that differ   lookups.c     rows of tables, and keys, that differ
  *     forests.c    branches of trees that differ    isolation.c   runs one region by itself
- *     shrink.c     smaller inputs for large models  verify.c      their order, and the verdict */
+ *     unmask.c     masks that hide every row        shrink.c      smaller inputs for large models
+ *     verify.c     their order, and the verdict */
 #pragma once
 
 #include "core/verify/pairing.h"

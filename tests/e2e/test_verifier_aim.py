@@ -165,6 +165,41 @@ def test_a_bound_that_nothing_can_reach_may_go(graphlathe):
     assert compare(graphlathe, text, 'Clip(s, "", top)', "Abs(s)")["status"] == "verified"
 
 
+ALL_HIDDEN = """g (float[n,4] x) => (float[n,4] y) <
+    float two = {2}, float zero = {0}, float low = {-inf}, int64[1] a = {1}
+> {
+    v = Sin(x)  shown = Greater(v, two)  mask = Where(shown, zero, low)  s = Add(v, mask)
+    e = Exp(s)  sum = ReduceSum(e, a)  p = Div(e, sum)
+    lost = IsNaN(p)  y = Where(lost, zero, p)
+}"""
+
+
+@pytest.mark.parametrize(
+    ("axis", "low", "status"), [(1, "-inf", "verified"), (0, "-inf", "inconclusive"), (1, "-1e9", "mismatch")]
+)
+def test_a_change_under_a_mask_that_hides_every_row_is_checked_without_it(graphlathe, axis, low, status):
+    old = ALL_HIDDEN[ALL_HIDDEN.index("shown =") :]
+    new = f"""far = Constant<value_float = {low}>()
+        seen = Less(two, v)  m = Where(seen, zero, far)  t = Add(m, v)  q = Softmax<axis = {axis}>(t)
+        none = IsNaN(q)  y = Where(none, zero, q)
+    }}"""
+    assert compare(graphlathe, ALL_HIDDEN, old, new)["status"] == status
+
+
+def test_a_loop_runs_alone_with_the_outer_values_that_only_one_model_has(graphlathe):
+    text = """g (float[4] x, int64[4] start) => (int64[4] y) <int64 trips = {2}, float far = {10000}> {
+        lifted = Add(x, far)  bent = Tanh(lifted)  least = Cast<to = 7>(bent)
+        y = Loop(trips, "", start) <body = b (int64 i, bool c, int64[4] v) => (bool d, int64[4] w) {
+            d = Identity(c)  w = Max(v, least)
+        }>
+    }"""
+    other = text.replace("Add(x, far)", "Sum(x, far)")
+    for name in ("lifted", "bent", "least"):
+        other = other.replace(name, name.upper())
+    verdict = verdict_on(graphlathe, save(graphlathe, "a.onnx", text), save(graphlathe, "b.onnx", other))
+    assert verdict["status"] == "verified"
+
+
 def test_a_weight_behind_a_dead_channel_is_not_passed(graphlathe):
     text = """g (float[n,2] x) => (float[n,1] y) <float[2] bias = {0, -9}, float[2,1] w = {1, 2}> {
         s = Tanh(x)  t = Add(s, bias)  r = Relu(t)  y = MatMul(r, w)

@@ -32,6 +32,16 @@ START_TEST(numbers_that_come_in_pieces_are_joined) {
     ck_assert_mem_eq(tensor->float_data, "wxyzijklmnopqrst", 16);
 }
 
+START_TEST(lists_keep_their_order_when_their_items_lie_apart) {
+    Str bytes = BYTES("\x40\x01\x40\x96\x01\x4A\x01x\x4A\x00\x42\x02\x03\x04\x40\x05\x18\x07\x4A\x02yz");
+    const Onnx__Attribute *attr = proto_unpack(cx, &onnx__attribute__descriptor, bytes);
+    ck_assert(ints_equal((Ints){attr->ints, (int)attr->n_ints}, INTS(1, 150, 3, 4, 5)));
+    ck_assert_uint_eq(attr->n_strings, 3);
+    ck_assert(str_equal(proto_str(attr->strings[0]), BYTES("x")) && attr->strings[1].len == 0);
+    ck_assert(str_equal(proto_str(attr->strings[2]), BYTES("yz")) && attr->i == 7);
+    ASSERT_FAILS(proto_unpack(cx, &onnx__attribute__descriptor, BYTES("\x40\x01\x40\x96")), E_BAD_MODEL, "truncated");
+}
+
 START_TEST(bad_bytes_are_refused_with_their_cause) {
     ASSERT_FAILS(unpack_model(BYTES("\x08\x08\x3A\x10\x12")), E_BAD_MODEL, "truncated");
     ASSERT_FAILS(unpack_model(BYTES("\x3A\x02\x12\x10")), E_BAD_MODEL, "damaged at byte 2");
@@ -74,5 +84,5 @@ START_TEST(text_errors_give_the_place) {
 }
 
 SUITE(protobuf, weights_stay_in_the_upload, numbers_that_come_in_pieces_are_joined,
-      bad_bytes_are_refused_with_their_cause, depth_and_growth_have_limits, text_has_all_its_spellings,
-      text_errors_give_the_place)
+      lists_keep_their_order_when_their_items_lie_apart, bad_bytes_are_refused_with_their_cause,
+      depth_and_growth_have_limits, text_has_all_its_spellings, text_errors_give_the_place)

@@ -36,7 +36,7 @@ static Reading take_number(Str *bytes, uint64_t *value) {
     return bytes->size < LONGEST_VARINT ? CUT_SHORT : MALFORMED;
 }
 
-static Reading take_field(Str *bytes, Field *field) {
+static inline Reading take_field(Str *bytes, Field *field) {
     const char *start = bytes->data;
     uint64_t tag, size = 0, ignored;
     *field = (Field){0};
@@ -146,6 +146,40 @@ static bool scan_field(Scan *scan, const ProtobufCFieldDescriptor *known, const 
     return true;
 }
 
+/* protobuf-c keeps 32 bytes for each field that it meets, and a forest lists millions of numbers and texts, each as a
+ * field of its own. So a run of such fields becomes one. */
+static bool is_item_of_list(const ProtobufCFieldDescriptor *known, const Field *field) {
+    if (!known || known->label != PROTOBUF_C_LABEL_REPEATED || field->wire != wire_of(known)) return false;
+    return field->wire == WIRE_SIZED ? known->type == PROTOBUF_C_TYPE_BYTES : !mapped_element_size(known);
+}
+
+/* Takes the next field if it goes on with the list that `item` is of. */
+static bool take_next_item(Str *rest, Field *item) {
+    Str after = *rest;
+    Field next;
+    if (take_field(&after, &next) != WHOLE || next.number != item->number || next.wire != item->wire) return false;
+    *rest = after;
+    *item = next;
+    return true;
+}
+
+static bool pack_numbers(Scan *scan, Field item, Str *rest) {
+    if (!emit_header(scan, item.number, 0)) return false;
+    size_t start = scan->size;
+    do {
+        if (!emit(scan, item.payload.data, item.payload.size)) return false;
+    } while (take_next_item(rest, &item));
+    put_padded_varint(scan->skeleton + start - LENGTH_BYTES, scan->size - start);
+    return true;
+}
+
+/* They stay in the upload, for `attach_texts` to take apart. */
+static bool map_texts(Scan *scan, Field item, Str *rest) {
+    Str run = item.whole;
+    while (take_next_item(rest, &item)) run.size += item.whole.size;
+    return emit_header(scan, item.number, sizeof run) && emit(scan, &run, sizeof run);
+}
+
 /* Sub-messages of one oneof count as one field. */
 static bool is_first_sight(uint64_t seen[], const ProtoType *type, const ProtobufCFieldDescriptor *known) {
     if (known->type != PROTOBUF_C_TYPE_MESSAGE || known->label == PROTOBUF_C_LABEL_REPEATED) return true;
@@ -179,8 +213,12 @@ static bool scan_message(Scan *scan, const ProtoType *type, Str bytes, int depth
                         "the field '%s' is given twice, at byte %td, as when two files are joined; "
                         "load and save the model with its own framework, which merges them",
                         known->name, start - scan->upload.data);
-        if (!(known ? scan_field(scan, known, &field, depth) : emit(scan, field.whole.data, field.whole.size)))
-            return false;
+        bool done;
+        if (is_item_of_list(known, &field))
+            done = (field.wire == WIRE_SIZED ? map_texts : pack_numbers)(scan, field, &bytes);
+        else
+            done = known ? scan_field(scan, known, &field, depth) : emit(scan, field.whole.data, field.whole.size);
+        if (!done) return false;
     }
     return true;
 }
@@ -196,19 +234,33 @@ static void attach_numbers(Ctx *cx, void **list, size_t *count, size_t element) 
         memcpy((char *)*list + filled, pieces[i].data, pieces[i].size);
 }
 
+static void attach_texts(Ctx *cx, ProtobufCBinaryData **list, size_t *count) {
+    const ProtobufCBinaryData *runs = *list, *end = runs + *count;
+    Field item;
+    *count = 0;
+    for (const ProtobufCBinaryData *run = runs; run < end; run++)
+        for (Str rest = *(const Str *)run->data; take_field(&rest, &item) == WHOLE;) ++*count;
+    ProtobufCBinaryData *next = *list = NEW(cx, ProtobufCBinaryData, *count);
+    for (const ProtobufCBinaryData *run = runs; run < end; run++)
+        for (Str rest = *(const Str *)run->data; take_field(&rest, &item) == WHOLE;)
+            *next++ = proto_bytes(item.payload);
+}
+
 static bool attach(ProtobufCMessage *message, void *cx) {
     const ProtoType *type = message->descriptor;
     for (unsigned index = 0; index < type->n_fields; index++) {
         const ProtobufCFieldDescriptor *known = &type->fields[index];
         size_t element = mapped_element_size(known);
         if (!element && known->type != PROTOBUF_C_TYPE_BYTES) continue;
-        void *values;
-        size_t count = proto_values(message, known, &values);
-        if (element && count)
-            attach_numbers(cx, (void **)((char *)message + known->offset),
-                           (size_t *)((char *)message + known->quantifier_offset), element);
-        for (size_t i = 0; !element && i < count; i++) {
-            ProtobufCBinaryData *bytes = (ProtobufCBinaryData *)values + i;
+        void *values, *list = (char *)message + known->offset;
+        size_t *count = (size_t *)((char *)message + known->quantifier_offset);
+        if (!proto_values(message, known, &values)) continue;
+        if (element) {
+            attach_numbers(cx, list, count, element);
+        } else if (known->label == PROTOBUF_C_LABEL_REPEATED) {
+            attach_texts(cx, list, count);
+        } else {
+            ProtobufCBinaryData *bytes = values;
             *bytes = proto_bytes(*(const Str *)bytes->data);
         }
     }
