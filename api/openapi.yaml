@@ -667,7 +667,14 @@ components:
       properties:
         nodes: {type: integer, description: "Through subgraphs and function bodies, without Constant nodes."}
         bytes: {type: integer}
+        flops: {type: number}
+        flops_unknown: {type: integer, description: How many nodes `flops` leaves out.}
         operators: {type: object, additionalProperties: {type: integer}}
+
+    NodeNumbers:
+      description: Places in the `nodes` of a graph, from 0, once its Constant nodes are left out.
+      type: array
+      items: {type: integer}
 
     Report:
       type: object
@@ -691,6 +698,28 @@ components:
               rewrites: {type: integer}
               at: {type: array, items: {type: string}}
               seconds: {type: number}
+        provenance:
+          type: object
+          description: What became of each node. A comparison, a very large job and one of an earlier version have none.
+          required: [fates, added]
+          properties:
+            fates:
+              type: array
+              items:
+                type: object
+                required: [fate, rules, nodes]
+                properties:
+                  fate: {type: string, enum: [kept, moved, changed, replaced, folded, dead]}
+                  rules: {type: array, items: {type: string}}
+                  nodes: {type: string, description: "Numbers of nodes, each with its successors, as in 4>1 5>2,3 6."}
+            added:
+              type: array
+              items:
+                type: object
+                required: [rules, nodes]
+                properties:
+                  rules: {type: array, items: {type: string}}
+                  nodes: {type: string, description: Numbers of nodes with spaces between.}
         layouts: {type: object, additionalProperties: {type: string}}
         precision:
           type: object
@@ -707,6 +736,8 @@ components:
                   node: {type: string}
                   op: {type: string}
                   why: {type: string}
+                  nodes: {$ref: "#/components/schemas/NodeNumbers"}
+            movers_fp32: {$ref: "#/components/schemas/NodeNumbers"}
             output: {type: string}
             max_abs_error: {type: number}
             max_rel_error: {type: number}

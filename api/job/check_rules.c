@@ -2,6 +2,7 @@
 #include "api/job/job_state.h"
 #include "api/json/escape.h"
 #include "passes/engine/check/check.h"
+#include "passes/pipeline/schedule.h"
 
 static const char *const status_names[] = {
     [RULE_HOLDS] = "holds", [RULE_WRONG] = "wrong", [RULE_UNTESTED] = "untested"};
@@ -15,12 +16,29 @@ static json_t *finding_json(const Rule *rule, const RuleFinding *finding) {
     return entry;
 }
 
+static bool is_built_in(const Rule *rule) {
+    for (const RuleFile *file = builtin_rule_files; file->name; file++)
+        EACH(each, file->rules)
+            if (same((*each)->name, rule->name)) return same((*each)->text, rule->text);
+    return false;
+}
+
+/* What a job would refuse is no right rule: a name that is taken, or an order that cannot be. The command line checks
+ * the built-in files too. */
+static bool can_be_scheduled(const JobState *job, Rules rules) {
+    Rules posted = {0};
+    EACH(rule, rules)
+        if (job->request->uploaded || !is_built_in(*rule)) PUSH(job->cx, posted, *rule);
+    return schedule_passes(job->cx, posted, &(Schedule){0});
+}
+
 bool job_check_rules(JobState *job) {
     Ctx *cx = job->cx;
     const char *text = job->settings.policy.rules;
     Rules rules = {0};
     if (text && !rules_parse(cx, "rules", str_of(text), &rules)) return false;
     if (!rules.count) return fail(cx, E_USAGE, "there is no rule to check; one starts with 'rule NAME'");
+    if (!can_be_scheduled(job, rules)) return false;
     json_t *findings = json_kept(cx, json_array());
     RuleStatus worst = RULE_HOLDS;
     for (int i = 0; i < rules.count; i++) {

@@ -31,7 +31,7 @@ typedef struct {
     bool uploaded;          /* the model came over HTTP, so remedies speak of curl and not of flags */
     int threads;            /* 0 for every core */
     double time_limit;      /* seconds; 0 for none */
-    bool skips_digests;     /* nobody will read the report's SHA-256 values, and they take a second a gigabyte */
+    bool skips_digests;     /* nobody will read the report's SHA-256 values or its provenance */
     Progress progress;
     /* If set, it is told of each file that a model turns out to be made of. */
     void (*on_file)(void *reader, const char *path);

@@ -5,6 +5,7 @@
 #include "api/job/load.h"
 #include "api/json/escape.h"
 #include "api/options/options.h"
+#include "api/report/provenance_json.h"
 #include "api/report/report.h"
 #include "api/report/verdict_json.h"
 #include "core/formats/tensors.h"
@@ -41,6 +42,7 @@ bool job_read_side(Ctx *cx, JobState *job, const char *path, Side *side) {
         EACH(file, read.files) request->on_file(request->reader, file->path);
     side->imported = read.imported;
     side->summary = json_kept(cx, model_summary(cx, side->model, read.format, read.bytes));
+    if (request->kind == JOB_OPTIMIZE && !request->skips_digests) history_begin(cx, side->model);
     return prepare_model(cx, side->model, &job->settings.preparation);
 }
 
@@ -67,6 +69,14 @@ static json_t *seconds_json(JobState *job) {
     return seconds;
 }
 
+static void add_account_of_run(Ctx *cx, json_t *report, const PassRun *run, const Verdict *verdict) {
+    Provenance *provenance = run->model->history ? provenance_of(cx, run->model) : NULL;
+    json_t *fates = provenance ? provenance_json(cx, provenance, run->model) : NULL;
+    if (fates) json_object_set_new(report, "provenance", fates);
+    json_object_set_new(report, "layouts", layouts_json(cx, run->model));
+    if (precision_account(run)) json_object_set_new(report, "precision", precision_json(run, verdict, provenance));
+}
+
 void job_report(Ctx *cx, JobState *job, const Side sides[2], const Verdict *verdict, const PassRun *run,
                 const Rollback *rollback) {
     EACH(sentence, job->cx->notes) note(cx, "%s", *sentence);
@@ -81,6 +91,5 @@ void job_report(Ctx *cx, JobState *job, const Side sides[2], const Verdict *verd
                   operators_introduced(before, after), "passes", passes, "verification",
                   verdict_json(verdict, rollback), "notes", json_of_names(cx->notes), "seconds", seconds_json(job));
     if (!job->report) ctx_out_of_memory(cx);
-    if (run) json_object_set_new(job->report, "layouts", layouts_json(cx, run->model));
-    if (run && precision_account(run)) json_object_set_new(job->report, "precision", precision_json(run, verdict));
+    if (run) add_account_of_run(cx, job->report, run, verdict);
 }

@@ -4,5 +4,7 @@
 
 Model *model_load(Ctx *cx, const char *path, ReadOptions options, ReadResult *result) {
     Model *model = model_read(cx, path, options, result);
-    return model && model_validate(cx, model) && infer_model(cx, model) ? model : NULL;
+    if (!model || !model_validate(cx, model) || !infer_model(cx, model)) return NULL;
+    model_number_nodes(cx, model);
+    return model;
 }

@@ -89,8 +89,9 @@ static AttemptOutcome blame(Ctx *cx, Rollback *rollback, const Bisection *bisect
 static void set_bad(Ctx *cx, Bisection *bisection, const PassRun *run, int count, const Difference *difference) {
     const RewriteRecord *last = count ? &run->log.at[count - 1] : &(RewriteRecord){0};
     bisection->bad = count;
-    bisection->fault = (RolledBack){copy_text(cx, last->rule), copy_text(cx, last->node),
-                                    copy_text(cx, difference->value), copy_text(cx, difference->message)};
+    bisection->fault =
+        (RolledBack){copy_text(cx, last->rule), copy_text(cx, last->node), copy_text(cx, difference->value),
+                     copy_text(cx, difference->message), .number = last->number};
     bisection->lineage = last->lineage;
     bisection->requested = last->requested;
 }
@@ -159,7 +160,7 @@ static AttemptOutcome undo_unchecked(Ctx *cx, Rollback *rollback, const PassRun 
     EACH(suspect, bisection->suspects) {
         const RewriteRecord *record = &run->log.at[*suspect];
         RolledBack undone = {copy_text(cx, record->rule), copy_text(cx, record->node),
-                             copy_text(cx, touched_value(record, &values)), change.message};
+                             copy_text(cx, touched_value(record, &values)), change.message, .number = record->number};
         undo(cx, rollback, undone, record->lineage);
     }
     rollback->reruns++;

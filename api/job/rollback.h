@@ -18,6 +18,7 @@ typedef struct {
     const char *value;   /* the first that differed */
     const char *message; /* how it differed */
     bool everywhere;     /* it was the rule's second fault */
+    int number;          /* as in the RewriteRecord */
 } RolledBack;
 
 typedef struct {

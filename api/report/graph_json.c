@@ -3,11 +3,11 @@
 #include <math.h>
 
 #include "api/json/escape.h"
+#include "api/report/flops.h"
 #include "api/report/report.h"
 #include "api/report/tensor_json.h"
 #include "core/graph/module.h"
 #include "core/infer/layouts.h"
-#include "passes/rewrite/cost.h"
 #include "passes/rewrite/origin.h"
 
 /* Graphs, nodes and values are three lists, and refer to one another by their place in them. */
@@ -20,6 +20,7 @@ typedef struct {
     Map graph_places;                /* each the address of its entry in `graphs` */
     int *node_places, *value_places; /* by id; a value's counts from 1, so that 0 is none */
     Layouts layouts;
+    FlopCounter *flops;
 } Listing;
 
 static void list_value(Listing *listing, Value *v) {
@@ -67,7 +68,7 @@ static json_t *graph_entry(const Listing *listing, int place) {
 static json_t *node_entry(const Listing *listing, int place) {
     Ctx *cx = listing->cx;
     const Node *n = listing->nodes.at[place];
-    double flops = node_flops(cx, n);
+    Flops flops = n->graph->function ? (Flops){0} : node_flops(listing->flops, n); /* its calls count for it */
     const Origin *origin = origin_recorded(cx, n);
     json_t *entry = json_pack("{s:o, s:o, s:o, s:o, s:o}", "name", json_of_text(node_handle(n)), "op",
                               json_of_text(n->op_type), "graph", graph_place(listing, n->graph), "inputs",
@@ -78,7 +79,8 @@ static json_t *node_entry(const Listing *listing, int place) {
     if (n->function) json_object_set_new(entry, "calls", graph_place(listing, n->function->body));
     if (n->attrs.count) json_object_set_new(entry, "attributes", json_array());
     EACH(attr, n->attrs) json_array_append_new(json_object_get(entry, "attributes"), attr_json(attr));
-    if (flops > 0 && flops < 0x1p62) json_object_set_new(entry, "flops", json_integer(llround(flops)));
+    if (!flops.unknown && flops.known > 0 && flops.known < 0x1p62)
+        json_object_set_new(entry, "flops", json_integer(llround(flops.known)));
     if (origin)
         json_object_set_new(
             entry, "origin",
@@ -121,7 +123,8 @@ bool graph_json_write(Ctx *cx, Model *model, const ReadResult *read, FILE *to) {
                        model_graphs(cx, model),
                        .node_places = NEW(cx, int, model->node_count),
                        .value_places = NEW(cx, int, model->value_count),
-                       .layouts = layouts_infer(cx, model)};
+                       .layouts = layouts_infer(cx, model),
+                       .flops = flop_counter(cx, model)};
     EACH(g, listing.graphs) {
         *map_slot_by_address(cx, &listing.graph_places, *g) = g;
         list_graph(&listing, *g);

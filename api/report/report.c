@@ -3,6 +3,8 @@
 #include <math.h>
 
 #include "api/json/escape.h"
+#include "api/report/flops.h"
+#include "api/report/provenance_json.h"
 #include "core/infer/layouts.h"
 #include "passes/convert/precision.h"
 #include "passes/rewrite/cost.h"
@@ -40,16 +42,17 @@ static json_t *interface_json(Ctx *cx, Values values) {
 
 json_t *model_summary(Ctx *cx, const Model *model, const char *file_format, int64_t bytes) {
     ModelTotals totals = model_totals(cx, model);
+    Flops counted = graph_flops(flop_counter(cx, model), model->graph);
     json_t *inputs = interface_json(cx, model->graph->inputs),
            *outputs = interface_json(cx, graph_outputs(model->graph));
     json_t *operators = json_object(), *opsets = json_object();
     EACH(each, totals.operators) set_count(operators, each->op_type, each->count);
     EACH(opset, model->opsets) set_count(opsets, *opset->domain ? opset->domain : "ai.onnx", opset->version);
-    json_t *flops = totals.flops < 0x1p62 ? json_integer(llround(totals.flops)) : json_of_real(totals.flops);
-    return json_pack("{s:i, s:I, s:I, s:o, s:o, s:s, s:i, s:o, s:O, s:O}", "nodes", totals.nodes, "bytes",
-                     (json_int_t)bytes, "parameters", (json_int_t)totals.parameters, "flops", flops, "operators",
-                     operators, "format", file_format, "ir_version", model->ir_version, "opsets", opsets, "inputs",
-                     inputs, "outputs", outputs);
+    json_t *flops = counted.known < 0x1p62 ? json_integer(llround(counted.known)) : json_of_real(counted.known);
+    return json_pack("{s:i, s:I, s:I, s:o, s:I, s:o, s:s, s:i, s:o, s:O, s:O}", "nodes", totals.nodes, "bytes",
+                     (json_int_t)bytes, "parameters", (json_int_t)totals.parameters, "flops", flops, "flops_unknown",
+                     (json_int_t)counted.unknown, "operators", operators, "format", file_format, "ir_version",
+                     model->ir_version, "opsets", opsets, "inputs", inputs, "outputs", outputs);
 }
 
 json_t *rule_tallies_json(const PassRun *run) {
@@ -82,15 +85,27 @@ json_t *operators_introduced(const json_t *before, const json_t *after) {
     return list;
 }
 
-json_t *precision_json(const PassRun *run, const Verdict *verdict) {
+static json_t *holdouts_json(const PrecisionAccount *account, Provenance *provenance) {
+    json_t *list = json_array();
+    for (int i = 0; i < account->holdouts.count && i < MOST_PLACES; i++) {
+        const Holdout *each = &account->holdouts.at[i];
+        json_t *nodes = node_numbers_json(provenance ? survivors_of(provenance, each->at) : (Nodes){0});
+        json_array_append_new(list, json_pack("{s:o, s:o, s:s, s:o}", "node", json_of_text(each->node), "op",
+                                              json_of_text(each->op_type), "why", each->why, "nodes", nodes));
+    }
+    return list;
+}
+
+json_t *precision_json(const PassRun *run, const Verdict *verdict, Provenance *provenance) {
     const PrecisionAccount *account = precision_account(run);
-    json_t *kept = json_array();
-    EACH(each, account->holdouts)
-        if (json_array_size(kept) < MOST_PLACES)
-            json_array_append_new(kept, json_pack("{s:o, s:o, s:s}", "node", json_of_text(each->node), "op",
-                                                  json_of_text(each->op_type), "why", each->why));
-    json_t *object = json_pack("{s:s, s:i, s:o}", "type", dtype_name(run->policy->precision), "converted",
-                               account->converted, "kept_fp32", kept);
+    Nodes movers = {0};
+    for (int i = 0; provenance && i < account->movers.count && movers.count < MOST_PLACES; i++) {
+        Nodes survivors = survivors_of(provenance, account->movers.at[i]);
+        EACH(n, survivors) PUSH(run->cx, movers, *n);
+    }
+    json_t *object =
+        json_pack("{s:s, s:i, s:o, s:o}", "type", dtype_name(run->policy->precision), "converted", account->converted,
+                  "kept_fp32", holdouts_json(account, provenance), "movers_fp32", node_numbers_json(movers));
     if (!verdict || !verdict->outputs.count) return object;
     const Agreement *worst = verdict->outputs.at;
     EACH(output, verdict->outputs)

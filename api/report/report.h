@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "passes/rewrite/provenance.h"
 #include "passes/rewrite/rewrite.h"
 
 /* `before` or `after`: the totals and the interface of an inferred model. */
@@ -13,5 +14,6 @@ json_t *rule_tallies_json(const PassRun *run);
 json_t *operators_introduced(const json_t *before, const json_t *after);
 /* {value: layout}, for each value whose layout is known. */
 json_t *layouts_json(Ctx *cx, const Model *model);
-/* `precision`: what was converted and what stayed; with a verdict, also the largest error of any output. */
-json_t *precision_json(const PassRun *run, const Verdict *verdict);
+/* `precision`: what was converted and what stayed; with a verdict, also the largest error of any output. `verdict` and
+ * `provenance` may be NULL. */
+json_t *precision_json(const PassRun *run, const Verdict *verdict, Provenance *provenance);

@@ -1,13 +1,15 @@
 #include "api/report/verdict_json.h"
 
 #include "api/json/escape.h"
+#include "api/report/provenance_json.h"
 
 enum { MOST_REGIONS = 2000, MOST_REGION_NAMES = 100 };
 
 static json_t *agreement_json(const Agreement *agreement) {
-    return json_pack("{s:o, s:i, s:o, s:o, s:o}", "name", json_of_text(agreement->name), "trials", agreement->trials,
-                     "max_abs_error", json_of_real(agreement->max_abs_error), "max_rel_error",
-                     json_of_real(agreement->max_rel_error), "tolerance", json_of_real(agreement->tolerance));
+    return json_pack("{s:o, s:i, s:o, s:o, s:o, s:o}", "name", json_of_text(agreement->name), "trials",
+                     agreement->trials, "max_abs_error", json_of_real(agreement->max_abs_error), "max_rel_error",
+                     json_of_real(agreement->max_rel_error), "tolerance", json_of_real(agreement->tolerance), "nodes",
+                     node_numbers_json(agreement->nodes));
 }
 
 /* The worst first. */
@@ -33,18 +35,24 @@ static json_t *difference_json(const Difference *difference) {
     region.at = names;
     EACH(name, difference->region)
         if (region.count < MOST_REGION_NAMES && !names_have(region, *name)) names[region.count++] = *name;
-    return json_pack("{s:o, s:o, s:o, s:o}", "value", json_of_text(difference->value), "message",
-                     json_of_text(difference->message), "trial", json_of_text(difference->trial), "region",
-                     json_of_names(region));
+    json_t *object = json_pack("{s:o, s:o, s:o, s:o}", "value", json_of_text(difference->value), "message",
+                               json_of_text(difference->message), "trial", json_of_text(difference->trial), "region",
+                               json_of_names(region));
+    set_node_number(object, "node_before", node_number(difference->original_node));
+    set_node_number(object, "node_after", node_number(difference->result_node));
+    return object;
 }
 
 static json_t *rolled_back_json(const Rollback *rollback) {
     json_t *list = json_array();
     if (!rollback) return list;
-    EACH(each, rollback->undone)
-        json_array_append_new(list, json_pack("{s:o, s:o, s:o, s:o, s:b}", "rule", json_of_text(each->rule), "node",
-                                              json_of_text(each->node), "value", json_of_text(each->value), "message",
-                                              json_of_text(each->message), "everywhere", each->everywhere));
+    EACH(each, rollback->undone) {
+        json_t *entry = json_pack("{s:o, s:o, s:o, s:o, s:b}", "rule", json_of_text(each->rule), "node",
+                                  json_of_text(each->node), "value", json_of_text(each->value), "message",
+                                  json_of_text(each->message), "everywhere", each->everywhere);
+        set_node_number(entry, "node_before", each->number);
+        json_array_append_new(list, entry);
+    }
     return list;
 }
 

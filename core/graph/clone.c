@@ -1,4 +1,4 @@
-#include "core/graph/graph.h"
+#include "core/graph/history.h"
 
 typedef struct {
     Map *copies;
@@ -49,6 +49,7 @@ static Node *clone_node(Ctx *cx, const Cloner *cloner, const Node *n, Graph *int
     copy->opset = n->opset;
     copy->lineage = n->lineage;
     copy->origin = n->origin;
+    if (copy->history) copy->history->copy_of = n;
     copy->module = n->module;
     copy->exempt = n->exempt;
     copy->doc = n->doc;

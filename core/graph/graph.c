@@ -1,4 +1,4 @@
-#include "core/graph/graph.h"
+#include "core/graph/history.h"
 
 static Value *value_new(Ctx *cx, Model *model, Graph *g) {
     Value *v = NEW(cx, Value, 1);
@@ -157,6 +157,7 @@ Node *graph_add_node(Ctx *cx, Graph *g, Node *before, const char *domain, const 
         n->out[i]->index = i;
     }
     link_node(g, n, before);
+    if (g->model->history) history_note_new(cx, n);
     node_resolve(n);
     return n;
 }
@@ -193,7 +194,14 @@ void node_set_input(Ctx *cx, Node *n, int index, Value *v) {
     v->exit_count += n == n->graph->exit;
 }
 
+static bool has_inputs(const Node *n, Values inputs) {
+    for (int i = 0; i < n->in_count && n->in_count == inputs.count; i++)
+        if (n->in[i] != inputs.at[i]) return false;
+    return n->in_count == inputs.count;
+}
+
 void node_set_inputs(Ctx *cx, Node *n, Values inputs) {
+    if (n->history && !has_inputs(n, inputs)) history_note_changed(cx, n);
     for (int i = 0; i < n->in_count; i++) unlink_use(n, i);
     resize_inputs(cx, n, inputs.count);
     for (int i = 0; i < inputs.count; i++) node_set_input(cx, n, i, inputs.at[i]);
@@ -208,7 +216,14 @@ static void own_attr(Ctx *cx, Node *n, Attr *attr) {
     if (attr->kind == ATTR_FLOATS) attr->floats.at = COPY(cx, attr->floats.at, attr->floats.count);
 }
 
+static bool has_attrs(const Node *n, Attrs attrs) {
+    for (int i = 0; i < attrs.count && n->attrs.count == attrs.count; i++)
+        if (!same(n->attrs.at[i].name, attrs.at[i].name) || !attr_equal(&n->attrs.at[i], &attrs.at[i])) return false;
+    return n->attrs.count == attrs.count;
+}
+
 void node_set_attrs(Ctx *cx, Node *n, Attrs attrs) {
+    if (n->history && !has_attrs(n, attrs)) history_note_changed(cx, n);
     Attr *owned = COPY(cx, attrs.at, attrs.count);
     for (int i = 0; i < attrs.count; i++) own_attr(cx, n, &owned[i]);
     n->attrs = (Attrs){owned, attrs.count};
@@ -217,6 +232,7 @@ void node_set_attrs(Ctx *cx, Node *n, Attrs attrs) {
 
 void node_set_attr(Ctx *cx, Node *n, Attr attr) {
     const Attr *old = attrs_find(n->attrs, attr.name);
+    if (!old || !attr_equal(old, &attr)) history_note_changed(cx, n);
     Attr *attrs = NEW(cx, Attr, n->attrs.count + 1);
     for (int i = 0; i < n->attrs.count; i++) attrs[i] = n->attrs.at[i];
     own_attr(cx, n, &attr);
@@ -239,6 +255,7 @@ void node_drop_output(Node *n, int index, bool shift) {
 
 void graph_move(Ctx *cx, Graph *g, Node *n, Node *before) {
     if (n == before) return;
+    if (g != n->graph) history_note_moved(cx, n);
     unlink_node(n);
     link_node(g, n, before);
     for (int i = 0; i < n->out_count; i++) n->out[i]->graph = g;
@@ -287,6 +304,7 @@ static void release_inputs(Node *n) {
 
 void graph_erase(Node *n) {
     if (n->erased) return;
+    history_note_erased(n);
     release_inputs(n);
     unlink_node(n);
 }

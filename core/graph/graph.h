@@ -19,6 +19,8 @@ typedef struct OpDef OpDef;
 typedef struct Model Model;
 typedef struct Node Node;
 typedef struct Value Value;
+typedef struct ModelHistory ModelHistory;
+typedef struct NodeHistory NodeHistory;
 
 typedef VEC(Node *) Nodes;
 typedef VEC(Value *) Values;
@@ -109,6 +111,7 @@ struct Node {
     int id;               /* below Model.node_count; reading one file twice gives the same ids */
     int lineage;          /* its own id, or that of the original node at which it was made */
     const Origin *origin; /* NULL for a node of the original */
+    NodeHistory *history; /* NULL unless the model has one */
     const char *module;   /* its path in the module tree, or NULL */
     const char *doc;      /* or NULL */
     Properties metadata;
@@ -150,6 +153,8 @@ struct Model {
     Map functions_by_key, value_names, node_names;
     Map sizes_by_name; /* a Dim for each, where names are assumed */
     int node_count, value_count;
+    VEC(int) node_numbers; /* by id */
+    ModelHistory *history; /* or NULL; see history.h */
 };
 
 /* Erasing any node during the walk is safe. */
@@ -168,6 +173,15 @@ Function *model_function(const Model *model, const char *domain, const char *nam
 void model_keep_functions(Ctx *cx, Model *model, const Map *wanted);
 /* The main graph, function bodies and all subgraphs, each before those inside it. */
 Graphs model_graphs(Ctx *cx, const Model *model);
+/* The nodes of those graphs, without Constant nodes. */
+Nodes model_counted_nodes(Ctx *cx, const Model *model);
+/* A node's number is its place in that list at the time of this call. A report refers to nodes by their numbers, since
+ * names can be missing or repeated; writing the model and reading it back gives the same ones. */
+void model_number_nodes(Ctx *cx, Model *model);
+enum { NO_NUMBER = -1 };
+int model_node_number(const Model *model, int id);
+/* Takes NULL too. */
+static inline int node_number(const Node *n) { return n ? model_node_number(n->graph->model, n->id) : NO_NUMBER; }
 /* Every named value in those graphs. */
 Values model_values(Ctx *cx, const Model *model);
 /* Whether we made the function to stand for one operator. Passes leave it alone, and inline it only on request. */

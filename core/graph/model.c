@@ -1,4 +1,4 @@
-#include "core/graph/graph.h"
+#include "core/graph/history.h"
 
 Model *model_new(Ctx *cx, OpFinder *find_op) {
     Model *model = NEW(cx, Model, 1);
@@ -40,10 +40,12 @@ Function *model_function(const Model *model, const char *domain, const char *nam
 void model_keep_functions(Ctx *cx, Model *model, const Map *wanted) {
     int kept = 0;
     EACH(function, model->functions) {
-        if (map_get_by_address(wanted, *function))
+        if (map_get_by_address(wanted, *function)) {
             model->functions.at[kept++] = *function;
-        else
-            *function_slot(cx, model, *function) = NULL;
+            continue;
+        }
+        *function_slot(cx, model, *function) = NULL;
+        EACH_NODE(n, (*function)->body) history_note_erased(n);
     }
     model->functions.count = kept;
 }
@@ -57,6 +59,27 @@ Graphs model_graphs(Ctx *cx, const Model *model) {
             EACH(attr, n->attrs)
                 if (attr_subgraph(attr)) PUSH(cx, graphs, attr->graph);
     return graphs;
+}
+
+Nodes model_counted_nodes(Ctx *cx, const Model *model) {
+    Nodes nodes = {0};
+    Graphs graphs = model_graphs(cx, model);
+    EACH(g, graphs)
+        EACH_NODE(n, *g)
+            if (!same(n->op_type, "Constant")) PUSH(cx, nodes, n);
+    return nodes;
+}
+
+void model_number_nodes(Ctx *cx, Model *model) {
+    Nodes nodes = model_counted_nodes(cx, model);
+    int *numbers = model->node_numbers.at = NEW(cx, int, model->node_count);
+    model->node_numbers.count = model->node_count;
+    for (int id = 0; id < model->node_count; id++) numbers[id] = NO_NUMBER;
+    for (int i = 0; i < nodes.count; i++) numbers[nodes.at[i]->id] = i;
+}
+
+int model_node_number(const Model *model, int id) {
+    return id < model->node_numbers.count ? model->node_numbers.at[id] : NO_NUMBER;
 }
 
 Values model_values(Ctx *cx, const Model *model) {

@@ -1,4 +1,4 @@
-#include "core/graph/graph.h"
+#include "core/graph/history.h"
 
 void graph_redirect(Ctx *cx, Value *old, Value *successor, const Node *spared) {
     for (Use *use = old->uses, *next; use; use = next) {
@@ -55,6 +55,7 @@ Node *graph_replace(Ctx *cx, Value *old, Value *successor) {
         take_name_of(cx, successor, old);
     else if (value_is_output(old))
         successor->declared = old->declared;
+    history_note_replaced(cx, old, successor);
     graph_redirect(cx, old, successor, NULL);
     return identity;
 }

@@ -245,19 +245,44 @@ bool infer_control(Inference *inference, Node *n, Type out[]) {
     return done;
 }
 
-bool infer_call(Inference *inference, const Node *n, Type out[]) {
-    if (inference->inner_nodes > MOST_INNER_NODES || inference->depth > MAX_GRAPH_DEPTH) return true;
-    Graph *instance = function_instance(inference->cx, n);
+static bool may_instantiate(const Inference *inference) {
+    return inference->inner_nodes <= MOST_INNER_NODES && inference->depth <= MAX_GRAPH_DEPTH;
+}
+
+static bool infer_as_called(Inference *inference, const Node *call, Graph *instance) {
     for (int i = 0; i < instance->inputs.count; i++)
-        if (node_input(n, i)) instance->inputs.at[i]->type = n->in[i]->type;
+        if (node_input(call, i)) instance->inputs.at[i]->type = call->in[i]->type;
     Inference inner = *inference;
     inner.incremental = false;
     inner.in_instance = true;
     bool done = infer_instance(&inner, instance);
     inference->inner_nodes = inner.inner_nodes + 1;
-    for (int i = 0; i < n->out_count; i++) out[i] = result_of(instance, i);
-    /* A graph that came in as an attribute reads the caller's values, and must not stay among their users. */
+    return done;
+}
+
+/* A graph that came in as an attribute reads the caller's values, and must not stay among their users. */
+void instance_close(Graph *instance) {
     EACH_NODE(each, instance) graph_erase(each);
     graph_sweep_weights(instance);
+}
+
+Graph *instance_open(Ctx *cx, const Node *call, int64_t *work) {
+    Inference inference = {cx, .inner_nodes = *work};
+    if (!may_instantiate(&inference) || !ok(cx)) return NULL;
+    Graph *instance = function_instance(cx, call);
+    bool done = infer_as_called(&inference, call, instance);
+    *work = inference.inner_nodes;
+    if (done) return instance;
+    instance_close(instance);
+    forgive(cx);
+    return NULL;
+}
+
+bool infer_call(Inference *inference, const Node *n, Type out[]) {
+    if (!may_instantiate(inference)) return true;
+    Graph *instance = function_instance(inference->cx, n);
+    bool done = infer_as_called(inference, n, instance);
+    for (int i = 0; i < n->out_count; i++) out[i] = result_of(instance, i);
+    instance_close(instance);
     return done;
 }

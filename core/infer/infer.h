@@ -23,3 +23,8 @@ bool infer_stale(Ctx *cx, Model *model);
 
 /* One node, with its subgraphs, from its inputs' present types. Fails, naming the node, if it provably cannot run. */
 bool infer_node(Ctx *cx, Node *n);
+
+/* A copy of the called function's body, inferred from the call's types. `work` starts at 0 and counts the nodes of all
+ * copies. NULL once they are too many, or if the body cannot run. */
+Graph *instance_open(Ctx *cx, const Node *call, int64_t *work);
+void instance_close(Graph *instance);

@@ -15,6 +15,7 @@ typedef struct {
     Slot *guard;
     const char *prefix; /* of paths */
     bool in_function;
+    const Node *call; /* the outermost that they are inside */
     int depth;
 } Place;
 
@@ -89,7 +90,11 @@ static void add_write(Lowering *lowering, Step *step, Slot *slot) {
 
 static Step *begin_step(Lowering *lowering, Place place, StepKind kind, const Node *n, Slots operands) {
     Step *step = NEW(lowering->cx, Step, 1);
-    *step = (Step){.kind = kind, .id = lowering->program->step_count++, .operands = operands.count, .node = n};
+    *step = (Step){.kind = kind,
+                   .id = lowering->program->step_count++,
+                   .operands = operands.count,
+                   .node = n,
+                   .owner = place.call ? place.call : n};
     EACH(slot, operands) add_read(lowering, place.block, step, *slot);
     return step;
 }
@@ -223,6 +228,7 @@ static bool lower_call(Lowering *lowering, Place place, const Node *call) {
         *binding(lowering, body->inputs.at[i]) = argument;
     }
     Place inside = place_inside(cx, place, call, call->op_type);
+    if (!inside.call) inside.call = call;
     inside.in_function = true;
     if (!lower_nodes(lowering, inside, body)) return false;
     for (int i = 0; i < call->out_count; i++) {
@@ -245,6 +251,7 @@ static Slot *lower_stage(Lowering *lowering, Place place, const Node *n, const O
     EACH(attr, n->attrs)
         if (!attr_subgraph(attr)) node_set_attr(cx, stage, *attr);
     Step *step = begin_step(lowering, place, STEP_KERNEL, stage, (Slots){operands, count});
+    if (!place.call) step->owner = n;
     end_node(lowering, place, step);
     return step->writes.at[0];
 }

@@ -37,7 +37,8 @@ struct Step {
     int id, index; /* in the program, and in its block */
     int operands;  /* how many of `reads` are its inputs, with NULL for an omitted one */
     const Node *node;
-    Slots reads; /* the operands, then the outer values that its subgraphs read, then `guard` */
+    const Node *owner; /* the model's own node that it is part of: `node`, or the outermost call around that */
+    Slots reads;       /* the operands, then the outer values that its subgraphs read, then `guard` */
     Slots writes;
     Slot *guard; /* the token of the innermost arm that it is in, or NULL */
     Block *body;

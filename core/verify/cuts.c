@@ -79,6 +79,8 @@ Difference *difference_at(Verifier *verifier, const Trial *trial, Slot *slot, co
     Difference *difference = NEW(cx, Difference, 1);
     const char *name = slot->value && slot->value->name ? slot->value->name : slot_label(slot);
     *difference = (Difference){name, format(cx, "'%s' %s.", name, problem), trial->label};
+    difference->original_node = node_behind(partner_of(&verifier->pairing, slot));
+    difference->result_node = node_behind(slot);
     Region region = result_region(verifier, slot);
     region_add_names(cx, &region, &difference->region);
     add_original_names(verifier, slot, &difference->region);

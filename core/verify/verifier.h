@@ -9,7 +9,7 @@
  *     aim.c        bounds and weights that differ   lookups.c     rows of tables, and keys, that differ
  *     forests.c    branches of trees that differ    isolation.c   runs one region by itself
  *     unmask.c     masks that hide every row        shrink.c      smaller inputs for large models
- *     verify.c     their order, and the verdict */
+ *     verify.c     their order, and the verdict     attribution.c the nodes that a comparison speaks of */
 #pragma once
 
 #include "core/verify/pairing.h"
@@ -78,6 +78,14 @@ Tensor *interface_inputs(const Verifier *verifier, const Tensor of_original[]);
 /* Runs the original on its own values, and fails as it does. Beside it runs what the result has changed. `found` is
  * the first difference that stands, or NULL. */
 bool step_both(Verifier *verifier, const Trial *trial, Tensor outputs[], const Difference **found);
+
+/* attribution.c */
+
+/* The result's nodes behind a cut, as far back as the cuts before it. `is_claimed`, by Step.id, gains their steps; a
+ * step that it has already belongs to an earlier region, and is left out. */
+Nodes claim_region(Verifier *verifier, Slot *cut, bool is_claimed[]);
+/* NULL for an input, a weight or no slot. */
+const Node *node_behind(const Slot *slot);
 
 /* cuts.c */
 

@@ -11,17 +11,22 @@ const char *verify_status_name(VerifyStatus status) {
 static void list_agreements(Verifier *verifier) {
     Ctx *cx = verifier->cx;
     const Program *result = &verifier->pairing.result;
-    EACH(slot, result->main->outputs) {
-        verifier->agreements[(*slot)->id].name = slot_label(*slot);
-        PUSH(cx, verifier->verdict->outputs, verifier->agreements[(*slot)->id]);
-    }
+    bool *is_claimed = NEW(cx, bool, result->step_count);
     EACH(each, result->slots) {
-        const Slot *slot = *each;
+        Slot *slot = *each;
         Agreement agreement = verifier->agreements[slot->id];
+        if (!agreement.trials || !slot->path || !partner_of(&verifier->pairing, slot) ||
+            !step_is_changed(&verifier->pairing, slot->producer))
+            continue;
         agreement.name = slot_label(slot);
-        if (agreement.trials && slot->path && partner_of(&verifier->pairing, slot) &&
-            step_is_changed(&verifier->pairing, slot->producer))
-            PUSH(cx, verifier->verdict->regions, agreement);
+        agreement.nodes = claim_region(verifier, slot, is_claimed);
+        PUSH(cx, verifier->verdict->regions, agreement);
+    }
+    EACH(slot, result->main->outputs) {
+        Agreement agreement = verifier->agreements[(*slot)->id];
+        agreement.name = slot_label(*slot);
+        if (agreement.trials) agreement.nodes = claim_region(verifier, *slot, is_claimed);
+        PUSH(cx, verifier->verdict->outputs, agreement);
     }
 }
 

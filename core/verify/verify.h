@@ -30,6 +30,7 @@ typedef struct {
     double max_abs_error;
     double tolerance;     /* what was allowed in the trial with that error */
     double max_rel_error; /* as a share of the original's largest element */
+    Nodes nodes;          /* of the result, whose work it is the first to measure */
 } Agreement;
 
 typedef struct {
@@ -44,6 +45,7 @@ typedef struct {
     Names region;        /* the values that either model computes on the way to it from values that agree */
     bool in_original;    /* it is the original that differs, from what a sample expects */
     NamedTensors inputs; /* the counterexample; none if the interfaces differ */
+    const Node *original_node, *result_node; /* that give the value, or NULL */
 } Difference;
 
 /* An output that moves by more than a user would call rounding, although every changed region agrees. */

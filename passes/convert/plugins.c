@@ -2,6 +2,7 @@
  * is why we take a node for the vendor's only on request. */
 #include "passes/convert/plugins.h"
 
+#include "core/graph/history.h"
 #include "core/infer/infer.h"
 #include "core/ops/op.h"
 #include "core/ops/vision/plugin.h"
@@ -67,6 +68,7 @@ static bool adopt(Ctx *cx, Node *n, const OpDef *op) {
     node_set_attrs(cx, n, (Attrs){attrs.at, attrs.count});
     opset_set(cx, &n->graph->model->opsets, PLUGIN_DOMAIN, 1);
     opset_set(cx, graph_opsets(n->graph), PLUGIN_DOMAIN, 1);
+    history_note_changed(cx, n);
     n->domain = PLUGIN_DOMAIN;
     node_resolve(n);
     return node_fits_schema(cx, n) && infer_node(cx, n);

@@ -139,10 +139,13 @@ static void give_account(const PrecisionPlan *plan) {
     PrecisionAccount *account = PASS_STATE(run, PrecisionAccount);
     if (plan->to != run->policy->precision) return;
     EACH(each, plan->nodes) {
-        const Node *n = *each;
+        Node *n = *each;
         account->converted += plan->converts[n->id];
-        if (plan->why[n->id] && plan->from == DT_FLOAT)
-            PUSH(run->cx, account->holdouts, {node_handle(n), n->op_type, plan->why[n->id]});
+        if (plan->converts[n->id] || plan->from != DT_FLOAT) continue;
+        if (plan->why[n->id])
+            PUSH(run->cx, account->holdouts, {node_handle(n), n->op_type, plan->why[n->id], n});
+        else
+            PUSH(run->cx, account->movers, n);
     }
 }
 

@@ -5,12 +5,14 @@
 
 typedef struct {
     const char *node, *op_type, *why;
+    Node *at;
 } Holdout;
 
 /* For the report. */
 typedef struct {
     int converted;
     VEC(Holdout) holdouts; /* the nodes that stay in float32 for a reason of their own */
+    Nodes movers;          /* those that only move elements, and stay because that takes fewer Casts */
 } PrecisionAccount;
 
 /* NULL unless the run changed precision. */

@@ -1,5 +1,6 @@
 #include "passes/edit/edits.h"
 
+#include "core/graph/history.h"
 #include "core/ops/op.h"
 #include "passes/edit/interface.h"
 #include "passes/edit/place.h"
@@ -60,6 +61,7 @@ static bool emit(const Editor *editor, Builder *b, Values arguments, int outputs
         PUSH(cx, scope.values, (NamedValue){i ? format(cx, "x%d", i) : "x", arguments.at[i]});
     if (!emit_expression(b, "expression", str_of(editor->edit->text), &scope, outputs, results)) return false;
     name_new_nodes(editor, b->made);
+    history_note_made(cx, editor->model, b->made);
     return true;
 }
 
@@ -180,6 +182,7 @@ static bool reconnect(Editor *editor) {
     Value *source = old ? visible_tensor(cx, n, editor->edit->text) : NULL;
     if (!source) return false;
     node_set_input(cx, n, editor->edit->port, source);
+    history_note_changed(cx, n);
     return true;
 }
 
@@ -247,6 +250,7 @@ static bool apply_edit(Editor *editor) {
         [EDIT_REPLACE] = replace, [EDIT_CONNECT] = reconnect,    [EDIT_SET] = set_attribute,
     };
     const Edit *edit = editor->edit;
+    history_enter(editor->cx, editor->model, (Change){"edit"});
     if (edit->kind == EDIT_RENAME) return rename_anything(editor);
     return place_find(&editor->revision, edit->place, &editor->place) && actions[edit->kind](editor) &&
            revision_settle(&editor->revision, editor->place.graph);

@@ -1,5 +1,6 @@
 #include "passes/edit/prepare.h"
 
+#include "core/graph/history.h"
 #include "core/graph/module.h"
 #include "core/infer/infer.h"
 #include "passes/convert/plugins.h"
@@ -45,16 +46,20 @@ bool prepare_model(Ctx *cx, Model *model, const Preparation *preparation) {
     model->assumes = preparation->assumes;
     if (model->assumes.names && !infer_model(cx, model)) return false;
     if (!freeze_overridable(cx, model, preparation->overridable)) return false;
+    history_enter(cx, model, (Change){"convert-opset"});
     if (!respell_early_opset(cx, model, preparation->opset)) return false;
     modules_assign(cx, model);
     if (preparation->edits.count && !edits_apply(cx, model, preparation->edits, preparation->weights)) return false;
+    history_enter(cx, model, (Change){"cut", .discards = true});
     if (cuts(preparation) &&
         !(cut_model(cx, model, preparation->inputs, preparation->outputs, preparation->drop_outputs) &&
           infer_model(cx, model)))
         return false;
     if (preparation->shapes.count && !(pin_shapes(cx, model, preparation->shapes) && infer_model(cx, model)))
         return false;
-    return adopt_plugins(cx, model, preparation->forbid, preparation->allow) &&
-           retype_interface(cx, model, preparation->input_types, preparation->output_types) &&
+    history_enter(cx, model, (Change){"lower-plugins"});
+    if (!adopt_plugins(cx, model, preparation->forbid, preparation->allow)) return false;
+    history_enter(cx, model, (Change){"retype-interface"});
+    return retype_interface(cx, model, preparation->input_types, preparation->output_types) &&
            (!names_have(preparation->forbid, FORM_SCALARS) || lift_interface(cx, model));
 }

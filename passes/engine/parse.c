@@ -335,9 +335,21 @@ Exprs parse_expressions(Scanner *s) {
     return items;
 }
 
-static void parse_pass_names(Scanner *s, Names *names) {
-    do PUSH(s->cx, *names, scan_pass_name(s));
-    while (accept(s, ","));
+static void parse_pass_names(Scanner *s, Rule *rule, Names *names) {
+    do {
+        int offset = s->begin;
+        PUSH(s->cx, *names, scan_pass_name(s));
+        PUSH(s->cx, rule->orderings, {names->at[names->count - 1], offset});
+    } while (accept(s, ","));
+}
+
+bool rule_orderings_exist(Ctx *cx, const Rule *rule, Names known) {
+    EACH(each, rule->orderings)
+        if (!names_have(known, each->name))
+            return source_fail(cx, rule->body->source, each->offset,
+                               "'%s' is ordered against '%s', which is no pass or rule%s", rule->name, each->name,
+                               did_you_mean(cx, each->name, known));
+    return true;
 }
 
 static bool parse_clause(Scanner *s, Rule *rule, Clauses *clauses) {
@@ -346,7 +358,7 @@ static bool parse_clause(Scanner *s, Rule *rule, Clauses *clauses) {
     int begin = s->begin;
     bool is_before = sees(s, "before");
     if (accept(s, "before") || accept(s, "after")) {
-        parse_pass_names(s, is_before ? &rule->before : &rule->after);
+        parse_pass_names(s, rule, is_before ? &rule->before : &rule->after);
         return true;
     }
     if (accept(s, "exact")) { /* it is no keyword, since no expression can go on with a name */

@@ -4,6 +4,11 @@
 #include "passes/engine/sketch.h"
 #include "passes/rewrite/rewrite.h"
 
+typedef struct {
+    const char *name;
+    int offset; /* in the text */
+} Mention;
+
 typedef struct Rule {
     const char *name;
     const char *summary; /* the comment on its first line, or "" */
@@ -15,6 +20,7 @@ typedef struct Rule {
     /* A built-in rule has these two in place of a body. The excerpt is parsed once a node fits the sketch. */
     const Sketch *sketch;
     const char *excerpt;
+    VEC(Mention) orderings; /* `before` and `after`, where a posted rule has them */
 } Rule;
 
 typedef VEC(const Rule *) Rules;
@@ -29,6 +35,9 @@ extern const RuleFile builtin_rule_files[];
 
 /* Appends the rules of one file. An error is E_USAGE, with line, column and a caret. */
 bool rules_parse(Ctx *cx, const char *file_name, Str text, Rules *rules);
+
+/* Fails, with the place, if a rule that was parsed is ordered against a name that `known` lacks. */
+bool rule_orderings_exist(Ctx *cx, const Rule *rule, Names known);
 
 /* Finding where a rule came closest takes time, and matters only if somebody may ask why it never fired. */
 typedef enum { TRACK_MISSES, IGNORE_MISSES } MissPolicy;

@@ -1,3 +1,4 @@
+#include "core/graph/history.h"
 #include "core/ops/tensor/common.h"
 #include "passes/edit/interface.h"
 #include "passes/layout/functions.h"
@@ -142,6 +143,7 @@ static void inherit(Ctx *cx, Node *successor, Node *old, Nodes made) {
         (*n)->lineage = old->lineage;
         (*n)->exempt = old->exempt;
     }
+    history_note_heir(cx, old, successor);
     successor->name = old->name;
     successor->doc = old->doc;
     successor->metadata = old->metadata;
@@ -171,6 +173,7 @@ static void rewire(Converter *converter, const End *end) {
     Ctx *cx = converter->cx;
     Conversion conversion = end_conversion(end);
     Node *reader = end->port.reader;
+    history_note_changed(cx, end->site->node);
     if (reader) {
         Value *converted = converted_for(converter, reader, reader->in[end->port.index], &conversion);
         if (!converted) return;

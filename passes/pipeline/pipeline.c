@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "core/graph/history.h"
 #include "core/infer/infer.h"
 #include "passes/convert/convert.h"
 #include "passes/convert/precision.h"
@@ -80,6 +81,7 @@ static bool run_on_graph(PassRun *run, const ScheduledPass *entry, Graph *g) {
 }
 
 static bool run_pass(PassRun *run, const ScheduledPass *entry) {
+    history_enter(run->cx, run->model, (Change){run->pass});
     if (entry->pass.run_model) return entry->pass.run_model(run);
     for (int i = 0; i < run->model->functions.count; i++) {
         Function *function = run->model->functions.at[i];

@@ -79,6 +79,8 @@ bool schedule_passes(Ctx *cx, Rules posted, Schedule *schedule) {
         PUSH(cx, known, (*rule)->name);
         PUSH(cx, entries, posted_entry(cx, *rule));
     }
+    EACH(rule, posted)
+        if (!rule_orderings_exist(cx, *rule, known)) return false;
     Mark *marks = NEW(cx, Mark, entries.count);
     for (int i = 0; i < entries.count; i++) {
         const ScheduledPass *entry = &entries.at[i];

@@ -15,12 +15,6 @@ int64_t typical_elements(Ctx *cx, const Type *t) {
     return isnan(count) ? TYPICAL_ELEMENTS : bounded(count);
 }
 
-double node_flops(Ctx *cx, const Node *n) {
-    if (!n->op || n->op->flags & (OP_EXACT | OP_VIEW | OP_CONTROL)) return 0;
-    double flops = dim_estimate(n->op->flops ? contraction_flops(cx, n) : type_count(cx, &n->out[0]->type), 1);
-    return flops > 0 ? flops : 0;
-}
-
 static int64_t elements_moved(Ctx *cx, const Node *n) {
     if (node_has_flag(n, OP_VIEW)) return 0;
     int64_t written = 0, read = 0;
@@ -64,7 +58,6 @@ static void count_node(Ctx *cx, ModelTotals *totals, Map *positions, const Node 
     }
     totals->operators.at[(intptr_t)*position - 1].count++;
     totals->nodes++;
-    totals->flops += node_flops(cx, n);
 }
 
 static int by_frequency(const void *a, const void *b) {

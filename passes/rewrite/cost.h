@@ -13,12 +13,9 @@ typedef struct {
     int nodes;
     VEC(OperatorCount) operators; /* the most frequent first */
     int64_t parameters, weight_bytes;
-    double flops; /* of one run with every dynamic input size at 1, and each subgraph run once */
 } ModelTotals;
 
 ModelTotals model_totals(Ctx *cx, const Model *model);
-/* As in ModelTotals; 0 where a size is not known. */
-double node_flops(Ctx *cx, const Node *n);
 
 /* The unit is one element read or written. Starting a node costs about as much as this many. */
 enum { NODE_COST = 4096 };

@@ -1,5 +1,6 @@
 #include "passes/rewrite/naming.h"
 
+#include "core/graph/history.h"
 #include "passes/rewrite/origin.h"
 
 static void take_over(Node *successor, const Node *old) {
@@ -62,6 +63,7 @@ void name_new_nodes(const Rewrite *rw, const Effects *effects) {
             continue;
         }
         take_over(n, old);
+        history_note_heir(cx, old, n);
         name_weights_after(cx, n, old);
         anchor_is_free &= old != anchor;
     }

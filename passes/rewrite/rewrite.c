@@ -1,5 +1,6 @@
 #include "passes/rewrite/rewrite.h"
 
+#include "core/graph/history.h"
 #include "passes/rewrite/cost.h"
 #include "passes/rewrite/forms.h"
 #include "passes/rewrite/naming.h"
@@ -16,7 +17,8 @@ static RewriteRecord record_at(const Rewrite *rw, const Node *anchor) {
     const char *place = anchor->origin && anchor->origin->sources.count && !*anchor->name
                             ? anchor->origin->sources.at[0]
                             : node_handle(anchor);
-    return (RewriteRecord){rw->rule, anchor->lineage, place, .requested = rw->run->requested};
+    return (RewriteRecord){rw->rule, anchor->lineage, place, .requested = rw->run->requested,
+                           .number = model_node_number(rw->run->model, anchor->lineage)};
 }
 
 static void add_to_log(const Rewrite *rw) {
@@ -117,6 +119,8 @@ static void inherit_shape(Value *successor, const Value *old) {
 static void apply(Rewrite *rw, const Effects *effects) {
     Ctx *cx = rw->b.cx;
     rw->record = record_at(rw, rw->anchor);
+    Change *outer = history_enter(cx, rw->run->model, (Change){rw->rule});
+    history_note_made(cx, rw->run->model, effects->made);
     rounding_commit(rw, effects);
     if (rw->run->requested && !names_have(rw->run->taken_apart, rw->anchor->op_type))
         PUSH(cx, rw->run->taken_apart, rw->anchor->op_type);
@@ -132,6 +136,7 @@ static void apply(Rewrite *rw, const Effects *effects) {
     for (int i = rw->b.made.count - 1; i >= 0; i--) graph_erase_if_dead(cx, rw->b.made.at[i]);
     EACH(each, rw->replacements)
         if (each->old->producer) graph_erase_if_dead(cx, each->old->producer);
+    history_resume(rw->run->model, outer);
     add_to_log(rw);
 }
 
@@ -181,7 +186,12 @@ bool rewrite_in_place(PassRun *run, Node *anchor, InPlaceEdit *edit, void *conte
     Rewrite rw = rewrite_at(run, run->pass, anchor);
     rw.b.folds = false;
     rewrite_describe(&rw, anchor, (Values){anchor->out, anchor->out_count});
-    if (!edit(&rw, context) || !ok(run->cx)) return false;
-    add_to_log(&rw);
-    return true;
+    Change *outer = history_enter(run->cx, run->model, (Change){rw.rule});
+    bool has_changed = edit(&rw, context) && ok(run->cx);
+    if (has_changed) {
+        history_note_changed(run->cx, anchor);
+        add_to_log(&rw);
+    }
+    history_resume(run->model, outer);
+    return has_changed;
 }

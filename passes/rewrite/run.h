@@ -12,6 +12,7 @@ typedef struct {
     const char *node; /* the name of the node at which it fired, or of that node's result */
     Names values;     /* those that it replaced, and those that it made or put in their place */
     bool requested;   /* it is part of a conversion that an option asks for */
+    int number;       /* of the original node at which it fired, or NO_NUMBER */
 } RewriteRecord;
 
 typedef struct {

@@ -7,6 +7,7 @@
 #include "api/report/report.h"
 #include "server/cli/command.h"
 #include "server/cli/module_tree.h"
+#include "server/cli/report_text.h"
 #include "server/cli/terminal.h"
 #include "server/cli/workspace.h"
 
@@ -38,7 +39,7 @@ static void print_overview(Ctx *cx, Model *model, const ReadResult *read) {
     printf("\n%-12s %s\n", "size", scaled_text(cx, count_at(summary, "bytes"), "B"));
     printf("%-12s %s\n", "nodes", count_text(cx, count_at(summary, "nodes")));
     printf("%-12s %s\n", "parameters", count_text(cx, count_at(summary, "parameters")));
-    printf("%-12s %s\n", "FLOPs", scaled_text(cx, json_number_value(json_object_get(summary, "flops")), ""));
+    printf("%-12s %s\n", "FLOPs", flops_text(cx, summary));
     const json_t *layouts = json_kept(cx, layouts_json(cx, model));
     print_values(cx, "Inputs", json_object_get(summary, "inputs"), layouts);
     print_values(cx, "Outputs", json_object_get(summary, "outputs"), layouts);

@@ -42,6 +42,23 @@ static void print_total(Ctx *cx, FILE *to, const json_t *report, const char *lab
             change_text(cx, json_number_value(sides[0]), json_number_value(sides[1])));
 }
 
+static bool has_unknown_flops(const json_t *summary) {
+    return json_integer_value(json_object_get(summary, "flops_unknown"));
+}
+
+const char *flops_text(Ctx *cx, const json_t *summary) {
+    return has_unknown_flops(summary) ? "unknown"
+                                      : scaled_text(cx, json_number_value(json_object_get(summary, "flops")), "");
+}
+
+static void print_flops(Ctx *cx, FILE *to, const json_t *report) {
+    const json_t *before = json_object_get(report, "before"), *after = json_object_get(report, "after");
+    if (has_unknown_flops(before) || has_unknown_flops(after))
+        fprintf(to, ROW "\n", "FLOPs", flops_text(cx, before), flops_text(cx, after), "");
+    else
+        print_total(cx, to, report, "FLOPs", "flops", "");
+}
+
 static int by_largest_change(const void *a, const void *b) {
     const OperatorChange *one = a, *other = b;
     int64_t gap = llabs(other->before - other->after) - llabs(one->before - one->after);
@@ -81,7 +98,7 @@ void print_comparison(Ctx *cx, FILE *to, const json_t *report, const char *first
     const char *format_before = shown(cx, json_object_get(report, "before"), "format");
     bool one_format = same(format_before, shown(cx, json_object_get(report, "after"), "format"));
     print_total(cx, to, report, one_format ? "size" : format(cx, "size (was %s)", format_before), "bytes", "B");
-    print_total(cx, to, report, "FLOPs", "flops", "");
+    print_flops(cx, to, report);
     fputc('\n', to);
 }
 

@@ -13,3 +13,5 @@ void print_comparison(Ctx *cx, FILE *to, const json_t *report, const char *first
 /* Notes, rewrites that were undone, and what was not checked. */
 void print_findings(Ctx *cx, FILE *to, const json_t *report);
 void print_verdict(Ctx *cx, FILE *to, const json_t *report);
+/* Of `before` or `after`; "unknown" if a part of them is. */
+const char *flops_text(Ctx *cx, const json_t *summary);

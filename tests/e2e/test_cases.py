@@ -12,6 +12,7 @@ import onnx
 import pytest
 from support import models, oracle
 from support.program import ROOT
+from support.provenance import assert_provenance
 
 CASES = ROOT / "tests/e2e/cases"
 TRAPS = sorted((CASES / "traps").glob("*.onnxtxt"))
@@ -46,6 +47,7 @@ def test_a_trap_comes_back_right_without_a_rollback(graphlathe, tmp_path, trap):
     flags = [word for key, value in options.items() for word in (f"--{key}", value)]
     result, report = graphlathe.optimize(models.save(model, tmp_path / "trap.onnx"), *flags)
     oracle.assert_equivalent(model, result, feeds_of(text, model), narrowed="precision" in options)
+    assert_provenance(model, onnx.load(result), report)
     assert bool(report["verification"]["rolled_back"]) == bool(directives(text, "undone"))
     assert set(re.findall(r"\w+", " ".join(directives(text, "keep")))) <= set(oracle.operators(result))
     assert all(result.stat().st_size <= int(limit) for limit in directives(text, "max-bytes"))

@@ -79,7 +79,7 @@ def test_a_sample_shows_an_overflow_that_generated_inputs_do_not(graphlathe, tmp
     feed = {"x": np.full((2, 8), 30000, np.float32)}
     np.savez(tmp_path / "sample.npz", **feed)
     result, report = convert(graphlathe, tmp_path, model, "--precision", "fp16", "--samples", tmp_path / "sample.npz")
-    assert report["precision"]["kept_fp32"][0] == {"node": "p", "op": "MatMul", "why": "it overflows"}
+    assert report["precision"]["kept_fp32"][0] == {"node": "p", "op": "MatMul", "why": "it overflows", "nodes": [0]}
     assert_near(model, result, feed)
 
 

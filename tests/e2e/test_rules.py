@@ -84,6 +84,18 @@ def test_a_rule_that_holds_tells_where_its_result_cannot_be_built(graphlathe):
     assert "message" not in report["rules"][0]
 
 
+def test_what_a_job_would_refuse_is_no_right_rule(graphlathe):
+    rule = "rule {}\n  match Sin(Neg(x))\n  emit Neg(Sin(x))\n  before {}\n"
+    for name, later, words in [
+        ("odd-sine", "fold-constant", ["line 4, column 10", "did you mean 'fold-constants'"]),
+        ("fold-conv-batchnorm", "fold-constants", ["another name"]),
+        ("odd-sine", "remove-dead-code after remove-dead-code", ["cycle"]),
+    ]:
+        (graphlathe.folder / "my.rules").write_text(rule.format(name, later))
+        message = graphlathe.refuses("check-rules", "my.rules")
+        assert all(each in message for each in words), message
+
+
 def test_a_file_that_is_no_rules_is_refused(graphlathe):
     for contents, words in [(b"", "no rule"), ("rule a".encode("utf-16"), "UTF-8"), (b"rule a\n match Reul(x)", "^")]:
         (graphlathe.folder / "my.rules").write_bytes(contents)

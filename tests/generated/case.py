@@ -9,6 +9,7 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 from support import oracle
+from support.provenance import assert_provenance
 
 from generated import graphs
 
@@ -149,6 +150,7 @@ def _judge(graphlathe, case):
     assert not report["verification"]["rolled_back"], report["verification"]["rolled_back"]
     assert not any("undo each other" in note for note in report["notes"]), report["notes"]
     onnx.checker.check_model(result, full_check=True)
+    assert_provenance(model, onnx.load(result), report)
     if "--precision" in case.flags:  # ONNX Runtime lacks the kernels, or computes them in float32
         return
     session = _runner_of(result, case)
