@@ -32,11 +32,16 @@ paths:
           multipart/form-data:
             schema:
               type: object
-              required: [model]
+              anyOf: [{required: [model]}, {required: [job]}]
               properties:
                 model:
                   description: The graph and any companions. A file name may lead through folders.
                   $ref: "#/components/schemas/Files"
+                job:
+                  description: >-
+                    A job whose upload this one starts from. A model file takes the place of one with its name, and
+                    samples or weights that of the job's own.
+                  $ref: "#/components/schemas/Id"
                 samples:
                   description: Inputs to verify on, as .npz.
                   $ref: "#/components/schemas/Files"
@@ -609,7 +614,7 @@ components:
         id: {$ref: "#/components/schemas/Id"}
         kind: {$ref: "#/components/schemas/Kind"}
         state: {$ref: "#/components/schemas/State"}
-        name: {type: string, description: The name of the first model file.}
+        name: {type: string, description: "The name of the model's graph, or of a SavedModel's folder."}
         files:
           type: [array, "null"]
           items:
@@ -658,6 +663,9 @@ components:
             bytes_after: {type: integer}
             verification: {$ref: "#/components/schemas/Verdict"}
             rolled_back: {type: integer}
+            max_rel_error: {type: [number, string], description: The largest of any output in verification.}
+            error: {type: [number, string], description: "With a budget, the largest error of any output."}
+            max_error: {type: number, description: That budget.}
         report:
           description: A failed job has one if it got as far as verification.
           anyOf: [{$ref: "#/components/schemas/Report"}, {type: "null"}]
@@ -775,6 +783,8 @@ components:
             queued: {type: integer}
             running: {type: integer}
             queue_limit: {type: integer}
+            longest_wait_seconds: {type: number}
+            per_minute: {type: array, items: {type: integer}, description: "Its jobs that ended, the oldest minute first."}
             stored_bytes: {type: integer, description: Its files and records.}
             quota_bytes: {type: integer, description: What it may store; 0 stands for no limit.}
         workers:

@@ -9,8 +9,6 @@
 #include "server/jobs/quota.h"
 #include "server/store/ledger.h"
 
-enum { THROUGHPUT_MINUTES = 15 };
-
 bool get_contract(Request *request) {
     return reply_bytes(request, MHD_HTTP_OK, "application/json", str_of(request->server->contract));
 }
@@ -25,33 +23,39 @@ bool get_options(Request *request) {
     return reply_json(request, MHD_HTTP_OK, json_kept(&request->cx, options_catalogue()));
 }
 
+static json_t *per_minute(const int64_t counts[THROUGHPUT_MINUTES]) {
+    json_t *list = json_array();
+    for (int i = 0; i < THROUGHPUT_MINUTES; i++) json_array_append_new(list, json_integer(counts[i]));
+    return list;
+}
+
 bool get_status(Request *request) {
     Ctx *cx = &request->cx;
     Service *service = request->service;
     const ServeSettings *settings = service->settings;
     QueueDepth depth;
-    int64_t finished[THROUGHPUT_MINUTES];
+    Throughput finished;
     if (!queue_depth(cx, service->database, request->tenant, &depth) ||
-        !queue_throughput(cx, service->database, finished, THROUGHPUT_MINUTES))
+        !queue_throughput(cx, service->database, request->tenant, &finished))
         return false;
     int64_t stored = ledger_usage(cx, service->database, request->tenant);
     if (!ok(cx)) return false;
-    json_t *per_minute = json_kept(cx, json_array());
-    for (int i = 0; i < THROUGHPUT_MINUTES; i++) json_array_append_new(per_minute, json_integer(finished[i]));
     // clang-format off
-    json_t *status = json_pack("{s:s, s:s, s:b, s:{s:I, s:I, s:f}, s:{s:s, s:I, s:I, s:I, s:I, s:I},"
-                               " s:{s:I, s:i, s:i, s:I, s:i}, s:{s:I, s:O}, s:{s:I, s:I, s:I, s:f, s:f}, s:O}",
+    json_t *status = json_pack("{s:s, s:s, s:b, s:{s:I, s:I, s:f}, s:{s:s, s:I, s:I, s:I, s:f, s:o, s:I, s:I},"
+                               " s:{s:I, s:i, s:i, s:I, s:i}, s:{s:I, s:o}, s:{s:I, s:I, s:I, s:f, s:f}, s:O}",
         "version", GRAPHLATHE_VERSION, "replica", service->replica, "draining", (int)service->draining,
         "queue", "queued", (json_int_t)depth.queued, "running", (json_int_t)depth.running,
                  "longest_wait_seconds", depth.longest_wait,
         "tenant", "name", request->tenant, "queued", (json_int_t)depth.tenant_queued,
                   "running", (json_int_t)depth.tenant_running, "queue_limit", (json_int_t)settings->queue_limit,
+                  "longest_wait_seconds", depth.tenant_longest_wait, "per_minute", per_minute(finished.of_tenant),
                   "stored_bytes", (json_int_t)stored,
                   "quota_bytes", (json_int_t)quota_of(service, request->tenant, stored),
         "workers", "total", (json_int_t)settings->workers, "ready", (int)service->ready_workers,
                    "busy", (int)service->busy_workers, "spare", (json_int_t)settings->spare_workers,
                    "spare_busy", (int)service->busy_spares,
-        "throughput", "last_minute", (json_int_t)finished[THROUGHPUT_MINUTES - 1], "per_minute", per_minute,
+        "throughput", "last_minute", (json_int_t)finished.of_all[THROUGHPUT_MINUTES - 1],
+                      "per_minute", per_minute(finished.of_all),
         "limits", "upload_bytes", (json_int_t)settings->max_upload, "job_bytes", (json_int_t)settings->job_memory,
                   "memory_bytes", (json_int_t)settings->memory,
                   "job_seconds", settings->job_timeout, "retention_seconds", settings->retention,

@@ -6,7 +6,6 @@
 #include "server/base/json.h"
 #include "server/http/s3_source.h"
 #include "server/http/upload.h"
-#include "server/store/records.h"
 
 static bool add_base64(Upload *upload, const char *role, const char *text) {
     Ctx *cx = &upload->request->cx;
@@ -28,24 +27,6 @@ static bool add_base64(Upload *upload, const char *role, const char *text) {
 static bool add_text(Upload *upload, const char *role, const char *text) {
     return spool_begin(upload->spool, role, format(&upload->request->cx, "%s.onnxtxt", role)) &&
            spool_write(upload->spool, str_of(text)) && spool_end(upload->spool);
-}
-
-/* Run again, an optimize job gets its samples and weights back too. */
-static bool add_earlier_upload(Upload *upload, const char *role, const char *id) {
-    Request *request = upload->request;
-    Ctx *cx = &request->cx;
-    const Job *earlier = is_id(id) ? records_find(cx, request->service->database, request->tenant, id) : NULL;
-    if (!earlier)
-        return refuse(request, MHD_HTTP_NOT_FOUND, "not-found", "you have no job '%.100s'; send the model itself", id);
-    if (earlier->kind == JOB_VERIFY && upload->kind != JOB_VERIFY)
-        return fail(cx, E_USAGE, "job %s compared two models; name a job that optimized one", id);
-    EACH(file, earlier->inputs) {
-        JobFile borrowed = *file;
-        if (same(file->role, "model")) borrowed.role = role;
-        bool comes_along = upload->kind == JOB_OPTIMIZE || (same(file->role, "samples") && same(role, "a"));
-        if (same(borrowed.role, role) || comes_along) PUSH(cx, upload->spool->files, borrowed);
-    }
-    return true;
 }
 
 static bool is_list_of_strings(const json_t *value) {
@@ -82,7 +63,7 @@ static bool add_model(Reading *reading, const char *role, json_t *source) {
     const char *text = json_string_value(value);
     if (text && same(way, "base64")) return add_base64(upload, role, text);
     if (text && same(way, "text")) return add_text(upload, role, text);
-    if (text && same(way, "job")) return add_earlier_upload(upload, role, text);
+    if (text && same(way, "job")) return upload_add_earlier(upload, role, text);
     if ((text || is_list_of_strings(value)) && same(way, "s3")) return add_addresses(reading, role, value);
     return fail(&upload->request->cx, E_USAGE,
                 "'%s' must be an object with one string, under \"base64\", \"text\", \"job\" or \"s3\"", role);

@@ -93,12 +93,22 @@ static bool claim_place(Spool *spool, const char *role, Names steps) {
     return true;
 }
 
+static bool admit(Spool *spool, const char *role, const char *name, Names *steps) {
+    if (spool->files.count == MAX_UPLOAD_FILES)
+        return fail(spool->cx, E_LIMIT, "the upload has more than %d files; send them as one tar", MAX_UPLOAD_FILES);
+    return split_name(spool->cx, name, steps) && claim_place(spool, role, *steps);
+}
+
+bool spool_borrow(Spool *spool, JobFile file) {
+    if (!admit(spool, file.role, file.name, &(Names){0})) return false;
+    PUSH(spool->cx, spool->files, file);
+    return true;
+}
+
 bool spool_begin(Spool *spool, const char *role, const char *name) {
     Ctx *cx = spool->cx;
     Names steps = {0};
-    if (spool->files.count == MAX_UPLOAD_FILES)
-        return fail(cx, E_LIMIT, "the upload has more than %d files; send them as one tar", MAX_UPLOAD_FILES);
-    if (!split_name(cx, name, &steps) || !claim_place(spool, role, steps)) return false;
+    if (!admit(spool, role, name, &steps)) return false;
     char *path = format(cx, "%s/upload-%s", spool->service->scratch, random_id(cx));
     ctx_defer(cx, remove_file, path);
     PUSH(cx, spool->files, (JobFile){.role = role, .name = names_join(cx, steps, "/"), .path = path});

@@ -27,4 +27,6 @@ bool spool_begin(Spool *spool, const char *role, const char *name);
 bool spool_write(Spool *spool, Str bytes);
 /* Does nothing if no file is open. */
 bool spool_end(Spool *spool);
+/* Adds a file that another job has stored. */
+bool spool_borrow(Spool *spool, JobFile file);
 bool fail_as_too_large(Ctx *cx, const Service *service);

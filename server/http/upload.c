@@ -1,5 +1,6 @@
 #include "server/http/upload.h"
 
+#include <fnmatch.h>
 #include <strings.h>
 
 #include "api/options/options.h"
@@ -73,6 +74,11 @@ static bool end_text_part(Upload *upload) {
     if (!text.size && *upload->part.file_name && !same(name, "rules"))
         return fail(cx, E_USAGE, "the file sent as '%s' is empty; if nothing is meant, leave the part out", name);
     if (!text.size) return true; /* a form's field that was left blank */
+    if (same(name, "job") && upload->kind == JOB_OPTIMIZE) {
+        if (upload->earlier_job) return fail(cx, E_USAGE, "'job' is given twice; keep one");
+        upload->earlier_job = str_copy(cx, text);
+        return true;
+    }
     if (same(name, "options")) {
         json_t *options = parse_json_object(cx, text, "the 'options' part");
         return options && upload_add_options(upload, options);
@@ -219,7 +225,8 @@ static bool end_body(Upload *upload) {
             spool_new(&upload->request->cx, upload->spool->room, upload->request->service->settings->max_upload);
         return read_json_body(upload, path);
     }
-    return (!upload->parser || multipart_end(upload->parser)) && end_part(upload);
+    return (!upload->parser || multipart_end(upload->parser)) && end_part(upload) &&
+           (!upload->earlier_job || upload_add_earlier(upload, "model", upload->earlier_job));
 }
 
 /* Without the @, curl sends the name in place of the file. */
@@ -241,6 +248,16 @@ static bool check_model(Ctx *cx, JobFiles inputs, const char *role) {
     return ok(cx);
 }
 
+/* By name alone, since only a worker reads models. */
+static const JobFile *likeliest_graph(JobFiles files) {
+    static const char *const globs[] = {"saved_model.pb*", "*.onnx", "*.onnxtxt",    "*.prototxt", "*.mindir",
+                                        "*.mdl",           "*.raw",  "*symbol.json", "*.pb",       "*.pbtxt"};
+    for (int i = 0; i < COUNT_OF(globs); i++)
+        EACH(file, files)
+            if (fnmatch(globs[i], path_last_part(file->name), FNM_CASEFOLD | FNM_PERIOD) == 0) return file;
+    return files.at;
+}
+
 bool upload_finish(Upload *upload, Job *job) {
     Ctx *cx = &upload->request->cx;
     if (!end_body(upload) || !(job->options = normal_options(upload))) return false;
@@ -252,12 +269,15 @@ bool upload_finish(Upload *upload, Job *job) {
     job->labels = json_kept(cx, labels ? json_incref(labels) : json_object());
     json_object_del(job->options, "labels");
 
-    /* Models first, since the first file names the job. */
+    /* Models first, and of each its graph, since the first file names the job. */
     Names roles = model_roles(upload->kind);
     EACH(role, roles) {
         if (!check_model(cx, upload->spool->files, *role)) return false;
-        EACH(file, upload->spool->files)
-            if (same(file->role, *role)) PUSH(cx, job->inputs, *file);
+        JobFiles files = files_with_role(cx, upload->spool->files, *role);
+        const JobFile *graph = likeliest_graph(files);
+        PUSH(cx, job->inputs, *graph);
+        EACH(file, files)
+            if (file != graph) PUSH(cx, job->inputs, *file);
     }
     EACH(file, upload->spool->files)
         if (!names_have(roles, file->role)) PUSH(cx, job->inputs, *file);

@@ -20,6 +20,7 @@ typedef struct Upload {
         const char *name, *file_name;
         Text text;
     } part;
+    const char *earlier_job; /* the `job` field of a form */
     int sample_count;
     size_t text_bytes;
 } Upload;
@@ -39,3 +40,7 @@ json_t *parse_json_object(Ctx *cx, Str text, const char *what);
 
 /* json_body.c */
 bool read_json_body(Upload *upload, const char *path);
+
+/* earlier_upload.c: adds the files of that job's upload, with its model under `role`, but for those that were sent
+ * anew. */
+bool upload_add_earlier(Upload *upload, const char *role, const char *job_id);

@@ -66,6 +66,29 @@ static bool take(Ctx *cx, const char *folder, const char *written_as, JobFile fi
     return file.size >= 0;
 }
 
+/* The largest figure under `key` among the outputs, or NULL. One that is not finite is a string. */
+static json_t *largest_of(const json_t *outputs, const char *key) {
+    json_t *largest = NULL;
+    for (size_t i = 0; i < json_array_size(outputs) && !json_is_string(largest); i++) {
+        json_t *figure = json_object_get(json_array_get(outputs, i), key);
+        if (json_is_string(figure) ||
+            (json_is_number(figure) && json_number_value(figure) >= json_number_value(largest)))
+            largest = figure;
+    }
+    return largest;
+}
+
+static void summarize_errors(json_t *summary, const json_t *report) {
+    const json_t *accuracy = json_object_get(report, "accuracy"),
+                 *verification = json_object_get(report, "verification");
+    json_t *budget = json_object_get(accuracy, "max_error");
+    if (json_is_number(budget)) json_object_set(summary, "max_error", budget);
+    json_object_set(summary, "error", largest_of(json_object_get(accuracy, "outputs"), "error"));
+    if (json_integer_value(json_object_get(verification, "trials")))
+        json_object_set(summary, "max_rel_error",
+                        largest_of(json_object_get(verification, "outputs"), "max_rel_error"));
+}
+
 /* The few figures that a list of jobs shows. */
 static const char *summarize(Ctx *cx, const json_t *report) {
     json_t *summary = json_kept(cx, json_object());
@@ -82,6 +105,7 @@ static const char *summarize(Ctx *cx, const json_t *report) {
     if (json_is_string(status)) json_object_set(summary, "verification", status);
     json_int_t rollbacks = (json_int_t)json_array_size(json_object_get(verification, "rolled_back"));
     json_object_set_new(summary, "rolled_back", json_integer(rollbacks));
+    summarize_errors(summary, report);
     return json_canonical(cx, summary);
 }
 

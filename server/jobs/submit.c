@@ -1,5 +1,6 @@
 #include "server/jobs/submit.h"
 
+#include "core/base/file.h"
 #include "server/base/digest.h"
 #include "server/base/json.h"
 #include "server/base/log.h"
@@ -16,11 +17,17 @@ static const char *describe_work(Ctx *cx, const Job *job) {
     return digest_of(cx, str_of(text.data));
 }
 
+/* Every SavedModel's graph has one name, so it goes by its folder's. */
+static const char *name_after(Ctx *cx, const char *graph) {
+    const char *last = path_last_part(graph);
+    return last > graph && starts_with(last, "saved_model.pb") ? str_copy(cx, (Str){graph, last - graph - 1}) : graph;
+}
+
 static void identify(Ctx *cx, const Service *service, Submission *submission) {
     Job *job = &submission->job;
     const char *work = describe_work(cx, job);
     job->id = random_id(cx);
-    job->name = job->inputs.count ? job->inputs.at[0].name : NULL;
+    job->name = job->inputs.count ? name_after(cx, job->inputs.at[0].name) : NULL;
     job->fingerprint = digest_of(cx, str_of(format(cx, "%s %s", work, json_canonical(cx, job->labels))));
     if (service->settings->cache && !submission->fresh && lane_of(job->kind) == MAIN_LANE)
         job->cache_key = digest_of(cx, str_of(format(cx, "%s %s", work, service->build)));

@@ -170,22 +170,27 @@ bool queue_depth(Ctx *cx, Database *database, const char *tenant, QueueDepth *de
         int64_t count = cell_integer((*row)[2]);
         double wait = (double)cell_integer((*row)[3]) / 1e6;
         *(queued ? &depth->queued : &depth->running) += count;
-        if (tenant && same((*row)[1], tenant)) *(queued ? &depth->tenant_queued : &depth->tenant_running) = count;
         if (queued && wait > depth->longest_wait) depth->longest_wait = wait;
+        if (!tenant || !same((*row)[1], tenant)) continue;
+        *(queued ? &depth->tenant_queued : &depth->tenant_running) = count;
+        if (queued) depth->tenant_longest_wait = wait;
     }
     return session_end(session);
 }
 
-bool queue_throughput(Ctx *cx, Database *database, int64_t *counts, int minutes) {
+bool queue_throughput(Ctx *cx, Database *database, const char *tenant, Throughput *throughput) {
     Session *session = session_begin(cx, database, READING);
     Rows groups = SQL(session,
-                      "SELECT (now_us() - finished_at) / 60000000, count(*) FROM jobs"
+                      "SELECT (now_us() - finished_at) / 60000000, count(*), count(CASE WHEN tenant = $3 AND parent IS "
+                      "NULL THEN 1 END) FROM jobs"
                       " WHERE lane = $1 AND finished_at > (SELECT now_us() - $2) GROUP BY 1",
-                      sql_integer(cx, MAIN_LANE), microseconds(cx, minutes * 60.0));
-    memset(counts, 0, minutes * sizeof *counts);
+                      sql_integer(cx, MAIN_LANE), microseconds(cx, THROUGHPUT_MINUTES * 60.0), tenant);
+    *throughput = (Throughput){0};
     EACH(row, groups) {
-        int64_t minutes_ago = cell_integer((*row)[0]);
-        if (minutes_ago >= 0 && minutes_ago < minutes) counts[minutes - 1 - minutes_ago] = cell_integer((*row)[1]);
+        int64_t minute = THROUGHPUT_MINUTES - 1 - cell_integer((*row)[0]);
+        if (minute < 0 || minute >= THROUGHPUT_MINUTES) continue;
+        throughput->of_all[minute] = cell_integer((*row)[1]);
+        throughput->of_tenant[minute] = cell_integer((*row)[2]);
     }
     return session_end(session);
 }

@@ -54,9 +54,16 @@ Names queue_recover(Ctx *cx, Database *database, const char *dead_replica);
 typedef struct {
     int64_t queued, running;
     int64_t tenant_queued, tenant_running;
-    double longest_wait; /* seconds */
+    double longest_wait, tenant_longest_wait; /* seconds */
 } QueueDepth;
 
 bool queue_depth(Ctx *cx, Database *database, const char *tenant, QueueDepth *depth);
-/* Counts the jobs that ended in each of the last `minutes` minutes, the oldest first. */
-bool queue_throughput(Ctx *cx, Database *database, int64_t *counts, int minutes);
+
+enum { THROUGHPUT_MINUTES = 15 };
+
+/* How many jobs ended in each of the last minutes, the oldest first. */
+typedef struct {
+    int64_t of_all[THROUGHPUT_MINUTES], of_tenant[THROUGHPUT_MINUTES];
+} Throughput;
+
+bool queue_throughput(Ctx *cx, Database *database, const char *tenant, Throughput *throughput);

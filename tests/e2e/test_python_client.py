@@ -12,9 +12,10 @@ import numpy as np
 import onnx
 import pytest
 import requests
-from support import models, oracle
+from support import caffe, models, oracle
 from support.daemon import Daemon
 from support.program import BINARY, ROOT
+from support.saved_cases import unpacked
 
 import graphlathe as package
 from graphlathe import Client, InputError, JobCancelledError, ServiceError, VerificationError, command, sources
@@ -126,6 +127,67 @@ def test_no_file_outside_the_models_folder_is_sent(client, split_model, tmp_path
         client.optimize(tmp_path / "inner/model.onnx")
     with pytest.raises(InputError, match="pass the model's path"):
         client.optimize(model)
+
+
+def caffe_pair(folder):
+    net = caffe.Net((1, 4))
+    net.add("InnerProduct", "num_output: 2", blobs=[(2, 4), (2,)])
+    return net.save(folder)
+
+
+def saved_case(name):
+    return lambda folder: unpacked(ROOT / f"tests/formats/cases/{name}.tar.xz", folder)
+
+
+def onnx_as(name):
+    return lambda folder: folder.mkdir() or models.save(models.wasteful(), folder / name, data="w.bin").parent
+
+
+FOLDERS = {
+    "caffe": (caffe_pair, ["net.prototxt", "net.caffemodel"]),
+    "onnx": (onnx_as("Net.ONNX"), ["Net.ONNX", "w.bin"]),
+    "onnx under another name": (onnx_as("net.bin"), ["net.bin", "w.bin"]),
+    "mxnet": (saved_case("mxnet/layers"), ["model-symbol.json", "model-0000.params"]),
+    "mindir": (saved_case("mindir/split"), ["model/net_graph.mindir", "model/net_variables/data_0"]),
+    "savedmodel": (
+        saved_case("tensorflow/variables"),
+        [
+            f"run/model/{name}"
+            for name in ("saved_model.pb", "variables/variables.data-00000-of-00001", "variables/variables.index")
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", FOLDERS)
+def test_only_the_model_is_sent_from_a_folder(client, tmp_path, kind):
+    make, needed = FOLDERS[kind]
+    folder = make(tmp_path / "run")
+    for name in ("passwords.txt", "config.json", "solver.prototxt", "photo.raw", "backup.zip"):
+        (folder / name).write_text("private")
+    job = client.job(client.optimize(folder, verify="off").job_id)
+    assert [file["name"] for file in job["files"]] == needed
+    assert job["name"] == needed[0].removesuffix("/saved_model.pb")
+
+
+def test_a_folder_whose_model_is_not_clear_is_not_sent(client, tmp_path):
+    for name in ("notes.txt", "diary.txt"):
+        (tmp_path / name).write_text("private")
+    with pytest.raises(InputError, match=r"cannot tell which files .* pass a list"):
+        client.optimize(tmp_path)
+    for name in ("a.onnx", "b.onnx"):
+        models.save(models.wasteful(), tmp_path / name)
+    with pytest.raises(InputError, match=r"several models: a\.onnx, b\.onnx"):
+        client.optimize(tmp_path)
+
+
+def test_a_model_can_be_a_list_of_files(optimize, split_model, tmp_path):
+    folder = caffe_pair(tmp_path / "caffe")
+    assert oracle.operators(optimize([folder / "net.caffemodel", str(folder / "net.prototxt")])) == {"Gemm": 1}
+    for files in ([split_model], [tmp_path / "model.onnx.data", split_model]):
+        oracle.assert_equivalent(models.wasteful(256), optimize(files))
+    with pytest.raises(InputError, match="must name its files"):
+        optimize([folder])
 
 
 def test_progress_covers_both_transfers(daemon_url, split_model):

@@ -21,7 +21,9 @@ def test_a_tenant_sees_only_its_own_jobs(local, token_file):
             assert "no job" in problem(blue.request(method, f"/jobs/{job}{tail}"), 404)
             problem(daemon.request(method, f"/jobs/{job}{tail}"), 401)
         problem(blue.post("/optimize", json={"model": {"job": job}}), 404)
+        problem(blue.post("/optimize", files={"job": (None, job)}), 404)
         assert blue.get("/jobs").json()["jobs"] == []
+        assert [sum(each.get("/status").json()["tenant"]["per_minute"]) for each in (red, blue)] == [1, 0]
         assert red.job(job)["state"] == "succeeded"
 
         for path in ("/optimize", "/verify", "/rules/check"):

@@ -320,3 +320,23 @@ def test_a_rollback_keeps_its_counterexample_and_is_counted(local):
         assert (job["state"], job["summary"]["rolled_back"]) == ("succeeded", 1)
         assert np.load(io.BytesIO(daemon.get(f"/jobs/{job['id']}/counterexample").content))["x"].min() < 0
         eventually(lambda: daemon.metrics()["rollbacks_total"] == 1, "the rollback to be counted")
+
+
+def test_a_form_adds_files_to_an_earlier_upload(daemon, tmp_path):
+    graph = models.save(models.wasteful(), tmp_path / "net.onnx", data="net.onnx.data").read_bytes()
+    data = (tmp_path / "net.onnx.data").read_bytes()
+
+    def post(earlier, *files):
+        parts = [*files, ("job", (None, earlier["id"]))] if earlier else files
+        return daemon.finished(daemon.post("/optimize", files=parts, headers=ASYNC).json()["id"])
+
+    forgetful = post(None, ("model", ("net.onnx", graph)), ("samples", ("bad.npz", b"no arrays")))
+    short = post(forgetful, ("model", ("net.onnx.data", data[:10])))
+    assert (forgetful["state"], short["state"]) == ("failed", "failed")
+    np.savez(tmp_path / "x.npz", x=np.ones((1, 32), np.float32))
+    whole = post(short, ("model", ("net.onnx.data", data)), ("samples", ("x.npz", (tmp_path / "x.npz").read_bytes())))
+    assert (whole["state"], whole["name"]) == ("succeeded", "net.onnx")
+    assert [file["name"] for file in whole["files"]] == ["net.onnx", "net.onnx.data", "x.npz"]
+    assert whole["summary"]["max_rel_error"] == whole["report"]["verification"]["outputs"][0]["max_rel_error"]
+    clash = [("job", (None, whole["id"])), ("model", ("net.onnx/inner", data))]
+    assert "two 'model' parts" in problem(daemon.post("/optimize", files=clash), 400)

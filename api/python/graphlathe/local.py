@@ -36,6 +36,18 @@ def _on_disk(source: Source, spare_name: Path) -> Path:
     return spare_name
 
 
+def _model_path(model: Model, scratch: Path) -> Path:
+    if isinstance(model, str | os.PathLike):
+        return Path(model).absolute()
+    sources = model_sources(model, scratch / "in")
+    if not isinstance(model, list | tuple):
+        return _on_disk(sources[0], scratch / "model.onnx")
+    for source in sources:  # copies, since the program follows no link out of a model's folder
+        (scratch / "in" / source.name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(_on_disk(source, scratch / "model.onnx"), scratch / "in" / source.name)
+    return scratch / "in"
+
+
 def _flags(scratch: Path, samples: Samples, weights: Arrays | None, options: Json) -> list[str]:
     flags = [
         f"--samples={_on_disk(each, scratch / f'samples{i}.npz')}" for i, each in enumerate(sample_sources(samples))
@@ -64,10 +76,7 @@ def optimize(model: Model, *, samples: Samples = None, weights: Arrays | None = 
         scratch = Path(folder)
         (scratch / "out").mkdir()
         result, report = scratch / "out/result.onnx", scratch / "report.json"
-        if isinstance(model, str | os.PathLike):
-            original = Path(model).absolute()
-        else:
-            original = _on_disk(model_sources(model, scratch / "in")[0], scratch / "model.onnx")
+        original = _model_path(model, scratch)
         command = [_program(), "optimize", str(original), str(result), "--quiet", f"--report={report}"]
         command += _flags(scratch, samples, weights, options)
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)

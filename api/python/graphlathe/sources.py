@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .errors import InputError
+from .folders import model_files
 from .locations import locations_in, locations_in_file
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
 FilePath: TypeAlias = "str | os.PathLike[str]"
-Model: TypeAlias = "FilePath | bytes | ModelProto"
+Model: TypeAlias = "FilePath | Sequence[FilePath] | bytes | ModelProto"
 Arrays: TypeAlias = "FilePath | Mapping[str, Any]"
 Samples: TypeAlias = "Arrays | Sequence[Arrays] | None"
 
@@ -41,19 +42,36 @@ def _existing(path: Path) -> Path:
     return path.absolute()
 
 
-def _companion(model: Path, location: str) -> Source:
+def _companion(model: Path, location: str) -> Path:
     if Path(location).is_absolute() or ".." in Path(location).parts:
         raise InputError(f"{model} keeps weights outside its folder, in {location!r}; that file was not sent")
     if not (model.parent / location).is_file():
         raise InputError(f"{model} keeps its weights in {location!r}, which is missing; put that file beside it")
-    return Source(Path(location).as_posix(), model.parent / location)
+    return model.parent / location
+
+
+def _file_sources(files: list[Path], root: Path) -> list[Source]:
+    """With the external data that they name, unless a file of that name is among them."""
+    given = {file.name for file in files}
+    graphs = [file for file in files if len(files) == 1 or file.suffix.lower() == ".onnx"]
+    named = [(file, location) for file in graphs for location in locations_in_file(file)]
+    data = [_companion(file, name) for file, name in named if Path(name).name not in given - {file.name}]
+    return [Source(file.relative_to(root).as_posix(), file) for file in dict.fromkeys(files + data)]
 
 
 def _path_sources(path: Path) -> list[Source]:
     if not path.is_dir():
-        return [Source(path.name, path), *dict.fromkeys(_companion(path, name) for name in locations_in_file(path))]
-    names = sorted(file.relative_to(path) for file in path.rglob("*") if file.is_file())
-    return [Source(name.as_posix(), path / name) for name in names if not any(part[0] == "." for part in name.parts)]
+        return _file_sources([path], path.parent)
+    files = model_files(path)
+    # Only its folder tells one SavedModel from another, so that goes into the job's name.
+    return _file_sources(files, path.parent if files[0].stem == "saved_model" else path)
+
+
+def _list_sources(paths: Sequence[FilePath]) -> list[Source]:
+    files = [_existing(Path(os.path.abspath(path))) for path in paths]
+    if not files or not all(file.is_file() for file in files):
+        raise InputError("a model's list must name its files; pass a folder by itself")
+    return _file_sources(files, Path(os.path.commonpath([file.parent for file in files])))
 
 
 def _saved_apart(model: ModelProto, scratch: Path) -> Path:
@@ -69,11 +87,15 @@ def _saved_apart(model: ModelProto, scratch: Path) -> Path:
 def model_sources(model: Model, scratch: Path) -> list[Source]:
     """The graph's file first. A large ModelProto is saved under `scratch`."""
     if isinstance(model, str | os.PathLike):
-        return _path_sources(_existing(Path(model)))
+        return _path_sources(_existing(Path(model).resolve() if Path(model).is_dir() else Path(model)))
     if isinstance(model, bytes | bytearray | memoryview):
         contents = bytes(model)
+    elif isinstance(model, list | tuple):
+        return _list_sources(model)
     elif not hasattr(model, "SerializeToString"):
-        raise TypeError(f"expected a path, bytes or an onnx.ModelProto, not {type(model).__name__}; export it first")
+        raise TypeError(
+            f"expected a path or several, bytes or an onnx.ModelProto, not {type(model).__name__}; export it first"
+        )
     elif sum(len(weight.raw_data) for weight in model.graph.initializer) > MOST_INLINE_BYTES:
         return _path_sources(_saved_apart(model, scratch))
     else:
