@@ -36,14 +36,16 @@ static Statistics statistics_of(const Tensor *t) {
     return s;
 }
 
+static uint64_t fingerprint_of_strings(const Str strings[], int64_t count) {
+    uint64_t hash = 0;
+    for (int64_t i = 0; i < count; i++) hash = hash_mix(hash, fingerprint(strings[i].data, strings[i].size));
+    return hash;
+}
+
 /* Strings and complex numbers have no statistics. */
 static uint64_t fingerprint_of_others(const Tensor *t) {
-    if (t->dtype != DT_STRING) return fingerprint(t->data, tensor_bytes(t));
-    const Str *strings = t->data;
-    uint64_t hash = 0;
-    for (int64_t i = 0, count = tensor_count(t); i < count; i++)
-        hash = hash_mix(hash, fingerprint(strings[i].data, strings[i].size));
-    return hash;
+    return t->dtype == DT_STRING ? fingerprint_of_strings(t->data, tensor_count(t))
+                                 : fingerprint(t->data, tensor_bytes(t));
 }
 
 static json_t *short_string(Str s) { return json_of_bytes((Str){s.data, s.size < BYTES_SHOWN ? s.size : BYTES_SHOWN}); }
@@ -106,9 +108,17 @@ static json_t *attr_value(const Attr *attr) {
     }
 }
 
+static uint64_t fingerprint_of_list(const Attr *attr) {
+    if (attr->kind == ATTR_INTS) return fingerprint(attr->ints.at, attr->ints.count * sizeof *attr->ints.at);
+    if (attr->kind == ATTR_FLOATS) return fingerprint(attr->floats.at, attr->floats.count * sizeof *attr->floats.at);
+    return fingerprint_of_strings(attr->strings.at, attr->strings.count);
+}
+
 json_t *attr_json(const Attr *attr) {
     json_t *object = json_pack("{s:o, s:s, s:o}", "name", json_of_text(attr->name), "kind", attr_kind_name(attr->kind),
                                "value", attr_value(attr));
-    if (list_length(attr) > ITEMS_SHOWN) json_object_set_new(object, "length", json_integer(list_length(attr)));
+    if (list_length(attr) <= ITEMS_SHOWN) return object;
+    json_object_set_new(object, "length", json_integer(list_length(attr)));
+    json_object_set_new(object, "hash", json_sprintf("%016" PRIx64, fingerprint_of_list(attr)));
     return object;
 }

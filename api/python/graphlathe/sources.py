@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 FilePath: TypeAlias = "str | os.PathLike[str]"
-Model: TypeAlias = "FilePath | Sequence[FilePath] | bytes | ModelProto"
+Model: TypeAlias = "FilePath | list[Any] | tuple[FilePath, ...] | bytes | ModelProto"
 Arrays: TypeAlias = "FilePath | Mapping[str, Any]"
 Samples: TypeAlias = "Arrays | Sequence[Arrays] | None"
 
