@@ -211,6 +211,7 @@ void node_set_inputs(Ctx *cx, Node *n, Values inputs) {
 static void own_attr(Ctx *cx, Node *n, Attr *attr) {
     if (attr->reference) return;
     if (attr->kind == ATTR_GRAPH) attr->graph->parent = n;
+    if (attr->source) return;
     if (attr->kind == ATTR_STRING) attr->s.data = str_copy(cx, attr->s);
     if (attr->kind == ATTR_INTS) attr->ints.at = COPY(cx, attr->ints.at, attr->ints.count);
     if (attr->kind == ATTR_FLOATS) attr->floats.at = COPY(cx, attr->floats.at, attr->floats.count);

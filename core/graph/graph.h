@@ -182,6 +182,8 @@ enum { NO_NUMBER = -1 };
 int model_node_number(const Model *model, int id);
 /* Takes NULL too. */
 static inline int node_number(const Node *n) { return n ? model_node_number(n->graph->model, n->id) : NO_NUMBER; }
+/* The first node in those graphs that passes the test, or NULL. */
+const Node *model_find_node(Ctx *cx, const Model *model, bool (*test)(const Node *n));
 /* Every named value in those graphs. */
 Values model_values(Ctx *cx, const Model *model);
 /* Whether we made the function to stand for one operator. Passes leave it alone, and inline it only on request. */
@@ -246,7 +248,8 @@ Node *graph_add_node(Ctx *cx, Graph *g, Node *before, const char *domain, const 
 void node_resolve(Node *n);
 void node_set_input(Ctx *cx, Node *n, int index, Value *v);
 void node_set_inputs(Ctx *cx, Node *n, Values inputs);
-/* Copies the list and its integers, floats and string, so all may be on the stack. Adopts the graphs. */
+/* Copies the list and its integers, floats and string, so all may be on the stack; a value that has a `source` lasts as
+ * it is. Adopts the graphs. */
 void node_set_attrs(Ctx *cx, Node *n, Attrs attrs);
 /* Adds or replaces one. */
 void node_set_attr(Ctx *cx, Node *n, Attr attr);
@@ -274,7 +277,11 @@ bool replacing_needs_identity(const Value *old, const Value *successor);
 
 /* query.c */
 
-Node *node_after(const Node *n);
+static inline Node *node_after(const Node *n) {
+    Node *next = n->next;
+    while (next && next->erased) next = next->next;
+    return next;
+}
 static inline Value *node_input(const Node *n, int index) { return index < n->in_count ? n->in[index] : NULL; }
 static inline bool value_is_omitted(const Value *v) { return v->name && !*v->name; }
 static inline bool node_has_output(const Node *n, int index) {

@@ -82,6 +82,14 @@ int model_node_number(const Model *model, int id) {
     return id < model->node_numbers.count ? model->node_numbers.at[id] : NO_NUMBER;
 }
 
+const Node *model_find_node(Ctx *cx, const Model *model, bool (*test)(const Node *n)) {
+    Graphs graphs = model_graphs(cx, model);
+    EACH(g, graphs)
+        EACH_NODE(n, *g)
+            if (test(n)) return n;
+    return NULL;
+}
+
 Values model_values(Ctx *cx, const Model *model) {
     Values values = {0};
     Graphs graphs = model_graphs(cx, model);

@@ -1,11 +1,5 @@
 #include "core/graph/graph.h"
 
-Node *node_after(const Node *n) {
-    Node *next = n->next;
-    while (next && next->erased) next = next->next;
-    return next;
-}
-
 bool node_is_needed(const Node *n) {
     for (int i = 0; i < n->out_count; i++)
         if (value_is_needed(n->out[i])) return true;

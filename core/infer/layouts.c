@@ -57,19 +57,11 @@ static void spread(Ctx *cx, Layouts *layouts, const Joint *joint) {
     }
 }
 
-static bool any_node_names_axes(Ctx *cx, const Model *model) {
-    Graphs graphs = model_graphs(cx, model);
-    EACH(g, graphs)
-        EACH_NODE(n, *g)
-            if (node_names_axes(n)) return true;
-    return false;
-}
-
 Layouts layouts_infer(Ctx *cx, const Model *model) {
     Layouts layouts = {0};
     assign_declared(cx, &layouts, model->graph->inputs);
     assign_declared(cx, &layouts, graph_outputs(model->graph));
-    if (!layouts.known.count && !any_node_names_axes(cx, model)) return layouts;
+    if (!layouts.known.count && !model_find_node(cx, model, node_names_axes)) return layouts;
     Joints joints = model_joints(cx, model);
     for (int sweep = 0, before = -1; sweep < MOST_SWEEPS && layouts.known.count > before; sweep += 2) {
         before = layouts.known.count;

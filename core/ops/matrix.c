@@ -17,13 +17,15 @@
 #include "core/base/parallel.h"
 #include "core/base/simd.h"
 
-enum { TILE_ROWS = 6, BLOCK_DEPTH = 256, BLOCK_ROW_BYTES = 1024, NARROW_COLUMNS = 4, NARROW_DEPTH = 8192 };
+enum { TILE_ROWS = 6, BLOCK_DEPTH = 256, BLOCK_ROW_BYTES = 1024 };
+enum { NARROW_ROWS = 4, NARROW_COLUMNS = 4, NARROW_DEPTH = 8192 };
 
 typedef struct {
     int rows, columns;
     int64_t depth;
     const char *a, *b, *row_bias;
-    int64_t a_row_bytes, a_column_bytes, b_row_bytes;
+    int64_t a_row_bytes, a_column_bytes;
+    const int64_t *b_row_starts; /* in bytes */
     void *c;
     int64_t c_row_step, c_column_step;
     bool accumulate;
@@ -152,12 +154,16 @@ static void multiply_block(const Plan *plan, Range rows, Range depth, Range colu
     int64_t size = plan->size, width = plan->tiler.columns;
     bool in_place = rows.end - rows.begin <= TILE_ROWS && !p->make_panel && !p->b.transposed &&
                     (columns.end - columns.begin) * size % plan->tiler.vector_bytes == 0;
+    in_place |= p->b_row_starts != NULL;
     if (!in_place) pack_block(plan, depth, columns, block);
+    int64_t starts[BLOCK_DEPTH];
+    for (int64_t k = depth.begin; k < depth.end && !p->b_row_starts; k++)
+        starts[k - depth.begin] = (in_place ? k * p->b.stride : (k - depth.begin) * width) * size;
     Tile tile = {
         .depth = depth.end - depth.begin,
         .a_row_bytes = (p->a.transposed ? 1 : p->a.stride) * size,
         .a_column_bytes = (p->a.transposed ? p->a.stride : 1) * size,
-        .b_row_bytes = (in_place ? p->b.stride : width) * size,
+        .b_row_starts = p->b_row_starts ? p->b_row_starts + depth.begin : starts,
         .c_row_step = plan->c_row_step,
         .c_column_step = plan->c_column_step,
         .accumulate = p->accumulate || depth.begin > 0,
@@ -168,7 +174,7 @@ static void multiply_block(const Plan *plan, Range rows, Range depth, Range colu
         tile.row_bias = p->row_bias && !tile.accumulate ? (const char *)p->row_bias + row * size : NULL;
         for (int64_t column = columns.begin; column < columns.end; column += width) {
             tile.columns = (int)smaller(width, columns.end - column);
-            tile.b = in_place ? (const char *)p->b.at + depth.begin * tile.b_row_bytes + column * size
+            tile.b = in_place ? (const char *)p->b.at + column * size
                               : block + (column - columns.begin) * size * BLOCK_DEPTH;
             tile.c = (char *)p->c + (row * tile.c_row_step + column * tile.c_column_step) * size;
             plan->tiler.run(&tile);
@@ -201,7 +207,7 @@ static void multiply_strips(const void *job, int64_t begin, int64_t end) {
 /* With only a few columns, a tile would leave most lanes idle. The vectors then run along the depth. */
 static bool is_narrow(const Product *p) {
     return p->dtype == DT_FLOAT && p->columns <= NARROW_COLUMNS && !p->a.transposed && !p->make_panel &&
-           p->depth >= 2 * LANES && p->depth <= NARROW_DEPTH;
+           !p->b_row_starts && p->depth >= 2 * LANES && p->depth <= NARROW_DEPTH;
 }
 
 ALWAYS_INLINE float float_at(const void *at, int64_t index) {
@@ -210,32 +216,54 @@ ALWAYS_INLINE float float_at(const void *at, int64_t index) {
     return value;
 }
 
+typedef float Floats16 __attribute__((vector_size(64), aligned(1), may_alias));
+typedef float Floats8 __attribute__((vector_size(32)));
+typedef float Floats4 __attribute__((vector_size(16)));
+
+ALWAYS_INLINE float sum_of_lanes(const Floats16 *lanes) {
+    Floats8 halves[2];
+    Floats4 quarters[2];
+    memcpy(halves, lanes, sizeof halves);
+    halves[0] += halves[1];
+    memcpy(quarters, halves, sizeof quarters);
+    Floats4 four = quarters[0] + quarters[1];
+    return (four[0] + four[2]) + (four[1] + four[3]);
+}
+
+/* Several rows at once, since each sum must wait for its last step. */
+ALWAYS_INLINE void multiply_rows_by_column(const Plan *plan, int64_t first, int count, int64_t column,
+                                           const float *down) {
+    const Product *p = &plan->product;
+    int64_t whole = p->depth / LANES * LANES, row_bytes = p->a.stride * (int64_t)sizeof(float);
+    const char *a = (const char *)p->a.at + first * row_bytes;
+    Floats16 sums[NARROW_ROWS] = {0};
+    for (int64_t k = 0; k < whole; k += LANES)
+        UNROLLED for (int r = 0; r < count; r++) sums[r] +=
+            *(const Floats16 *)(a + r * row_bytes + k * sizeof(float)) * *(const Floats16 *)(down + k);
+    UNROLLED for (int r = 0; r < count; r++) {
+        float sum = sum_of_lanes(&sums[r]);
+        for (int64_t k = whole; k < p->depth; k++) sum += float_at(a + r * row_bytes, k) * down[k];
+        float *c = (float *)p->c + (first + r) * plan->c_row_step + column * plan->c_column_step;
+        *c = sum + (p->accumulate ? *c : p->row_bias ? float_at(p->row_bias, first + r) : 0);
+    }
+}
+
 VECTORISED static void multiply_narrow(const void *job, int64_t begin, int64_t end) {
     const Plan *plan = job;
     const Product *p = &plan->product;
     _Alignas(64) float b[NARROW_COLUMNS * NARROW_DEPTH];
-    int64_t depth = p->depth, whole = depth / LANES * LANES;
+    int64_t depth = p->depth, row = begin;
     assert(depth >= LANES && depth <= NARROW_DEPTH);
     for (int64_t column = 0; column < p->columns; column++)
         for (int64_t k = 0; k < depth; k++)
             b[column * depth + k] =
                 float_at(p->b.at, p->b.transposed ? column * p->b.stride + k : k * p->b.stride + column);
-    for (int64_t row = begin; row < end; row++) {
-        const char *a = (const char *)p->a.at + row * p->a.stride * sizeof(float);
-        for (int64_t column = 0; column < p->columns; column++) {
-            const float *down = b + column * depth;
-            float sums[LANES] = {0}, *c = (float *)p->c + row * plan->c_row_step + column * plan->c_column_step;
-            for (int64_t k = 0; k < whole; k += LANES) {
-                SIMD for (int i = 0; i < LANES; i++) sums[i] += float_at(a, k + i) * down[k + i];
-            }
-            UNROLLED for (int width = LANES / 2; width > 0; width /= 2) {
-                SIMD for (int i = 0; i < width; i++) sums[i] += sums[width + i];
-            }
-            float sum = sums[0];
-            for (int64_t k = whole; k < depth; k++) sum += float_at(a, k) * down[k];
-            *c = sum + (p->accumulate ? *c : p->row_bias ? float_at(p->row_bias, row) : 0);
-        }
-    }
+    for (; row + NARROW_ROWS <= end; row += NARROW_ROWS)
+        for (int64_t column = 0; column < p->columns; column++)
+            multiply_rows_by_column(plan, row, NARROW_ROWS, column, b + column * depth);
+    for (; row < end; row++)
+        for (int64_t column = 0; column < p->columns; column++)
+            multiply_rows_by_column(plan, row, 1, column, b + column * depth);
 }
 
 /* A transposed B is slow to copy, while A is read in place either way round. So a few rows times transposed weights

@@ -30,6 +30,8 @@ typedef struct {
     const void *row_bias; /* else add one number to each row, unless this is NULL */
     /* For a B that is never whole in memory, such as a convolution's: makes its parts from `b.at`, on any thread. */
     void (*make_panel)(const void *source, const Panel *panel);
+    /* For a B whose rows overlap: the bytes from `b.at` to each. All may be read on to the end of a vector. */
+    const int64_t *b_row_starts;
 } Product;
 
 /* Uses every thread, or only its own inside a `parallel_for`. */

@@ -10,13 +10,14 @@ TARGET ALWAYS_INLINE void NAMED(TILE, _of)(const Tile *t, int rows, int vectors)
     typedef ELEMENT Vector __attribute__((vector_size(VECTOR_BYTES)));
     enum { WIDTH = VECTOR_BYTES / sizeof(ELEMENT) };
     Vector sums[TILE_ROWS][VECTORS] = {0};
-    const char *a[TILE_ROWS], *b = t->b;
+    const char *a[TILE_ROWS];
     UNROLLED for (int r = 0; r < rows; r++) a[r] = t->a + (r < t->rows ? r : 0) * t->a_row_bytes;
     for (int r = 0; r < t->rows && t->c_column_step == 1; r++)
         UNROLLED for (int v = 0; v < vectors; v++)
             __builtin_prefetch((ELEMENT *)t->c + r * t->c_row_step + v * WIDTH, 1);
 
-    for (int64_t left = t->depth, along = 0; left > 0; left--, along += t->a_column_bytes, b += t->b_row_bytes) {
+    for (int64_t k = 0, along = 0; k < t->depth; k++, along += t->a_column_bytes) {
+        const char *b = t->b + t->b_row_starts[k];
         Vector across[VECTORS];
         UNROLLED for (int v = 0; v < vectors; v++) memcpy(&across[v], b + v * sizeof(Vector), sizeof(Vector));
         UNROLLED for (int r = 0; r < rows; r++) {

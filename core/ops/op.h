@@ -4,8 +4,8 @@
  * the node's opset gives as an attribute arrives as a constant, and one that is omitted is KIND_ABSENT, so `in[i]` is
  * safe for each operand in the schema. Their errors need not name the node; the caller adds that.
  *
- * A family is a file that defines `const OpDef NAME_ops[]`, ended by {0}, and has a line in families.def. The build
- * reads those tables for the constants that name single operators (traits.h). */
+ * A family is a file that defines `const OpDef NAME_ops[]`, ended by {0}. The build finds those tables, and reads
+ * them for the constants that name single operators (traits.h). */
 #pragma once
 
 #include "core/graph/graph.h"

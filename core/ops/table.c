@@ -4,14 +4,12 @@
 #include "core/ops/op.h"
 
 #define FAMILY(name) extern const OpDef name##_ops[];
-#include "core/ops/families.def"
+EACH_FAMILY(FAMILY)
 #undef FAMILY
 
-static const OpDef *const families[] = {
 #define FAMILY(name) name##_ops,
-#include "core/ops/families.def" /* NOLINT(readability-duplicate-include) */
-    NULL,
-};
+static const OpDef *const families[] = {EACH_FAMILY(FAMILY) NULL};
+#undef FAMILY
 
 static const struct {
     const char *domain, *name;

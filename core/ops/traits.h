@@ -34,6 +34,9 @@ typedef enum {
     /* Its decomposition adds 1 to a curve or takes 1 from it, as Elu's Exp(x) - 1 does. Small results then have the
      * absolute rounding error of 1. */
     TRAIT_DECOMPOSES_AROUND_ONE = 1 << 15,
+    /* It moves elements along its `axis`, or the axes that it permutes or resizes. On the others all places fare alike.
+     */
+    TRAIT_MOVES_ALONG_AXES = 1 << 16,
 } Trait;
 
 typedef enum {

@@ -30,12 +30,14 @@ VECTORISED double vec_sum_of_squares(Vec x, double centre) { RETURN_SUM(x, (AT(x
  */
 static inline int32_t sortable(int32_t bits) { return bits ^ (bits >> 31 & INT32_MAX); }
 
+typedef int32_t FloatBits __attribute__((may_alias));
+
 VECTORISED static float float_max(const void *floats, int64_t count) {
     enum { INFINITY_BITS = 0x7F800000 };
     int32_t top = sortable(INT32_MIN | INFINITY_BITS);
+#pragma omp simd reduction(max : top)
     for (int64_t i = 0; i < count; i++) {
-        int32_t bits;
-        memcpy(&bits, (const float *)floats + i, sizeof bits);
+        int32_t bits = ((const FloatBits *)floats)[i];
         int32_t key = (bits & INT32_MAX) > INFINITY_BITS ? INT32_MAX : sortable(bits);
         top = key > top ? key : top;
     }

@@ -133,7 +133,8 @@ static void store_reals(void *to, DType dtype, const double *from, int64_t count
     }
 }
 
-/* Weights are rewritten in double and run in 16 bits, so the ways to and from float are worth vector code. */
+/* Weights are rewritten in double and run in 16 bits, and masks and pixels become floats. So those ways are worth
+ * vector code. */
 #define EACH_AS(To, From, expression)                      \
     SIMD for (int64_t i = 0; i < count; i++) {             \
         From x = ((const UNALIGNED(From) *)from)[i].value; \
@@ -149,6 +150,12 @@ VECTORISED static void to_floats(void *to, const void *from, DType dtype, int64_
     }
     if (dtype == DT_BFLOAT16) {
         EACH_AS(float, uint16_t, float_of_bits((uint32_t)x << 16));
+    }
+    if (dtype == DT_BOOL) {
+        EACH_AS(float, uint8_t, (float)(x != 0));
+    }
+    if (dtype == DT_UINT8) {
+        EACH_AS(float, uint8_t, (float)x);
     }
 }
 
@@ -180,7 +187,7 @@ void convert(void *to, DType to_dtype, const void *from, DType from_dtype, int64
     if (count <= 0) return;
     if (to_dtype == from_dtype)
         memmove(to, from, count * dtype_size(to_dtype));
-    else if (to_dtype == DT_FLOAT && dtype_in(from_dtype, FLOATS))
+    else if (to_dtype == DT_FLOAT && dtype_in(from_dtype, FLOATS | ONLY(BOOL) | ONLY(UINT8)))
         to_floats(to, from, from_dtype, count);
     else if (from_dtype == DT_FLOAT && dtype_in(to_dtype, FLOATS))
         from_floats(to, to_dtype, from, count);

@@ -34,14 +34,15 @@ typedef struct {
     int free_begin, free_end;
 } StandIn;
 
-static int data_inputs(const Node *n) { return node_is(n, ONNX_Concat) ? n->in_count : 1; }
+/* They come first, and only a variadic operand makes several. */
+static int data_inputs(const Node *n) { return op_operands(n->op)->arity == VARIADIC ? n->in_count : 1; }
 
+/* The sizes that a view or an Expand is given need not be constant, since its result's type has them. */
 static bool is_mover(const Node *n) {
-    if (node_is_view(n) || node_is(n, ONNX_Expand)) return true;
-    if (node_is(n, ONNX_Concat)) return n->in_count <= LARGEST_REGION;
-    if (!NODE_IS_ANY(n, ONNX_Transpose, ONNX_Slice, ONNX_Split, ONNX_Gather)) return false;
-    for (int i = 1; i < n->in_count; i++)
-        if (n->in[i] && !n->in[i]->type.data) return false;
+    if (node_is_view(n)) return true;
+    if (!node_has_trait(n, TRAIT_MOVES_ALONG_AXES) || data_inputs(n) > LARGEST_REGION) return false;
+    for (int i = data_inputs(n); i < n->in_count; i++)
+        if (n->in[i] && !n->in[i]->type.data && input_role(n, i) != OPERAND_SIZE) return false;
     return true;
 }
 

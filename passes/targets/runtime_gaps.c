@@ -47,13 +47,7 @@ bool any_runtime_gap(Nodes nodes) {
     return false;
 }
 
-const Node *first_runtime_gap(Ctx *cx, const Model *model) {
-    Graphs graphs = model_graphs(cx, model);
-    EACH(g, graphs)
-        EACH_NODE(n, *g)
-            if (lacks_kernel(n)) return n;
-    return NULL;
-}
+const Node *first_runtime_gap(Ctx *cx, const Model *model) { return model_find_node(cx, model, lacks_kernel); }
 
 void note_runtime_gap(Ctx *cx, const Model *model) {
     const Node *n = first_runtime_gap(cx, model);

@@ -243,13 +243,14 @@ def mixture_of_experts(s):
             "activation_beta": s.maybe(1.0),
         }
     if is_quantized:
-        attributes |= {"expert_weight_bits": 4, "block_size": s.maybe(16)}
+        bits = s.pick(4, 8)  # with blocks of 8 bits, versions of ONNX Runtime differ from each other
+        attributes |= {"expert_weight_bits": bits, "block_size": s.maybe(16) if bits == 4 else None}
     operands = [s.floats(*s.pick([], [1]), tokens, hidden), s.floats(tokens, experts)]
     for width, depth in ((inner * (1 + (activation == "swiglu")), hidden), (hidden, inner)):
         if is_quantized:
             blocks = [depth // 16] if attributes["block_size"] else []
-            operands.append(s.whole(experts, width, depth // 2, high=255, dtype=np.uint8))
-            operands.append(s.floats(experts, width, *blocks, low=0.01, high=0.05))
+            operands.append(s.whole(experts, width, depth * bits // 8, high=255, dtype=np.uint8))
+            operands.append(s.floats(experts, width, *blocks, low=0.16 / 2**bits, high=0.8 / 2**bits))
         else:
             operands.append(s.floats(experts, width, depth) / np.float32(4))
         operands.append(s.maybe(s.floats(experts, width)))

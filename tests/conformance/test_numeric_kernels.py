@@ -82,6 +82,19 @@ def test_convolutions(graphlathe, op_type):
     nodes.check(graphlathe)
 
 
+def test_convolutions_of_several_bands(graphlathe):
+    nodes = Nodes()
+    for spatial in [[5000], [2100, 1], [1, 2100], [3, 2500], [70, 61], [300, 9]] * 5:
+        attributes, _ = window(nodes, len(spatial))
+        for axis in (axis for axis, size in enumerate(spatial) if size < 9):
+            attributes["kernel_shape"][axis], attributes["pads"][axis :: len(spatial)] = 1, [0, 0]
+        groups, channels, maps = nodes.pick(1, 2), nodes.pick(2, 19), nodes.pick(3, 13)
+        x = nodes.data(nodes.pick(1, 3), groups * channels, *spatial)
+        w = nodes.data(groups * maps, channels, *attributes["kernel_shape"])
+        nodes.add("Conv", x, w, nodes.data(groups * maps), group=groups, **attributes)
+    nodes.check(graphlathe)
+
+
 def test_pools(graphlathe):
     nodes = Nodes()
     for _ in range(100):

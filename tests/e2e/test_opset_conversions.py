@@ -70,6 +70,16 @@ def test_grid_sample_goes_down_with_its_special_values(graphlathe, mode, padding
     np.testing.assert_array_equal(found.ravel(), [1, 0, 0, np.nan] if padding == "zeros" else [1, 2, 3, np.nan])
 
 
+def test_a_conversion_takes_no_size_from_an_operand_of_concat_that_may_be_empty(graphlathe):
+    graph = """g (float[a,1,2,w] x, float[b,1,2,3] more, float[c,1,2,2] grid) => (float[?,1,1,2] y) {
+        all = Concat<axis=0>(x, more)
+        y = GridSample(all, grid)
+    }"""
+    path = saved(graphlathe, 20, graph)
+    feed = {"x": X[:1, :1, :2], "more": np.zeros((0, 1, 2, 3), np.float32), "grid": np.tanh(X[1:, :1, :2, :2])}
+    oracle.assert_close(converted(graphlathe, path, 13).run(None, feed), oracle.session(path).run(None, feed))
+
+
 @pytest.mark.parametrize("aligned", [0, 1])
 @pytest.mark.parametrize("sizes", [(2, 1, 4, 5), (2, 1, 3, 4, 2)])
 def test_affine_grid_goes_down(graphlathe, aligned, sizes):

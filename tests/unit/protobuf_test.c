@@ -49,6 +49,8 @@ START_TEST(bad_bytes_are_refused_with_their_cause) {
     ASSERT_FAILS(unpack_model(BYTES("\x12\x03x\0y")), E_BAD_MODEL, "NUL");
     ASSERT_FAILS(unpack_model(BYTES("\x38\x01")), E_BAD_MODEL, "wrong encoding");
     ASSERT_FAILS(unpack_tensor(BYTES("\x22\x03xyz")), E_BAD_MODEL, "wrong encoding");
+    ASSERT_FAILS(unpack_tensor(BYTES("\x0A\x02\x01\x80")), E_BAD_MODEL, "byte 3: a number is malformed");
+    ASSERT_FAILS(unpack_tensor(BYTES("\x0A\x01\x80")), E_BAD_MODEL, "byte 2: a number is malformed");
 }
 
 START_TEST(depth_and_growth_have_limits) {

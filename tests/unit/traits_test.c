@@ -39,6 +39,7 @@ START_TEST(traits_agree_with_the_schemas) {
         const OpDef *op = ops[i];
         ck_assert_msg(!(op->traits & TRAIT_CONTRACTS) || op->flops, "%s counts no operations", op->name);
         ck_assert_msg(!(op->traits & TRAIT_INFINITE_AT_POLE) || op->jumps.poles, "%s has no pole", op->name);
+        ck_assert_msg(!(op->traits & TRAIT_MOVES_ALONG_AXES) || op->traits & TRAIT_MOVES, "%s moves", op->name);
         ck_assert_msg(!(op->flags & OP_VIEW) || op->traits & TRAIT_MOVES, "%s is a view", op->name);
         for (const Operand *operand = op_operands(op); operand->name && op->traits & TRAIT_MOVES; operand++)
             ck_assert_msg((operand->role == OPERAND_DATA) == !operand->types, "%s of %s", operand->name, op->name);

@@ -96,7 +96,8 @@ static void encode_attr_value(Encoder *e, const Attr *attr, Onnx__Attribute *mes
         message->floats = (float *)attr->floats.at;
         break;
     case ATTR_STRINGS:
-        EACH(s, attr->strings) PROTO_APPEND(e->cx, message, strings, proto_bytes(*s));
+        message->strings = NEW(e->cx, ProtobufCBinaryData, attr->strings.count);
+        EACH(s, attr->strings) message->strings[message->n_strings++] = proto_bytes(*s);
         break;
     case ATTR_TENSOR:
         message->t = encode_tensor(e, attr->tensor, source ? source->message->t : NULL,

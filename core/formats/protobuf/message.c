@@ -67,16 +67,3 @@ bool proto_write(Ctx *cx, const void *message, const char *path) {
     protobuf_c_message_pack_to_buffer(message, &stream.base);
     return output_close(stream.output);
 }
-
-bool take_varint(Str *bytes, uint64_t *value) {
-    *value = 0;
-    for (size_t i = 0; i < bytes->size && i < 10; i++) {
-        uint8_t byte = bytes->data[i];
-        *value |= (uint64_t)(byte & 0x7F) << 7 * i;
-        if (byte < 0x80) {
-            *bytes = (Str){bytes->data + i + 1, bytes->size - i - 1};
-            return true;
-        }
-    }
-    return false;
-}

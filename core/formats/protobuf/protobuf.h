@@ -61,4 +61,15 @@ static inline const char *or_empty(const char *s) { return s ? s : ""; }
 bool proto_write(Ctx *cx, const void *message, const char *path);
 
 /* Reads a varint from the front of `bytes`. False if it is cut short or too long. */
-bool take_varint(Str *bytes, uint64_t *value);
+static inline bool take_varint(Str *bytes, uint64_t *value) {
+    *value = 0;
+    for (size_t i = 0; i < bytes->size && i < 10; i++) {
+        uint8_t byte = bytes->data[i];
+        *value |= (uint64_t)(byte & 0x7F) << 7 * i;
+        if (byte < 0x80) {
+            *bytes = (Str){bytes->data + i + 1, bytes->size - i - 1};
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,42 +1,40 @@
-/* protobuf-c copies every field, recurses without limit, takes quadratic time over a repeated sub-message and cuts a
- * string at its first NUL. So it never sees an upload, only a checked skeleton of one:
+/* Fills protobuf-c's messages from bytes. Its own reader copies every field, keeps 32 bytes for each number of a list,
+ * recurses without limit, takes quadratic time over a repeated sub-message and cuts a string at its first NUL.
  *
- *     upload -- scan --> skeleton -- protobuf-c --> messages -- attach --> messages that point into the upload
- *
- * In the skeleton each field that stays in the upload is a Str that points there. Every such field is replaced,
- * whatever its size, so no input can forge one. */
-#include <stdlib.h>
-
-#include "core/base/heap.h"
+ * Each message is read twice: first to check its fields and to count the items of its lists, and then to store them.
+ * The schemas are proto2, without oneofs, required fields or zigzag numbers. */
 #include "core/base/limits.h"
+#include "core/base/simd.h"
 #include "core/formats/protobuf/protobuf.h"
 
 typedef enum { WIRE_VARINT = 0, WIRE_64_BITS = 1, WIRE_SIZED = 2, WIRE_32_BITS = 5 } WireType;
 typedef enum { WHOLE, CUT_SHORT, MALFORMED } Reading;
 
-enum { LONGEST_VARINT = 10, LENGTH_BYTES = 5, MOST_FIELDS = 512 };
+enum { LONGEST_VARINT = 10 };
+
+typedef ProtobufCFieldDescriptor KnownField;
 
 typedef struct {
     uint32_t number;
     WireType wire;
-    Str whole, payload;
+    Str whole, payload; /* with the tag and the length, and without */
 } Field;
 
 typedef struct {
     Ctx *cx;
     Str upload;
-    char *skeleton;
-    size_t size, capacity;
     int64_t memory_left; /* for the messages' structs */
+    int64_t bytes_left;  /* for all but the weights, so that every list can be counted by an int */
     int nodes;
-} Scan;
+} Unpacker;
 
-static Reading take_number(Str *bytes, uint64_t *value) {
+ALWAYS_INLINE Reading take_number(Str *bytes, uint64_t *value) {
     if (take_varint(bytes, value)) return WHOLE;
     return bytes->size < LONGEST_VARINT ? CUT_SHORT : MALFORMED;
 }
 
-static inline Reading take_field(Str *bytes, Field *field) {
+/* Even if the rest is cut short, `field` gets its number and wire type. */
+ALWAYS_INLINE Reading take_field(Str *bytes, Field *field) {
     const char *start = bytes->data;
     uint64_t tag, size = 0, ignored;
     *field = (Field){0};
@@ -63,7 +61,7 @@ static inline Reading take_field(Str *bytes, Field *field) {
     return WHOLE;
 }
 
-static WireType wire_of(const ProtobufCFieldDescriptor *known) {
+static WireType wire_of(const KnownField *known) {
     switch (known->type) {
     case PROTOBUF_C_TYPE_FLOAT:
     case PROTOBUF_C_TYPE_FIXED32:
@@ -78,219 +76,181 @@ static WireType wire_of(const ProtobufCFieldDescriptor *known) {
     }
 }
 
-static bool wire_fits(const ProtobufCFieldDescriptor *known, WireType wire) {
+static bool wire_fits(const KnownField *known, WireType wire) {
     return wire == wire_of(known) || (wire == WIRE_SIZED && known->label == PROTOBUF_C_LABEL_REPEATED);
 }
 
-/* The size of one element of a list of numbers that stays in the upload; 0 for any other field. */
-static size_t mapped_element_size(const ProtobufCFieldDescriptor *known) {
-    if (!(known->flags & PROTOBUF_C_FIELD_FLAG_PACKED)) return 0;
-    if (known->type == PROTOBUF_C_TYPE_FLOAT) return sizeof(float);
-    return known->type == PROTOBUF_C_TYPE_DOUBLE ? sizeof(double) : 0;
-}
-
-static bool emit(Scan *scan, const void *data, size_t size) {
-    if (size > scan->capacity - scan->size) {
-        size_t capacity = 2 * scan->capacity + size;
-        heap_expect(capacity - scan->capacity);
-        char *larger = realloc(scan->skeleton, capacity);
-        if (!larger) return fail(scan->cx, E_MEMORY, "out of memory while reading the model; give the job more");
-        scan->skeleton = larger;
-        scan->capacity = capacity;
+static size_t item_size(const KnownField *known) {
+    switch (known->type) {
+    case PROTOBUF_C_TYPE_INT64:
+    case PROTOBUF_C_TYPE_UINT64: return sizeof(int64_t);
+    case PROTOBUF_C_TYPE_STRING:
+    case PROTOBUF_C_TYPE_MESSAGE: return sizeof(void *);
+    case PROTOBUF_C_TYPE_BYTES: return sizeof(ProtobufCBinaryData);
+    default: return wire_of(known) == WIRE_64_BITS ? sizeof(int64_t) : sizeof(int32_t);
     }
-    if (size) memcpy(scan->skeleton + scan->size, data, size);
-    scan->size += size;
-    return true;
 }
 
-/* Padded, so that a length can be filled in afterwards. */
-static void put_padded_varint(char *to, size_t value) {
-    for (int i = 0; i < LENGTH_BYTES; i++) to[i] = (char)((value >> 7 * i & 0x7F) | (i < LENGTH_BYTES - 1 ? 0x80 : 0));
+static bool is_list(const KnownField *known) { return known->label == PROTOBUF_C_LABEL_REPEATED; }
+static bool has_fixed_width(const KnownField *known) {
+    return wire_of(known) == WIRE_32_BITS || wire_of(known) == WIRE_64_BITS;
+}
+static bool stays_in_upload(const KnownField *known) {
+    return known->type == PROTOBUF_C_TYPE_BYTES ||
+           (known->flags & PROTOBUF_C_FIELD_FLAG_PACKED && has_fixed_width(known));
 }
 
-static bool emit_header(Scan *scan, uint32_t number, size_t length) {
-    char header[2 * LENGTH_BYTES];
-    int size = 0;
-    uint32_t tag = number << 3 | WIRE_SIZED;
-    for (; tag >= 0x80; tag >>= 7) header[size++] = (char)(tag | 0x80);
-    header[size++] = (char)tag;
-    put_padded_varint(header + size, length);
-    return emit(scan, header, size + LENGTH_BYTES);
+static void *member_at(ProtobufCMessage *message, unsigned offset) { return (char *)message + offset; }
+
+/* Most messages number their fields from 1 without a gap. */
+static const KnownField *field_numbered(const ProtoType *type, uint32_t number) {
+    if (number - 1 < type->n_fields && type->fields[number - 1].id == number) return &type->fields[number - 1];
+    return protobuf_c_message_descriptor_get_field(type, number);
 }
 
-static bool damaged(Scan *scan, const char *at, const char *what) {
-    return fail(scan->cx, E_BAD_MODEL, "the file is damaged at byte %td: %s; copy or export it again",
-                at - scan->upload.data, what);
+static bool damaged(Unpacker *u, const char *at, const char *what) {
+    return fail(u->cx, E_BAD_MODEL, "the file is damaged at byte %td: %s; copy or export it again", at - u->upload.data,
+                what);
 }
 
-static bool scan_message(Scan *scan, const ProtoType *type, Str bytes, int depth);
+/* Only the last byte of a varint is below 0x80. */
+static size_t items_in(const KnownField *known, const Field *field) {
+    if (field->wire == wire_of(known)) return 1;
+    if (has_fixed_width(known)) return field->payload.size / item_size(known);
+    size_t count = 0;
+    for (size_t i = 0; i < field->payload.size; i++) count += (uint8_t)field->payload.data[i] < 0x80;
+    return count;
+}
 
-static bool scan_field(Scan *scan, const ProtobufCFieldDescriptor *known, const Field *field, int depth) {
-    size_t element = mapped_element_size(known);
-    if (!wire_fits(known, field->wire) || (element && field->payload.size % element))
-        return damaged(scan, field->whole.data, "a field has the wrong encoding");
-    if (known->type == PROTOBUF_C_TYPE_BYTES || element)
-        return emit_header(scan, field->number, sizeof(Str)) && emit(scan, &field->payload, sizeof(Str));
-    if (known->type == PROTOBUF_C_TYPE_STRING && memchr(field->payload.data, 0, field->payload.size))
-        return fail(scan->cx, E_BAD_MODEL, "the text of the field '%s' at byte %td holds a NUL character; remove it",
-                    known->name, field->whole.data - scan->upload.data);
-    if (known->type != PROTOBUF_C_TYPE_MESSAGE) return emit(scan, field->whole.data, field->whole.size);
-
+static bool count_field(Unpacker *u, ProtobufCMessage *message, const Field *field) {
+    const KnownField *known = field_numbered(message->descriptor, field->number);
+    bool is_message = known && known->type == PROTOBUF_C_TYPE_MESSAGE;
+    u->bytes_left -=
+        (int64_t)(field->whole.size - (is_message || (known && stays_in_upload(known)) ? field->payload.size : 0));
+    if (u->bytes_left < 0) return fail(u->cx, E_LIMIT, "apart from its weights, the model is past the limit of 2 GiB");
+    if (!known) {
+        message->n_unknown_fields++;
+        return true;
+    }
+    if (!wire_fits(known, field->wire) || (has_fixed_width(known) && field->payload.size % item_size(known)))
+        return damaged(u, field->whole.data, "a field has the wrong encoding");
+    if (is_list(known)) *(size_t *)member_at(message, known->quantifier_offset) += items_in(known, field);
     /* Counted here, since unpacking that many would take a gigabyte. */
-    if (same(known->name, "node") && ++scan->nodes > MAX_NODES)
-        return fail(scan->cx, E_LIMIT, "the model is past the limit of %d nodes", MAX_NODES);
-    if (!emit_header(scan, field->number, 0)) return false;
-    size_t start = scan->size;
-    if (!scan_message(scan, known->descriptor, field->payload, depth + 1)) return false;
-    put_padded_varint(scan->skeleton + start - LENGTH_BYTES, scan->size - start);
-    return true;
+    return !is_message || !same(known->name, "node") || ++u->nodes <= MAX_NODES ||
+           fail(u->cx, E_LIMIT, "the model is past the limit of %d nodes", MAX_NODES);
 }
 
-/* protobuf-c keeps 32 bytes for each field that it meets, and a forest lists millions of numbers and texts, each as a
- * field of its own. So a run of such fields becomes one. */
-static bool is_item_of_list(const ProtobufCFieldDescriptor *known, const Field *field) {
-    if (!known || known->label != PROTOBUF_C_LABEL_REPEATED || field->wire != wire_of(known)) return false;
-    return field->wire == WIRE_SIZED ? known->type == PROTOBUF_C_TYPE_BYTES : !mapped_element_size(known);
-}
-
-/* Takes the next field if it goes on with the list that `item` is of. */
-static bool take_next_item(Str *rest, Field *item) {
-    Str after = *rest;
-    Field next;
-    if (take_field(&after, &next) != WHOLE || next.number != item->number || next.wire != item->wire) return false;
-    *rest = after;
-    *item = next;
-    return true;
-}
-
-static bool pack_numbers(Scan *scan, Field item, Str *rest) {
-    if (!emit_header(scan, item.number, 0)) return false;
-    size_t start = scan->size;
-    do {
-        if (!emit(scan, item.payload.data, item.payload.size)) return false;
-    } while (take_next_item(rest, &item));
-    put_padded_varint(scan->skeleton + start - LENGTH_BYTES, scan->size - start);
-    return true;
-}
-
-/* They stay in the upload, for `attach_texts` to take apart. */
-static bool map_texts(Scan *scan, Field item, Str *rest) {
-    Str run = item.whole;
-    while (take_next_item(rest, &item)) run.size += item.whole.size;
-    return emit_header(scan, item.number, sizeof run) && emit(scan, &run, sizeof run);
-}
-
-/* Sub-messages of one oneof count as one field. */
-static bool is_first_sight(uint64_t seen[], const ProtoType *type, const ProtobufCFieldDescriptor *known) {
-    if (known->type != PROTOBUF_C_TYPE_MESSAGE || known->label == PROTOBUF_C_LABEL_REPEATED) return true;
-    size_t index = 0;
-    while (type->fields[index].offset != known->offset) index++;
-    bool first = !(seen[index / 64] >> index % 64 & 1);
-    seen[index / 64] |= UINT64_C(1) << index % 64;
-    return first;
-}
-
-static bool scan_message(Scan *scan, const ProtoType *type, Str bytes, int depth) {
-    Ctx *cx = scan->cx;
-    if (depth > MAX_MESSAGE_DEPTH)
-        return fail(cx, E_LIMIT, "the file nests its parts past the limit of %d levels", MAX_MESSAGE_DEPTH);
-    if ((scan->memory_left -= (int64_t)type->sizeof_message) < 0)
-        return fail(cx, E_LIMIT, "the file holds far more parts than a model of its size can, most of them empty");
-    uint64_t seen[MOST_FIELDS / 64] = {0};
+static bool count_fields(Unpacker *u, ProtobufCMessage *message, Str bytes, int depth) {
     while (bytes.size) {
         const char *start = bytes.data;
         Field field;
         Reading reading = take_field(&bytes, &field);
         if (reading == CUT_SHORT && depth == 0)
-            return fail(cx, E_BAD_MODEL,
+            return fail(u->cx, E_BAD_MODEL,
                         "the file is truncated: it ends after %zu bytes, in the middle of a field; "
                         "download or copy it again",
-                        scan->upload.size);
-        if (reading != WHOLE) return damaged(scan, start, "no field can start there");
-        const ProtobufCFieldDescriptor *known = protobuf_c_message_descriptor_get_field(type, field.number);
-        if (known && !is_first_sight(seen, type, known))
-            return fail(cx, E_BAD_MODEL,
+                        u->upload.size);
+        if (reading != WHOLE) return damaged(u, start, "no field can start there");
+        if (!count_field(u, message, &field)) return false;
+    }
+    return true;
+}
+
+/* protobuf-c writes the tag again, and then all that followed it. */
+static void store_unknown(Ctx *cx, ProtobufCMessage *message, const Field *field) {
+    if (!message->unknown_fields) {
+        message->unknown_fields = NEW(cx, ProtobufCMessageUnknownField, message->n_unknown_fields);
+        message->n_unknown_fields = 0;
+    }
+    Str rest = field->whole;
+    take_varint(&rest, &(uint64_t){0});
+    message->unknown_fields[message->n_unknown_fields++] =
+        (ProtobufCMessageUnknownField){field->number, (ProtobufCWireType)field->wire, rest.size, (uint8_t *)rest.data};
+}
+
+static bool store_varints(Unpacker *u, const KnownField *known, const Field *field, char *to) {
+    for (Str rest = field->payload; rest.size; to += item_size(known)) {
+        uint64_t number;
+        if (!take_varint(&rest, &number)) return damaged(u, rest.data, "a number is malformed");
+        if (item_size(known) == sizeof number)
+            *(uint64_t *)to = number;
+        else
+            *(uint32_t *)to = known->type == PROTOBUF_C_TYPE_BOOL ? number != 0 : (uint32_t)number;
+    }
+    return true;
+}
+
+static void *unpack_message(Unpacker *u, const ProtoType *type, Str bytes, int depth);
+
+static bool store_items(Unpacker *u, const KnownField *known, const Field *field, void *to, int depth) {
+    ptrdiff_t place = field->whole.data - u->upload.data;
+    switch (known->type) {
+    case PROTOBUF_C_TYPE_BYTES: *(ProtobufCBinaryData *)to = proto_bytes(field->payload); return true;
+    case PROTOBUF_C_TYPE_STRING:
+        *(const char **)to = str_copy(u->cx, field->payload);
+        return !memchr(field->payload.data, 0, field->payload.size) ||
+               fail(u->cx, E_BAD_MODEL, "the text of the field '%s' at byte %td holds a NUL character; remove it",
+                    known->name, place);
+    case PROTOBUF_C_TYPE_MESSAGE:
+        if (*(void **)to)
+            return fail(u->cx, E_BAD_MODEL,
                         "the field '%s' is given twice, at byte %td, as when two files are joined; "
                         "load and save the model with its own framework, which merges them",
-                        known->name, start - scan->upload.data);
-        bool done;
-        if (is_item_of_list(known, &field))
-            done = (field.wire == WIRE_SIZED ? map_texts : pack_numbers)(scan, field, &bytes);
-        else
-            done = known ? scan_field(scan, known, &field, depth) : emit(scan, field.whole.data, field.whole.size);
-        if (!done) return false;
+                        known->name, place);
+        *(void **)to = unpack_message(u, known->descriptor, field->payload, depth + 1);
+        return ok(u->cx);
+    default:
+        if (!has_fixed_width(known)) return store_varints(u, known, field, to);
+        memcpy(to, field->payload.data, field->payload.size);
+        return true;
     }
-    return true;
 }
 
-/* A list that came in one piece stays where it is; the pieces of any other are joined. */
-static void attach_numbers(Ctx *cx, void **list, size_t *count, size_t element) {
-    const Str *pieces = *list;
-    size_t piece_count = *count * element / sizeof(Str), size = 0;
-    for (size_t i = 0; i < piece_count; i++) size += pieces[i].size;
-    *count = size / element;
-    *list = piece_count == 1 ? (void *)pieces->data : NEW(cx, char, size);
-    for (size_t i = 0, filled = 0; piece_count > 1 && i < piece_count; filled += pieces[i++].size)
-        memcpy((char *)*list + filled, pieces[i].data, pieces[i].size);
-}
-
-static void attach_texts(Ctx *cx, ProtobufCBinaryData **list, size_t *count) {
-    const ProtobufCBinaryData *runs = *list, *end = runs + *count;
-    Field item;
-    *count = 0;
-    for (const ProtobufCBinaryData *run = runs; run < end; run++)
-        for (Str rest = *(const Str *)run->data; take_field(&rest, &item) == WHOLE;) ++*count;
-    ProtobufCBinaryData *next = *list = NEW(cx, ProtobufCBinaryData, *count);
-    for (const ProtobufCBinaryData *run = runs; run < end; run++)
-        for (Str rest = *(const Str *)run->data; take_field(&rest, &item) == WHOLE;)
-            *next++ = proto_bytes(item.payload);
-}
-
-static bool attach(ProtobufCMessage *message, void *cx) {
-    const ProtoType *type = message->descriptor;
-    for (unsigned index = 0; index < type->n_fields; index++) {
-        const ProtobufCFieldDescriptor *known = &type->fields[index];
-        size_t element = mapped_element_size(known);
-        if (!element && known->type != PROTOBUF_C_TYPE_BYTES) continue;
-        void *values, *list = (char *)message + known->offset;
-        size_t *count = (size_t *)((char *)message + known->quantifier_offset);
-        if (!proto_values(message, known, &values)) continue;
-        if (element) {
-            attach_numbers(cx, list, count, element);
-        } else if (known->label == PROTOBUF_C_LABEL_REPEATED) {
-            attach_texts(cx, list, count);
-        } else {
-            ProtobufCBinaryData *bytes = values;
-            *bytes = proto_bytes(*(const Str *)bytes->data);
-        }
+/* A list gets its memory with its first item. Until then its count is that of all its items. */
+static bool store_in_list(Unpacker *u, ProtobufCMessage *message, const KnownField *known, const Field *field,
+                          int depth) {
+    char **list = member_at(message, known->offset);
+    size_t *count = member_at(message, known->quantifier_offset), items = items_in(known, field);
+    if (!items) return !field->payload.size || damaged(u, field->payload.data, "a number is malformed");
+    if (!*list && items == *count && stays_in_upload(known) && has_fixed_width(known)) {
+        *list = (char *)field->payload.data;
+        return true;
     }
-    return true;
+    if (!*list) {
+        *list = ctx_alloc(u->cx, &u->cx->arena, *count, item_size(known));
+        *count = 0;
+    }
+    *count += items;
+    return store_items(u, known, field, *list + (*count - items) * item_size(known), depth);
 }
 
-static void *allocate(void *context, size_t size) {
-    Ctx *cx = context;
-    void *memory = arena_alloc(&cx->arena, size);
-    if (!memory) fail(cx, E_MEMORY, "out of memory while reading the model; give the job more");
-    return memory;
+static bool store_field(Unpacker *u, ProtobufCMessage *message, const Field *field, int depth) {
+    const KnownField *known = field_numbered(message->descriptor, field->number);
+    if (!known) {
+        store_unknown(u->cx, message, field);
+        return true;
+    }
+    if (is_list(known)) return store_in_list(u, message, known, field, depth);
+    if (known->quantifier_offset) *(protobuf_c_boolean *)member_at(message, known->quantifier_offset) = true;
+    return store_items(u, known, field, member_at(message, known->offset), depth);
 }
 
-static void leave_to_arena(void *cx, void *memory) {}
+static void *unpack_message(Unpacker *u, const ProtoType *type, Str bytes, int depth) {
+    Ctx *cx = u->cx;
+    if (depth > MAX_MESSAGE_DEPTH)
+        fail(cx, E_LIMIT, "the file nests its parts past the limit of %d levels", MAX_MESSAGE_DEPTH);
+    if ((u->memory_left -= (int64_t)type->sizeof_message) < 0)
+        fail(cx, E_LIMIT, "the file holds far more parts than a model of its size can, most of them empty");
+    ProtobufCMessage *message = ok(cx) ? proto_new(cx, type, NULL) : NULL;
+    if (!message || !count_fields(u, message, bytes, depth)) return NULL;
+    for (Field field; bytes.size && take_field(&bytes, &field) == WHOLE;)
+        if (!store_field(u, message, &field, depth)) return NULL;
+    return message;
+}
 
 void *proto_unpack(Ctx *cx, const ProtoType *type, Str bytes) {
-    Scan scan = {cx, bytes, .memory_left = (16 << 20) + MAX_MESSAGE_GROWTH * (int64_t)bytes.size};
-    ProtobufCMessage *message = NULL;
-    if (scan_message(&scan, type, bytes, 0)) {
-        if (scan.size > INT32_MAX)
-            fail(cx, E_LIMIT, "apart from its weights, the model is past the limit of 2 GiB");
-        else
-            message = protobuf_c_message_unpack(type, &(ProtobufCAllocator){allocate, leave_to_arena, cx}, scan.size,
-                                                (const uint8_t *)scan.skeleton);
-        if (!message)
-            fail(cx, E_BAD_MODEL, "the file is damaged: a number in it is malformed; copy or export it again");
-    }
-    free(scan.skeleton);
-    if (message) proto_visit(message, attach, cx);
-    return message;
+    Unpacker unpacker = {cx, bytes, (16 << 20) + MAX_MESSAGE_GROWTH * (int64_t)bytes.size, INT32_MAX};
+    return unpack_message(&unpacker, type, bytes, 0);
 }
 
 bool proto_resembles(const ProtoType *type, Str bytes, uint32_t wanted) {
@@ -298,7 +258,7 @@ bool proto_resembles(const ProtoType *type, Str bytes, uint32_t wanted) {
     for (int i = 0; i < MOST_LOOKED_AT && bytes.size; i++) {
         Field field;
         Reading reading = take_field(&bytes, &field);
-        const ProtobufCFieldDescriptor *known = protobuf_c_message_descriptor_get_field(type, field.number);
+        const KnownField *known = field_numbered(type, field.number);
         if (reading == MALFORMED || !known || !wire_fits(known, field.wire)) return false;
         if (field.number == wanted || reading == CUT_SHORT) return field.number == wanted;
     }

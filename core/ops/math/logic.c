@@ -2,11 +2,11 @@
 #include "core/ops/broadcast.h"
 #include "core/ops/math/pairwise.h"
 
-#define COMPARISON(name, expression, ...)                       \
-    VECTOR_PAIR_LOOP(name##_floats, float, uint8_t, expression) \
-    PAIR_LOOP(name##_doubles, double, uint8_t, expression)      \
-    PAIR_LOOP(name##_signed, int64_t, uint8_t, expression)      \
-    PAIR_LOOP(name##_unsigned, uint64_t, uint8_t, expression)   \
+#define COMPARISON(name, expression, ...)                         \
+    VECTOR_PAIR_LOOP(name##_floats, float, uint8_t, expression)   \
+    PAIR_LOOP(name##_doubles, double, uint8_t, expression)        \
+    VECTOR_PAIR_LOOP(name##_signed, int64_t, uint8_t, expression) \
+    PAIR_LOOP(name##_unsigned, uint64_t, uint8_t, expression)     \
     static const PairLoops name = {name##_floats, name##_doubles, name##_signed, name##_unsigned, __VA_ARGS__}
 #define CONNECTIVE(name, expression)                             \
     VECTOR_PAIR_LOOP(name##_bools, uint8_t, uint8_t, expression) \

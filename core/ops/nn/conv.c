@@ -1,5 +1,5 @@
 /* A convolution is a matrix product: the weights times a matrix that has a row for each channel and tap, and a column
- * for each position of the result. That matrix is made a panel at a time. */
+ * for each position of the result. That matrix is made a panel at a time, unless direct_conv.h can do without it. */
 #include "core/ops/nn/conv.h"
 
 #include <inttypes.h>
@@ -9,6 +9,7 @@
 #include "core/ops/expect.h"
 #include "core/ops/math/schemas.h"
 #include "core/ops/matrix.h"
+#include "core/ops/nn/direct_conv.h"
 #include "core/ops/nn/stencil.h"
 #include "core/ops/vec.h"
 
@@ -75,12 +76,6 @@ static bool reads_each_element_once(const Window *window) {
     return true;
 }
 
-typedef struct {
-    const Window *window;
-    const Tensor *x, *weights, *bias, *out;
-    int64_t groups;
-} Convolution;
-
 /* `index` counts the groups of all images. */
 static Product group_product(const Convolution *conv, int64_t index) {
     int64_t channels = conv->weights->dims[1], maps = conv->weights->dims[0] / conv->groups;
@@ -121,6 +116,7 @@ bool convolve(Ctx *cx, const Node *n, const Tensor *x, const Tensor *weights, co
     if (weights->dims[1] == 1 && conv.groups > 1 && stencil_suits(&window, x))
         return stencil_apply(cx, &window,
                              (Stencil){WEIGHTED_SUM, aligned_floats(cx, weights), aligned_floats(cx, bias)}, x, out);
+    if (!reads_each_element_once(&window) && direct_conv_suits(&conv)) return direct_conv_apply(cx, &conv);
     int64_t count = x->dims[0] * conv.groups;
     Product first = group_product(&conv, 0);
     if (count % parallel_threads() == 0 || count > 4 * parallel_threads())

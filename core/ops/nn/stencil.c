@@ -1,12 +1,9 @@
-/* Each plane is first copied into padding, split by position modulo the strides. A tap then reads neighbouring
- * elements for neighbouring results, at a fixed offset and with no test for the border:
- *
- *     row    a b c d e      stride 2, padding 1      phase 0   . b d .
- *                                                    phase 1   a c e .        */
+/* Each plane is first staged, as staged.h shows. */
 #include "core/ops/nn/stencil.h"
 
 #include "core/base/parallel.h"
 #include "core/base/simd.h"
+#include "core/ops/nn/staged.h"
 
 enum { PIECES_AT_ONCE = 4, MOST_TAPS = 1024 };
 
@@ -26,28 +23,13 @@ typedef struct {
     float *staging; /* a plane for each part */
 } Job;
 
-static WindowAxis vertical(const Window *window) {
-    return window->rank == 2 ? window->axes[0] : (WindowAxis){1, 1, 1, 1, 1};
-}
-
-static int64_t reach(WindowAxis axis) { return (axis.kernel - 1) * axis.dilation; }
-static int64_t phases(WindowAxis axis) { return axis.stride <= reach(axis) ? axis.stride : reach(axis) + 1; }
-static int64_t phase_length(WindowAxis axis) { return axis.output + reach(axis) / axis.stride; }
-
 bool stencil_suits(const Window *window, const Tensor *x) {
     if (x->dtype != DT_FLOAT || window->rank > 2 || window->taps > MOST_TAPS) return false;
-    WindowAxis down = vertical(window), across = window->axes[window->rank - 1];
-    double staged = (double)(phases(down) * phase_length(down)) * (double)(phases(across) * phase_length(across));
-    return staged <= 4 * (double)(window->input_size + window->output_size + MOST_TAPS);
+    return staged_elements(plane_window(window)) <= 4 * (double)(window->input_size + window->output_size + MOST_TAPS);
 }
 
-/* Where an element of the padded plane is staged. */
-static int64_t staged_at(WindowAxis down, WindowAxis across, int64_t y, int64_t x) {
-    int64_t phase = y % down.stride * phases(across) + x % across.stride;
-    return (phase * phase_length(down) + y / down.stride) * phase_length(across) + x / across.stride;
-}
-
-static void plan_copies(Ctx *cx, Job *job, WindowAxis down, WindowAxis across) {
+static void plan_copies(Ctx *cx, Job *job, PlaneWindow plane) {
+    WindowAxis down = plane.down, across = plane.across;
     job->rows = TEMP(cx, Copy, phases(down) * phase_length(down) * phases(across));
     for (int64_t y = 0; y < down.input; y++) {
         int64_t padded_y = y + down.pad_begin;
@@ -57,7 +39,7 @@ static void plan_copies(Ctx *cx, Job *job, WindowAxis down, WindowAxis across) {
             int64_t padded_x = inside.begin * across.stride + phase;
             if (inside.begin < inside.end)
                 job->rows[job->row_count++] =
-                    (Copy){staged_at(down, across, padded_y, padded_x), y * across.input + padded_x - across.pad_begin,
+                    (Copy){staged_at(plane, padded_y, padded_x), y * across.input + padded_x - across.pad_begin,
                            inside.end - inside.begin};
         }
     }
@@ -67,9 +49,7 @@ static void plan_copies(Ctx *cx, Job *job, WindowAxis down, WindowAxis across) {
             job->pieces[job->piece_count++] = (Copy){y * across.output + x, y * phase_length(across) + x,
                                                      across.output - x < LANES ? across.output - x : LANES};
     job->tap_offsets = TEMP(cx, int64_t, job->taps);
-    for (int tap = 0; tap < job->taps; tap++)
-        job->tap_offsets[tap] =
-            staged_at(down, across, tap / across.kernel * down.dilation, tap % across.kernel * across.dilation);
+    for (int tap = 0; tap < job->taps; tap++) job->tap_offsets[tap] = staged_tap(plane, tap);
 }
 
 ALWAYS_INLINE void slide(const Job *job, StencilKind kind, const float *staged, int64_t channel, float *out,
@@ -129,13 +109,14 @@ static void slide_over_parts(const void *job, int64_t begin, int64_t end) {
 }
 
 bool stencil_apply(Ctx *cx, const Window *window, Stencil stencil, const Tensor *x, Tensor *out) {
-    WindowAxis down = vertical(window), across = window->axes[window->rank - 1];
+    PlaneWindow plane = plane_window(window);
     int64_t planes = tensor_span(x, 0, 2);
-    Job job = {stencil, x, out, window->input_size, window->output_size, across.stride, .taps = (int)window->taps};
+    Job job = {
+        stencil, x, out, window->input_size, window->output_size, plane.across.stride, .taps = (int)window->taps};
     /* The spare room takes the reads of a last whole vector, and keeps the threads off each other's cache lines. */
-    job.staged_size = phases(down) * phase_length(down) * phases(across) * phase_length(across) + 2 * LANES;
+    job.staged_size = (int64_t)staged_elements(plane) + 2 * LANES;
     job.parts = planes < parallel_threads() ? planes : parallel_threads();
-    plan_copies(cx, &job, down, across);
+    plan_copies(cx, &job, plane);
     Tensor staging;
     if (!tensor_alloc(cx, &staging, DT_FLOAT, INTS(job.parts, job.staged_size))) return false;
     job.staging = staging.data;

@@ -316,7 +316,7 @@ static bool compress_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[
 const OpDef gather_ops[] = {
     {"Gather", WITH_BFLOAT16, .operands = OPERANDS({"data"}, {"indices", INDICES, .role = OPERAND_INDEX}),
      .attrs = ATTR_DEFS(INT_ATTR("axis", 0)), .flags = MOVES_BYTES, .shape = gather_shape, .eval = gather_eval,
-     LAYOUT_RULE(AXES), .traits = TRAIT_MOVES},
+     LAYOUT_RULE(AXES), .traits = TRAIT_MOVES | TRAIT_MOVES_ALONG_AXES},
     {"GatherElements", .since = 11, WITH_BFLOAT16,
      .operands = OPERANDS({"data"}, {"indices", INDICES, .role = OPERAND_INDEX}),
      .attrs = ATTR_DEFS(INT_ATTR("axis", 0)), .flags = MOVES_BYTES, .shape = gather_elements_shape,

@@ -141,9 +141,9 @@ static bool reverse_sequence_eval(Ctx *cx, const Node *n, const Tensor in[], Ten
 const OpDef rearrange_ops[] = {
     {"Transpose", WITH_EVERY_TYPE(21), .attrs = ATTR_DEFS(OPTIONAL_ATTR("perm", INTS)), .flags = MOVES_BYTES,
      .shape = transpose_shape, .eval = transpose_eval, LAYOUT_RULE(PERMUTES),
-     .traits = TRAIT_MOVES | TRAIT_STRICT_RANK},
+     .traits = TRAIT_MOVES | TRAIT_MOVES_ALONG_AXES | TRAIT_STRICT_RANK},
     {"Expand", .since = 8, WITH_BFLOAT16, .operands = OPERANDS({"input"}, {"shape", ONLY(INT64), .role = OPERAND_SIZE}),
-     .flags = MOVES_BYTES, .shape = expand_shape, .eval = expand_eval, .traits = TRAIT_MOVES},
+     .flags = MOVES_BYTES, .shape = expand_shape, .eval = expand_eval, .traits = TRAIT_MOVES | TRAIT_MOVES_ALONG_AXES},
     {"Tile", .since = 6, WITH_BFLOAT16, .operands = OPERANDS({"input"}, {"repeats", ONLY(INT64), .role = OPERAND_SIZE}),
      .flags = MOVES_BYTES, .shape = tile_shape, .eval = tile_eval,
      LAYOUT_RULE(AXES, .axes_operand = 2, .per_axis_operand = 1, .neutral = 1), .traits = TRAIT_MOVES},

@@ -151,6 +151,12 @@ static bool join_other_sizes(Ctx *cx, Type *joint, const Type *part, int axis, b
     return true;
 }
 
+/* If every operand may be empty, [a, n] joined with [b, 3] may have n columns or 3, and the user chooses n. */
+static void forget_sizes_of_empty_parts(Type *joint, const Type *part) {
+    for (int axis = 0; axis < part->rank; axis++)
+        if (dim_name(part->dims[axis]) && dim_is_number(joint->dims[axis])) joint->dims[axis] = dim_unknown();
+}
+
 static bool concat_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     const Type *end = in + operand_count(n), *fullest = NULL;
     int axis = 0;
@@ -172,6 +178,8 @@ static bool concat_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
             !join_other_sizes(cx, out, part, axis, fullness(part, axis) == fullness(fullest, axis)))
             return false;
     }
+    for (const Type *part = in; part < end && fullness(fullest, axis) == 1; part++)
+        if (type_has_rank(part) && fullness(part, axis)) forget_sizes_of_empty_parts(out, part);
     out->dims[axis] = total;
     return true;
 }
@@ -197,15 +205,15 @@ const OpDef slice_ops[] = {
      .attrs = ATTR_DEFS(REQUIRED_ATTR("starts", INTS, .until = 10), REQUIRED_ATTR("ends", INTS, .until = 10),
                         OPTIONAL_ATTR("axes", INTS, .until = 10)),
      .flags = MOVES_BYTES, .shape = slice_shape, .eval = slice_eval, LAYOUT_RULE(AXES, .axes_operand = 3),
-     .traits = TRAIT_MOVES},
+     .traits = TRAIT_MOVES | TRAIT_MOVES_ALONG_AXES},
     {"Split", .since = 2, WITH_BFLOAT16,
      .operands = OPERANDS({"input"}, {"split", ONLY(INT64), OPTIONAL, 13, "split", .role = OPERAND_SETTING}),
      .attrs = ATTR_DEFS(INT_ATTR("axis", 0), OPTIONAL_ATTR("split", INTS, .until = 13),
                         OPTIONAL_ATTR("num_outputs", INT, .since = 18)),
      .outputs = ANY_OUTPUTS, .flags = MOVES_BYTES, .shape = split_shape, .eval = split_eval,
-     LAYOUT_RULE(AXES, .whole_blocks = true), .traits = TRAIT_MOVES},
+     LAYOUT_RULE(AXES, .whole_blocks = true), .traits = TRAIT_MOVES | TRAIT_MOVES_ALONG_AXES},
     {"Concat", .since = 4, WITH_BFLOAT16, .operands = OPERANDS({"inputs", .arity = VARIADIC}),
      .attrs = ATTR_DEFS(REQUIRED_ATTR("axis", INT)), .flags = MOVES_BYTES, .shape = concat_shape, .eval = concat_eval,
-     LAYOUT_RULE(AXES, .whole_blocks = true), .traits = TRAIT_MOVES},
+     LAYOUT_RULE(AXES, .whole_blocks = true), .traits = TRAIT_MOVES | TRAIT_MOVES_ALONG_AXES},
     {0},
 };
