@@ -2,6 +2,11 @@
 
 enum { MOST_RERUNS = 8, MOST_AMPLIFIER_SEARCHES = 3 };
 
+typedef struct {
+    RolledBack rewrite;
+    int lineage;
+} Earlier;
+
 /* The search for the faulty rewrite. The result is right when the passes stop after `good` rewrites, and differs after
  * `bad`; the next attempt stops after `probe`. Say that of 100 rewrites the 20th, 41st and 70th touched the region that
  * differs. The first probe is 41. If that differs, the next is 20, and if that is right, 40. If 40 is right too, the
@@ -14,6 +19,7 @@ typedef struct Bisection {
     bool requested;
     bool seeks_unchecked; /* in place of a difference, a change that cannot be checked */
     Names narrowed;       /* the values of the region, if `precision` may be the cause */
+    VEC(Earlier) earlier; /* the suspects that came before a conversion, and so cannot be tried one by one */
 } Bisection;
 
 static const char *copy_text(Ctx *cx, const char *text) { return text ? str_copy(cx, str_of(text)) : NULL; }
@@ -62,6 +68,13 @@ static AttemptOutcome blame(Ctx *cx, Rollback *rollback, const Bisection *bisect
     }
     if (bisection->seeks_unchecked && (!fault.rule || bisection->requested)) {
         rollback->reruns = MOST_RERUNS; /* the next attempt stands, inconclusive as it is */
+        return ATTEMPT_RETRY;
+    }
+    if (bisection->requested && bisection->earlier.count && rollback->reruns++ < MOST_RERUNS) {
+        EACH(each, bisection->earlier) {
+            each->rewrite.message = fault.message;
+            undo(cx, rollback, each->rewrite, each->lineage);
+        }
         return ATTEMPT_RETRY;
     }
     if (!fault.rule) {
@@ -116,6 +129,11 @@ static AttemptOutcome narrow(Ctx *cx, Rollback *rollback, Bisection *bisection) 
     return ATTEMPT_RETRY;
 }
 
+static RolledBack undone_at(Ctx *cx, const RewriteRecord *record, const Map *values, const char *message) {
+    return (RolledBack){copy_text(cx, record->rule), copy_text(cx, record->node),
+                        copy_text(cx, touched_value(record, values)), message, .number = record->number};
+}
+
 static Bisection *bisection_new(Ctx *cx, const PassRun *run, Names region) {
     Bisection *bisection = NEW(cx, Bisection, 1);
     Map values = set_of(cx, region);
@@ -127,6 +145,10 @@ static Bisection *bisection_new(Ctx *cx, const PassRun *run, Names region) {
             bisection->good = i; /* half a conversion is no model, so those go together */
         else if (touched_value(&run->log.at[i], &values))
             PUSH(cx, bisection->suspects, i);
+    EACH(i, bisection->suspects) {
+        const RewriteRecord *record = &run->log.at[*i];
+        if (*i < bisection->good) PUSH(cx, bisection->earlier, {undone_at(cx, record, &values, NULL), record->lineage});
+    }
     return bisection;
 }
 
@@ -159,9 +181,7 @@ static AttemptOutcome undo_unchecked(Ctx *cx, Rollback *rollback, const PassRun 
     Map values = set_of(cx, verdict->unchecked_values);
     EACH(suspect, bisection->suspects) {
         const RewriteRecord *record = &run->log.at[*suspect];
-        RolledBack undone = {copy_text(cx, record->rule), copy_text(cx, record->node),
-                             copy_text(cx, touched_value(record, &values)), change.message, .number = record->number};
-        undo(cx, rollback, undone, record->lineage);
+        undo(cx, rollback, undone_at(cx, record, &values, change.message), record->lineage);
     }
     rollback->reruns++;
     return ATTEMPT_RETRY;

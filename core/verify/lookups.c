@@ -147,11 +147,19 @@ static void try_entries(Isolation *isolation, const Lookup *lookup, const Slot *
     }
 }
 
-/* The other model may read the same table in another way, as a Slice does for a Gather of a Range. */
+static bool have_same_elements(const Tensor *a, const Tensor *b) {
+    Tensor reshaped = *b;
+    reshaped.rank = a->rank;
+    memcpy(reshaped.dims, a->dims, sizeof a->dims);
+    return a == b || (tensor_count(a) == tensor_count(b) && tensor_equal(a, &reshaped));
+}
+
+/* The other model may read the same table in another way or shape, as a Slice does for a Gather of a Range. */
 static bool is_read_by(const Region *region, const Slot *table) {
     EACH(step, region->steps)
         EACH(slot, (*step)->reads)
-            if (table && *slot && (*slot)->contents == table->contents) return true;
+            if (table && *slot && (*slot)->contents && have_same_elements(table->contents, (*slot)->contents))
+                return true;
     return false;
 }
 

@@ -15,6 +15,8 @@ from conformance.recipes import RECIPES, Sketch
 from conformance.test_onnx_cases import assert_same
 
 SEEDS = int(os.environ.get("CONVERSION_SEEDS", 1))
+# Seeds that draw empty operands, open heads and tables that the indices do not span.
+FURTHER_SEEDS = {"GatherElements": [2], "GridSample": [8], "Min": [1], "ReduceMean": [9], "RotaryEmbedding": [2, 4]}
 REFUSAL = "cannot be converted to opset|cannot be replaced by allowed operators|opset must be from"
 # ONNX Runtime has no kernel for these at later opsets.
 LAST_OPSET_WITH_KERNEL = {"RoiAlign": 21, "MaxRoiPool": 21, "LpNormalization": 21, "GridSample": 21}
@@ -36,7 +38,7 @@ def requests(sketch):
 @pytest.mark.parametrize("name", sorted(name for name in RECIPES if name != "SimplifiedLayerNormalization"))
 def test_result_is_valid_and_equivalent_or_refused_by_name(graphlathe, tmp_path, name):
     original, result = tmp_path / "original.onnx", tmp_path / "result.onnx"
-    for seed in range(SEEDS):
+    for seed in sorted({*range(SEEDS), *FURTHER_SEEDS.get(name, ())}):
         sketch = Sketch(name, seed)
         try:
             expected = oracle.session(sketch.model()).run(None, sketch.feed)

@@ -200,6 +200,14 @@ def test_a_loop_runs_alone_with_the_outer_values_that_only_one_model_has(graphla
     assert verdict["status"] == "verified"
 
 
+def test_a_wrong_rule_before_a_conversion_is_undone(graphlathe, tmp_path):
+    (tmp_path / "bad.rules").write_text("rule drops-sine match Sin(x) emit Neg(x)")
+    text = "g (int64[n] k, float[n] x) => (int64[n] y, float[n] z) { m = Neg(k)  y = Max(k, m)  z = Sin(x) }"
+    model = save(graphlathe, "model.onnx", text)
+    verdict = graphlathe.optimize(model, "--rules", "@bad.rules", "--opset", 11)[1]["verification"]
+    assert [entry["rule"] for entry in verdict["rolled_back"]] == ["drops-sine"]
+
+
 def test_a_weight_behind_a_dead_channel_is_not_passed(graphlathe):
     text = """g (float[n,2] x) => (float[n,1] y) <float[2] bias = {0, -9}, float[2,1] w = {1, 2}> {
         s = Tanh(x)  t = Add(s, bias)  r = Relu(t)  y = MatMul(r, w)
