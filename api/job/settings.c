@@ -35,7 +35,7 @@ static GivenShapes option_shapes(Ctx *cx, const json_t *options, const char *nam
 static Preparation preparation_of(Ctx *cx, const json_t *options) {
     Names promises = option_names(cx, options, "assume");
     return (Preparation){
-        .assumes = {names_have(promises, "names"), names_have(promises, "finite")},
+        .assumes = {names_have(promises, "names"), names_have(promises, "finite"), names_have(promises, "nonempty")},
         .overridable = chosen(options, "overridable", "keep")     ? OVERRIDABLE_KEEP
                        : chosen(options, "overridable", "freeze") ? OVERRIDABLE_FREEZE
                                                                   : OVERRIDABLE_BY_MODEL,

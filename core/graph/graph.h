@@ -138,6 +138,7 @@ typedef const OpDef *OpFinder(const char *domain, const char *op_type, int opset
 typedef struct {
     bool names;  /* sizes with one name are equal */
     bool finite; /* no input is NaN or infinite, and no value of the original overflows */
+    bool nonempty; /* each axis of an input has an element, but for the length of a cache (core/infer/caches.h) */
 } Assumptions;
 
 struct Model {
@@ -152,6 +153,7 @@ struct Model {
     OpFinder *find_op;
     Map functions_by_key, value_names, node_names;
     Map sizes_by_name; /* a Dim for each, where names are assumed */
+    Map cache_axes;    /* by input: a bit for each axis that may be empty though `nonempty` is assumed */
     int node_count, value_count;
     VEC(int) node_numbers; /* by id */
     ModelHistory *history; /* or NULL; see history.h */

@@ -1,5 +1,6 @@
 #include <strings.h>
 
+#include "core/infer/caches.h"
 #include "core/infer/inference.h"
 #include "core/types/poly.h"
 
@@ -25,10 +26,10 @@ Type type_declared(const Value *v) {
 
 /* Exporters give one name to sizes that differ, such as the numbers of texts and of images. So each axis gets a symbol
  * of its own, and the name is only its label, unless the user has promised more. */
-static Dim size_called(Ctx *cx, Model *model, const char *name) {
+static Dim size_called(Ctx *cx, Model *model, const char *name, int64_t least) {
     const Dim *shared = map_get(&model->sizes_by_name, name);
     if (shared) return *shared;
-    Dim size = dim_symbol(cx, name, (Interval){0, INT64_MAX});
+    Dim size = dim_symbol(cx, name, (Interval){least, INT64_MAX});
     if (model->assumes.names) map_put(cx, &model->sizes_by_name, name, COPY(cx, &size, 1));
     return size;
 }
@@ -39,8 +40,11 @@ static Type type_of_input(Ctx *cx, const Value *v) {
     /* The items of a sequence need not agree on a named size. */
     for (int axis = 0; axis < type.rank && type.kind == KIND_TENSOR; axis++) {
         const char *name = v->declared->dims[axis].name;
+        int64_t least = is_promised_nonempty(v, axis);
         if (dim_is_unknown(type.dims[axis]) && !is_placeholder(name))
-            type.dims[axis] = size_called(cx, v->graph->model, name);
+            type.dims[axis] = size_called(cx, v->graph->model, name, least);
+        else if (dim_is_unknown(type.dims[axis]) && least)
+            type.dims[axis] = dim_symbol(cx, NULL, (Interval){least, INT64_MAX});
     }
     return type;
 }
@@ -50,7 +54,7 @@ static Dim input_size_named(Ctx *cx, const Node *n, const char *name) {
         for (int axis = 0; n->in[i] && axis < n->in[i]->type.rank; axis++) {
             Dim size = n->in[i]->type.dims[axis];
             if (dim_name(size) && same(dim_name(size), name))
-                return n->graph->model->assumes.names ? size : size_called(cx, n->graph->model, name);
+                return n->graph->model->assumes.names ? size : size_called(cx, n->graph->model, name, 0);
         }
     return dim_unknown();
 }

@@ -2,6 +2,7 @@
 #include "core/trials/trials.h"
 
 #include "core/interp/interp.h"
+#include "core/trials/promises.h"
 #include "core/trials/retyped.h"
 
 bool trial_run(Trials *trials, const Trial *trial) {
@@ -27,7 +28,7 @@ bool trial_of_recipe(Trials *trials, const Recipe *recipe, Trial trial) {
     trial.is_unusual = recipe->aim.bound || (recipe->style != STYLE_NORMAL && recipe->style != STYLE_UNIFORM &&
                                              recipe->style != STYLE_GENTLE);
     trial.runs_freely |= trials->options.thorough;
-    bool accepted = inputs_make(cx, &seeded, inputs) && trial_run(trials, &trial);
+    bool accepted = inputs_make(cx, &seeded, inputs) && !broken_promise(cx, trials->model, inputs) && trial_run(trials, &trial);
     if (cx->error.code == E_MEMORY && trials->is_informative) {
         error_clear(&cx->error); /* the model has run, so it is these sizes that are too much */
         PUSH(cx, trials->too_large, trial.label);
@@ -53,6 +54,8 @@ static bool trial_of_sample(Trials *trials, int index) {
     Trial trial = {format(cx, "sample %d", index + 1), inputs, trials->options.seed, true, .expected = expected};
     if (!sample_retype(cx, g, &feed, expected) || !interp_bind(cx, g, feed, inputs))
         return error_prefix(&cx->error, "%s", trial.label);
+    const char *broken = broken_promise(cx, trials->model, inputs);
+    if (broken) return fail(cx, E_BAD_DATA, "%s: %s; leave out the promise or the sample", trial.label, broken);
     if (trial_run(trials, &trial) || !ok(cx)) return ok(cx);
     return trials->has_stand_ins ||
            fail(cx, E_BAD_DATA, "the original model does not accept a sample: %s", trials->rejection);

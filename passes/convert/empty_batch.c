@@ -34,6 +34,7 @@ static bool add_guard(Rewrite *rw, void *unused) {
     value_set_name(cx, guard->producer->in[1], fresh_value_name(cx, run->model, format(cx, "%s_shape", guard->name)));
     node_set_input(cx, n, 0, guard);
     rewrite_describe(rw, n, VALUES(guard, n->out[0]));
+    rw->record.requested = false; /* a difference here is the fault of the fusion, which can be undone */
     return true;
 }
 

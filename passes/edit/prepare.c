@@ -2,6 +2,7 @@
 
 #include "core/graph/history.h"
 #include "core/graph/module.h"
+#include "core/infer/caches.h"
 #include "core/infer/infer.h"
 #include "passes/convert/plugins.h"
 #include "passes/edit/cut.h"
@@ -44,6 +45,7 @@ bool changes_meaning(const Preparation *preparation) {
 
 bool prepare_model(Ctx *cx, Model *model, const Preparation *preparation) {
     model->assumes = preparation->assumes;
+    model->assumes.nonempty = false; /* it is about the inputs that the edits and cuts leave */
     if (model->assumes.names && !infer_model(cx, model)) return false;
     if (!freeze_overridable(cx, model, preparation->overridable)) return false;
     history_enter(cx, model, (Change){"convert-opset"});
@@ -57,6 +59,7 @@ bool prepare_model(Ctx *cx, Model *model, const Preparation *preparation) {
         return false;
     if (preparation->shapes.count && !(pin_shapes(cx, model, preparation->shapes) && infer_model(cx, model)))
         return false;
+    if (preparation->assumes.nonempty && !assume_nonempty(cx, model)) return false;
     history_enter(cx, model, (Change){"lower-plugins"});
     if (!adopt_plugins(cx, model, preparation->forbid, preparation->allow)) return false;
     history_enter(cx, model, (Change){"retype-interface"});

@@ -186,6 +186,7 @@ static void record_assumptions(Ctx *cx, Model *model) {
     Names promises = {0};
     if (model->assumes.names || (earlier && strstr(earlier, "names"))) PUSH(cx, promises, "names");
     if (model->assumes.finite || (earlier && strstr(earlier, "finite"))) PUSH(cx, promises, "finite");
+    if (model->assumes.nonempty || (earlier && strstr(earlier, "nonempty"))) PUSH(cx, promises, "nonempty");
     if (promises.count) property_set(cx, &model->metadata, key, names_join(cx, promises, ","));
 }
 

@@ -87,8 +87,12 @@ const Pass pass_table[] = {
     {"fix-shape-operands", "Turns computed shapes and bounds into constants that hold for every input size.",
      PHASE_SIMPLIFY, .run = fix_shape_operands, .exact = true,
      .after = {"learn-sizes"}}, /* a -1 needs sizes that are not 0 */
+    {"settle-by-ranges", "Decides comparisons, Min, Max and Abs of positions whose range leaves one answer.",
+     PHASE_SIMPLIFY, .run = settle_by_ranges, .exact = true},
     {"merge-views", "Makes one node, or none, of a run of Reshape, Flatten, Squeeze and Unsqueeze.", PHASE_SIMPLIFY,
      .run = merge_views, .exact = true},
+    {"separate-grids", "Turns a GatherND by grids of positions into a Gather along each axis.", PHASE_SIMPLIFY,
+     .run = separate_grids, .exact = true, .after = {"merge-views"}}, /* which may find it to be a view */
     {"remove-expands", "Lets elementwise nodes broadcast in the place of an Expand or a ConstantOfShape.",
      PHASE_SIMPLIFY, .run = remove_expands, .exact = true},
     {"absorb-views", "Drops a Reshape, Flatten, Squeeze or Unsqueeze if the nodes before it can work in its shape.",

@@ -10,7 +10,7 @@
 #include "passes/shape/shape.h"
 #include "passes/shape/view.h"
 
-enum { MOST_SWEEPS = 6, MOST_TRIALS = 64, LONGEST_CHAIN = 64 };
+enum { MOST_SWEEPS = 6, MOST_TRIALS = 64, LONGEST_CHAIN = 64, LONGEST_SPAN = 1 << 16 };
 
 typedef struct {
     Ctx *cx;
@@ -142,11 +142,11 @@ static void learn_equalities(Facts *facts, const Node *n) {
     }
 }
 
-static Dim supposed(Facts *facts, Dim d, const Atom *symbol, int64_t size) {
-    return dim_substitute(facts->cx, resolved(facts, d), symbol, dim_of(size));
+static Dim supposed(Facts *facts, Dim d, const Atom *symbol, Dim size) {
+    return dim_substitute(facts->cx, resolved(facts, d), symbol, size);
 }
 
-static bool fails_at(Facts *facts, const Node *n, const Atom *symbol, int64_t size) {
+static bool fails_at(Facts *facts, const Node *n, const Atom *symbol, Dim size) {
     Ctx *cx = facts->cx;
     Arena mark = temp_mark(cx);
     Type *in = operand_types(cx, n);
@@ -183,6 +183,15 @@ static bool may_refuse_small_sizes(Facts *facts, const Node *n) {
     return false;
 }
 
+/* A stack of strided windows may need hundreds of samples, so this rules out whole spans of sizes at a time. */
+static int64_t past_refused_spans(Facts *facts, const Node *n, const Atom *symbol, int64_t lowest) {
+    for (int64_t span = LONGEST_SPAN; span > 0; span /= 2) {
+        Dim any = span > 1 ? dim_symbol(facts->cx, NULL, (Interval){lowest, lowest + span - 1}) : dim_of(lowest);
+        if (fails_at(facts, n, symbol, any)) lowest += span;
+    }
+    return lowest;
+}
+
 static void learn_lower_bounds(Facts *facts, const Node *n) {
     Symbols symbols = {0};
     for (int i = 0; i < n->in_count; i++) {
@@ -192,7 +201,9 @@ static void learn_lower_bounds(Facts *facts, const Node *n) {
     }
     EACH(symbol, symbols) {
         Interval range = (*symbol)->range;
-        while (range.lowest < MOST_TRIALS && fails_at(facts, n, *symbol, range.lowest)) range.lowest++;
+        while (range.lowest < MOST_TRIALS && fails_at(facts, n, *symbol, dim_of(range.lowest))) range.lowest++;
+        if (range.lowest >= MOST_TRIALS && range.lowest < LONGEST_SPAN && fails_at(facts, n, *symbol, dim_of(range.lowest)))
+            range.lowest = past_refused_spans(facts, n, *symbol, range.lowest);
         if (range.lowest > (*symbol)->range.lowest)
             record(facts, *symbol, dim_symbol(facts->cx, (*symbol)->name, range));
     }

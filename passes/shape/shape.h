@@ -7,6 +7,8 @@ bool learn_sizes(PassRun *run);
 bool rule_out_branches(PassRun *run, Graph *g);
 bool remove_shape_no_ops(PassRun *run, Graph *g);
 bool fix_shape_operands(PassRun *run, Graph *g);
+bool settle_by_ranges(PassRun *run, Graph *g);
+bool separate_grids(PassRun *run, Graph *g);
 bool merge_views(PassRun *run, Graph *g);
 bool transposes_to_views(PassRun *run, Graph *g);
 bool absorb_views(PassRun *run, Graph *g);
