@@ -17,11 +17,6 @@ bool is_promised_nonempty(const Value *input, int axis) {
     return model->assumes.nonempty && input->graph == model->graph && !is_cache_length(input, axis);
 }
 
-const char *declared_size_name(const Value *input, int axis) {
-    const Declared *declared = input->declared;
-    return declared && axis < declared->rank && declared->dims[axis].name ? declared->dims[axis].name : "";
-}
-
 /* The input of the model whose elements `v` holds, perhaps moved or cast; or NULL. */
 static const Value *input_behind(const Value *v) {
     for (int step = 0; v && v->producer && step < FURTHEST_INPUT; step++) {

@@ -10,5 +10,3 @@ bool assume_nonempty(Ctx *cx, Model *model);
 /* Both are false without the promise. */
 bool is_cache_length(const Value *input, int axis);
 bool is_promised_nonempty(const Value *input, int axis);
-/* The name that the file gives an axis of an input, or "". */
-const char *declared_size_name(const Value *input, int axis);

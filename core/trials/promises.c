@@ -12,7 +12,7 @@ static const char *wrongly_empty(Ctx *cx, Values declared, const Tensor inputs[]
             if (is_empty && is_promised_nonempty(input, axis))
                 return format(cx, "axis %d of '%s' is empty, against assume=nonempty", axis, input->name);
             if (!is_cache_length(input, axis)) continue;
-            const char *name = declared_size_name(input, axis);
+            const char *name = dim_name(input->type.dims[axis]) ? dim_name(input->type.dims[axis]) : "";
             const Value *unlike = map_get(is_empty ? &filled : &empty, name);
             if (unlike)
                 return format(cx, "only one of the caches '%s' and '%s' is empty, against assume=nonempty",

@@ -34,7 +34,8 @@ static bool bounded_by_operands(Ctx *cx, Dim rest, int64_t factor, const Atom *a
         if (factor > 0) with_a = dim_sub(cx, with_a, dim_mul(cx, slack, dim_of(factor)));
         return never_negative(cx, dim_add(cx, dim_add(cx, dim_mul(cx, rest, atom->b), with_a), slack), depth);
     }
-    bool one_is_enough = atom->kind == (factor > 0 ? ATOM_MAX : ATOM_MIN);
+    bool is_larger = atom->kind == ATOM_BROADCAST && dim_lowest(atom->a) > 0 && dim_lowest(atom->b) > 0;
+    bool one_is_enough = (is_larger ? ATOM_MAX : atom->kind) == (factor > 0 ? ATOM_MAX : ATOM_MIN);
     if (never_negative(cx, dim_add(cx, rest, with_a), depth) == one_is_enough) return one_is_enough;
     return never_negative(cx, dim_add(cx, rest, dim_mul(cx, atom->b, dim_of(factor))), depth);
 }

@@ -4,6 +4,7 @@
 
 #include "core/graph/history.h"
 #include "core/infer/infer.h"
+#include "passes/attention/attention.h"
 #include "passes/convert/convert.h"
 #include "passes/convert/precision.h"
 #include "passes/layout/layout.h"
@@ -219,6 +220,7 @@ bool pipeline_run(PassRun *run) {
         if (!run_stage(pipeline, stage)) return false;
     if (!holds_only_allowed_operators(run) || !holds_no_forbidden_form(run)) return false;
     note_unfired_rules(pipeline);
+    note_attention(run);
     if (may_lose_kernels) note_runtime_gap(run->cx, run->model);
     if (run->policy->strip)
         strip_nodes(run->cx, run->model);

@@ -1,3 +1,4 @@
+#include "passes/attention/attention.h"
 #include "passes/convert/convert.h"
 #include "passes/convert/precision.h"
 #include "passes/layout/layout.h"
@@ -114,10 +115,8 @@ const Pass pass_table[] = {
      .rules = "normalizations.rules", .after = {"merge-equal-nodes"}}, /* a pattern reads one value in two places */
     {"fuse-activations", "Recognises activations that are spelt out.", PHASE_SIMPLIFY, .rules = "activations.rules",
      .after = {"merge-equal-nodes"}},
-    {"fuse-attention-blocks", "Recognises attention and rotary embeddings that are spelt out.", PHASE_SIMPLIFY,
-     .rules = "attention.rules", .after = {"merge-equal-nodes"}},
     {"lift-scales", "Moves constant factors, such as attention's, back into the weights that can absorb them.",
-     PHASE_SIMPLIFY, .rules = "scales.rules", .after = {"fuse-attention-blocks"}},
+     PHASE_SIMPLIFY, .rules = "scales.rules"},
     {"fold-into-convolutions", "Moves BatchNormalization, factors, terms and padding into convolutions and pools.",
      PHASE_SIMPLIFY, .rules = "convolutions.rules", .after = {"fuse-activations"}}, /* whose constants it would take */
     {"fold-into-products", "Moves factors, terms and Transposes into MatMul and Gemm.", PHASE_SIMPLIFY,
@@ -140,6 +139,19 @@ const Pass pass_table[] = {
     {"slices-to-split", "Turns Slices that together cover one axis into a Split.", PHASE_SIMPLIFY,
      .run = slices_to_split, .exact = true},
 
+    /* These come late, since they need all that can be known of sizes and masks. */
+    {"fuse-rotary", "Turns a rotary embedding that is spelt out into RotaryEmbedding.", PHASE_FINISH,
+     .run = fuse_standard_rotary},
+    {"ort-rotary", "Turns a rotary embedding that is spelt out into ONNX Runtime's RotaryEmbedding.", PHASE_FINISH,
+     .run = fuse_runtime_rotary, .wanted = targets_onnxruntime, .after = {"fuse-rotary"}},
+    {"fuse-attention", "Turns attention, with its masks, shared heads and cache, into Attention.", PHASE_FINISH,
+     .run = fuse_standard_attention, .after = {"ort-rotary"}}, /* which leaves queries and keys in rows */
+    {"ort-attention", "Turns attention into ONNX Runtime's Attention or MultiHeadAttention.", PHASE_FINISH,
+     .run = fuse_runtime_attention, .wanted = targets_onnxruntime, .after = {"fuse-attention"}},
+    {"drop-nan-guards", "Drops PyTorch's guard after a Softmax that cannot give NaN.", PHASE_FINISH,
+     .run = drop_nan_guards, .exact = true, .after = {"ort-attention"}},
+    {"share-score-terms", "Sums once the terms that every layer adds to its scores.", PHASE_FINISH,
+     .rules = "attention.rules", .after = {"ort-attention"}},
     {"fuse-for-onnxruntime", "Adds the fused operators that speed ONNX Runtime up and that it does not fuse by itself.",
      PHASE_FINISH, .rules = "onnxruntime.rules", .wanted = targets_onnxruntime, .before = {"share-projections"}},
     {"share-projections", "Computes queries, keys and values together.", PHASE_FINISH, .rules = "projections.rules"},

@@ -52,10 +52,16 @@ bool types_conflict(const Type *a, const Type *b) {
     return a->rank != b->rank;
 }
 
-static bool can_replace(const Replacement *each) {
+static bool is_among(const Node *n, Nodes nodes) {
+    EACH(each, nodes)
+        if (*each == n) return true;
+    return false;
+}
+
+static bool can_replace(const Replacement *each, Nodes dead) {
     if (types_conflict(&each->old->type, &each->successor->type)) return false;
     EACH_USE(use, each->old)
-        if (!value_is_ready_at(each->successor, use->node)) return false;
+        if (!value_is_ready_at(each->successor, use->node) && !is_among(use->node, dead)) return false;
     return true;
 }
 
@@ -88,7 +94,7 @@ static bool is_permitted(const Rewrite *rw, const Effects *effects) {
     EACH(n, effects->dead)
         if ((*n)->exempt && !run->requested && !node_is(*n, ONNX_Constant)) return false;
     EACH(each, rw->replacements)
-        if (!can_replace(each)) return false;
+        if (!can_replace(each, effects->dead)) return false;
     EACH(n, effects->made)
         if (!inputs_are_ready(*n) || !(run->requested || node_is_allowed(run, *n, effects->dead))) return false;
     return true;

@@ -17,6 +17,7 @@ typedef struct {
     Map values;   /* a Dim for each symbol that is replaced, by address */
     Map rewrites; /* a Resolved for each Poly, since most nodes have the sizes of their neighbours */
     int settled;  /* atoms, in this sweep */
+    VEC(const Atom *) quotients; /* that a Reshape takes for its -1, and so leave no remainder */
 } Facts;
 
 typedef struct {
@@ -122,6 +123,46 @@ static void learn_from_broadcast(Facts *facts, const Node *n) {
     }
 }
 
+/* `times * a / b`, where both quotients are exact; unknown unless that is a number. */
+static Dim ratio_of(Ctx *cx, int64_t times, const Atom *a, const Atom *b) {
+    Dim ratio = dim_exact_quotient(cx, dim_mul(cx, dim_of(times), dim_mul(cx, a->a, b->b)), dim_mul(cx, b->a, a->b));
+    return dim_is_number(ratio) ? ratio : dim_unknown();
+}
+
+static bool is_quotient(const Facts *facts, const Atom *atom) {
+    EACH(each, facts->quotients)
+        if (*each == atom) return true;
+    return false;
+}
+
+static void list_quotient(Facts *facts, const Node *n) {
+    const Type *result = &n->out[0]->type;
+    for (int axis = 0; axis < result->rank && facts->quotients.count < MOST_TRIALS; axis++) {
+        const Atom *atom = dim_atom(result->dims[axis], ATOM_FLOOR_DIV);
+        if (atom && dim_is(type_item(&n->in[1]->type, axis), -1) && !is_quotient(facts, atom))
+            PUSH(facts->cx, facts->quotients, atom);
+    }
+}
+
+static bool quotient_may_be_one(const Facts *facts, const Atom *quotient) {
+    EACH(other, facts->quotients)
+        if (dim_lowest(ratio_of(facts->cx, 1, quotient, *other)) > 1) return false;
+    return dim_at_most(facts->cx, quotient->a, quotient->b) != NO;
+}
+
+/* Exporters leave the number of heads to a -1, and take the other sizes from another input. It then is, say,
+ * 9 * a / b for the queries and 3 * a / b for the keys. The first cannot be 1, so where it is broadcast against 9 it is
+ * 9, and the second is 3. */
+static void learn_from_stacks(Facts *facts, const Type *part, const Type *whole) {
+    for (int back = 3; back <= part->rank && back <= whole->rank; back++) {
+        const Atom *atom = dim_atom(part->dims[part->rank - back], ATOM_FLOOR_DIV);
+        Dim size = whole->dims[whole->rank - back];
+        if (!atom || !dim_is_number(size) || !is_quotient(facts, atom) || quotient_may_be_one(facts, atom)) continue;
+        EACH(each, facts->quotients)
+            facts->settled += dim_settle(facts->cx, *each, ratio_of(facts->cx, size.number, *each, atom));
+    }
+}
+
 static bool broadcasts(const Node *n) {
     return node_has_flag(n, OP_ELEMENTWISE) && n->in_count > 1 && !*n->domain && n->opset >= OLDEST_OPSET &&
            !node_is(n, ONNX_CastLike);
@@ -133,8 +174,11 @@ static void learn_equalities(Facts *facts, const Node *n) {
         const Type *second = &n->in[1]->type;
         if (first->rank > 0 && second->rank > 0)
             learn_equal(facts, first->dims[first->rank - 1], second->dims[second->rank > 1 ? second->rank - 2 : 0]);
+        learn_from_stacks(facts, first, &n->out[0]->type);
+        learn_from_stacks(facts, second, &n->out[0]->type);
     } else if (node_has_flag(n, OP_VIEW) && first->kind == KIND_TENSOR) {
         learn_equal(facts, type_count(facts->cx, first), type_count(facts->cx, &n->out[0]->type));
+        if (node_is(n, ONNX_Reshape) && n->in_count > 1) list_quotient(facts, n);
     } else if (node_is(n, ONNX_Concat)) {
         learn_from_concat(facts, n);
     } else if (broadcasts(n)) {

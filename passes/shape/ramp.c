@@ -84,12 +84,12 @@ static bool ramp_of(Ctx *cx, const Value *v, int depth, Ramp *ramp) {
     }
     if (node_is_view(n)) return viewed_ramp(cx, n->in[0], t, depth, ramp);
     if (node_is(n, ONNX_Expand) || node_is(n, ONNX_Cast)) return broadcast_ramp(cx, n->in[0], t, depth, ramp);
-    if ((!node_is(n, ONNX_Add) && !node_is(n, ONNX_Mul)) || n->opset < OLDEST_OPSET ||
+    if (!NODE_IS_ANY(n, ONNX_Add, ONNX_Sub, ONNX_Mul) || n->opset < OLDEST_OPSET ||
         !broadcast_ramp(cx, n->in[0], t, depth, &a) || !broadcast_ramp(cx, n->in[1], t, depth, &b))
         return false;
-    if (node_is(n, ONNX_Add)) {
+    if (!node_is(n, ONNX_Mul)) {
         *ramp = a;
-        ramp_add(cx, ramp, &b, dim_of(1));
+        ramp_add(cx, ramp, &b, dim_of(node_is(n, ONNX_Add) ? 1 : -1));
         return true;
     }
     ramp_add(cx, ramp, is_flat(&a) ? &b : &a, is_flat(&a) ? a.offset : b.offset);
@@ -97,6 +97,10 @@ static bool ramp_of(Ctx *cx, const Value *v, int depth, Ramp *ramp) {
 }
 
 bool ramp_of_indices(Ctx *cx, const Value *indices, Ramp *ramp) { return ramp_of(cx, indices, 0, ramp); }
+
+bool ramp_broadcast_to(Ctx *cx, const Value *indices, const Type *whole, Ramp *ramp) {
+    return broadcast_ramp(cx, indices, whole, 0, ramp);
+}
 
 int ramps_of_tuples(Ctx *cx, const Value *tuples, Ramp grids[MAX_RANK]) {
     const Node *join = made_by(tuples, ONNX_Concat);
