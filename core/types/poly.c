@@ -8,6 +8,7 @@ typedef struct DimTable {
     Map polys, atoms, names;
     Map values; /* a Dim for each atom that has been settled */
     Settlements settlements;
+    VEC(Poly *) in_order; /* each after those in its atoms */
     int next_id;
 } DimTable;
 
@@ -134,6 +135,7 @@ static const Poly *intern(Ctx *cx, const Term *terms, int count) {
     poly->at = COPY(cx, terms, count);
     poly->range = range_of_terms(terms, count);
     poly->id = table->next_id++;
+    PUSH(cx, table->in_order, poly);
     return *map_slot_hashed(cx, &table->polys, poly, hash, same_poly) = poly;
 }
 
@@ -186,6 +188,24 @@ bool dim_settle(Ctx *cx, const Atom *atom, Dim value) {
     *map_slot_by_address(cx, &table->values, atom) = COPY(cx, &value, 1);
     PUSH(cx, table->settlements, {atom, value});
     return true;
+}
+
+bool dim_rule_out_zero(Dim size) {
+    const Term *term = size.poly && size.poly->count == 1 && !size.number ? size.poly->at : NULL;
+    if (!term || term->factor != 1 || term->degree != 1 || dim_lowest(size) > 0 || dim_highest(size) < 1) return false;
+    ((Atom *)term->atoms[0])->range.lowest = ((Poly *)size.poly)->range.lowest = 1;
+    return true;
+}
+
+void dim_narrow_ranges(Ctx *cx) {
+    EACH(each, table_of(cx)->in_order) {
+        Poly *poly = *each;
+        Atom *atom = (Atom *)poly->at->atoms[0];
+        bool is_an_operand = atom->kind == ATOM_BROADCAST || atom->kind == ATOM_MIN;
+        if (is_an_operand && dim_lowest(atom->a) > 0 && dim_lowest(atom->b) > 0 && atom->range.lowest < 1)
+            atom->range.lowest = 1;
+        poly->range = range_of_terms(poly->at, poly->count);
+    }
 }
 
 Settlements dim_settlements(Ctx *cx) { return table_of(cx)->settlements; }

@@ -74,6 +74,10 @@ Dim dim_of_atom(Ctx *cx, AtomKind kind, Dim a, Dim b, Interval range);
 /* Makes `dim_of_atom` give `value` for this atom from now on, as when broadcast(a, b) is known to be a. Expressions
  * that hold it already stay as they are. False if the atom is settled, or `value` is no simpler. */
 bool dim_settle(Ctx *cx, const Atom *atom, Dim value);
+/* Makes it known that a size, if it is one atom, is never 0. False if that is nothing new. The expressions that hold it
+ * stay as wide as they are until `dim_narrow_ranges`. */
+bool dim_rule_out_zero(Dim size);
+void dim_narrow_ranges(Ctx *cx);
 Settlements dim_settlements(Ctx *cx);
 /* A new symbol, unequal to any other even if the name is the same. `name` may be NULL. */
 Dim dim_symbol(Ctx *cx, const char *name, Interval range);

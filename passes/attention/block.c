@@ -139,9 +139,24 @@ static void line_up_ranks(Block *block) {
         object(block, "its heads cannot be told from its batch, unless assume=names is set");
 }
 
-static void read_memory(Memory *memory, double *scale) {
-    memory->repeat = heads_unrepeat(&memory->heads);
-    memory->heads = heads_source(memory->heads, scale);
+static int64_t shared_heads(const Block *block, Memory memory) {
+    return heads_count(memory.heads, HEAD) || memory.repeat ? heads_count(memory.heads, HEAD) : block->sizes[HEAD].number;
+}
+
+/* The repeats stay unless the keys and the values come of equally many heads. */
+static void read_memories(Block *block) {
+    Memory keys = block->keys, values = block->values;
+    double scale = block->scale;
+    keys.repeat = heads_unrepeat(&keys.heads);
+    keys.heads = heads_source(keys.heads, block_is_fused(block) ? NULL : &scale);
+    values.repeat = heads_unrepeat(&values.heads);
+    values.heads = heads_source(values.heads, NULL);
+    if (shared_heads(block, keys) && shared_heads(block, keys) == shared_heads(block, values)) {
+        block->keys = keys;
+        block->values = values;
+        block->scale = scale;
+    }
+    block->shared_heads = shared_heads(block, block->keys);
 }
 
 static void read_sizes(Block *block) {
@@ -152,14 +167,13 @@ static void read_sizes(Block *block) {
     block->sizes[HEAD] = heads_size(whole, HEAD);
     block->sizes[POSITION] = result->dims[result->rank - 2];
     block->key_count = heads_size(block->values.heads, POSITION);
-    read_memory(&block->keys, block_is_fused(block) ? NULL : &block->scale);
-    read_memory(&block->values, NULL);
+    read_memories(block);
 
     Heads q = block->queries, k = block->keys.heads, v = block->values.heads;
-    int64_t heads = heads_count(whole, HEAD), shared = heads_count(k, HEAD);
-    if (!heads || !heads_count(q, HEAD) || !shared || !heads_count(v, HEAD))
+    int64_t heads = heads_count(whole, HEAD), shared = block->shared_heads;
+    if (!heads)
         object(block, "the number of its heads is not known before it runs, unless assume=names is set");
-    else if (heads_count(q, HEAD) != heads || heads_count(v, HEAD) != shared || heads % shared)
+    else if ((heads_count(q, HEAD) && heads_count(q, HEAD) != heads) || shared_heads(block, block->values) != shared || heads % shared)
         object(block, "its queries, keys and values have different numbers of heads");
     if (!heads_count(q, FEATURE) || heads_count(k, FEATURE) != heads_count(q, FEATURE) || !heads_count(v, FEATURE))
         object(block, "the size of its heads is not known before it runs");

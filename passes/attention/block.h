@@ -31,12 +31,11 @@ typedef struct {
     VEC(ScoreStep) steps; /* from the first that does more than scale */
     Dim sizes[FEATURE];   /* of the result, by axis */
     Dim key_count;
+    int64_t shared_heads; /* of the keys and the values; where theirs are not known, they broadcast to so many */
     const char *objection; /* why no operator can stand for it, as a clause; or NULL */
 } Block;
 
 /* False if the node is neither the Softmax of such a block nor an Attention node over heads. */
 bool block_at(Ctx *cx, Node *n, Block *block);
 static inline bool block_is_fused(const Block *block) { return !block->softmax; }
-static inline int64_t block_group(const Block *block) {
-    return block->sizes[HEAD].number / heads_count(block->keys.heads, HEAD);
-}
+static inline int64_t block_group(const Block *block) { return block->sizes[HEAD].number / block->shared_heads; }

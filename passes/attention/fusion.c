@@ -115,6 +115,8 @@ static Heads build_whole_heads(Fusion *f, Heads h, ScoreAxis positions) {
     if (!is_whole(f, heads_size(h, BATCH), f->block->sizes[BATCH])) sizes[h.axes[BATCH]] = build_score_size(f, OF_BATCH);
     if (!is_whole(f, heads_size(h, POSITION), score_size(f->block, positions)))
         sizes[h.axes[POSITION]] = build_score_size(f, positions);
+    if (!heads_count(h, HEAD))
+        sizes[h.axes[HEAD]] = build_ints(&f->rw.b, INTS(positions == OF_QUERIES ? f->block->sizes[HEAD].number : f->block->shared_heads));
     h.value = build_grown(&f->rw.b, h.value, sizes);
     return h;
 }
@@ -160,13 +162,14 @@ static void find_caches(Fusion *f) {
     f->caches[1] = values;
 }
 
-/* Concat lets an empty cache have any batch size, and the operators do not. A Reshape moves no data. */
+/* Concat lets an empty cache have any batch size, and the operators do not. A Reshape moves no data. It has a -1
+ * for the length, or ONNX Runtime would put one in the place of the batch, and then fail on an empty cache. */
 static Value *build_past(Fusion *f, const Node *cache) {
     Builder *b = &f->rw.b;
     Value *past = cache->in[0];
     const Dim *sizes = past->type.dims;
     if (dim_lowest(sizes[POSITION]) > 0 || dim_same(sizes[BATCH], cache->in[1]->type.dims[BATCH])) return past;
-    Value *rest = build_ints(b, INTS(sizes[HEAD].number, 0, sizes[FEATURE].number));
+    Value *rest = build_ints(b, INTS(sizes[HEAD].number, -1, sizes[FEATURE].number));
     return BUILD(b, ONNX_Reshape, past, build_concat(b, VALUES(build_score_size(f, OF_BATCH), rest), 0));
 }
 
@@ -240,8 +243,22 @@ static Value *build_guarded(Fusion *f, Heads values, Value *y) {
     return BUILD(b, ONNX_Where, BUILD(b, ONNX_IsNaN, y), blank, y);
 }
 
-/* The Transpose and the Reshape that follow most blocks will cancel those that are made here. */
-static Value *build_block_result(Fusion *f, Value *y) {
+/* The rows that the graph makes of the block's result, or NULL. */
+static Value *joined_result(const Block *block) {
+    const Value *heads = block->anchor->out[0];
+    const Node *next = value_sole_user(heads);
+    bool is_turned = node_is(next, ONNX_Transpose) && ints_equal(attr_ints(next, "perm"), INTS(0, 2, 1, 3));
+    if (is_turned) next = value_sole_user(next->out[0]);
+    if (heads->type.rank != 4 || !node_is_view(next) || !(is_turned || dim_is(block->sizes[POSITION], 1))) return NULL;
+    const Type *rows = &next->out[0]->type;
+    return rows->rank == 3 && dim_same(rows->dims[0], block->sizes[BATCH]) &&
+                   dim_same(rows->dims[1], block->sizes[POSITION])
+               ? next->out[0]
+               : NULL;
+}
+
+/* What stands for `*old`, which is the block's result unless this moves it on to the rows. */
+static Value *build_block_result(Fusion *f, Value *y, Value **old) {
     Builder *b = &f->rw.b;
     const Block *block = f->block;
     Value *factors = f->row_factors;
@@ -251,6 +268,10 @@ static Value *build_block_result(Fusion *f, Value *y) {
         factors = NULL;
     }
     if (!y || (y->type.rank == 3 && is_flat && !factors && dim_is(block->sizes[HEAD], 1))) return y;
+    if (y->type.rank == 3 && !factors && joined_result(block)) {
+        *old = joined_result(block);
+        return y;
+    }
     if (y->type.rank == 3)
         y = build_heads(b, build_cut(b, y, block->sizes[HEAD].number, heads_count(block->values.heads, FEATURE)));
     if (factors) y = BUILD(b, ONNX_Mul, y, factors);
@@ -262,9 +283,10 @@ static Value *build_block_result(Fusion *f, Value *y) {
 bool fusion_finish(Fusion *f, const Node *n, Value *y) {
     Ctx *cx = f->rw.b.cx;
     if (y && f->moves_guard) y = build_guarded(f, f->caches[1] ? heads_in_order(n->out[2]) : f->values, y);
-    if (y) y = build_block_result(f, y);
+    Value *old = f->block->anchor->out[0];
+    if (y) y = build_block_result(f, y, &old);
     if (!ok(cx)) return false;
-    rewrite_replace(&f->rw, f->block->anchor->out[0], y);
+    rewrite_replace(&f->rw, old, y);
     for (int i = 0; i < 2 && f->caches[i]; i++) rewrite_replace(&f->rw, f->caches[i]->out[0], n->out[1 + i]);
     return ok(cx);
 }

@@ -110,7 +110,7 @@ Node *heads_unrepeat(Heads *h) {
 
 Node *heads_cache(Heads h) {
     Node *n = made_by(h.value, ONNX_Concat);
-    if (!n || n->in_count != 2 || !heads_have_order(h, INTS(0, 1, 2, 3)) || node_axis_in(n, &h.value->type) != POSITION)
+    if (!n || n->in_count != 2 || !heads_have_order(h, INTS(0, 1, 2, 3)) || !heads_count(h, HEAD) || node_axis_in(n, &h.value->type) != POSITION)
         return NULL;
     for (int i = 0; i < 2; i++) {
         const Type *part = &n->in[i]->type;

@@ -45,7 +45,7 @@ static Value *rows_behind(Heads h, Projection *p) {
 
 bool projection_of(Heads h, Projection *p) {
     *p = (Projection){.width = heads_count(h, HEAD) * heads_count(h, FEATURE), .factor = 1};
-    Value *v = h.axes[HEAD] < 0 ? NULL : rows_behind(h, p);
+    Value *v = h.axes[HEAD] < 0 || !p->width ? NULL : rows_behind(h, p);
     if (!v) return false;
     v = before_factors(p, v);
     int64_t first = start_in_split(v, 2);

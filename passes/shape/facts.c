@@ -163,6 +163,33 @@ static void learn_from_stacks(Facts *facts, const Type *part, const Type *whole)
     }
 }
 
+/* A view of elements has them along each axis. So has a Reshape along those beside its -1, or that would be open. */
+static void learn_nonempty_axes(Facts *facts, const Node *n) {
+    const Type *result = &n->out[0]->type;
+    bool is_filled = dim_lowest(type_count(facts->cx, &n->in[0]->type)) > 0;
+    int wildcard = -1;
+    for (int axis = 0; node_is(n, ONNX_Reshape) && n->in_count > 1 && axis < result->rank; axis++)
+        if (dim_is(type_item(&n->in[1]->type, axis), -1)) wildcard = axis;
+    for (int axis = 0; axis < result->rank; axis++)
+        if ((is_filled || (wildcard >= 0 && axis != wildcard)) && !dim_atom(result->dims[axis], ATOM_SYMBOL))
+            facts->settled += dim_rule_out_zero(result->dims[axis]);
+}
+
+/* An index needs something to pick. */
+static void learn_from_lookup(Facts *facts, const Node *n) {
+    const Type *data = &n->in[0]->type, *indices = &n->in[1]->type;
+    if (indices->rank < 0 || dim_lowest(resolved(facts, type_count(facts->cx, indices))) < 1) return;
+    bool has_tuples = node_is(n, ONNX_GatherND);
+    if (has_tuples && (indices->rank == 0 || attr_int(n, "batch_dims"))) return;
+    int64_t first = has_tuples ? 0 : node_axis_in(n, data);
+    int64_t end = has_tuples ? dim_lowest(indices->dims[indices->rank - 1]) : first + 1;
+    for (int64_t axis = first; axis >= 0 && axis < end && axis < data->rank; axis++) {
+        const Atom *symbol = dim_atom(resolved(facts, data->dims[axis]), ATOM_SYMBOL);
+        if (symbol && symbol->range.lowest == 0 && symbol->range.highest > 0)
+            record(facts, symbol, dim_symbol(facts->cx, symbol->name, (Interval){1, symbol->range.highest}));
+    }
+}
+
 static bool broadcasts(const Node *n) {
     return node_has_flag(n, OP_ELEMENTWISE) && n->in_count > 1 && !*n->domain && n->opset >= OLDEST_OPSET &&
            !node_is(n, ONNX_CastLike);
@@ -179,8 +206,11 @@ static void learn_equalities(Facts *facts, const Node *n) {
     } else if (node_has_flag(n, OP_VIEW) && first->kind == KIND_TENSOR) {
         learn_equal(facts, type_count(facts->cx, first), type_count(facts->cx, &n->out[0]->type));
         if (node_is(n, ONNX_Reshape) && n->in_count > 1) list_quotient(facts, n);
+        learn_nonempty_axes(facts, n);
     } else if (node_is(n, ONNX_Concat)) {
         learn_from_concat(facts, n);
+    } else if (NODE_IS_ANY(n, ONNX_Gather, ONNX_GatherND)) {
+        learn_from_lookup(facts, n);
     } else if (broadcasts(n)) {
         learn_from_broadcast(facts, n);
     }
@@ -298,6 +328,7 @@ bool learn_sizes(PassRun *run) {
         sweep(&facts, run->model->graph);
         if (facts.values.count) settle_again(&facts);
         if (!facts.values.count && !facts.settled) break;
+        if (facts.settled) dim_narrow_ranges(run->cx);
         apply_to_graph(&facts, run->model->graph);
         infer_stale(run->cx, run->model);
     }
