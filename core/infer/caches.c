@@ -43,11 +43,20 @@ static void mark_length(Ctx *cx, const Value *v, int64_t axis) {
     *map_slot_by_address(cx, &input->graph->model->cache_axes, input) = (void *)axes;
 }
 
+/* Exporters also join a tensor to one that is always empty. */
+static bool joins_more(const Node *n, int position) {
+    for (int i = 0; i < n->in_count; i++) {
+        const Type *other = i != position && n->in[i] ? &n->in[i]->type : NULL;
+        if (other && type_length(other) != 0) return true;
+    }
+    return false;
+}
+
 static void mark_operands(Ctx *cx, const Node *n) {
     for (int i = 0; i < n->in_count; i++) {
         const Value *v = n->in[i];
         if (!v) continue;
-        if (node_is(n, ONNX_Concat))
+        if (node_is(n, ONNX_Concat) && joins_more(n, i))
             mark_length(cx, v, attr_int(n, "axis"));
         else if (!n->op || node_has_flag(n, OP_CONTROL)) /* a body may append to it */
             mark_length(cx, v, MAX_RANK);

@@ -27,16 +27,18 @@ static bool is_whole(const Fusion *f, Dim size, Dim whole) {
     Ctx *cx = f->rw.b.cx;
     if (dim_same(size, whole) || dim_equal(size, dim_of(1)) == NO) return true;
     Symbols symbols = {0};
+    Dim least = size;
     dim_list_symbols(size, &symbols);
     EACH(each, symbols) {
         const Atom *symbol = *each;
         Dim more = dim_add(cx, dim_of_term(cx, &(Term){1, 1, {symbol}}), dim_of(1));
         if (dim_lowest(dim_substitute(cx, size, symbol, more)) <= 1) continue;
+        least = dim_substitute(cx, least, symbol, dim_of(symbol->range.lowest));
         whole = dim_substitute(cx, whole, symbol, dim_of(symbol->range.lowest));
         if (symbol->range.lowest == 0 && map_get_by_address(f->cache_lengths, symbol))
             whole = with_empty_caches(f, whole, symbol);
     }
-    return dim_is(whole, 1);
+    return dim_is(whole, 1) || dim_same(whole, least);
 }
 
 /* The axes of the scores. Keys and values have their positions along the last. */

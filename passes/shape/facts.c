@@ -61,10 +61,12 @@ static bool mentions(Dim d, const Atom *symbol) {
     return symbols.count == MAX_SYMBOLS;
 }
 
+static Dim factor_of(Ctx *cx, const Term *term, int index) { return dim_of_term(cx, &(Term){1, 1, {term->atoms[index]}}); }
+
 static Dim without_nonzero_factors(Ctx *cx, Dim d) {
     const Term leading = d.poly->at[0];
     for (int i = 0; i < leading.degree; i++) {
-        Dim factor = dim_of_term(cx, &(Term){1, 1, {leading.atoms[i]}});
+        Dim factor = factor_of(cx, &leading, i);
         Dim rest = dim_lowest(factor) > 0 ? dim_exact_quotient(cx, d, factor) : dim_unknown();
         if (!dim_is_unknown(rest)) d = rest;
     }
@@ -75,6 +77,36 @@ static Dim without_nonzero_factors(Ctx *cx, Dim d) {
 static Dim solved_for(Ctx *cx, Dim gap, const Term *term) {
     if (term->degree > 1) return dim_unknown();
     return dim_exact_quotient(cx, dim_sub(cx, dim_of_term(cx, term), gap), dim_of(term->factor));
+}
+
+static void learn_equal(Facts *facts, Dim a, Dim b);
+
+/* A size that is known to broadcast to another is 1, or that one. */
+static bool is_positive_up_to(Ctx *cx, Dim size, Dim bound) {
+    if (dim_lowest(size) < 1 || dim_lowest(bound) < 1) return false;
+    Settlements settlements = dim_settlements(cx);
+    EACH(each, settlements)
+        if (each->atom->kind == ATOM_BROADCAST && dim_same(each->value, bound) &&
+            (dim_same(each->atom->a, size) || dim_same(each->atom->b, size)))
+            return true;
+    return dim_at_most(cx, size, bound) == YES;
+}
+
+/* If a * b is c * d, and neither a nor b is above its partner, then each is equal to it. */
+static void learn_equal_factors(Facts *facts, Dim gap) {
+    Ctx *cx = facts->cx;
+    if (!gap.poly || gap.number || gap.poly->count != 2) return;
+    const Term *terms = gap.poly->at;
+    if (terms[0].degree != 2 || terms[1].degree != 2 || terms[0].factor != -terms[1].factor) return;
+    for (int way = 0; way < 4; way++) {
+        const Term *small = &terms[way / 2], *large = &terms[1 - way / 2];
+        Dim a = factor_of(cx, small, 0), b = factor_of(cx, small, 1);
+        Dim c = factor_of(cx, large, way % 2), d = factor_of(cx, large, 1 - way % 2);
+        if (!is_positive_up_to(cx, a, c) || !is_positive_up_to(cx, b, d)) continue;
+        learn_equal(facts, a, c);
+        learn_equal(facts, b, d);
+        return;
+    }
 }
 
 /* Solves for the newest symbol, so that sizes come to be told in terms of the inputs. */
@@ -98,6 +130,7 @@ static void learn_equal(Facts *facts, Dim a, Dim b) {
         facts->settled++;
         return;
     }
+    learn_equal_factors(facts, gap);
 }
 
 static void learn_from_concat(Facts *facts, const Node *n) {
