@@ -70,5 +70,6 @@ bool assume_nonempty(Ctx *cx, Model *model) {
     EACH(g, graphs)
         EACH_NODE(n, *g) mark_operands(cx, n);
     model->assumes.nonempty = true;
+    model->sizes_by_name = (Map){0}; /* those may be 0 */
     return infer_model(cx, model);
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "core/graph/given_shapes.h"
+#include "core/infer/caches.h"
 #include "core/trials/sizes.h"
 
 typedef struct {
@@ -67,7 +68,7 @@ static void describe_input(Grouping *grouping, const Value *input, int guessed_r
         bool is_batch = axis == 0 || (name ? strcasestr(name, "batch") != NULL : unnamed_batch && open == 0);
         int symbol =
             name ? symbol_for(grouping, name, name) : unnamed_symbol(grouping, input, shape->rank, axis, is_batch);
-        grouping->shapes->symbols.at[symbol].is_batch |= is_batch;
+        grouping->shapes->symbols.at[symbol].is_batch |= is_batch && !is_cache_length(input, axis);
         shape->symbols[axis] = symbol;
         open++;
     }

@@ -181,11 +181,19 @@ static void check_lookup(Isolation *isolation, const Lookup *lookup, const Looku
 
 typedef VEC(Lookup) Lookups;
 
-static Lookups lookups_in(Ctx *cx, const Region *region) {
+/* The original's region may compute a value that both models have, to make up its inputs. That has a cut of its own. */
+static Lookups lookups_in(const Isolation *isolation, const Region *region) {
+    Ctx *cx = isolation->verifier->cx;
+    const Pairing *pairing = &isolation->verifier->pairing;
     Lookups lookups = {0};
     Lookup lookup;
-    EACH(step, region->steps)
-        if (lookup_of(*step, &lookup)) PUSH(cx, lookups, lookup);
+    EACH(step, region->steps) {
+        if (!lookup_of(*step, &lookup)) continue;
+        const Slot *rows = (*step)->writes.at[0];
+        bool has_own_cut = region == &isolation->original && slot_is_shared(pairing, rows) &&
+                           rows != partner_of(pairing, isolation->cut);
+        if (!has_own_cut) PUSH(cx, lookups, lookup);
+    }
     return lookups;
 }
 
@@ -239,7 +247,7 @@ static void compare_tables(const Isolation *isolation, const Step *step) {
  */
 void check_lookups(Isolation *isolation) {
     Verifier *verifier = isolation->verifier;
-    Lookups sides[] = {lookups_in(verifier->cx, &isolation->original), lookups_in(verifier->cx, &isolation->result)};
+    Lookups sides[] = {lookups_in(isolation, &isolation->original), lookups_in(isolation, &isolation->result)};
     EACH(step, isolation->result.steps)
         if (picks_by_itself(*step) && !lookup_of(*step, &(Lookup){0})) compare_tables(isolation, *step);
     bool are_alone = isolation->original.steps.count == 1 && isolation->result.steps.count == 1;

@@ -4,7 +4,8 @@
  *     extent.c     bounds on floats, and on NaN          band.c       masks that depend on positions alone
  *     bias.c       one bias for all terms and masks      fusion.c     what the operators' inputs and results share
  *     standard.c   ONNX's Attention                      runtime.c    ONNX Runtime's Attention and MultiHeadAttention
- *     fuse.c       the passes, and the report's notes    rotary.c     RotaryEmbedding, of both domains */
+ *     fuse.c       the passes, and the report's notes    rotary.c     RotaryEmbedding, of both domains
+ *     projection.c the layer of weights behind heads     guard.c      PyTorch's guard, in a block that stays spelt out */
 #pragma once
 
 #include "passes/rewrite/rewrite.h"

@@ -82,8 +82,8 @@ static void fuse_block(Fuser *fuser, const Block *block) {
     if (objection && f.caches[0]) objection = attempt(fuser, block, false, &f);
     if (block_is_fused(block)) return;
     Outcome *outcome = outcome_of(fuser->run, block);
-    outcome->objection = objection;
-    if (objection) return;
+    outcome->objection = f.shortfall ? f.shortfall : objection;
+    if (outcome->objection) return;
     outcome->is_fused = true;
     outcome->moved_guard = f.moves_guard;
     outcome->copies_memory = f.copies_memory;
@@ -118,21 +118,6 @@ bool fuse_runtime_attention(PassRun *run, Graph *g) {
         if (node_is(n, ONNX_Softmax) && ok(run->cx) && block_at(run->cx, n, &block) &&
             rule_may_fire(run, run->pass, block.anchor))
             fuse_block(&fuser, &block);
-    return ok(run->cx);
-}
-
-/* A guard costs three passes over the scores. */
-bool drop_nan_guards(PassRun *run, Graph *g) {
-    Block block;
-    EACH_NODE(n, g) {
-        if (!node_is(n, ONNX_Softmax) || !ok(run->cx) || !block_at(run->cx, n, &block) || !block.guard || block.objection)
-            continue;
-        Rewrite rw = rewrite_at(run, run->pass, block.anchor);
-        bool is_idle = !build_rows_that_see(&rw.b, build_bias(&rw, &block)) && ok(run->cx);
-        rewrite_abandon(&rw);
-        if (is_idle && scores_are_finite(run->cx, &block))
-            rewrite_value(run, run->pass, block.guard->out[0], block.guard->in[2]);
-    }
     return ok(run->cx);
 }
 

@@ -22,6 +22,8 @@ typedef struct {
     Node *caches[2];             /* the Concats of keys and values that the operator stands for, or NULLs */
     Value *past[2];
     bool copies_memory; /* keys or values that were read in place had to be broadcast */
+
+    const char *shortfall; /* why it was rewritten, but not as one operator; or NULL */
 } Fusion;
 
 /* What an operator gives for a query whose bias is minus infinity for every key. */

@@ -128,9 +128,27 @@ static bool build_multi_head(Fusion *f) {
     return n && fusion_finish(f, n, folds ? build_unfolded_rows(f, n->out[0]) : n->out[0]);
 }
 
+/* Neither operator caps its scores. The block stays spelt out, but on folded queries, so that no head is repeated. */
+static bool build_capped(Fusion *f) {
+    Builder *b = &f->rw.b;
+    const Block *block = f->block;
+    f->shortfall = "its scores are capped, which takes the Attention of opset=23";
+    f->may_take_cache = false;
+    if (!block->keys.repeat || !block_is_nonempty(block)) return fail(b->cx, E_UNSUPPORTED, "%s", f->shortfall);
+    if (!fusion_begin(f, HIDDEN_ROWS_GIVE_NAN) || !fusion_fit_operands(f)) return false;
+    DType dtype = f->queries.value->type.dtype;
+    Value *q = build_reshape(b, build_heads(b, f->queries), INTS(0, block->shared_heads, -1, heads_count(f->queries, FEATURE)));
+    Value *scores = BUILD(b, ONNX_MatMul, q, build_heads(b, heads_turned(f->keys)));
+    scores = BUILD(b, ONNX_Tanh, BUILD(b, ONNX_Mul, scores, build_scalar(b, dtype, block->scale / block->cap)));
+    scores = BUILD(b, ONNX_Mul, scores, build_scalar(b, dtype, block->cap));
+    if (f->bias) scores = BUILD(b, ONNX_Add, scores, build_whole_bias(f, true));
+    Value *shares = build(b, ONNX_Softmax, VALUES(scores), ATTRS(int_attr("axis", 3)));
+    Value *y = BUILD(b, ONNX_MatMul, shares, build_heads(b, f->values));
+    return fusion_finish(f, NULL, build_reshape(b, y, INTS(0, block->sizes[HEAD].number, -1, heads_count(f->values, FEATURE))));
+}
+
 bool fuse_to_runtime(Fusion *f) {
-    if (f->block->cap != 0)
-        return fail(f->rw.b.cx, E_UNSUPPORTED, "its scores are capped, which takes the Attention of opset=23");
+    if (f->block->cap != 0) return build_capped(f);
     if (!fusion_begin(f, HIDDEN_ROWS_GIVE_NAN)) return false;
     Projection parts[PARTS];
     bool keeps_its_mask = !f->bias || suits_mask_index(f, &(Extent){0}) || !suits_multi_head(f->block);

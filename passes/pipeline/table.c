@@ -148,7 +148,7 @@ const Pass pass_table[] = {
      .run = fuse_standard_attention, .after = {"ort-rotary"}}, /* which leaves queries and keys in rows */
     {"ort-attention", "Turns attention into ONNX Runtime's Attention or MultiHeadAttention.", PHASE_FINISH,
      .run = fuse_runtime_attention, .wanted = targets_onnxruntime, .after = {"fuse-attention"}},
-    {"drop-nan-guards", "Drops PyTorch's guard after a Softmax that cannot give NaN.", PHASE_FINISH,
+    {"drop-nan-guards", "Drops PyTorch's guard against NaN after a Softmax of finite scores.", PHASE_FINISH,
      .run = drop_nan_guards, .exact = true, .after = {"ort-attention"}},
     {"share-score-terms", "Sums once the terms that every layer adds to its scores.", PHASE_FINISH,
      .rules = "attention.rules", .after = {"ort-attention"}},

@@ -10,7 +10,7 @@
 #include "passes/shape/shape.h"
 #include "passes/shape/view.h"
 
-enum { MOST_SWEEPS = 6, MOST_TRIALS = 64, LONGEST_CHAIN = 64, LONGEST_SPAN = 1 << 16 };
+enum { MOST_SWEEPS = 6, MOST_TRIALS = 64, LONGEST_CHAIN = 64, LONGEST_SPAN = 1 << 16, MOST_SETTLEMENTS = 256 };
 
 typedef struct {
     Ctx *cx;
@@ -61,12 +61,10 @@ static bool mentions(Dim d, const Atom *symbol) {
     return symbols.count == MAX_SYMBOLS;
 }
 
-static Dim factor_of(Ctx *cx, const Term *term, int index) { return dim_of_term(cx, &(Term){1, 1, {term->atoms[index]}}); }
-
 static Dim without_nonzero_factors(Ctx *cx, Dim d) {
     const Term leading = d.poly->at[0];
     for (int i = 0; i < leading.degree; i++) {
-        Dim factor = factor_of(cx, &leading, i);
+        Dim factor = dim_of_term(cx, &(Term){1, 1, {leading.atoms[i]}});
         Dim rest = dim_lowest(factor) > 0 ? dim_exact_quotient(cx, d, factor) : dim_unknown();
         if (!dim_is_unknown(rest)) d = rest;
     }
@@ -77,36 +75,6 @@ static Dim without_nonzero_factors(Ctx *cx, Dim d) {
 static Dim solved_for(Ctx *cx, Dim gap, const Term *term) {
     if (term->degree > 1) return dim_unknown();
     return dim_exact_quotient(cx, dim_sub(cx, dim_of_term(cx, term), gap), dim_of(term->factor));
-}
-
-static void learn_equal(Facts *facts, Dim a, Dim b);
-
-/* A size that is known to broadcast to another is 1, or that one. */
-static bool is_positive_up_to(Ctx *cx, Dim size, Dim bound) {
-    if (dim_lowest(size) < 1 || dim_lowest(bound) < 1) return false;
-    Settlements settlements = dim_settlements(cx);
-    EACH(each, settlements)
-        if (each->atom->kind == ATOM_BROADCAST && dim_same(each->value, bound) &&
-            (dim_same(each->atom->a, size) || dim_same(each->atom->b, size)))
-            return true;
-    return dim_at_most(cx, size, bound) == YES;
-}
-
-/* If a * b is c * d, and neither a nor b is above its partner, then each is equal to it. */
-static void learn_equal_factors(Facts *facts, Dim gap) {
-    Ctx *cx = facts->cx;
-    if (!gap.poly || gap.number || gap.poly->count != 2) return;
-    const Term *terms = gap.poly->at;
-    if (terms[0].degree != 2 || terms[1].degree != 2 || terms[0].factor != -terms[1].factor) return;
-    for (int way = 0; way < 4; way++) {
-        const Term *small = &terms[way / 2], *large = &terms[1 - way / 2];
-        Dim a = factor_of(cx, small, 0), b = factor_of(cx, small, 1);
-        Dim c = factor_of(cx, large, way % 2), d = factor_of(cx, large, 1 - way % 2);
-        if (!is_positive_up_to(cx, a, c) || !is_positive_up_to(cx, b, d)) continue;
-        learn_equal(facts, a, c);
-        learn_equal(facts, b, d);
-        return;
-    }
 }
 
 /* Solves for the newest symbol, so that sizes come to be told in terms of the inputs. */
@@ -130,7 +98,6 @@ static void learn_equal(Facts *facts, Dim a, Dim b) {
         facts->settled++;
         return;
     }
-    learn_equal_factors(facts, gap);
 }
 
 static void learn_from_concat(Facts *facts, const Node *n) {
@@ -196,6 +163,46 @@ static void learn_from_stacks(Facts *facts, const Type *part, const Type *whole)
     }
 }
 
+/* A size that is known to broadcast to another is 1, or that one. */
+static bool is_positive_up_to(Ctx *cx, Dim size, Dim bound) {
+    if (dim_lowest(size) < 1 || dim_lowest(bound) < 1) return false;
+    if (dim_at_most(cx, size, bound) == YES) return true;
+    Settlements settlements = dim_settlements(cx);
+    for (int i = 0; i < settlements.count && i < MOST_SETTLEMENTS; i++) {
+        const Atom *atom = settlements.at[i].atom;
+        if (atom->kind == ATOM_BROADCAST && dim_same(settlements.at[i].value, bound) &&
+            (dim_same(atom->a, size) || dim_same(atom->b, size)))
+            return true;
+    }
+    return false;
+}
+
+/* A shape as the product of its fixed sizes, and a list of the others. */
+typedef struct {
+    Dim fixed, open[MAX_RANK];
+    int count;
+} Factors;
+
+static Factors factors_of(Ctx *cx, const Type *t) {
+    Factors factors = {dim_of(1)};
+    for (int axis = 0; axis < t->rank; axis++)
+        if (dim_is_number(t->dims[axis]))
+            factors.fixed = dim_mul(cx, factors.fixed, t->dims[axis]);
+        else
+            factors.open[factors.count++] = t->dims[axis];
+    return factors;
+}
+
+/* If a * b is c * d, and neither a nor b is above its partner, then each is equal to it. */
+static void learn_equal_factors(Facts *facts, const Type *small, const Type *large) {
+    Ctx *cx = facts->cx;
+    Factors a = factors_of(cx, small), b = factors_of(cx, large);
+    if (a.count < 2 || a.count != b.count || !dim_same(a.fixed, b.fixed) || dim_lowest(a.fixed) < 1) return;
+    for (int i = 0; i < a.count; i++)
+        if (!is_positive_up_to(cx, a.open[i], b.open[i])) return;
+    for (int i = 0; i < a.count; i++) learn_equal(facts, a.open[i], b.open[i]);
+}
+
 /* A view of elements has them along each axis. So has a Reshape along those beside its -1, or that would be open. */
 static void learn_nonempty_axes(Facts *facts, const Node *n) {
     const Type *result = &n->out[0]->type;
@@ -240,6 +247,8 @@ static void learn_equalities(Facts *facts, const Node *n) {
         learn_equal(facts, type_count(facts->cx, first), type_count(facts->cx, &n->out[0]->type));
         if (node_is(n, ONNX_Reshape) && n->in_count > 1) list_quotient(facts, n);
         learn_nonempty_axes(facts, n);
+        learn_equal_factors(facts, first, &n->out[0]->type);
+        learn_equal_factors(facts, &n->out[0]->type, first);
     } else if (node_is(n, ONNX_Concat)) {
         learn_from_concat(facts, n);
     } else if (NODE_IS_ANY(n, ONNX_Gather, ONNX_GatherND)) {
