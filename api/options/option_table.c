@@ -16,7 +16,8 @@ const Option option_table[] = {
      .use = ALSO_VERIFY},
     {"overridable", OPTION_CHOICE, "Keep or freeze the initializers that are also listed as inputs",
      .choices = "keep|freeze", .use = ALSO_VERIFY},
-    {"assume", OPTION_LIST, "Promises about the inputs: sizes with one name are equal; no value is or becomes infinite; only caches are empty",
+    {"assume", OPTION_LIST,
+     "Promises about the inputs: sizes with one name are equal; no value is or becomes infinite; only caches are empty",
      .choices = "names|finite|nonempty", .example = "names", .use = ALSO_VERIFY},
 
     /* What it may be made of. */

@@ -136,8 +136,8 @@ typedef const OpDef *OpFinder(const char *domain, const char *op_type, int opset
 
 /* What the user has promised about the inputs. */
 typedef struct {
-    bool names;  /* sizes with one name are equal */
-    bool finite; /* no input is NaN or infinite, and no value of the original overflows */
+    bool names;    /* sizes with one name are equal */
+    bool finite;   /* no input is NaN or infinite, and no value of the original overflows */
     bool nonempty; /* each axis of an input has an element, but for the length of a cache (core/infer/caches.h) */
 } Assumptions;
 

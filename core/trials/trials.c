@@ -28,7 +28,8 @@ bool trial_of_recipe(Trials *trials, const Recipe *recipe, Trial trial) {
     trial.is_unusual = recipe->aim.bound || (recipe->style != STYLE_NORMAL && recipe->style != STYLE_UNIFORM &&
                                              recipe->style != STYLE_GENTLE);
     trial.runs_freely |= trials->options.thorough;
-    bool accepted = inputs_make(cx, &seeded, inputs) && !broken_promise(cx, trials->model, inputs) && trial_run(trials, &trial);
+    bool accepted =
+        inputs_make(cx, &seeded, inputs) && !broken_promise(cx, trials->model, inputs) && trial_run(trials, &trial);
     if (cx->error.code == E_MEMORY && trials->is_informative) {
         error_clear(&cx->error); /* the model has run, so it is these sizes that are too much */
         PUSH(cx, trials->too_large, trial.label);

@@ -1,11 +1,11 @@
 /* Attention and rotary embeddings that are spelt out become one operator each. The pass table says what each pass does.
  *
- *     block.c      finds a block from its Softmax        heads.c      its operands, behind Transposes, repeats and caches
- *     extent.c     bounds on floats, and on NaN          band.c       masks that depend on positions alone
- *     bias.c       one bias for all terms and masks      fusion.c     what the operators' inputs and results share
- *     standard.c   ONNX's Attention                      runtime.c    ONNX Runtime's Attention and MultiHeadAttention
- *     fuse.c       the passes, and the report's notes    rotary.c     RotaryEmbedding, of both domains
- *     projection.c the layer of weights behind heads     guard.c      PyTorch's guard, in a block that stays spelt out */
+ *     block.c      finds a block from its Softmax        heads.c      its operands, behind Transposes, repeats and
+ * caches extent.c     bounds on floats, and on NaN          band.c       masks that depend on positions alone bias.c
+ * one bias for all terms and masks      fusion.c     what the operators' inputs and results share standard.c   ONNX's
+ * Attention                      runtime.c    ONNX Runtime's Attention and MultiHeadAttention fuse.c       the passes,
+ * and the report's notes    rotary.c     RotaryEmbedding, of both domains projection.c the layer of weights behind
+ * heads     guard.c      PyTorch's guard, in a block that stays spelt out */
 #pragma once
 
 #include "passes/rewrite/rewrite.h"

@@ -73,7 +73,8 @@ static Value *build_unflattened(Builder *b, const Block *block, Value *bias) {
     if (dim_equal(bias->type.dims[0], dim_of(1)) != NO || dim_lowest(bias->type.dims[1]) < 1 ||
         dim_lowest(bias->type.dims[2]) < 1)
         fail(b->cx, E_UNSUPPORTED, "a term of its scores may be empty, or the same for all heads");
-    Value *sizes = build_concat(b, VALUES(build_ints(b, INTS(-1, block->sizes[HEAD].number)), build_sizes(b, bias, INTS(1, 2))), 0);
+    Value *sizes = build_concat(
+        b, VALUES(build_ints(b, INTS(-1, block->sizes[HEAD].number)), build_sizes(b, bias, INTS(1, 2))), 0);
     return BUILD(b, ONNX_Reshape, bias, sizes);
 }
 

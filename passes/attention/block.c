@@ -140,7 +140,8 @@ static void line_up_ranks(Block *block) {
 }
 
 static int64_t shared_heads(const Block *block, Memory memory) {
-    return heads_count(memory.heads, HEAD) || memory.repeat ? heads_count(memory.heads, HEAD) : block->sizes[HEAD].number;
+    return heads_count(memory.heads, HEAD) || memory.repeat ? heads_count(memory.heads, HEAD)
+                                                            : block->sizes[HEAD].number;
 }
 
 /* The repeats stay unless the keys and the values come of equally many heads. */
@@ -173,7 +174,8 @@ static void read_sizes(Block *block) {
     int64_t heads = heads_count(whole, HEAD), shared = block->shared_heads;
     if (!heads)
         object(block, "the number of its heads is not known before it runs, unless assume=names is set");
-    else if ((heads_count(q, HEAD) && heads_count(q, HEAD) != heads) || shared_heads(block, block->values) != shared || heads % shared)
+    else if ((heads_count(q, HEAD) && heads_count(q, HEAD) != heads) || shared_heads(block, block->values) != shared ||
+             heads % shared)
         object(block, "its queries, keys and values have different numbers of heads");
     if (!heads_count(q, FEATURE) || heads_count(k, FEATURE) != heads_count(q, FEATURE) || !heads_count(v, FEATURE))
         object(block, "the size of its heads is not known before it runs");

@@ -31,7 +31,7 @@ typedef struct {
     VEC(ScoreStep) steps; /* from the first that does more than scale */
     Dim sizes[FEATURE];   /* of the result, by axis */
     Dim key_count;
-    int64_t shared_heads; /* of the keys and the values; where theirs are not known, they broadcast to so many */
+    int64_t shared_heads;  /* of the keys and the values; where theirs are not known, they broadcast to so many */
     const char *objection; /* why no operator can stand for it, as a clause; or NULL */
 } Block;
 

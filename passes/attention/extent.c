@@ -70,7 +70,7 @@ static bool is_root_mean_square(const Value *v, const Value *x) {
     const Tensor *epsilon = steadied ? steadied->in[1]->type.data : NULL;
     const Node *mean = epsilon && of_constant(epsilon).low > 0 ? made_by(steadied->in[0], ONNX_ReduceMean) : NULL;
     const Node *square = mean && attr_int(mean, "keepdims") ? mean->in[0]->producer : NULL;
-    if (!NODE_IS_ANY(square, ONNX_Mul, ONNX_Pow) || square->in[0] != x) return false;
+    if (!square || !NODE_IS_ANY(square, ONNX_Mul, ONNX_Pow) || square->in[0] != x) return false;
     const Tensor *exponent = node_is(square, ONNX_Pow) ? square->in[1]->type.data : NULL;
     return exponent ? is_one_number(of_constant(exponent)) && of_constant(exponent).low == 2
                     : node_is(square, ONNX_Mul) && square->in[1] == x;

@@ -39,7 +39,8 @@ static Fuser fuser_new(PassRun *run, bool (*fuse)(Fusion *)) {
     EACH(input, run->model->graph->inputs)
         for (int axis = 0; axis < (*input)->type.rank; axis++) {
             const Atom *symbol = dim_atom((*input)->type.dims[axis], ATOM_SYMBOL);
-            if (symbol && is_cache_length(*input, axis)) *map_slot_by_address(run->cx, &fuser.cache_lengths, symbol) = *input;
+            if (symbol && is_cache_length(*input, axis))
+                *map_slot_by_address(run->cx, &fuser.cache_lengths, symbol) = *input;
         }
     return fuser;
 }
@@ -90,7 +91,8 @@ static void fuse_block(Fuser *fuser, const Block *block) {
     outcome->left_cache = !f.caches[0] && heads_cache(block->keys.heads) && value_is_output(block->keys.heads.value);
 }
 
-/* ONNX Runtime's quantiser takes the operator for its own Attention, and breaks the model. So it is not made unasked. */
+/* ONNX Runtime's quantiser takes the operator for its own Attention, and breaks the model. So it is not made unasked.
+ */
 static bool standard_is_asked_for(const Policy *policy) {
     return policy->opset || policy->passes.count || names_have(policy->allow, opcode_name(ONNX_Attention));
 }
@@ -154,12 +156,18 @@ void note_attention(PassRun *run) {
     note_objections(cx, all);
     if (waiting) note(cx, "With opset=23 or later, several nodes could become one Attention.");
     if (guards)
-        note(cx, "If no input is NaN or infinite and nothing overflows, set assume=finite: %s would lose a guard against "
-             "NaN, which reads all the values once more.", blocks(cx, guards));
+        note(cx,
+             "If no input is NaN or infinite and nothing overflows, set assume=finite: %s would lose a guard against "
+             "NaN, which reads all the values once more.",
+             blocks(cx, guards));
     if (caches && !run->model->assumes.nonempty)
-        note(cx, "If no input but a cache is ever empty, set assume=nonempty: %s could then append to the cache in place "
-             "of a Concat, without a further copy.", blocks(cx, caches));
+        note(cx,
+             "If no input but a cache is ever empty, set assume=nonempty: %s could then append to the cache in place "
+             "of a Concat, without a further copy.",
+             blocks(cx, caches));
     if (copies && !run->model->assumes.names)
-        note(cx, "If input sizes that share a name are always equal, set assume=names: %s would not have to copy keys "
-             "or values in case they broadcast.", blocks(cx, copies));
+        note(cx,
+             "If input sizes that share a name are always equal, set assume=names: %s would not have to copy keys "
+             "or values in case they broadcast.",
+             blocks(cx, copies));
 }

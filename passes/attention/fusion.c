@@ -22,7 +22,8 @@ static Dim with_empty_caches(const Fusion *f, Dim size, const Atom *empty) {
 }
 
 /* Whether `size`, which the graph broadcasts to `whole`, is that size already. It is unless it is 1 and `whole` is not.
- * If `past + new` is 1, there is one new token and no past; then no other cache has any, and their lengths are 1 too. */
+ * If `past + new` is 1, there is one new token and no past; then no other cache has any, and their lengths are 1 too.
+ */
 static bool is_whole(const Fusion *f, Dim size, Dim whole) {
     Ctx *cx = f->rw.b.cx;
     if (dim_same(size, whole) || dim_equal(size, dim_of(1)) == NO) return true;
@@ -114,11 +115,13 @@ static bool heads_are_whole(const Fusion *f, Heads h, ScoreAxis positions) {
 
 static Heads build_whole_heads(Fusion *f, Heads h, ScoreAxis positions) {
     Value *sizes[HEAD_AXES] = {0};
-    if (!is_whole(f, heads_size(h, BATCH), f->block->sizes[BATCH])) sizes[h.axes[BATCH]] = build_score_size(f, OF_BATCH);
+    if (!is_whole(f, heads_size(h, BATCH), f->block->sizes[BATCH]))
+        sizes[h.axes[BATCH]] = build_score_size(f, OF_BATCH);
     if (!is_whole(f, heads_size(h, POSITION), score_size(f->block, positions)))
         sizes[h.axes[POSITION]] = build_score_size(f, positions);
     if (!heads_count(h, HEAD))
-        sizes[h.axes[HEAD]] = build_ints(&f->rw.b, INTS(positions == OF_QUERIES ? f->block->sizes[HEAD].number : f->block->shared_heads));
+        sizes[h.axes[HEAD]] =
+            build_ints(&f->rw.b, INTS(positions == OF_QUERIES ? f->block->sizes[HEAD].number : f->block->shared_heads));
     h.value = build_grown(&f->rw.b, h.value, sizes);
     return h;
 }
@@ -194,7 +197,8 @@ bool fusion_fit_operands(Fusion *f) {
 Value *build_folded_queries(Fusion *f) {
     Builder *b = &f->rw.b;
     int64_t shared = heads_count(f->keys, HEAD), features = heads_count(f->queries, FEATURE);
-    Value *groups = build_reshape(b, build_rows(&f->rw, f->queries), INTS(0, 0, shared, block_group(f->block), features));
+    Value *groups =
+        build_reshape(b, build_rows(&f->rw, f->queries), INTS(0, 0, shared, block_group(f->block), features));
     return build_reshape(b, build_transpose(b, groups, INTS(0, 3, 1, 2, 4)), INTS(0, -1, shared * features));
 }
 
@@ -215,7 +219,8 @@ Value *build_whole_bias(Fusion *f, bool folds) {
     if (folds && !dim_is_number(heads)) rows[OF_HEADS] = build_score_size(f, OF_HEADS);
     Value *bias = build_grown(b, f->bias, rows);
     if (folds && dim_is(heads, 1)) {
-        const Node *tile = build_node(b, ONNX_Tile, VALUES(bias, build_ints(b, INTS(1, 1, block_group(f->block), 1))), NO_ATTRS, 1);
+        const Node *tile =
+            build_node(b, ONNX_Tile, VALUES(bias, build_ints(b, INTS(1, 1, block_group(f->block), 1))), NO_ATTRS, 1);
         bias = tile ? tile->out[0] : NULL;
     } else if (folds) {
         bias = build_reshape(b, bias, INTS(0, heads_count(f->keys, HEAD), -1, 0));
@@ -238,7 +243,8 @@ static Value *build_guarded(Fusion *f, Heads values, Value *y) {
         values.value = BUILD(b, ONNX_ReduceMean, values.value, build_ints(b, INTS(values.axes[POSITION])));
         mean = build_heads(b, values);
         if (group > 1)
-            mean = build(b, ONNX_Gather, VALUES(mean, build_ints(b, (Ints){owners, (int)heads})), ATTRS(int_attr("axis", HEAD)));
+            mean = build(b, ONNX_Gather, VALUES(mean, build_ints(b, (Ints){owners, (int)heads})),
+                         ATTRS(int_attr("axis", HEAD)));
         if (y->type.rank == 3) mean = build_reshape(b, mean, INTS(0, 1, heads * features));
     }
     Value *blank = BUILD(b, ONNX_Mul, mean, build_scalar(b, y->type.dtype, 0));
@@ -279,7 +285,8 @@ static Value *build_block_result(Fusion *f, Value *y, Value **old) {
     if (factors) y = BUILD(b, ONNX_Mul, y, factors);
     if (!is_flat) return y;
     if (!block_is_nonempty(block)) fail(b->cx, E_UNSUPPORTED, MAY_BE_EMPTY);
-    return BUILD(b, ONNX_Reshape, y, build_concat(b, VALUES(build_ints(b, INTS(-1)), build_sizes(b, y, INTS(2, 3))), 0));
+    return BUILD(b, ONNX_Reshape, y,
+                 build_concat(b, VALUES(build_ints(b, INTS(-1)), build_sizes(b, y, INTS(2, 3))), 0));
 }
 
 bool fusion_finish(Fusion *f, const Node *n, Value *y) {

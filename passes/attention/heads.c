@@ -39,7 +39,7 @@ Heads heads_source(Heads h, double *factor) {
         const Node *n = h.value->producer;
         Ints perm = node_is(n, ONNX_Transpose) ? attr_ints(n, "perm") : NO_INTS;
         double by = factor ? scalar_factor(n, &h.value) : 0;
-        if (by != 0) {
+        if (factor && by != 0) {
             *factor *= by;
         } else if (perm.count && perm.count == n->in[0]->type.rank) {
             for (int i = 0; i < HEAD_AXES; i++) h.axes[i] = h.axes[i] < 0 ? -1 : (int)perm.at[h.axes[i]];
@@ -110,7 +110,8 @@ Node *heads_unrepeat(Heads *h) {
 
 Node *heads_cache(Heads h) {
     Node *n = made_by(h.value, ONNX_Concat);
-    if (!n || n->in_count != 2 || !heads_have_order(h, INTS(0, 1, 2, 3)) || !heads_count(h, HEAD) || node_axis_in(n, &h.value->type) != POSITION)
+    if (!n || n->in_count != 2 || !heads_have_order(h, INTS(0, 1, 2, 3)) || !heads_count(h, HEAD) ||
+        node_axis_in(n, &h.value->type) != POSITION)
         return NULL;
     for (int i = 0; i < 2; i++) {
         const Type *part = &n->in[i]->type;

@@ -12,8 +12,8 @@
 enum { DEEPEST_TABLE = 12 };
 
 typedef struct {
-    Node *last;    /* gives the result */
-    Value *x;      /* all the features of each head */
+    Node *last; /* gives the result */
+    Value *x;   /* all the features of each head */
     Value *tables[2];
     int64_t pairs;
     bool is_interleaved;
@@ -132,13 +132,14 @@ static void take_in_the_rest(Rotation *r) {
 }
 
 static bool rotation_at(Node *n, Rotation *r) {
-    if (!node_is(n, ONNX_Add) || n->out[0]->type.rank != 4 || !made_by(n->in[0], ONNX_Mul) || !made_by(n->in[1], ONNX_Mul))
-        return false;
+    if (!node_is(n, ONNX_Add) || n->out[0]->type.rank != 4) return false;
+    const Node *products[] = {made_by(n->in[0], ONNX_Mul), made_by(n->in[1], ONNX_Mul)};
+    if (!products[0] || !products[1]) return false;
     for (int order = 0; order < 8; order++) {
-        const Node *along = n->in[order & 1]->producer, *across = n->in[!(order & 1)]->producer;
+        const Node *along = products[order & 1], *across = products[!(order & 1)];
         int x = order >> 1 & 1, turned = order >> 2;
         *r = (Rotation){n, along->in[x], {along->in[!x], across->in[!turned]}};
-        if (r->x->type.rank != 4 || !holds_partners(across->in[turned], r->x, r)) continue;
+        if (!r->x || r->x->type.rank != 4 || !holds_partners(across->in[turned], r->x, r)) continue;
         take_in_the_rest(r);
         return r->x->type.dtype == DT_FLOAT || r->x->type.dtype == DT_FLOAT16;
     }
@@ -164,7 +165,8 @@ static Value *build_table(Rewrite *rw, const Rotation *r, Heads h, Value *table)
     Type wanted = {KIND_TENSOR, .dtype = table->type.dtype, .rank = 3,
                    .dims = {table_size(table, 0), table_size(table, h.axes[POSITION]), dim_of(r->pairs)}};
     Value *half = build_half(&rw->b, r, table, 0);
-    if (half && view_behind(half) && type_same_shape(&half->producer->in[0]->type, &wanted)) return half->producer->in[0];
+    if (half && view_behind(half) && type_same_shape(&half->producer->in[0]->type, &wanted))
+        return half->producer->in[0];
     return build_view(rw, half, &wanted, dim_of(1));
 }
 
@@ -173,7 +175,8 @@ static Value *build_spread_table(Builder *b, Value *table, Heads h, bool over_ba
     bool has_batch = !over_batch || dim_same(table->type.dims[0], heads_size(h, BATCH));
     if (has_batch && dim_same(table->type.dims[1], heads_size(h, POSITION))) return table;
     Value *sizes = build_sizes(b, h.value, over_batch ? INTS(h.axes[BATCH], h.axes[POSITION]) : INTS(h.axes[POSITION]));
-    const Node *n = build_node(b, ONNX_Expand, VALUES(table, build_concat(b, VALUES(sizes, build_ints(b, INTS(1))), 0)), NO_ATTRS, 1);
+    const Node *n = build_node(b, ONNX_Expand, VALUES(table, build_concat(b, VALUES(sizes, build_ints(b, INTS(1))), 0)),
+                               NO_ATTRS, 1);
     return n ? n->out[0] : NULL;
 }
 

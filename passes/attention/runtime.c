@@ -91,7 +91,8 @@ static bool build_projected(Fusion *f, Projection parts[PARTS]) {
         PUSH(cx, attrs, float_attr("mask_filter_value", (float)mask.low));
     } else if (f->bias) {
         Value *sizes = build_sizes(b, x, INTS(1, 1));
-        bool is_whole = dim_same(f->bias->type.dims[2], x->type.dims[1]) && dim_same(f->bias->type.dims[3], x->type.dims[1]);
+        bool is_whole =
+            dim_same(f->bias->type.dims[2], x->type.dims[1]) && dim_same(f->bias->type.dims[3], x->type.dims[1]);
         terms = is_whole ? f->bias : BUILD(b, ONNX_Expand, f->bias, sizes);
         PUSH(cx, attrs, ints_attr("qkv_hidden_sizes", widths)); /* which makes that quantiser pass the node by */
     }
@@ -112,8 +113,9 @@ static bool build_multi_head(Fusion *f) {
     if (!suits_multi_head(f->block)) return fail(b->cx, E_UNSUPPORTED, MAY_BE_EMPTY);
     if (!fusion_fit_operands(f)) return false;
     if (f->copies_memory)
-        return fail(b->cx, E_UNSUPPORTED,
-                    "its keys may have to be broadcast, at the cost of a copy, unless assume=names or nonempty rules that out");
+        return fail(
+            b->cx, E_UNSUPPORTED,
+            "its keys may have to be broadcast, at the cost of a copy, unless assume=names or nonempty rules that out");
     bool folds = block_group(f->block) > 1;
     bool on_rows = f->caches[0] || (heads_are_rows(f->keys) && heads_are_rows(f->values)) ||
                    heads_count(f->keys, FEATURE) != heads_count(f->values, FEATURE);
@@ -121,10 +123,10 @@ static bool build_multi_head(Fusion *f) {
     Value *k = on_rows ? build_rows(rw, f->keys) : build_heads(b, f->keys);
     Value *v = on_rows ? build_rows(rw, f->values) : build_heads(b, f->values);
     Value *bias = build_whole_bias(f, folds);
-    const Node *n = build_node(b, MS_MultiHeadAttention, VALUES(q, k, v, NULL, NULL, bias, f->past[0], f->past[1]),
-                               ATTRS(int_attr("num_heads", heads_count(f->keys, HEAD)),
-                                     float_attr("scale", (float)f->block->scale)),
-                               f->caches[0] ? 3 : 1);
+    const Node *n = build_node(
+        b, MS_MultiHeadAttention, VALUES(q, k, v, NULL, NULL, bias, f->past[0], f->past[1]),
+        ATTRS(int_attr("num_heads", heads_count(f->keys, HEAD)), float_attr("scale", (float)f->block->scale)),
+        f->caches[0] ? 3 : 1);
     return n && fusion_finish(f, n, folds ? build_unfolded_rows(f, n->out[0]) : n->out[0]);
 }
 
@@ -137,14 +139,16 @@ static bool build_capped(Fusion *f) {
     if (!block->keys.repeat || !block_is_nonempty(block)) return fail(b->cx, E_UNSUPPORTED, "%s", f->shortfall);
     if (!fusion_begin(f, HIDDEN_ROWS_GIVE_NAN) || !fusion_fit_operands(f)) return false;
     DType dtype = f->queries.value->type.dtype;
-    Value *q = build_reshape(b, build_heads(b, f->queries), INTS(0, block->shared_heads, -1, heads_count(f->queries, FEATURE)));
+    Value *q = build_reshape(b, build_heads(b, f->queries),
+                             INTS(0, block->shared_heads, -1, heads_count(f->queries, FEATURE)));
     Value *scores = BUILD(b, ONNX_MatMul, q, build_heads(b, heads_turned(f->keys)));
     scores = BUILD(b, ONNX_Tanh, BUILD(b, ONNX_Mul, scores, build_scalar(b, dtype, block->scale / block->cap)));
     scores = BUILD(b, ONNX_Mul, scores, build_scalar(b, dtype, block->cap));
     if (f->bias) scores = BUILD(b, ONNX_Add, scores, build_whole_bias(f, true));
     Value *shares = build(b, ONNX_Softmax, VALUES(scores), ATTRS(int_attr("axis", 3)));
     Value *y = BUILD(b, ONNX_MatMul, shares, build_heads(b, f->values));
-    return fusion_finish(f, NULL, build_reshape(b, y, INTS(0, block->sizes[HEAD].number, -1, heads_count(f->values, FEATURE))));
+    return fusion_finish(f, NULL,
+                         build_reshape(b, y, INTS(0, block->sizes[HEAD].number, -1, heads_count(f->values, FEATURE))));
 }
 
 bool fuse_to_runtime(Fusion *f) {

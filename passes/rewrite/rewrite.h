@@ -31,7 +31,8 @@ typedef struct {
 
 /* `rule` must outlive the run. */
 Rewrite rewrite_at(PassRun *run, const char *rule, Node *anchor);
-/* `successor` must hold what `old` holds, and be ready before each reader that stays. It is NULL after a failed build. */
+/* `successor` must hold what `old` holds, and be ready before each reader that stays. It is NULL after a failed build.
+ */
 void rewrite_replace(Rewrite *rw, Value *old, Value *successor);
 /* How much the cost (passes/rewrite/cost.h) would fall: that of the nodes left dead, less that of the nodes made. */
 int64_t rewrite_gain(Rewrite *rw);

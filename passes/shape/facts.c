@@ -14,9 +14,9 @@ enum { MOST_SWEEPS = 6, MOST_TRIALS = 64, LONGEST_CHAIN = 64, LONGEST_SPAN = 1 <
 
 typedef struct {
     Ctx *cx;
-    Map values;   /* a Dim for each symbol that is replaced, by address */
-    Map rewrites; /* a Resolved for each Poly, since most nodes have the sizes of their neighbours */
-    int settled;  /* atoms, in this sweep */
+    Map values;                  /* a Dim for each symbol that is replaced, by address */
+    Map rewrites;                /* a Resolved for each Poly, since most nodes have the sizes of their neighbours */
+    int settled;                 /* atoms, in this sweep */
     VEC(const Atom *) quotients; /* that a Reshape takes for its -1, and so leave no remainder */
 } Facts;
 
@@ -77,6 +77,16 @@ static Dim solved_for(Ctx *cx, Dim gap, const Term *term) {
     return dim_exact_quotient(cx, dim_sub(cx, dim_of_term(cx, term), gap), dim_of(term->factor));
 }
 
+/* Several sizes broadcast to `whole`, and so does each of them alone. */
+static void settle_members(Ctx *cx, Dim members, Dim whole) {
+    const Atom *nest = dim_atom(members, ATOM_BROADCAST);
+    const Atom *pair = nest ? NULL : dim_atom(dim_broadcast(cx, members, whole), ATOM_BROADCAST);
+    if (pair) dim_settle(cx, pair, whole);
+    if (!nest) return;
+    settle_members(cx, nest->a, whole);
+    settle_members(cx, nest->b, whole);
+}
+
 /* Solves for the newest symbol, so that sizes come to be told in terms of the inputs. */
 static void learn_equal(Facts *facts, Dim a, Dim b) {
     Ctx *cx = facts->cx;
@@ -95,6 +105,8 @@ static void learn_equal(Facts *facts, Dim a, Dim b) {
     for (int i = gap.poly ? gap.poly->count - 1 : -1; i >= 0; i--) {
         const Term *term = &gap.poly->at[i];
         if (term->atoms[0]->kind == ATOM_SYMBOL || !dim_settle(cx, term->atoms[0], solved_for(cx, gap, term))) continue;
+        if (term->atoms[0]->kind == ATOM_BROADCAST)
+            settle_members(cx, dim_of_term(cx, &(Term){1, 1, {term->atoms[0]}}), solved_for(cx, gap, term));
         facts->settled++;
         return;
     }
@@ -215,10 +227,10 @@ static void learn_nonempty_axes(Facts *facts, const Node *n) {
             facts->settled += dim_rule_out_zero(result->dims[axis]);
 }
 
-/* An index needs something to pick. */
+/* An index needs something to pick, unless the result is empty. */
 static void learn_from_lookup(Facts *facts, const Node *n) {
     const Type *data = &n->in[0]->type, *indices = &n->in[1]->type;
-    if (indices->rank < 0 || dim_lowest(resolved(facts, type_count(facts->cx, indices))) < 1) return;
+    if (indices->rank < 0 || dim_lowest(resolved(facts, type_count(facts->cx, &n->out[0]->type))) < 1) return;
     bool has_tuples = node_is(n, ONNX_GatherND);
     if (has_tuples && (indices->rank == 0 || attr_int(n, "batch_dims"))) return;
     int64_t first = has_tuples ? 0 : node_axis_in(n, data);
@@ -318,7 +330,8 @@ static void learn_lower_bounds(Facts *facts, const Node *n) {
     EACH(symbol, symbols) {
         Interval range = (*symbol)->range;
         while (range.lowest < MOST_TRIALS && fails_at(facts, n, *symbol, dim_of(range.lowest))) range.lowest++;
-        if (range.lowest >= MOST_TRIALS && range.lowest < LONGEST_SPAN && fails_at(facts, n, *symbol, dim_of(range.lowest)))
+        if (range.lowest >= MOST_TRIALS && range.lowest < LONGEST_SPAN &&
+            fails_at(facts, n, *symbol, dim_of(range.lowest)))
             range.lowest = past_refused_spans(facts, n, *symbol, range.lowest);
         if (range.lowest > (*symbol)->range.lowest)
             record(facts, *symbol, dim_symbol(facts->cx, (*symbol)->name, range));

@@ -83,7 +83,8 @@ static Bounds bounds_of_result(Ranges *ranges, const Node *n) {
 
 /* Whether the bound fits the type at every size. Sizes are below 2^31 wherever the model puts them into 32 bits. */
 static bool fits(Dim bound, DType dtype) {
-    double at_most = dim_estimate(bound, dtype == DT_INT64 ? 0x1p30 : 0x1p28), limit = dtype == DT_INT64 ? 0x1p62 : 0x1p30;
+    double at_most = dim_estimate(bound, dtype == DT_INT64 ? 0x1p30 : 0x1p28),
+           limit = dtype == DT_INT64 ? 0x1p62 : 0x1p30;
     return dim_is_unknown(bound) || (at_most > -limit && at_most < limit);
 }
 

@@ -10,7 +10,8 @@ HEADS, SIZE, LAYERS = 4, 8, 2
 WIDTH = HEADS * SIZE
 # As PyTorch writes scaled_dot_product_attention, and as models do that spell it out themselves.
 MASKINGS = {
-    "guarded": "m# = Where(shown, zero, minus) a# = Add(s#, m#) r# = Softmax(a#) n# = IsNaN(r#) p# = Where(n#, zero, r#)",
+    "guarded": "m# = Where(shown, zero, minus) a# = Add(s#, m#) r# = Softmax(a#) "
+    "n# = IsNaN(r#) p# = Where(n#, zero, r#)",
     "lowest": "m# = Where(shown, zero, lowest) a# = Add(s#, m#) p# = Softmax(a#)",
     "infinite": "m# = Where(shown, zero, minus) a# = Add(s#, m#) p# = Softmax(a#)",
     "biased": "b# = Add(s#, alibi) m# = Where(shown, zero, lowest) a# = Add(b#, m#) p# = Softmax(a#)",
@@ -23,7 +24,7 @@ PROMISES = ("--assume", "finite,nonempty")
 PRELUDE = """
     x0 = Gather(table, ids)
     batch = Shape<end=1>(past_k1) fresh = Shape<start=1>(positions) old = Shape<start=2, end=3>(past_v1)
-    all = Add(old, fresh) cut = Concat<axis=0>(batch, fresh, heads_of_any)
+    all = Add(old, fresh) cut = Concat<axis=0>(batch, fresh, head_sizes)
     copies = Concat<axis=0>(batch, groups, all, size) heads = Concat<axis=0>(batch, head_count, all, size)
     start = Squeeze(old) total = Squeeze(all) count = Squeeze(batch)
     keys = Range(nought, total, one) places = Range(start, total, one) entries = Range(nought, count, one)
@@ -47,7 +48,7 @@ def each(text, parts):
 
 def decoder(masking, shared):
     layer = f"""{each(HEADS_OF, "qkv")} {each(ROTATION, "qk")}
-        present_k# = Concat<axis=2>(past_k#, k#) present_v# = Concat<axis=2>(past_v#, vh#) 
+        present_k# = Concat<axis=2>(past_k#, k#) present_v# = Concat<axis=2>(past_v#, vh#)
         {each(REPEAT if shared < HEADS else "@3_# = Identity(present_@#)", "kv")}
         turned# = Transpose<perm=[0,1,3,2]>(k3_#) product# = MatMul(q#, turned#) s# = Mul(product#, scale)
         {MASKINGS[masking]}
@@ -61,12 +62,13 @@ def decoder(masking, shared):
     return models.parse(
         f"""g (int64[b,s] ids, int64[b,t] mask, int64[b,s] positions,
                {", ".join(f"float[b,{shared},p,{SIZE}] past_{name}" for name in caches)})
-            => (float[b,s,{WIDTH}] x{LAYERS}, {", ".join(f"float[b,{shared},t,{SIZE}] present_{name}" for name in caches)})
+            => (float[b,s,{WIDTH}] x{LAYERS},
+                {", ".join(f"float[b,{shared},t,{SIZE}] present_{name}" for name in caches)})
             <int64 nought = {{0}}, int64 one = {{1}}, float zero = {{0}}, float scale = {{0.3}}>
             {{ {PRELUDE} {layers} }}""",
         **{name: random.normal(0, 0.2, shape).astype("f") for name, shape in shapes.items()},
         **{"second": [1], "third": [2], "last": [-1], "inner": [1, 2, 3], "size": [SIZE], "head_count": [HEADS]},
-        **{"heads_of_any": [-1, SIZE], "groups": [shared, HEADS // shared], "rows": [0, 0, WIDTH]},
+        **{"head_sizes": [-1 if shared < HEADS else HEADS, SIZE], "groups": [shared, HEADS // shared], "rows": [0, 0, WIDTH]},
         table=random.normal(size=(9, WIDTH)).astype("f"),
         rates=(SIZE // 2,),
         slopes=(HEADS, 1, 1),
