@@ -131,19 +131,25 @@ static void take_in_the_rest(Rotation *r) {
     r->last = next;
 }
 
+/* Whether the Muls are x * cos and partners * sin, with the operands of either in any order. */
+static bool are_rotation_terms(const Node *along, const Node *across, Rotation *r) {
+    for (int x = 0; along && across && x < 2; x++)
+        for (int turned = 0; turned < 2; turned++) {
+            r->x = along->in[x];
+            r->tables[0] = along->in[1 - x];
+            r->tables[1] = across->in[1 - turned];
+            if (r->x->type.rank == 4 && holds_partners(across->in[turned], r->x, r)) return true;
+        }
+    return false;
+}
+
 static bool rotation_at(Node *n, Rotation *r) {
     if (!node_is(n, ONNX_Add) || n->out[0]->type.rank != 4) return false;
-    const Node *products[] = {made_by(n->in[0], ONNX_Mul), made_by(n->in[1], ONNX_Mul)};
-    if (!products[0] || !products[1]) return false;
-    for (int order = 0; order < 8; order++) {
-        const Node *along = products[order & 1], *across = products[!(order & 1)];
-        int x = order >> 1 & 1, turned = order >> 2;
-        *r = (Rotation){n, along->in[x], {along->in[!x], across->in[!turned]}};
-        if (!r->x || r->x->type.rank != 4 || !holds_partners(across->in[turned], r->x, r)) continue;
-        take_in_the_rest(r);
-        return r->x->type.dtype == DT_FLOAT || r->x->type.dtype == DT_FLOAT16;
-    }
-    return false;
+    const Node *first = made_by(n->in[0], ONNX_Mul), *second = made_by(n->in[1], ONNX_Mul);
+    *r = (Rotation){n};
+    if (!are_rotation_terms(first, second, r) && !are_rotation_terms(second, first, r)) return false;
+    take_in_the_rest(r);
+    return r->x->type.dtype == DT_FLOAT || r->x->type.dtype == DT_FLOAT16;
 }
 
 /* The size of a table along an axis of the result. */

@@ -68,7 +68,11 @@ def decoder(masking, shared):
             {{ {PRELUDE} {layers} }}""",
         **{name: random.normal(0, 0.2, shape).astype("f") for name, shape in shapes.items()},
         **{"second": [1], "third": [2], "last": [-1], "inner": [1, 2, 3], "size": [SIZE], "head_count": [HEADS]},
-        **{"head_sizes": [-1 if shared < HEADS else HEADS, SIZE], "groups": [shared, HEADS // shared], "rows": [0, 0, WIDTH]},
+        **{
+            "head_sizes": [-1 if shared < HEADS else HEADS, SIZE],
+            "groups": [shared, HEADS // shared],
+            "rows": [0, 0, WIDTH],
+        },
         table=random.normal(size=(9, WIDTH)).astype("f"),
         rates=(SIZE // 2,),
         slopes=(HEADS, 1, 1),
