@@ -234,13 +234,23 @@ static Truth agrees_on_ordinary_values(Isolation *isolation) {
 /* The trials agreed on such values, so then these made-up ones do not belong together, and say nothing. */
 static bool differs_on_ordinary_values(Isolation *isolation) { return agrees_on_ordinary_values(isolation) == NO; }
 
+/* Made-up values that follow from one another may not fit. Once that has shown, the region's other bounds start with
+ * the one computed from the other. */
+static Finding probe_with_fitting_inputs(Isolation *isolation, const Bound *bound) {
+    if (isolation->cut == isolation->cut_with_linked_inputs && isolation_derive_dependent_inputs(isolation))
+        return probe_bound(isolation, bound);
+    Finding finding = probe_bound(isolation, bound);
+    if (!finding.differed || !differs_on_ordinary_values(isolation) || !isolation_derive_dependent_inputs(isolation))
+        return finding;
+    isolation->cut_with_linked_inputs = isolation->cut;
+    return probe_bound(isolation, bound);
+}
+
 static void check_bound(Isolation *isolation, const Bound *bound) {
     Verifier *verifier = isolation->verifier;
     Ctx *cx = verifier->cx;
     const char *name = slot_label(isolation->cut);
-    Finding finding = probe_bound(isolation, bound);
-    if (finding.differed && differs_on_ordinary_values(isolation) && isolation_derive_dependent_inputs(isolation))
-        finding = probe_bound(isolation, bound);
+    Finding finding = probe_with_fitting_inputs(isolation, bound);
     if (finding.was_too_large && !finding.differed)
         mark_unchecked(
             verifier, isolation->cut->producer,

@@ -32,9 +32,10 @@ typedef struct {
     Verifier *verifier;
     Slot *cut;
     Region original, result;
-    Slots made_up;       /* the original's */
-    int depth;           /* how often it has gone back */
-    const char *problem; /* the end of a sentence on the last run that differed */
+    Slots made_up;                      /* the original's */
+    int depth;                          /* how often it has gone back */
+    const char *problem;                /* the end of a sentence on the last run that differed */
+    const Slot *cut_with_linked_inputs; /* the last whose made-up values did not fit until they were derived */
 
     Slots targets;    /* the cut's partner, then those of the result's inputs that must be computed */
     int *computed;    /* by the original's Slot.id: the number of the last cut for which it is not to be made up */
