@@ -3,12 +3,14 @@
 `Client(url).optimize("model.onnx").save("lean.onnx")` uses a service, and `optimize(model)` needs none.
 """
 
+from .benchmark import Benchmark, benchmark
 from .client import Client, Progress
 from .errors import GraphlatheError, InputError, JobCancelledError, ServiceError, VerificationError
 from .local import optimize
 from .result import Result
 
 __all__ = [
+    "Benchmark",
     "Client",
     "GraphlatheError",
     "InputError",
@@ -17,5 +19,6 @@ __all__ = [
     "Result",
     "ServiceError",
     "VerificationError",
+    "benchmark",
     "optimize",
 ]
