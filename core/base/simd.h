@@ -38,6 +38,9 @@ ALWAYS_INLINE float exp_nonpositive(float x) {
     return result.value;
 }
 
+/* For magnitudes below 2^22, ties to even. Beside this constant a float's step is 1, so the addition rounds. */
+ALWAYS_INLINE float nearest_whole(float x) { return x + 0x1.8p23F - 0x1.8p23F; }
+
 /* Moves of a fixed size, which may overlap, and so cover any count from `size` to twice that. */
 ALWAYS_INLINE void copy_ends(float *to, const float *from, int64_t count, int64_t size) {
     memcpy(to, from, size * sizeof *to);

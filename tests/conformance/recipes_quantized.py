@@ -34,7 +34,7 @@ def dynamic_quantize(s):
 
 @recipe("MatMulInteger", "QLinearMatMul", MS + "MatMulIntegerToFloat", MS + "DynamicQuantizeMatMul", since=10)
 def integer_matmul(s):
-    rows, depth, columns = s.ints(3, 1, 9)
+    rows, depth, columns = s.ints(3, 1, 9) if s.op_type == "QLinearMatMul" else s.ints(3, 1, s.pick(9, 600))
     each = s.pick([], [columns])
     a, b, bias = quantized(s, *s.shape(0, 2), rows, depth), quantized(s, depth, columns), s.maybe(s.floats(columns))
     a_scale, a_zero, b_scale, b_zero = scales(s), quantized(s), scales(s, *each), quantized(s, *each)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/base/random.h"
+#include "core/ops/quant/byte_product.h"
 #include "core/types/tensor.h"
 #include "tests/unit/unit.h"
 
@@ -61,4 +62,37 @@ START_TEST(products_of_every_form_are_exact) {
 
 START_TEST(a_product_of_many_blocks_is_exact) { check_product(&(Random){2}, DT_FLOAT, 530, 610, 790); }
 
-SUITE(matrix, products_of_every_form_are_exact, a_product_of_many_blocks_is_exact)
+static ByteFactor random_bytes(Random *random, int64_t count, int64_t zero_count, Tensor *stored) {
+    bool is_signed = random_below(random, 2);
+    int32_t *zeros = NEW(cx, int32_t, zero_count), lowest = is_signed ? INT8_MIN : 0;
+    *stored = random_matrix(random, is_signed ? DT_INT8 : DT_UINT8, count, 1);
+    for (int64_t i = 0; i < count; i++) tensor_set_int(stored, i, lowest + random_below(random, 256));
+    for (int64_t i = 0; i < zero_count; i++) zeros[i] = lowest + (int32_t)random_below(random, 256);
+    return (ByteFactor){stored->data, is_signed, zeros};
+}
+
+START_TEST(products_of_bytes_are_exact_with_every_instruction_set) {
+    Random random = {3};
+    const int64_t sizes[] = {0, 1, 3, 6, 7, 64, 65}, long_sizes[] = {385, 513, 1030};
+    for (int i = 0; i < 60; i++) {
+        int64_t size[3];
+        for (int axis = 0; axis < 3; axis++)
+            size[axis] = axis == i % 4 ? long_sizes[random_below(&random, 3)] : sizes[random_below(&random, 7)];
+        Tensor a, b;
+        ByteProduct p = {size[0], size[1], size[2], .c = NEW(cx, int32_t, size[0] * size[1])};
+        p.a = random_bytes(&random, p.rows * p.depth, p.rows, &a);
+        p.b = random_bytes(&random, p.depth * p.columns, p.columns, &b);
+        Ints left = tensor_ints(cx, &a), right = tensor_ints(cx, &b);
+        bytes_multiply(cx, &p, i % (fastest_byte_instructions() + 1));
+        for (int64_t at = 0; at < p.rows * p.columns; at++) {
+            int64_t row = at / p.columns, column = at % p.columns, sum = 0;
+            for (int64_t k = 0; k < p.depth; k++)
+                sum += (left.at[row * p.depth + k] - p.a.zeros[row]) *
+                       (right.at[k * p.columns + column] - p.b.zeros[column]);
+            if (p.c[at] != sum) ck_abort_msg("%s is wrong", ints_text(cx, (Ints){size, 3}));
+        }
+    }
+}
+
+SUITE(matrix, products_of_every_form_are_exact, a_product_of_many_blocks_is_exact,
+      products_of_bytes_are_exact_with_every_instruction_set)

@@ -2,11 +2,15 @@
 #include <math.h>
 
 #include "core/base/bounds.h"
+#include "core/base/parallel.h"
+#include "core/base/simd.h"
 #include "core/ops/expect.h"
 #include "core/ops/matrix.h"
+#include "core/ops/quant/dynamic.h"
 #include "core/ops/vec.h"
 
 enum { A, B, SCALES, ZERO_POINTS, GROUPS, BIAS };
+enum { STRIP_COLUMNS = 384 };
 
 typedef struct {
     const Tensor *in;
@@ -65,21 +69,38 @@ static float zero_point(const Packed *p, int64_t column, int64_t block) {
     return field_at(tensor_at(points, column * bytes_for(p->blocks, p->bits)), block, p->bits);
 }
 
-static void unpack_panel(const void *source, const Panel *panel) {
-    const Packed *p = source;
-    const float *scales = p->in[SCALES].data;
+/* The weights of one column of the result. */
+VECTORISED static void unpack_column(const Packed *p, int64_t column, int64_t depth, float *restrict to) {
+    const float *scales = (const float *)p->in[SCALES].data + column * p->blocks;
     const int32_t *groups = p->in[GROUPS].data; /* each row's block, where they are out of order */
-    for (int64_t j = 0; j < panel->columns; j++) {
-        int64_t column = panel->first_column + j, row = panel->first_row, end = row + panel->rows;
-        const uint8_t *fields = tensor_at(&p->in[B], column * bytes_for(p->blocks * p->block_size, p->bits));
-        float *to = (float *)panel->to + j;
-        while (row < end) {
-            int64_t block = groups ? groups[row] : row / p->block_size;
-            float scale = scales[column * p->blocks + block], zero = zero_point(p, column, block);
-            for (int64_t stop = groups ? row + 1 : smaller(end, (block + 1) * p->block_size); row < stop; row++)
-                to[(row - panel->first_row) * panel->stride] = (field_at(fields, row, p->bits) - zero) * scale;
+    const uint8_t *restrict fields = tensor_at(&p->in[B], column * bytes_for(p->blocks * p->block_size, p->bits));
+    if (p->bits == 8) {
+        SIMD for (int64_t row = 0; row < depth; row++) to[row] = fields[row];
+    } else if (p->bits == 4 && depth % 2 == 0) {
+        SIMD for (int64_t i = 0; i < depth / 2; i++) {
+            to[2 * i] = (float)(fields[i] & 15);
+            to[2 * i + 1] = (float)(fields[i] >> 4);
         }
+    } else {
+        for (int64_t row = 0; row < depth; row++) to[row] = field_at(fields, row, p->bits);
     }
+    for (int64_t first = 0, run = groups ? 1 : p->block_size, next = 0; first < depth; first += run, next++) {
+        int64_t block = groups ? groups[first] : next, end = smaller(first + run, depth);
+        float scale = scales[block], zero = zero_point(p, column, block);
+        SIMD for (int64_t row = first; row < end; row++) to[row] = (to[row] - zero) * scale;
+    }
+}
+
+/* Some columns of the product, whose weights are unpacked to `strip`. */
+typedef struct {
+    const Packed *packed;
+    int64_t first, depth;
+    float *strip;
+} Strip;
+
+static void unpack_strip(const void *job, int64_t begin, int64_t end) {
+    const Strip *s = job;
+    for (int64_t j = begin; j < end; j++) unpack_column(s->packed, s->first + j, s->depth, s->strip + j * s->depth);
 }
 
 /* At `accuracy_level` 4, ONNX Runtime multiplies in integers wherever it has a kernel for that. */
@@ -87,21 +108,6 @@ static bool rounds_activations(const Node *n, const Packed *p) {
     bool has_kernel = p->bits > 2 ? p->block_size <= 256 : p->block_size >= 32 && p->block_size <= 128;
     return attr_int(n, "accuracy_level") == 4 && has_kernel && !tensor_present(&p->in[GROUPS]) &&
            p->in[ZERO_POINTS].dtype != DT_FLOAT;
-}
-
-/* Each block of each row, rounded to 127 steps on either side of 0; TEMP memory. */
-static const float *rounded_activations(Ctx *cx, const Tensor *a, int64_t depth, int64_t block_size) {
-    const float *x = a->data;
-    int64_t count = tensor_count(a);
-    float *rounded = TEMP(cx, float, count);
-    for (int64_t first = 0, end; first < count; first = end) {
-        end = first + smaller(block_size, depth - first % depth);
-        float largest = 0;
-        for (int64_t i = first; i < end; i++) largest = fmaxf(largest, fabsf(x[i]));
-        float step = largest / INT8_MAX, steps_in_one = largest ? INT8_MAX / largest : 0;
-        for (int64_t i = first; i < end; i++) rounded[i] = nearbyintf(x[i] * steps_in_one) * step;
-    }
-    return rounded;
 }
 
 static bool nbits_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
@@ -112,9 +118,14 @@ static bool nbits_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) 
     for (int64_t row = 0; row < depth && tensor_present(&in[GROUPS]); row++)
         if (tensor_int(&in[GROUPS], row) < 0 || tensor_int(&in[GROUPS], row) >= p.blocks)
             return fail(cx, E_BAD_DATA, "g_idx names a block that does not exist");
-    const float *a = rounds_activations(n, &p) ? rounded_activations(cx, &in[A], depth, p.block_size) : in[A].data;
-    matrix_multiply(&(Product){DT_FLOAT, rows, columns, depth, .a = {a, depth}, .b = {&p}, .c = out[0].data,
-                               .c_stride = columns, .make_panel = unpack_panel});
+    const float *a = rounds_activations(n, &p) ? rounded_in_blocks(cx, &in[A], p.block_size) : in[A].data;
+    int64_t width = smaller(columns, STRIP_COLUMNS);
+    for (Strip s = {&p, 0, depth, TEMP(cx, float, width *depth)}; s.first < columns; s.first += width) {
+        int64_t count = smaller(width, columns - s.first);
+        parallel_for(count, depth, unpack_strip, &s);
+        matrix_multiply(&(Product){DT_FLOAT, rows, count, depth, .a = {a, depth}, .b = {s.strip, depth, true},
+                                   .c = tensor_at(&out[0], s.first), .c_stride = columns});
+    }
     for (int64_t row = 0; row < rows && tensor_present(&in[BIAS]); row++)
         vec_add_scaled(vec_of(&out[0], row * columns, columns), vec_whole(&in[BIAS]), 1);
     return true;

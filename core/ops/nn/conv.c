@@ -8,7 +8,6 @@
 #include "core/base/simd.h"
 #include "core/ops/expect.h"
 #include "core/ops/math/schemas.h"
-#include "core/ops/matrix.h"
 #include "core/ops/nn/direct_conv.h"
 #include "core/ops/nn/stencil.h"
 #include "core/ops/vec.h"
@@ -40,18 +39,11 @@ Dim conv_flop_count(Ctx *cx, const Type *weights, const Type *out) {
     return dim_mul(cx, dim_mul(cx, dim_of(2), type_span(cx, weights, 1, weights->rank)), type_count(cx, out));
 }
 
-/* The channels of one group in one image. */
-typedef struct {
-    const Window *window;
-    const char *planes;
-    int64_t element_size;
-} Unfolding;
-
-VECTORISED static void unfold_panel(const void *source, const Panel *panel) {
+VECTORISED void unfold_panel(const void *source, const Panel *panel) {
     const Unfolding *unfolding = source;
     const Window *window = unfolding->window;
     int64_t size = unfolding->element_size, stride = window->axes[window->rank - 1].stride;
-    memset(panel->to, 0, panel->rows * panel->stride * size);
+    memset(panel->to, unfolding->padding, panel->rows * panel->stride * size);
     for (int64_t first = 0; first < window->taps && first < panel->rows; first++) {
         TapRun runs[WIDEST_PANEL];
         int64_t tap = (panel->first_row + first) % window->taps, channel = (panel->first_row + first) / window->taps;
@@ -62,6 +54,10 @@ VECTORISED static void unfold_panel(const void *source, const Panel *panel) {
                 const char *from = unfolding->planes + (channel * window->input_size + run->input) * size;
                 if (size == sizeof(float))
                     copy_floats((float *)to, (const float *)from, stride, run->count);
+                else if (size == 1 && stride == 1)
+                    memcpy(to, from, run->count);
+                else if (size == 1)
+                    for (int64_t i = 0; i < run->count; i++) to[i] = from[i * stride];
                 else
                     for (int64_t i = 0; i < run->count; i++)
                         memcpy(to + i * size, from + i * stride * size, sizeof(double));

@@ -1,10 +1,10 @@
-/* Matrix products and convolutions of quantised operands. They are summed in double, which holds every such sum
- * exactly and has a fast kernel. */
+/* Matrix products and convolutions of quantised operands. Their sums are exact. */
+#include "core/ops/broadcast.h"
 #include "core/ops/delegate.h"
 #include "core/ops/expect.h"
 #include "core/ops/math/matmul.h"
 #include "core/ops/nn/conv.h"
-#include "core/ops/vec.h"
+#include "core/ops/quant/byte_product.h"
 #include "core/types/convert.h"
 
 enum { NONE = -1 };
@@ -45,21 +45,26 @@ static Dim integer_flops(Ctx *cx, const Node *n, const Type in[], const Type out
     return roles->convolves ? conv_flop_count(cx, &in[roles->b], &out[0]) : matmul_flop_count(cx, &in[0], &out[0]);
 }
 
-/* Combines `*t` with a scale, a zero point or a bias, if that is present. A list of them runs along the axis that has
- * `axes_after` others after it. */
-static bool combine(Ctx *cx, const Node *n, const char *op_type, Tensor *t, Tensor parameter, int axes_after) {
+/* Combines `*t` with a scale, a zero point or a bias of `owner`, if that is present. A list of them runs along the axis
+ * that has `axes_after` others after it. */
+static bool combine_for(Ctx *cx, const Node *n, const Tensor *owner, const char *op_type, Tensor *t, Tensor parameter,
+                        int axes_after) {
     if (!tensor_present(&parameter)) return true;
     if (tensor_count(&parameter) == 1) parameter.rank = 0;
     if (parameter.rank == 1)
         while (parameter.rank <= axes_after) parameter.dims[parameter.rank++] = 1;
-    Type whole = type_of_tensor(t), part = type_of_tensor(&parameter);
+    Type whole = type_of_tensor(owner), part = type_of_tensor(&parameter);
     if (!type_broadcasts_into(cx, &part, &whole))
         return fail(cx, E_BAD_MODEL, "a parameter of shape %s does not fit %s", ints_text(cx, tensor_dims(&parameter)),
-                    ints_text(cx, tensor_dims(t)));
+                    ints_text(cx, tensor_dims(owner)));
     Tensor cast = {0};
     bool done = tensor_cast(cx, &parameter, t->dtype, &cast) && DELEGATE(cx, n, op_type, NO_ATTRS, t, *t, cast);
     tensor_release(&cast);
     return done;
+}
+
+static bool combine(Ctx *cx, const Node *n, const char *op_type, Tensor *t, Tensor parameter, int axes_after) {
+    return combine_for(cx, n, t, op_type, t, parameter, axes_after);
 }
 
 /* The tensors of one run; the first three are borrowed and the rest are references. */
@@ -76,30 +81,95 @@ static Tensor bias_of(const Tensor in[], const Roles *roles, bool integers) {
     return (bias.dtype == DT_INT32) == integers ? bias : (Tensor){0};
 }
 
-static bool sum_products(Ctx *cx, const Node *n, const Tensor in[], const Tensor *y, Steps *s) {
+/* The zero points of `count` rows or columns; TEMP memory. NULL unless there is one for all, or a list of as many. */
+static const int32_t *zeros_for(Ctx *cx, const Tensor *given, int64_t count) {
+    int64_t listed = tensor_present(given) ? tensor_count(given) : 0;
+    if (tensor_present(given) && listed != 1 && !(given->rank == 1 && listed == count)) return NULL;
+    int32_t *zeros = TEMP(cx, int32_t, count);
+    for (int64_t i = 0; i < count && listed; i++) zeros[i] = (int32_t)tensor_int(given, listed == 1 ? 0 : i);
+    return zeros;
+}
+
+/* These two return false for operands that the byte kernel does not suit. */
+
+static bool multiply_bytes(Ctx *cx, const Steps *s, const Tensor *b, const Tensor *b_zero) {
+    const Tensor *a = &s->given;
+    if (a->rank < 2 || b->rank < 2) return false;
+    Ints batches[] = {{a->dims, a->rank - 2}, {b->dims, b->rank - 2}};
+    Broadcast plan = broadcast_plan((Ints){s->sums.dims, s->sums.rank - 2}, 2, batches);
+    bool one_product = b->rank == 2 && s->given_zero.rank == 0;
+    int64_t rows = a->dims[a->rank - 2] * (one_product ? plan.count : 1), columns = b->dims[b->rank - 1];
+    ByteProduct p = {rows, columns, a->dims[a->rank - 1],
+                     .a = {NULL, a->dtype == DT_INT8, zeros_for(cx, &s->given_zero, rows)},
+                     .b = {NULL, b->dtype == DT_INT8, zeros_for(cx, b_zero, columns)}};
+    if (!p.a.zeros || !p.b.zeros) return false;
+    for (int64_t batch = 0; batch < (one_product ? 1 : plan.count); batch++) {
+        p.a.at = tensor_at(a, broadcast_offset(&plan, 0, batch) * rows * p.depth);
+        p.b.at = tensor_at(b, broadcast_offset(&plan, 1, batch) * p.depth * columns);
+        p.c = tensor_at(&s->sums, batch * rows * columns);
+        bytes_multiply(cx, &p, fastest_byte_instructions());
+    }
+    return true;
+}
+
+static bool convolve_bytes(Ctx *cx, const Node *n, const Steps *s, const Tensor *weights, const Tensor *weight_zero) {
+    const Tensor *x = &s->given;
+    int64_t groups = attr_int(n, "group"), channels = weights->dims[1], maps = weights->dims[0] / groups;
+    const int32_t *x_zero = zeros_for(cx, &s->given_zero, 1), *zeros = zeros_for(cx, weight_zero, weights->dims[0]);
+    if (!x_zero || !zeros || (channels == 1 && groups > 1)) return false;
+    Window window = window_of(n, x, weights, &s->sums);
+    Unfolding unfolding = {&window, .element_size = 1, .padding = *x_zero};
+    int64_t positions = window.output_size, depth = channels * window.taps;
+    ByteProduct p = {maps, positions, depth, .make_panel = unfold_panel,
+                     .b = {&unfolding, x->dtype == DT_INT8, zeros_for(cx, &s->given_zero, positions)}};
+    for (int64_t index = 0; index < x->dims[0] * groups; index++) {
+        int64_t first_map = index % groups * maps;
+        unfolding.planes = tensor_at(x, index * channels * window.input_size);
+        p.a = (ByteFactor){tensor_at(weights, first_map * depth), weights->dtype == DT_INT8, zeros + first_map};
+        p.c = tensor_at(&s->sums, index * maps * positions);
+        bytes_multiply(cx, &p, fastest_byte_instructions());
+    }
+    return true;
+}
+
+/* A float holds any sum of 256 products of bytes, and a double any sum at all. */
+static bool sum_in_floats(Ctx *cx, const Node *n, const Tensor in[], const Tensor *y, bool of_bytes, Steps *s) {
     const Roles *roles = n->op->detail;
+    const Tensor *b = &in[roles->b];
     int rank = s->given.rank;
-    if (!tensor_cast(cx, &s->given, DT_DOUBLE, &s->a) || !tensor_cast(cx, &in[roles->b], DT_DOUBLE, &s->b) ||
+    DType dtype = of_bytes && roles->convolves && tensor_span(b, 1, rank) <= 256 ? DT_FLOAT : DT_DOUBLE;
+    tensor_release(&s->sums);
+    if (!tensor_cast(cx, &s->given, dtype, &s->a) || !tensor_cast(cx, b, dtype, &s->b) ||
         !combine(cx, n, "Sub", &s->a, s->given_zero, roles->convolves ? rank - 2 : 1) ||
         !combine(cx, n, "Sub", &s->b, in[roles->b_zero], roles->convolves ? rank - 1 : 0) ||
-        !tensor_alloc(cx, &s->sums, DT_DOUBLE, tensor_dims(y)))
+        !tensor_alloc(cx, &s->sums, dtype, tensor_dims(y)))
         return false;
     if (!roles->convolves)
         matmul(&s->a, &s->b, &s->sums);
     else if (!convolve(cx, n, &s->a, &s->b, &(Tensor){0}, &s->sums))
         return false;
-    return combine(cx, n, "Add", &s->sums, bias_of(in, roles, true), roles->convolves ? rank - 2 : 0);
+    return dtype == DT_DOUBLE || DELEGATE(cx, n, "Cast", ATTRS(int_attr("to", DT_INT32)), &s->sums, s->sums);
+}
+
+static bool sum_products(Ctx *cx, const Node *n, const Tensor in[], const Tensor *y, Steps *s) {
+    const Roles *roles = n->op->detail;
+    const Tensor *b = &in[roles->b], *b_zero = &in[roles->b_zero];
+    bool of_bytes = dtype_in(s->given.dtype, BYTES) && dtype_in(b->dtype, BYTES);
+    if (!tensor_alloc(cx, &s->sums, DT_INT32, tensor_dims(y))) return false;
+    bool done = of_bytes && (roles->convolves ? convolve_bytes(cx, n, s, b, b_zero) : multiply_bytes(cx, s, b, b_zero));
+    return (done || sum_in_floats(cx, n, in, y, of_bytes, s)) &&
+           combine(cx, n, "Add", &s->sums, bias_of(in, roles, true), roles->convolves ? s->given.rank - 2 : 0);
 }
 
 /* In float, with the scales multiplied together first, as runtimes do: the result is rounded to whole steps, so the
  * last bit shows. */
 static bool scale_sums(Ctx *cx, const Node *n, const Tensor in[], Steps *s) {
     const Roles *roles = n->op->detail;
-    int rank = s->given.rank;
-    if (!tensor_alloc(cx, &s->scales, DT_FLOAT, tensor_dims(&s->sums))) return false;
-    vec_fill(vec_whole(&s->scales), 1);
-    return combine(cx, n, "Mul", &s->scales, s->given_scale, roles->convolves ? rank - 2 : 1) &&
-           combine(cx, n, "Mul", &s->scales, in[roles->b_scale], roles->convolves ? rank - 2 : 0) &&
+    int spatial = s->given.rank - 2;
+    static const float one = 1;
+    s->scales = (Tensor){KIND_TENSOR, DT_FLOAT, .data = (void *)&one};
+    return combine_for(cx, n, &s->sums, "Mul", &s->scales, s->given_scale, roles->convolves ? spatial : 1) &&
+           combine_for(cx, n, &s->sums, "Mul", &s->scales, in[roles->b_scale], roles->convolves ? spatial : 0) &&
            combine(cx, n, "Div", &s->scales, in_role(in, roles->y_scale), 0) &&
            DELEGATE(cx, n, "CastLike", NO_ATTRS, &s->sums, s->sums, s->scales) &&
            DELEGATE(cx, n, "Mul", NO_ATTRS, &s->sums, s->sums, s->scales);

@@ -22,7 +22,7 @@ typedef struct {
 } Quantization;
 
 /* Gives each of `count` elements from `first` on its own copy of its parameter. */
-static void spread(const Quantization *q, const float *parameters, int64_t first, int64_t count, float *each) {
+ALWAYS_INLINE void spread(const Quantization *q, const float *parameters, int64_t first, int64_t count, float *each) {
     for (int64_t done = 0, run; done < count; done += run) {
         int64_t row = (first + done) / q->inner, column = (first + done) % q->inner, place = row % q->size;
         if (q->block) {
@@ -42,7 +42,7 @@ static void spread(const Quantization *q, const float *parameters, int64_t first
     }
 }
 
-static void load_floats(float *to, const Tensor *t, int64_t first, int64_t count) {
+ALWAYS_INLINE void load_floats(float *to, const Tensor *t, int64_t first, int64_t count) {
     const void *from = tensor_at(t, first);
     if (t->dtype == DT_INT8) {
         SIMD for (int64_t i = 0; i < count; i++) to[i] = (float)((const int8_t *)from)[i];
@@ -54,8 +54,8 @@ static void load_floats(float *to, const Tensor *t, int64_t first, int64_t count
 }
 
 /* Returns how many elements there are. */
-static int64_t load_chunk(const Quantization *q, int64_t first, int64_t end, float *values, float *scales,
-                          float *zeros) {
+ALWAYS_INLINE int64_t load_chunk(const Quantization *q, int64_t first, int64_t end, float *values, float *scales,
+                                 float *zeros) {
     int64_t count = smaller(CHUNK, end - first);
     load_floats(values, q->from, first, count);
     spread(q, q->scales, first, count, scales);
@@ -63,14 +63,14 @@ static int64_t load_chunk(const Quantization *q, int64_t first, int64_t end, flo
     return count;
 }
 
-static void store_integers(const Tensor *t, int64_t first, const float *quotients, const float *zeros, int64_t count) {
+ALWAYS_INLINE void store_integers(const Tensor *t, int64_t first, const float *quotients, const float *zeros,
+                                  int64_t count) {
     float lowest = (float)dtypes[t->dtype].lowest, highest = (float)dtypes[t->dtype].highest;
     int32_t whole[CHUNK];
     SIMD for (int64_t i = 0; i < count; i++) {
         float low = lowest - zeros[i], high = highest - zeros[i];
         float above = quotients[i] > low ? quotients[i] : low, within = above < high ? above : high;
-        /* At this size a float's step is 1, so the addition rounds, ties to even. */
-        whole[i] = (int32_t)(within + 0x1.8p23F - 0x1.8p23F + zeros[i]);
+        whole[i] = (int32_t)(nearest_whole(within) + zeros[i]);
     }
     uint8_t *bytes = tensor_at(t, first);
     if (dtype_size(t->dtype) > 1) {
@@ -80,7 +80,7 @@ static void store_integers(const Tensor *t, int64_t first, const float *quotient
     SIMD for (int64_t i = 0; i < count; i++) bytes[i] = (uint8_t)whole[i];
 }
 
-static void quantize_range(const void *job, int64_t begin, int64_t end) {
+VECTORISED static void quantize_range(const void *job, int64_t begin, int64_t end) {
     const Quantization *q = job;
     float values[CHUNK], scales[CHUNK] = {0}, zeros[CHUNK] = {0};
     for (int64_t first = begin; first < end; first += CHUNK) {
@@ -102,7 +102,7 @@ static void quantize_range(const void *job, int64_t begin, int64_t end) {
     }
 }
 
-static void dequantize_range(const void *job, int64_t begin, int64_t end) {
+VECTORISED static void dequantize_range(const void *job, int64_t begin, int64_t end) {
     const Quantization *q = job;
     float values[CHUNK], scales[CHUNK] = {0}, zeros[CHUNK] = {0};
     for (int64_t first = begin; first < end; first += CHUNK) {
@@ -183,7 +183,7 @@ static bool dynamic_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
     return true;
 }
 
-static void choose_parameters(const float *x, int64_t count, float *scale, float *zero) {
+VECTORISED static void choose_parameters(const float *x, int64_t count, float *scale, float *zero) {
     float low = 0, high = 0;
 #pragma omp simd reduction(min : low) reduction(max : high)
     for (int64_t i = 0; i < count; i++) {
@@ -198,6 +198,21 @@ void round_dynamically(float *x, int64_t count) {
     float scale, zero;
     choose_parameters(x, count, &scale, &zero);
     for (int64_t i = 0; i < count; i++) x[i] = fminf(fmaxf(nearbyintf(x[i] / scale), -zero), UINT8_MAX - zero) * scale;
+}
+
+VECTORISED float *rounded_in_blocks(Ctx *cx, const Tensor *t, int64_t block_size) {
+    const float *x = t->data;
+    int64_t count = tensor_count(t), depth = t->dims[t->rank - 1];
+    float *rounded = TEMP(cx, float, count);
+    for (int64_t first = 0, end; first < count; first = end) {
+        end = first + smaller(block_size, depth - first % depth);
+        float largest = 0;
+#pragma omp simd reduction(max : largest)
+        for (int64_t i = first; i < end; i++) largest = fabsf(x[i]) > largest ? fabsf(x[i]) : largest;
+        float step = largest / INT8_MAX, steps_in_one = largest ? INT8_MAX / largest : 0;
+        SIMD for (int64_t i = first; i < end; i++) rounded[i] = nearest_whole(x[i] * steps_in_one) * step;
+    }
+    return rounded;
 }
 
 static bool dynamic_eval(Ctx *cx, const Node *n, const Tensor in[], Tensor out[]) {
