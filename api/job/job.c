@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "api/job/job_state.h"
 #include "api/job/load.h"
+#include "api/job/lossy.h"
 #include "api/json/json_memory.h"
 #include "api/report/graph_json.h"
 #include "core/base/parallel.h"
@@ -23,6 +23,7 @@ static bool compare_models(JobState *job) {
     if (changes.inputs.count || changes.outputs.count)
         note(cx, "Model B records other layouts for its inputs or outputs, so they were converted for the comparison.");
     if (!layouts_adapt(cx, sides[0].model, sides[1].model, &changes)) return false;
+    if (has_budget(&job->settings)) return lossy_compare(job, sides);
     if (!verify_models(cx, sides[0].model, sides[1].model, &job->settings.checks, &verdict) ||
         !job_save_counterexample(cx, job, &verdict))
         return false;

@@ -13,8 +13,11 @@
 
 static const struct {
     const char *key, *activity;
-} stages[STAGE_COUNT] = {
-    {"read", "reading"}, {"optimize", "optimizing"}, {"write", "writing"}, {"verify", "verifying"}};
+} stages[STAGE_COUNT] = {{"read", "reading"},
+                         {"optimize", "optimizing"},
+                         {"write", "writing"},
+                         {"verify", "verifying"},
+                         {"quantize", "quantizing"}};
 
 static void account_for_stage(JobState *job) {
     double now = seconds_now();
@@ -64,7 +67,8 @@ static json_t *seconds_json(JobState *job) {
     account_for_stage(job);
     json_t *seconds = json_object();
     for (Stage stage = 0; stage < STAGE_COUNT; stage++)
-        json_object_set_new(seconds, stages[stage].key, rounded_seconds(job->seconds[stage]));
+        if (stage != STAGE_QUANTIZE || job->seconds[stage])
+            json_object_set_new(seconds, stages[stage].key, rounded_seconds(job->seconds[stage]));
     json_object_set_new(seconds, "total", rounded_seconds(job->stage_started_at - job->started_at));
     return seconds;
 }

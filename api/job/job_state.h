@@ -5,7 +5,7 @@
 #include "api/job/rollback.h"
 #include "api/job/settings.h"
 
-typedef enum { STAGE_READ, STAGE_OPTIMIZE, STAGE_WRITE, STAGE_VERIFY, STAGE_COUNT } Stage;
+typedef enum { STAGE_READ, STAGE_OPTIMIZE, STAGE_WRITE, STAGE_VERIFY, STAGE_QUANTIZE, STAGE_COUNT } Stage;
 
 typedef struct {
     Ctx *cx; /* outlives every attempt */

@@ -6,6 +6,9 @@
 #include "api/options/options.h"
 #include "core/formats/tensors.h"
 #include "passes/convert/precision.h"
+#include "passes/layout/layout.h"
+
+#define DEFAULT_MAX_ERROR 0.1
 
 static bool chosen(const json_t *options, const char *name, const char *choice) {
     const char *word = option_text(options, name);
@@ -64,6 +67,16 @@ static int option_version(const json_t *options, const char *name) {
     return option_given(options, name) && (version == 0 || version > INT32_MAX) ? INT32_MAX : (int)version;
 }
 
+static QuantizeOptions quantization_of(const json_t *options) {
+    static const char *const modes[] = {"", "int8", "int8-static", "int8-weights", "int4-weights"};
+    QuantizeOptions q = {.is_symmetric = option_flag(options, "symmetric"),
+                         .budget = {option_number(options, "max_error"), option_number(options, "min_agreement")}};
+    for (QuantizeMode mode = QUANTIZE_INT8; mode <= QUANTIZE_INT4_WEIGHTS; mode++)
+        if (chosen(options, "quantize", modes[mode])) q.mode = mode;
+    if (q.mode && !option_given(options, "max_error")) q.budget.max_error = DEFAULT_MAX_ERROR;
+    return q;
+}
+
 static Policy policy_of(Ctx *cx, const json_t *options) {
     return (Policy){
         .passes = option_names(cx, options, "passes"),
@@ -84,6 +97,7 @@ static Policy policy_of(Ctx *cx, const json_t *options) {
                      : chosen(options, "precision", "fp32") ? DT_FLOAT
                                                             : DT_UNDEFINED,
         .keep_fp32 = option_names(cx, options, "keep_fp32"),
+        .quantize = quantization_of(options),
         .opset = option_version(options, "opset"),
         .rules = option_text(options, "rules"),
         .functions = chosen(options, "functions", "keep")     ? FUNCTIONS_KEEP
@@ -124,11 +138,34 @@ static bool read_checks(Ctx *cx, const JobRequest *request, VerifyOptions *check
     return true;
 }
 
+/* Returns why the options for a lossy result do not go together, or NULL. */
+static const char *budget_conflict(const JobRequest *request, const Settings *settings) {
+    const Policy *policy = &settings->policy;
+    QuantizeOptions q = policy->quantize;
+    if (option_given(request->options, "max_error") && q.budget.max_error == 0)
+        return "max_error must be above 0; for a result without loss, leave it and quantize out";
+    if (option_given(request->options, "min_agreement") && !(q.budget.min_agreement > 0 && q.budget.min_agreement <= 1))
+        return "min_agreement is a share above 0 and up to 1, such as 0.98";
+    if (q.is_symmetric && q.mode != QUANTIZE_INT8_STATIC)
+        return "symmetric is for quantize=int8-static; give that, or leave it out";
+    if (!has_budget(settings)) return NULL;
+    if (request->kind == JOB_OPTIMIZE && !q.mode && !narrows_floats(policy))
+        return "max_error and min_agreement are budgets for quantize, or for precision=fp16 or bf16; give one, or "
+               "leave them out";
+    if (q.mode && narrows_floats(policy)) return "quantize works on float32; leave it or `precision` out";
+    if (q.mode && wants_layouts(policy)) return "quantize does not go with a change of layout; leave one out";
+    if (!settings->verifies) return "a budget cannot be checked with verify=off; leave that out";
+    if (settings->required == STATUS_VERIFIED)
+        return "a result within a budget is 'approximate', so leave require=verified out";
+    return NULL;
+}
+
 static bool options_agree(Ctx *cx, const JobRequest *request, const Settings *settings) {
     for (const Option *option = option_table; request->kind == JOB_VERIFY && option->name; option++)
         if (!(option->use & ALSO_VERIFY) && option_given(request->options, option->name))
             return fail(cx, E_USAGE, "option '%s' is for optimising, and means nothing to a comparison; leave it out",
                         option->name);
+    if (budget_conflict(request, settings)) return fail(cx, E_USAGE, "%s", budget_conflict(request, settings));
     if (settings->verifies) return true;
     if (request->kind == JOB_VERIFY)
         return fail(cx, E_USAGE, "verify=off leaves a comparison nothing to do; leave it out");

@@ -18,5 +18,9 @@ typedef struct {
     VerifyStatus required;
 } Settings;
 
+static inline bool has_budget(const Settings *settings) {
+    return settings->policy.quantize.budget.max_error || settings->policy.quantize.budget.min_agreement;
+}
+
 /* Reads the samples too. Everything lives as long as `cx` and the request's options. */
 bool settings_read(Ctx *cx, const JobRequest *request, Settings *settings);

@@ -3,7 +3,7 @@
 
 #include "core/interp/interp.h"
 #include "core/trials/promises.h"
-#include "core/trials/retyped.h"
+#include "core/trials/samples.h"
 
 bool trial_run(Trials *trials, const Trial *trial) {
     Ctx *cx = trials->cx;
@@ -44,16 +44,10 @@ bool trial_of_recipe(Trials *trials, const Recipe *recipe, Trial trial) {
 static bool trial_of_sample(Trials *trials, int index) {
     Ctx *cx = trials->cx;
     const Graph *g = trials->model->graph;
-    NamedTensors feed = {0}, *expected = NEW(cx, NamedTensors, 1);
-    EACH(item, trials->options.samples.at[index]) {
-        if (values_find(graph_outputs(g), item->name) && !values_find(g->inputs, item->name))
-            PUSH(cx, *expected, *item);
-        else
-            PUSH(cx, feed, *item);
-    }
+    NamedTensors *expected = NEW(cx, NamedTensors, 1);
     Tensor *inputs = NEW(cx, Tensor, g->inputs.count);
     Trial trial = {format(cx, "sample %d", index + 1), inputs, trials->options.seed, true, .expected = expected};
-    if (!sample_retype(cx, g, &feed, expected) || !interp_bind(cx, g, feed, inputs))
+    if (!sample_bind(cx, g, trials->options.samples.at[index], inputs, expected))
         return error_prefix(&cx->error, "%s", trial.label);
     const char *broken = broken_promise(cx, trials->model, inputs);
     if (broken) return fail(cx, E_BAD_DATA, "%s: %s; leave out the promise or the sample", trial.label, broken);

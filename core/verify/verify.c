@@ -4,7 +4,7 @@
 enum { MOST_LISTED = 50 };
 
 const char *verify_status_name(VerifyStatus status) {
-    static const char *const names[] = {"mismatch", "inconclusive", "unverified", "partial", "verified"};
+    static const char *const names[] = {"mismatch", "inconclusive", "unverified", "partial", "approximate", "verified"};
     return names[status];
 }
 

@@ -21,7 +21,14 @@ static inline TrialOptions trial_options(const VerifyOptions *options) {
 }
 
 /* From worst to best. */
-typedef enum { STATUS_MISMATCH, STATUS_INCONCLUSIVE, STATUS_UNVERIFIED, STATUS_PARTIAL, STATUS_VERIFIED } VerifyStatus;
+typedef enum {
+    STATUS_MISMATCH,
+    STATUS_INCONCLUSIVE,
+    STATUS_UNVERIFIED,
+    STATUS_PARTIAL,
+    STATUS_APPROXIMATE,
+    STATUS_VERIFIED
+} VerifyStatus;
 
 /* How one output, or the result of one changed region, compared over all trials. */
 typedef struct {

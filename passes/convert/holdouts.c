@@ -18,17 +18,25 @@ static bool copies_elements(const Node *n) {
     return node_has_flag(n, OP_EXACT | OP_VIEW) && !reads_large_weight(n) && !node_is(n, ONNX_Constant);
 }
 
-static void hold_named(PrecisionPlan *plan) {
-    Ctx *cx = plan->run->cx;
-    const char *why = "keep_fp32 names it";
-    Names names = plan->run->policy->keep_fp32;
-    EACH(n, plan->nodes)
-        if (names_have(names, (*n)->op_type) || names_have(names, qualified_op_type(cx, (*n)->domain, (*n)->op_type)))
-            hold(plan, *n, why);
+Nodes nodes_kept_in_fp32(const PassRun *run) {
+    Ctx *cx = run->cx;
+    Names names = run->policy->keep_fp32;
+    Graphs graphs = names.count ? model_graphs(cx, run->model) : (Graphs){0};
+    Nodes named = {0};
+    EACH(g, graphs)
+        EACH_NODE(n, *g)
+            if (names_have(names, n->op_type) || names_have(names, qualified_op_type(cx, n->domain, n->op_type)))
+                PUSH(cx, named, n);
     EACH(name, names) {
-        Nodes nodes = module_nodes(cx, plan->run->model, *name);
-        EACH(n, nodes) hold(plan, *n, why);
+        Nodes nodes = module_nodes(cx, run->model, *name);
+        EACH(n, nodes) PUSH(cx, named, *n);
     }
+    return named;
+}
+
+static void hold_named(PrecisionPlan *plan) {
+    Nodes named = nodes_kept_in_fp32(plan->run);
+    EACH(n, named) hold(plan, *n, "keep_fp32 names it");
 }
 
 /* Runtimes make an integer kernel of what lies between a DequantizeLinear and a QuantizeLinear. */

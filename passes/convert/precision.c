@@ -190,8 +190,9 @@ static bool names_operator(Ctx *cx, const Model *model, const char *name) {
 bool check_precision_request(const PassRun *run) {
     Ctx *cx = run->cx;
     const Policy *policy = run->policy;
-    if (policy->keep_fp32.count && !narrows_floats(policy))
-        return fail(cx, E_USAGE, "keep_fp32 means nothing without precision=fp16 or bf16; give one, or leave it out");
+    if (policy->keep_fp32.count && !narrows_floats(policy) && !policy->quantize.mode)
+        return fail(cx, E_USAGE,
+                    "keep_fp32 means nothing without precision=fp16 or bf16, or quantize; give one, or leave it out");
     int opset = policy->opset ? policy->opset : opset_version(run->model->opsets, "");
     if (policy->precision == DT_BFLOAT16 && opset < FIRST_OPSET_WITH_BFLOAT16)
         return fail(cx, E_USAGE, "opset %d has no bfloat16; ask for opset=22, where most operators have it", opset);

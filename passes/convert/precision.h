@@ -47,6 +47,8 @@ static inline const Tensor *fixed_contents(const Value *v) {
 
 /* holdouts.c: sets `why` for the nodes that float32 alone serves. */
 bool find_holdouts(PrecisionPlan *plan);
+/* Those that `keep_fp32` names, by operator or by module. */
+Nodes nodes_kept_in_fp32(const PassRun *run);
 
 /* precision_plan.c */
 bool precision_plan(PassRun *run, DType from, DType to, PrecisionPlan *plan);

@@ -3,6 +3,7 @@
 #include "passes/convert/precision.h"
 #include "passes/layout/layout.h"
 #include "passes/pipeline/pipeline.h"
+#include "passes/quantize/quantize.h"
 #include "passes/rewrite/forms.h"
 #include "passes/shape/shape.h"
 #include "passes/simplify/simplify.h"
@@ -10,6 +11,7 @@
 static bool inlines_by_cost(const Policy *policy) { return policy->functions == FUNCTIONS_BY_COST; }
 static bool inlines_all(const Policy *policy) { return policy->functions == FUNCTIONS_INLINE; }
 static bool converts_bodies(const Policy *policy) { return restricts_operators(policy) || changes_precision(policy); }
+static bool has_quantization_plan(const Policy *policy) { return policy->study != NULL; }
 static bool keeps_layouts(const Policy *policy) { return !wants_layouts(policy); }
 static bool targets_onnxruntime(const Policy *policy) { return policy->target == TARGET_ONNXRUNTIME; }
 
@@ -171,5 +173,7 @@ const Pass pass_table[] = {
 
     {"guard-empty-batches", "Keeps an empty batch that the model refused from crashing MultiHeadAttention.", PHASE_LAST,
      .run = guard_empty_batches},
+    {"quantize", "Gives each layer the form that the search within max_error chose for it.", PHASE_LAST,
+     .run_model = quantize_layers, .wanted = has_quantization_plan},
     {0},
 };

@@ -1,10 +1,27 @@
 /* What the user allows the passes to do, and what an earlier attempt has ruled out. */
 #pragma once
 
+#include "core/measure/deviation.h"
 #include "core/verify/verify.h"
 #include "passes/targets/target.h"
 
 typedef enum { FUNCTIONS_BY_COST, FUNCTIONS_KEEP, FUNCTIONS_INLINE } FunctionPolicy;
+
+typedef enum {
+    QUANTIZE_OFF,
+    QUANTIZE_INT8,
+    QUANTIZE_INT8_STATIC,
+    QUANTIZE_INT8_WEIGHTS,
+    QUANTIZE_INT4_WEIGHTS
+} QuantizeMode;
+
+typedef struct {
+    QuantizeMode mode;
+    bool is_symmetric; /* static pairs are signed, with a zero point of 0 */
+    Budget budget;
+} QuantizeOptions;
+
+typedef struct Study Study; /* passes/quantize/quantize.h */
 
 enum { EVERYWHERE = -1 };
 
@@ -35,6 +52,8 @@ typedef struct {
     DType precision;             /* of the floats inside the model, or DT_UNDEFINED */
     Names keep_fp32;             /* operator types and modules */
     const VerifyOptions *trials; /* on which `precision` tries each node */
+    QuantizeOptions quantize;
+    Study *study; /* with a plan for quantising, once the float result has been verified */
     FunctionPolicy functions;
     int64_t fold_limit;
     int64_t gather_limit; /* the most indices that one Gather may have, or 0 */

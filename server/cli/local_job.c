@@ -1,5 +1,9 @@
 #include "server/cli/local_job.h"
 
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "api/json/json_memory.h"
@@ -55,9 +59,34 @@ static bool evidence_overwrites_no_input(LocalJob *job) {
            overwrites_no_input(job, job->counterexample_path, "--counterexample");
 }
 
+static int is_sample(const struct dirent *entry) {
+    return entry->d_name[0] != '.' && fnmatch("*.npz", entry->d_name, FNM_CASEFOLD) == 0;
+}
+
+/* A folder stands for the .npz files in it, in the order of their names. */
+static bool list_samples(Ctx *cx, Names given, Names *files) {
+    EACH(path, given) {
+        struct dirent **entries;
+        if (!path_is_folder(*path)) {
+            PUSH(cx, *files, *path);
+            continue;
+        }
+        int count = scandir(*path, &entries, is_sample, alphasort);
+        if (count < 0) return fail(cx, E_USAGE, "cannot read the folder of samples %s: %s", *path, strerror(errno));
+        ctx_defer(cx, free, entries);
+        for (int i = 0; i < count; i++) ctx_defer(cx, free, entries[i]);
+        for (int i = 0; i < count; i++) PUSH(cx, *files, format(cx, "%s/%s", *path, entries[i]->d_name));
+        if (!count)
+            return fail(cx, E_USAGE,
+                        "the folder %s holds no .npz file; give the one that has the samples directly in it", *path);
+    }
+    return true;
+}
+
 LocalJob *local_job_new(Ctx *cx, const Arguments *arguments, JobKind kind, const char *output) {
     LocalJob *job = NEW(cx, LocalJob, 1);
-    Names samples = flag_values(cx, arguments, "samples");
+    Names samples = {0};
+    if (!list_samples(cx, flag_values(cx, arguments, "samples"), &samples)) return NULL;
     *job = (LocalJob){cx, .report_path = flag_value(arguments, "report"),
                       .counterexample_path = flag_value(arguments, "counterexample")};
     job->request = (JobRequest){.kind = kind,

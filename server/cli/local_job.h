@@ -9,8 +9,8 @@
 
 #define JOB_FLAGS                                                                                                      \
     {"report", "FILE", "Write the whole report there, as JSON"},                                                       \
-        {"samples", "FILE.npz",                                                                                        \
-         "Real inputs to verify on, besides the generated ones; arrays named like outputs are expected results. May "  \
+        {"samples", "PATH",                                                                                            \
+         "An .npz file of real inputs, or a folder of them; arrays named like outputs are expected results. May "      \
          "be repeated"},                                                                                               \
         {"counterexample", "FILE.npz", "If the models differ or a rewrite is undone, save the inputs that showed it"}, \
         THREADS_FLAG

@@ -96,11 +96,12 @@ const Command optimize_command = {
     .details =
         "IN is a model, an archive, or a folder that holds one model. OUT is replaced only on success, and may be\n"
         "IN. Weights that go to a second file go to OUT.data.\n\n"
-        "Exit code: 0 done, 1 the result differed, 2 bad usage or input, 3 the verdict is below --require,\n"
-        "4 no memory or disk space.\n\n"
+        "Exit code: 0 done, 1 the result differed or was over its budget,\n"
+        "2 bad usage or input, 3 the verdict is below --require, 4 no memory or disk space.\n\n"
         "Examples:\n"
         "  graphlathe optimize model.onnx lean.onnx\n"
-        "  graphlathe optimize model.onnx lean.onnx --shapes batch=1 --samples real.npz --report report.json\n",
+        "  graphlathe optimize model.onnx lean.onnx --shapes batch=1 --samples real.npz --report report.json\n"
+        "  graphlathe optimize model.onnx small.onnx --quantize int8 --samples calibration/ --max-error 0.05\n",
     .operands = OPERAND_NAMES("IN", "OUT"),
     .flags = FLAGS(JOB_FLAGS, {"weights", "FILE.npz", "Arrays that --edits refers to as $NAME"},
                    {"quiet", NULL, "Print nothing but errors"}),

@@ -122,7 +122,54 @@ static void print_list(Ctx *cx, FILE *to, const char *label, const json_t *list,
     if (count > FINDINGS_SHOWN) fprintf(to, "%s %zu more, which --report lists\n", label, count - FINDINGS_SHOWN);
 }
 
+static double number(const json_t *item, const char *key) {
+    const json_t *value = json_object_get(item, key);
+    return json_is_string(value) ? INFINITY : json_number_value(value);
+}
+
+static const char *accuracy_text(Ctx *cx, const json_t *output) {
+    const char *agreement = format(cx, "agreement %.1f%%", 100 * number(output, "agreement"));
+    if (json_is_null(json_object_get(output, "error")))
+        return format(cx, "'%s': %s", shown(cx, output, "name"), agreement);
+    return format(cx, "'%s': error %.3g (%.3g with the margin), cosine %.5f, %s", shown(cx, output, "name"),
+                  number(output, "error"), number(output, "error_bound"), number(output, "cosine"), agreement);
+}
+
+static const char *layer_name(Ctx *cx, const json_t *layer, const char *otherwise) {
+    return format(cx, "%s '%s'", shown(cx, layer, "op"),
+                  shown(cx, layer, *shown(cx, layer, "node") ? "node" : otherwise));
+}
+
+static const char *source_text(Ctx *cx, const json_t *item) {
+    return format(cx, "%s takes the error from %.2g to %.2g", layer_name(cx, item, "value"),
+                  number(item, "error_before"), number(item, "error"));
+}
+
+static void print_forms(Ctx *cx, FILE *to, const json_t *quantization) {
+    const json_t *layers = json_object_get(quantization, "layers"), *costliest = NULL;
+    Names forms = {0}, counts = {0};
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        const json_t *layer = json_array_get(layers, i);
+        const char *form = shown(cx, layer, "form");
+        if (!costliest || number(layer, "error_share") > number(costliest, "error_share")) costliest = layer;
+        if (names_have(forms, form)) continue;
+        int count = 0;
+        for (size_t k = i; k < json_array_size(layers); k++)
+            count += same(shown(cx, json_array_get(layers, k), "form"), form);
+        PUSH(cx, forms, form);
+        PUSH(cx, counts, format(cx, "%d %s", count, form));
+    }
+    fprintf(to, "%s %s. Expect about %.2f of the float model's time in ONNX Runtime.\n",
+            styled(cx, to, BOLD, "Layers:"), names_join(cx, counts, ", "), number(quantization, "expected_time"));
+    fprintf(to, "%s %s, with %.0f%% of the error\n", styled(cx, to, BOLD, "Costliest:"),
+            layer_name(cx, costliest, "output"), 100 * number(costliest, "error_share"));
+}
+
 void print_findings(Ctx *cx, FILE *to, const json_t *report) {
+    if (json_is_null(member(report, "quantization", "advice")))
+        print_forms(cx, to, json_object_get(report, "quantization"));
+    print_list(cx, to, styled(cx, to, BOLD, "Output"), member(report, "accuracy", "outputs"), accuracy_text);
+    print_list(cx, to, styled(cx, to, BOLD, "Worst:"), member(report, "accuracy", "worst_layers"), source_text);
     print_list(cx, to, styled(cx, to, BOLD, "Note:"), json_object_get(report, "notes"), note_text);
     print_list(cx, to, styled(cx, to, YELLOW, "Undone:"), member(report, "verification", "rolled_back"), rollback_text);
     print_list(cx, to, styled(cx, to, YELLOW, "Not checked:"), member(report, "verification", "not_checked"), gap_text);
@@ -149,6 +196,11 @@ void print_verdict(Ctx *cx, FILE *to, const json_t *report) {
         sentence = agreement_text(cx, verification);
         if (same(shown(cx, report, "baseline"), "edited"))
             sentence = format(cx, "after the changes that you asked for, %s", sentence);
+    } else if (same(status, "approximate")) {
+        style = GREEN;
+        sentence = format(cx, "every output is within the budget on %.0f samples%s.",
+                          json_number_value(member(report, "accuracy", "samples")),
+                          json_array_size(json_object_get(report, "passes")) ? " that took no part in tuning" : "");
     } else if (same(status, "mismatch")) {
         style = RED;
         sentence = shown(cx, json_object_get(verification, "mismatch"), "message");

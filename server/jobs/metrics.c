@@ -11,14 +11,14 @@ static const double bounds[] = {0.005, 0.025, 0.1, 0.5, 2, 10, 60, 300, 1800};
 static const struct {
     const char *name, *label, *help;
     bool histogram;
-    const char *known[6]; /* shown from the start, so that a first occurrence counts as an increase */
+    const char *known[7]; /* shown from the start, so that a first occurrence counts as an increase */
 } definitions[METRIC_COUNT] = {
     [METRIC_ACCEPTED] = {"jobs_accepted_total", "kind", "Jobs accepted.", .known = {"optimize", "verify"}},
     [METRIC_FINISHED] = {"jobs_finished_total", "state", "Jobs that ended.",
                          .known = {"succeeded", "failed", "cancelled"}},
     [METRIC_FAILURES] = {"job_failures_total", "code", "Failed jobs, by cause.", .known = {"internal", "disk-full"}},
     [METRIC_VERDICTS] = {"verdicts_total", "status", "Verification verdicts.",
-                         .known = {"verified", "partial", "unverified", "mismatch", "inconclusive"}},
+                         .known = {"verified", "approximate", "partial", "unverified", "mismatch", "inconclusive"}},
     [METRIC_ROLLBACKS] = {"rollbacks_total", NULL, "Rewrites that verification undid.", .known = {""}},
     [METRIC_REUSED] = {"results_reused_total", NULL, "Jobs that shared an equal job's result.", .known = {""}},
     [METRIC_CRASHES] = {"worker_crashes_total", NULL, "Attempts that ended with a dead process.", .known = {""}},

@@ -1,0 +1,95 @@
+#include "api/job/lossy.h"
+
+#include "api/report/accuracy_json.h"
+#include "core/base/bounds.h"
+#include "core/trials/samples.h"
+
+enum { LEAST_TO_QUANTIZE = 8, LEAST_TO_NARROW = 4, ONE_HELD_OUT_IN = 4, MOST_FOR_VERIFIER = 2 };
+
+bool lossy_prepare(Attempt *attempt, SampleSets *samples) {
+    Ctx *cx = attempt->cx;
+    const Model *model = attempt->sides[0].model;
+    bool quantizes = attempt->policy.quantize.mode;
+    samples->for_tuning = samples->given;
+    if (!samples_vet(cx, model->graph, &samples->for_tuning, quantizes ? LEAST_TO_QUANTIZE : LEAST_TO_NARROW,
+                     quantizes ? "quantize" : "a budget"))
+        return false;
+    samples->held_out = samples_take(cx, &samples->for_tuning, quantizes ? ONE_HELD_OUT_IN : 2);
+    Samples *for_verifier = &attempt->job->settings.checks.samples;
+    *for_verifier = samples->for_tuning;
+    if (!quantizes) return true;
+    /* The check of the budget starts from the original, and so covers the float rewrites on further samples. */
+    for_verifier->count = (int)smaller(for_verifier->count, MOST_FOR_VERIFIER);
+    return quantize_prepare_policy(cx, model, &attempt->policy);
+}
+
+static bool check_budget(const Attempt *attempt, Samples samples, WhenToTrace traces, Accuracy *accuracy,
+                         Verdict *verdict) {
+    Model *baseline, *result;
+    job_enter_stage(attempt->job, STAGE_VERIFY);
+    return attempt_read_back(attempt, &baseline, &result) &&
+           verify_budget(attempt->cx, baseline, result,
+                         (BudgetOptions){attempt->policy.quantize.budget, samples, traces}, accuracy, verdict);
+}
+
+/* A plan that the held-out samples turn down is followed by one that aims lower by a fixed step. They can so refuse a
+ * plan, and never shape one. Without a plan worth having, the result is the float model, with its own verdict. */
+static bool quantize(Attempt *attempt, const SampleSets *samples, QuantizationAccount *account, Accuracy *accuracy,
+                     Verdict *verdict) {
+    Ctx *cx = attempt->cx;
+    const Verdict of_floats = *verdict;
+    Attempt *studied = COPY(cx, attempt, 1);
+    studied->run.policy = &studied->policy;
+    job_enter_stage(attempt->job, STAGE_QUANTIZE);
+    Study *study = quantize_study(&studied->run, samples->for_tuning);
+    while (study && quantize_may_search_again(study) && verdict->status != STATUS_APPROXIMATE) {
+        job_enter_stage(attempt->job, STAGE_QUANTIZE);
+        if (!quantize_search(study, account)) return false;
+        bool has_float_result = !attempt->policy.study;
+        attempt->policy.study = account->advice ? NULL : study;
+        *verdict = of_floats;
+        *accuracy = (Accuracy){0};
+        if (account->advice) {
+            note(cx, "%s", account->advice);
+            return has_float_result || (attempt_read(attempt) && attempt_rewrite(attempt));
+        }
+        if (!attempt_read(attempt) || !attempt_rewrite(attempt) ||
+            !check_budget(attempt, samples->held_out, SOURCES_NEVER, accuracy, verdict))
+            return false;
+    }
+    return ok(cx);
+}
+
+bool lossy_finish(Attempt *attempt, const SampleSets *samples, const Rollback *rollback, Verdict *verdict) {
+    Ctx *cx = attempt->cx;
+    JobState *job = attempt->job;
+    QuantizationAccount account = {0};
+    Accuracy accuracy = {0};
+    bool quantizes = attempt->policy.quantize.mode;
+    if (quantizes ? !quantize(attempt, samples, &account, &accuracy, verdict)
+                  : !check_budget(attempt, samples->held_out, SOURCES_IF_OVER, &accuracy, verdict))
+        return false;
+    if (!job_save_counterexample(cx, job, verdict)) return false;
+    job_report(cx, job, attempt->sides, verdict, &attempt->run, rollback);
+    if (accuracy.samples) json_object_set_new(job->report, "accuracy", accuracy_json(&accuracy, verdict));
+    if (quantizes) json_object_set_new(job->report, "quantization", quantization_json(&account, job->report));
+    if (verdict->status != STATUS_MISMATCH) return true;
+    return fail(cx, E_DIFFERS, "no model is returned, because it is over its budget: %s %s",
+                verdict->difference.message,
+                quantizes ? "Give more samples, or a larger budget"
+                          : "Name the worst layers in keep_fp32, or give a larger budget");
+}
+
+bool lossy_compare(JobState *job, const Side sides[2]) {
+    Ctx *cx = job->cx;
+    BudgetOptions options = {job->settings.policy.quantize.budget, job->settings.checks.samples, SOURCES_ALWAYS};
+    Verdict verdict = {0};
+    Accuracy accuracy;
+    if (!samples_vet(cx, sides[0].model->graph, &options.samples, 2, "a budget") ||
+        !verify_budget(cx, sides[0].model, sides[1].model, options, &accuracy, &verdict) ||
+        !job_save_counterexample(cx, job, &verdict))
+        return false;
+    job_report(cx, job, sides, &verdict, NULL, NULL);
+    json_object_set_new(job->report, "accuracy", accuracy_json(&accuracy, &verdict));
+    return true;
+}
