@@ -3,10 +3,14 @@ import { useErrorBoundary } from "preact/hooks";
 import { messageOf } from "./api/client";
 import { useJson } from "./api/hooks";
 import { session, signOut } from "./api/session";
+import type { ServiceStatus } from "./api/types";
 import { JobsPage } from "./jobs/JobsPage";
 import { JobPage } from "./result/JobPage";
 import { link, route, type Route } from "./router";
+import { RunPage } from "./run/RunPage";
 import { useStore } from "./store";
+import { COMPARE, OPTIMIZE, QUANTIZE } from "./submit/purposes";
+import { UploadBanners } from "./submit/Sending";
 import { AgainPage, SubmitPage } from "./submit/SubmitPage";
 import { switchTheme, theme } from "./theme";
 import { IconButton } from "./ui/Icon";
@@ -15,20 +19,25 @@ import { SignIn } from "./ui/SignIn";
 import "./styles/base.css";
 import "./styles/forms.css";
 import "./styles/jobs.css";
+import "./styles/plot.css";
 import "./styles/graph.css";
 import "./styles/scene.css";
 
 const SECTIONS = [
   { path: "", title: "Optimize" },
+  { path: "quantize", title: "Quantize" },
   { path: "compare", title: "Compare" },
   { path: "jobs", title: "Jobs" },
 ];
 
 function pageFor({ parts: [section, id, view], query }: Route): VNode {
-  if (!section) return <SubmitPage key="optimize" kind="optimize" />;
-  if (section === "compare") return <SubmitPage key="verify" kind="verify" />;
+  if (!section) return <SubmitPage key="optimize" purpose={OPTIMIZE} />;
+  if (section === "quantize") return <SubmitPage key="quantize" purpose={QUANTIZE} />;
+  if (section === "compare") return <SubmitPage key="verify" purpose={COMPARE} />;
+  if (section === "run") return <RunPage query={query} />;
   if (section === "jobs" && !id) return <JobsPage query={query} />;
-  if (section === "jobs" && id && view === "again") return <AgainPage key={id} id={id} />;
+  if (section === "jobs" && id && (view === "again" || view === "quantize"))
+    return <AgainPage key={view} id={id} quantizes={view === "quantize"} />;
   if (section === "jobs" && id) return <JobPage key={id} id={id} showsGraph={view === "graph"} query={query} />;
   return (
     <Empty icon="search" title="There is no such page">
@@ -39,8 +48,26 @@ function pageFor({ parts: [section, id, view], query }: Route): VNode {
 
 function Page({ at }: { at: Route }): VNode {
   const [fault] = useErrorBoundary() as [unknown, unknown];
-  useJson("status"); // learns at once whether a token is needed, and not after a long upload
   return fault ? <Notice tone="bad" text={`this view failed: ${messageOf(fault)}; reload the page`} /> : pageFor(at);
+}
+
+/** Its request also tells at once whether a token is needed, and not after a long upload. */
+function Account({ token }: { token: string | null }): VNode | null {
+  const name = useJson<ServiceStatus>("status").data?.tenant.name;
+  if (!token) return null;
+  return (
+    <div class="account">
+      {name && (
+        <span class="chip" title={`Signed in as ${name}`}>
+          <span class="unseen">Signed in as </span>
+          {name}
+        </span>
+      )}
+      <button type="button" class="quiet" onClick={signOut}>
+        Sign out
+      </button>
+    </div>
+  );
 }
 
 function App(): VNode {
@@ -60,18 +87,17 @@ function App(): VNode {
             </a>
           ))}
         </nav>
-        {token && (
-          <button type="button" class="quiet" onClick={signOut}>
-            Sign out
-          </button>
-        )}
+        {!refused && <Account key={token} token={token} />}
         <IconButton
           icon={isDark ? "sun" : "moon"}
           label={isDark ? "Light theme" : "Dark theme"}
           onClick={switchTheme}
         />
       </header>
-      <main>{refused ? <SignIn /> : <Page key={at.parts.slice(0, 2).join("/")} at={at} />}</main>
+      <main>
+        {!refused && <UploadBanners />}
+        {refused ? <SignIn /> : <Page key={at.parts.slice(0, 2).join("/")} at={at} />}
+      </main>
     </>
   );
 }

@@ -7,7 +7,7 @@ export interface Route {
   query: URLSearchParams;
 }
 
-type Query = Record<string, string | null | undefined>;
+export type Query = Record<string, string | null | undefined>;
 
 function currentRoute(): Route {
   const [path = "", ...query] = location.hash.slice(1).split("?");
@@ -17,9 +17,14 @@ function currentRoute(): Route {
 export const route = new Store(currentRoute());
 addEventListener("hashchange", () => route.set(currentRoute()));
 
-export function link(path: string, query: Query = {}): string {
+/** Without the parameters that are empty. */
+export function queryText(query: Query): string {
   const given = Object.entries(query).filter((entry): entry is [string, string] => Boolean(entry[1]));
-  return `#/${path}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
+  return given.length ? `?${new URLSearchParams(given)}` : "";
+}
+
+export function link(path: string, query: Query = {}): string {
+  return `#/${path}${queryText(query)}`;
 }
 
 export function go(address: string): void {

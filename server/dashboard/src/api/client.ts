@@ -1,8 +1,10 @@
 // Paths are relative, so the page also works under a proxy's prefix.
-import { credentials, session, signOut } from "./session";
+import { parseExactly } from "./json";
+import { credentials, forgetToken, session } from "./session";
 import type { Job, Problem } from "./types";
 
 const LARGE_DOWNLOAD_BYTES = 200e6;
+const PATIENCE_MS = 10_000;
 
 export class ApiError extends Error {
   constructor(readonly problem: Problem) {
@@ -24,7 +26,7 @@ function unreachable(): ApiError {
 }
 
 function errorOf(status: number, body: string): ApiError {
-  if (status === 401) signOut();
+  if (status === 401) forgetToken();
   try {
     const problem = JSON.parse(body) as Problem;
     if (problem.detail) return new ApiError(problem);
@@ -50,8 +52,28 @@ export async function request(path: string, init: RequestInit = {}): Promise<Res
   return answer;
 }
 
-export async function getJson<T>(path: string, signal?: AbortSignal): Promise<T> {
-  return (await request(path, { signal })).json() as Promise<T>;
+/** An answer's text as it arrives. A connection that has died says nothing, so a long silence counts as an outage. */
+export async function* pieces(path: string, signal: AbortSignal, patienceMs = PATIENCE_MS): AsyncGenerator<string> {
+  const silence = new AbortController();
+  function patiently<T>(step: Promise<T>): Promise<T> {
+    const timer = Number.isFinite(patienceMs) ? setTimeout(() => silence.abort(), patienceMs) : undefined;
+    return step.finally(() => clearTimeout(timer));
+  }
+  try {
+    const { body } = await patiently(request(path, { signal: AbortSignal.any([signal, silence.signal]) }));
+    const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
+    for (let piece; reader && !(piece = await patiently(reader.read())).done;) yield piece.value;
+  } catch (error) {
+    throw error instanceof ApiError || signal.aborted ? error : unreachable();
+  }
+}
+
+/** A graph can take as long to make as its model takes to read, and its figures are only ever shown rounded. */
+export async function getJson<T>(path: string, signal: AbortSignal): Promise<T> {
+  const isGraph = path.includes("/graph?");
+  let text = "";
+  for await (const piece of pieces(path, signal, isGraph ? Infinity : undefined)) text += piece;
+  return isGraph ? (JSON.parse(text) as T) : parseExactly(text);
 }
 
 export function jobPath(id: string, rest = ""): string {
@@ -61,29 +83,26 @@ export function jobPath(id: string, rest = ""): string {
 /** `fetch` cannot tell how far an upload has come. */
 export function postJob(
   path: string,
-  body: FormData | object,
+  body: FormData,
+  key: string,
   sent: (fraction: number) => void,
   signal: AbortSignal,
 ): Promise<Job> {
   return new Promise((resolve, reject) => {
     const post = new XMLHttpRequest();
-    const isForm = body instanceof FormData;
-    const headers = {
-      ...credentials(),
-      Prefer: "respond-async",
-      ...(!isForm && { "Content-Type": "application/json" }),
-    };
+    const headers = { ...credentials(), Prefer: "respond-async", "Idempotency-Key": key };
+    signal.throwIfAborted();
     post.open("POST", path);
     for (const [name, value] of Object.entries(headers)) post.setRequestHeader(name, value);
     post.upload.onprogress = (event) => sent(event.total ? event.loaded / event.total : 0);
     post.onload = () =>
       post.status === 202
-        ? resolve(JSON.parse(post.responseText) as Job)
+        ? resolve(parseExactly<Job>(post.responseText))
         : reject(errorOf(post.status, post.responseText));
     post.onerror = () => reject(unreachable());
     post.onabort = () => reject(signal.reason);
     signal.addEventListener("abort", () => post.abort());
-    post.send(isForm ? body : JSON.stringify(body));
+    post.send(body);
   });
 }
 

@@ -1,8 +1,11 @@
 import { useCallback, useEffect, useState } from "preact/hooks";
-import { ApiError, getJson, jobPath, messageOf, request } from "./client";
+import { ApiError, getJson, jobPath, messageOf, pieces } from "./client";
+import { parseExactly } from "./json";
 import { hasEnded, type Job, type JobProgress, type JobState } from "./types";
 
 const RETRY_MS = 1000;
+/** The daemon says something in a stream of events every 15 seconds. */
+const EVENT_PATIENCE_MS = 25_000;
 
 export interface Loaded<T> {
   data?: T;
@@ -47,10 +50,9 @@ export function useJson<T>(path: string | null, refreshMs?: number): Loaded<T> &
 
 /** Server-sent events through `fetch`, because EventSource cannot send a token. */
 async function* events(path: string, signal: AbortSignal): AsyncGenerator<{ name: string; data: string }> {
-  const reader = (await request(path, { signal })).body?.pipeThrough(new TextDecoderStream()).getReader();
   let pending = "";
-  for (let chunk = await reader?.read(); chunk && !chunk.done; chunk = await reader?.read()) {
-    const blocks = (pending + chunk.value).split("\n\n");
+  for await (const piece of pieces(path, signal, EVENT_PATIENCE_MS)) {
+    const blocks = (pending + piece).split("\n\n");
     pending = blocks.pop() ?? "";
     for (const block of blocks) {
       const [, name, data] = /^event: (\w+)\ndata: (.*)$/s.exec(block) ?? [];
@@ -66,7 +68,7 @@ async function follow(id: string, signal: AbortSignal, show: (job: Job) => void)
   if (hasEnded(job)) return true;
   for await (const { name, data } of events(jobPath(id, "/events"), signal)) {
     if (name === "done") {
-      show(JSON.parse(data) as Job);
+      show(parseExactly<Job>(data));
       return true;
     }
     const { state, ...progress } = JSON.parse(data) as JobProgress & { state: JobState };

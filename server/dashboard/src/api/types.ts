@@ -5,7 +5,7 @@ export type Real = number | string;
 export type OptionValues = Record<string, unknown>;
 export type JobKind = "optimize" | "verify";
 export type JobState = "queued" | "running" | "succeeded" | "failed" | "cancelled";
-export type Status = "verified" | "partial" | "unverified" | "mismatch" | "inconclusive";
+export type Status = "verified" | "approximate" | "partial" | "unverified" | "mismatch" | "inconclusive";
 
 export interface Problem {
   status: number;
@@ -38,7 +38,9 @@ export interface ModelSummary {
   nodes: number;
   bytes: number;
   parameters: number;
-  flops: Real;
+  flops: Real | bigint;
+  /** Absent from the reports of earlier versions, which counted calls and unknown sizes as 0. */
+  flops_unknown?: number;
   operators: Record<string, number>;
   format: string;
   opsets: Record<string, number>;
@@ -51,20 +53,29 @@ export interface Agreement {
   max_abs_error: Real;
   max_rel_error: Real;
   tolerance?: Real;
+  /** Numbers of the nodes whose work is first measured here; the last gives the value. */
+  nodes?: number[];
 }
 
 export interface Verification {
   status: Status;
   trials: number;
-  seed?: number;
+  seed?: number | bigint;
   inputs?: string[];
   outputs: Agreement[];
   regions_checked?: number;
   regions?: Agreement[];
   not_checked: { what: string; why: string }[];
-  rolled_back: { rule: string; node: string; value: string; message: string; everywhere: boolean }[];
+  rolled_back: {
+    rule: string;
+    node: string;
+    node_before?: number;
+    value: string;
+    message: string;
+    everywhere: boolean;
+  }[];
   advice?: string;
-  mismatch?: { value: string; message: string; trial: string };
+  mismatch?: { value: string; message: string; trial: string; node_before?: number; node_after?: number };
 }
 
 export interface RuleTally {
@@ -75,12 +86,64 @@ export interface RuleTally {
   at: string[];
 }
 
+export type Fate = "kept" | "moved" | "changed" | "replaced" | "folded" | "dead";
+
+export interface Provenance {
+  fates: { fate: Fate; rules: string[]; nodes: string }[];
+  added: { rules: string[]; nodes: string }[];
+}
+
+export interface Precision {
+  type: string;
+  converted: number;
+  kept_fp32: { node: string; op: string; why: string; nodes?: number[] }[];
+  movers_fp32?: number[];
+}
+
+export interface Accuracy {
+  max_error: number | null;
+  min_agreement: number | null;
+  samples: number;
+  within_budget: boolean;
+  outputs: {
+    name: string;
+    error: Real | null;
+    error_bound?: Real | null;
+    cosine?: Real | null;
+    agreement?: Real | null;
+  }[];
+}
+
+export interface Layer {
+  node: string;
+  output: string;
+  nodes?: number[];
+  op: string;
+  form: string;
+  error_share: number;
+  reason: string | null;
+}
+
+export interface Quantization {
+  mode: string;
+  calibration_samples: number;
+  expected_time: number;
+  size: number;
+  advice: string | null;
+  layers: Layer[];
+  curve: { error: number; time: number; size: number }[];
+}
+
 export interface Report {
   version: string;
   baseline: string;
   before: ModelSummary;
   after: ModelSummary;
   passes: RuleTally[];
+  provenance?: Provenance;
+  precision?: Precision;
+  accuracy?: Accuracy;
+  quantization?: Quantization;
   verification: Verification;
   notes: string[];
   seconds: { total: number };
@@ -94,6 +157,18 @@ export interface JobProgress {
 export interface JobFile {
   role: string;
   name: string;
+}
+
+export interface JobSummary {
+  nodes_before?: number;
+  nodes_after?: number;
+  bytes_before?: number;
+  bytes_after?: number;
+  verification?: Status;
+  rolled_back?: number;
+  max_rel_error?: Real;
+  error?: Real;
+  max_error?: number;
 }
 
 export interface Job {
@@ -112,7 +187,7 @@ export interface Job {
   expires_at: string | null;
   result: { bytes: number; media_type: string } | null;
   has_counterexample: boolean;
-  summary: { nodes_before?: number; nodes_after?: number; verification?: Status; rolled_back?: number } | null;
+  summary: JobSummary | null;
   error: Problem | null;
   report: Report | null;
 }
@@ -125,9 +200,8 @@ export interface JobPage {
 export interface ServiceStatus {
   version: string;
   draining: boolean;
-  queue: { queued: number; running: number; longest_wait_seconds: number };
-  workers: { total: number; busy: number };
-  throughput: { last_minute: number; per_minute: number[] };
+  tenant: { name: string; queued: number; running: number; longest_wait_seconds?: number; per_minute?: number[] };
+  workers: { total: number };
 }
 
 export interface Constant {
@@ -147,6 +221,7 @@ export interface Attribute {
   kind: string;
   value: Real | Real[] | Constant | null;
   length?: number;
+  hash?: string;
 }
 
 export interface GraphNode {

@@ -12,13 +12,16 @@ export function GraphPage({ job, report, query }: { job: Job; report: Report; qu
   const before = useJson<GraphJson>(jobPath(job.id, "/graph?side=before"));
   const after = useJson<GraphJson>(hasBoth ? jobPath(job.id, "/graph?side=after") : null);
   const catalogue = useJson<{ passes: PassSpec[] }>("passes");
-  const [first, second] = [before.data, hasBoth ? after.data : before.data];
-  const diff = useMemo(() => first && second && compareGraphs(first, second), [first, second]);
+  const [first, second] = [before.data, after.data];
+  const diff = useMemo(
+    () => first && (second || !hasBoth ? compareGraphs(job, report, first, second) : undefined),
+    [job, report, first, second, hasBoth],
+  );
   const error = before.error ?? after.error;
 
   if (diff) {
     const book = { passes: catalogue.data?.passes ?? [], posted: String(job.options?.rules ?? "") };
-    return <GraphView job={job} report={report} query={query} diff={diff} book={book} hasBoth={hasBoth} />;
+    return <GraphView job={job} report={report} query={query} diff={diff} book={book} />;
   }
   if (!error) return <Loading what="Reading the graphs…" />;
   return (

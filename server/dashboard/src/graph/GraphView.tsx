@@ -1,17 +1,19 @@
-// The address holds what is chosen (`node` and `side`, or `value`; and `rule`), so every node and rule has a link.
-import type { VNode } from "preact";
-import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+// The address holds what is chosen and what is in sight (`show`), so every view has a link. A node is chosen by
+// `node` or `number`, with `side`; by a `value` that it gives; or as an `output`. A rule is chosen by `rule`.
+import type { RefObject, VNode } from "preact";
+import { useEffect, useMemo, useRef } from "preact/hooks";
 import { saveBlob } from "../api/client";
 import type { Job, Report } from "../api/types";
-import { count, plural } from "../format";
+import { count, percent, plural } from "../format";
 import { sideNames } from "../jobs/job";
-import { setQuery } from "../router";
+import { formTag } from "../result/layers";
+import { route, setQuery } from "../router";
 import { IconButton } from "../ui/Icon";
 import { Loading, Notice } from "../ui/parts";
 import { fitting, zoomed } from "./camera";
 import { itemOf, relativesOf, type Diff, type Slot } from "./diff";
 import { exportSvg } from "./exportSvg";
-import { changeStops, flagsOf, producerNamed, sitesOfRules } from "./marks";
+import { changeStops, flagsOf, marksOf, producerNamed, sitesOfRules, terminalNamed, type Marks } from "./marks";
 import { Minimap } from "./Minimap";
 import type { Item, Side } from "./model";
 import { NodeDetails } from "./NodeDetails";
@@ -19,7 +21,7 @@ import { queryFor } from "./NodeLink";
 import { Overview, RuleDetails } from "./Overview";
 import { Pane } from "./Pane";
 import type { RuleBook } from "./RuleText";
-import type { Emphasis } from "./Scene";
+import type { Emphasis, Tag } from "./Scene";
 import { Search } from "./Search";
 import { buildTree, groupsAround, isGroup, standIn, type Tree } from "./tree";
 import type { Drawing } from "./useDrawing";
@@ -34,37 +36,61 @@ interface Props {
   report: Report;
   diff: Diff;
   book: RuleBook;
-  /** A job that failed has only the model as it came. */
-  hasBoth: boolean;
   query: URLSearchParams;
 }
 
+const CHOOSERS = ["node", "number", "value", "output"];
+
 function useChosenItem(diff: Diff, query: URLSearchParams): Item | undefined {
-  const [node, side, value] = ["node", "side", "value"].map((name) => query.get(name));
+  const [node, number, value, output, side] = [...CHOOSERS, "side"].map((name) => query.get(name));
   return useMemo(() => {
-    if (value) return producerNamed(diff, value);
     const models = side === "before" ? diff.models : diff.models.toReversed();
+    if (number) return models[0]?.numbered[Number(number)];
+    if (output) return models.map((model) => terminalNamed(model, output)).find(Boolean);
+    if (value) return models.map((model) => producerNamed(model, value)).find(Boolean);
     return node ? models.map((model) => model.byKey.get(node)).find(Boolean) : undefined;
-  }, [diff, node, side, value]);
+  }, [diff, node, number, value, output, side]);
 }
 
-function useEmphasis(
-  diff: Diff,
-  tree: Tree,
-  flags: Map<Slot, string>,
-  drawing?: Drawing,
-  item?: Item,
-  sites?: Slot[],
-): Emphasis {
+function sidesShown(diff: Diff, query: URLSearchParams): Side[] {
+  const shown = diff.basis === "alone" ? "before" : query.get("show");
+  return shown === "before" ? ALONE[0] : shown === "after" ? ALONE[1] : BOTH;
+}
+
+function showSides(sides: Side[]): void {
+  setQuery({ show: sides === BOTH ? undefined : sides === ALONE[0] ? "before" : "after" });
+}
+
+function tagsOf({ wide, layers }: Marks): Map<Item, Tag> {
+  const tags = new Map<Item, Tag>([...wide.keys()].map((item) => [item, { text: "fp32" }]));
+  for (const [item, { form, error_share: share }] of layers)
+    tags.set(item, form === "float" ? { text: form } : { text: `${formTag(form)} · ${percent(share)}`, share });
+  return tags;
+}
+
+/** A link in the panel goes with the panel that it was in, and a search is over once it has chosen. */
+function useFocusOnChoice(choice: unknown, search: RefObject<HTMLElement>): RefObject<HTMLElement> {
+  const panel = useRef<HTMLElement>(null);
+  const earlier = useRef(choice);
+  useEffect(() => {
+    const isAdrift = [document.body, search.current].includes(document.activeElement as HTMLElement);
+    if (choice !== earlier.current && isAdrift) panel.current?.focus({ preventScroll: true });
+    earlier.current = choice;
+  }, [choice, search]);
+  return panel;
+}
+
+function useEmphasis(diff: Diff, tree: Tree, marks: Marks, drawing?: Drawing, item?: Item, sites?: Slot[]): Emphasis {
   return useMemo(() => {
     const drawnAs = (slot?: Slot): string => (slot && drawing ? standIn(tree, drawing.open, slot).id : "");
     return {
       selected: item && drawnAs(diff.slotOf.get(item)),
       related: new Set(item && relativesOf(diff, item).map(drawnAs)),
       sites: sites && new Set([...sites, ...sites.flatMap((site) => relativesOf(diff, itemOf(site)))].map(drawnAs)),
-      flags: new Map([...flags].map(([slot, text]) => [drawnAs(slot), text])),
+      flags: new Map([...flagsOf(diff, marks)].map(([slot, text]) => [drawnAs(slot), text])),
+      tags: tagsOf(marks),
     };
-  }, [diff, tree, flags, drawing, item, sites]);
+  }, [diff, tree, marks, drawing, item, sites]);
 }
 
 function useShortcuts(actions: Record<string, () => void>): void {
@@ -115,13 +141,14 @@ function SideChooser({
   );
 }
 
-export function GraphView({ job, report, diff, book, hasBoth, query }: Props): VNode {
+export function GraphView({ job, report, diff, book, query }: Props): VNode {
   const titles = sideNames(job);
   const tree = useMemo(() => buildTree(diff), [diff]);
   const changes = useMemo(() => changeStops(diff, tree), [diff, tree]);
   const sitesByRule = useMemo(() => sitesOfRules(diff, report), [diff, report]);
-  const flags = useMemo(() => flagsOf(diff, report), [diff, report]);
-  const [sides, setSides] = useState(hasBoth ? BOTH : ALONE[0]);
+  const marks = useMemo(() => marksOf(diff, report), [diff, report]);
+  const hasBoth = diff.basis !== "alone";
+  const sides = sidesShown(diff, query);
   const searchInput = useRef<HTMLInputElement>(null);
 
   const item = useChosenItem(diff, query);
@@ -131,13 +158,14 @@ export function GraphView({ job, report, diff, book, hasBoth, query }: Props): V
   const focus = slot ?? sites?.[0];
   const view = useViewport(diff, tree, sides, focus);
   const { drawing, camera, size, move, reveal } = view;
-  const emphasis = useEmphasis(diff, tree, flags, drawing, item, sites);
+  const emphasis = useEmphasis(diff, tree, marks, drawing, item, sites);
+  const panel = useFocusOnChoice(item ?? rule, searchInput);
 
   useEffect(() => {
     if (!focus) return;
-    setSides((old) => (old.some((side) => focus.items[side]) ? old : BOTH));
+    if (!sidesShown(diff, route.value.query).some((side) => focus.items[side])) showSides(BOTH);
     reveal(focus);
-  }, [focus, reveal]);
+  }, [diff, focus, reveal]);
 
   const stops = sites ?? changes;
   const noun = sites ? "place" : "change";
@@ -151,6 +179,8 @@ export function GraphView({ job, report, diff, book, hasBoth, query }: Props): V
     n: () => step(1),
     p: () => step(-1),
     "/": () => searchInput.current?.select(),
+    u: () => view.unfoldNear(slot),
+    f: () => view.foldNear(slot),
     "+": () => zoom(ZOOM_STEP),
     "=": () => zoom(ZOOM_STEP),
     "-": () => zoom(1 / ZOOM_STEP),
@@ -178,10 +208,17 @@ export function GraphView({ job, report, diff, book, hasBoth, query }: Props): V
   const place = slot ? stops.indexOf(slot) + 1 : 0;
 
   return (
-    <div class="graph-view">
+    <div class={`graph-view ${item || rule ? "has-choice" : ""}`}>
       <div class="toolbar">
-        <Search diff={diff} input={searchInput} onChoose={(found) => setQuery(queryFor(found))} />
-        <div class="row stepper">
+        <Search
+          diff={diff}
+          input={searchInput}
+          onChoose={(found) => {
+            if (found === item) panel.current?.focus({ preventScroll: true });
+            setQuery(queryFor(found));
+          }}
+        />
+        <div class="row stepper" hidden={!hasBoth && !sites}>
           <IconButton icon="up" label={`Previous ${noun}`} disabled={!stops.length} onClick={() => step(-1)} />
           <IconButton icon="down" label={`Next ${noun}`} disabled={!stops.length} onClick={() => step(1)} />
           <span
@@ -190,7 +227,7 @@ export function GraphView({ job, report, diff, book, hasBoth, query }: Props): V
           >{`${place ? `${count(place)} of ` : ""}${plural(stops.length, noun)}`}</span>
         </div>
         <span class="gap" />
-        {hasBoth && <SideChooser titles={titles} sides={sides} onChoose={setSides} />}
+        {hasBoth && <SideChooser titles={titles} sides={sides} onChoose={showSides} />}
         <div class="row tools">
           <IconButton icon="unfold" label="Unfold all" onClick={() => view.setAllOpen(true)} />
           <IconButton icon="fold" label="Fold all" onClick={() => view.setAllOpen(false)} />
@@ -211,21 +248,21 @@ export function GraphView({ job, report, diff, book, hasBoth, query }: Props): V
         {sides !== BOTH && <Minimap {...{ drawing, emphasis, camera, size }} onMove={move} />}
         {view.isBusy && <Loading what="Laying out…" />}
       </div>
-      <aside class="details" aria-label="Details" tabIndex={0} key={item ?? rule}>
+      <aside ref={panel} class="details" aria-label="Details" tabIndex={0} key={item ?? rule}>
         {view.error && <Notice tone="bad" text={view.error} />}
-        {!item && (query.has("node") || query.has("value")) && (
-          <Notice tone="plain" text="neither graph has the node in this link" />
+        {!item && CHOOSERS.some((name) => query.has(name)) && (
+          <Notice tone="plain" text="this link names no node, or one that several branches have; search for it" />
         )}
         {item && slot ? (
           <NodeDetails
-            {...{ item, diff, report, book, titles }}
+            {...{ item, diff, report, marks, book, titles }}
             around={groupsAround(tree, slot)}
             onFold={view.toggle}
           />
         ) : rule ? (
           <RuleDetails name={rule} sites={sites ?? []} report={report} book={book} />
         ) : (
-          <Overview tree={tree} report={report} flagged={[...flags.keys()]} />
+          <Overview {...{ diff, tree, report, marks }} />
         )}
       </aside>
     </div>

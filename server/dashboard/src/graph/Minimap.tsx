@@ -16,6 +16,7 @@ const LARGEST_SCALE = 0.3;
 const COLOURS = {
   same: "--line-strong",
   removed: "--bad-mark",
+  moved: "--moved-mark",
   changed: "--warn-mark",
   added: "--good-mark",
   site: "--accent",
@@ -24,7 +25,7 @@ const COLOURS = {
 function changeOf(member: Member): Change {
   if (!isGroup(member)) return itemOf(member).change;
   const [before, after] = member.tallies;
-  return after.added || after.changed ? "changed" : before.removed ? "removed" : "same";
+  return after.added || after.changed ? "changed" : before.removed ? "removed" : after.moved ? "moved" : "same";
 }
 
 function paint(canvas: HTMLCanvasElement, drawing: Drawing, sites?: Set<string>): void {

@@ -1,44 +1,32 @@
-import type { ComponentChildren, VNode } from "preact";
-import type { Attribute, Constant, GraphValue, Report } from "../api/types";
-import { capitalized, count, plural, real, scaled, sentence } from "../format";
+import type { VNode } from "preact";
+import type { Attribute, Constant, GraphValue } from "../api/types";
+import { capitalized, count, real, scaled } from "../format";
 import { setQuery } from "../router";
 import { IconButton } from "../ui/Icon";
-import { Notice, useFirst } from "../ui/parts";
-import type { Diff } from "./diff";
-import { valuesAt, type Item } from "./model";
+import { useFirst } from "../ui/parts";
+import { differingOperands } from "./matching";
+import { operandsOf, type Item, type Model } from "./model";
+import { NodeHistory, type HistoryProps } from "./NodeHistory";
 import { NodeLink, NodeList, queryFor } from "./NodeLink";
-import { RuleText, type RuleBook } from "./RuleText";
+import { Part } from "./Part";
 import type { Group } from "./tree";
 
-interface Props {
-  item: Item;
-  diff: Diff;
-  report: Report;
-  book: RuleBook;
+interface Props extends HistoryProps {
   titles: [string, string];
   around: Group[];
   onFold: (group: Group) => void;
 }
 
-const TONES = { same: "", changed: "warn", added: "good", removed: "bad" };
-
-export function Part({ title, children }: { title: string; children: ComponentChildren }): VNode {
-  return (
-    <section>
-      <h3>{title}</h3>
-      {children}
-    </section>
-  );
-}
+const TONES = { same: "", moved: "moved", changed: "warn", added: "good", removed: "bad" };
 
 function elementsText({ first, elements }: Constant): string {
   return first.map((element) => real(element)).join(", ") + (elements > first.length ? ", …" : "");
 }
 
-function attributeText({ value, length }: Attribute): string {
+function attributeText({ value, length, hash }: Attribute): string {
   if (value === null) return "a graph";
   if (Array.isArray(value))
-    return `[${value.map((each) => real(each, 7)).join(", ")}${length ? `, … of ${count(length)}` : ""}]`;
+    return `[${value.map((each) => real(each, 7)).join(", ")}${length ? `, … of ${count(length)}${hash ? `, hash ${hash.slice(0, 6)}` : ""}` : ""}]`;
   return typeof value === "object" ? `tensor(${elementsText(value)})` : real(value, 7);
 }
 
@@ -88,112 +76,85 @@ function Statistics({ constant }: { constant: Constant }): VNode {
   );
 }
 
-function Values({ title, values, item, diff }: { title: string; values: GraphValue[] } & Props): VNode | null {
-  const [shown, more] = useFirst(values, 8);
-  if (!values.length) return null;
+function ValueText({ value, model, item }: { value?: GraphValue; model: Model; item?: Item }): VNode {
+  if (!value) return <span class="muted">nothing</span>;
+  const producer = model.producers.get(value);
   return (
-    <Part title={title}>
+    <>
+      {producer && producer !== item ? <NodeLink item={producer}>{value.name}</NodeLink> : <span>{value.name}</span>}
+      <code class="muted">
+        {value.type} {value.layout && <span class="chip">{value.layout}</span>}
+      </code>
+      {value.constant && <Statistics constant={value.constant} />}
+    </>
+  );
+}
+
+/** Those that differ from the other side's come first, so that none is out of sight. */
+function Inputs({ item, diff, titles }: Props): VNode | null {
+  const partner = item.change === "changed" ? diff.partners.get(item) : undefined;
+  const own = operandsOf(diff.models[item.side], item);
+  const others = partner ? operandsOf(diff.models[partner.side], partner) : [];
+  const differing = new Set(partner && differingOperands(diff, item));
+  const places = [...new Set([...own.keys(), ...differing])].filter((place) => own[place] || differing.has(place));
+  const [shown, more] = useFirst(places.length > 9 ? [...new Set([...differing, ...places])] : places, 8);
+  if (!places.length) return null;
+  return (
+    <Part title="Inputs">
       <ul class="values">
-        {shown.map((value, index) => {
-          const producer = diff.models[item.side].producers.get(value);
-          return (
-            <li key={index}>
-              {producer && producer !== item ? (
-                <NodeLink item={producer}>{value.name}</NodeLink>
-              ) : (
-                <span>{value.name}</span>
-              )}
-              <code class="muted">
-                {value.type} {value.layout && <span class="chip">{value.layout}</span>}
-              </code>
-              {value.constant && <Statistics constant={value.constant} />}
-            </li>
-          );
-        })}
+        {shown.map((place) => (
+          <li key={place} class={differing.has(place) ? "differs" : ""}>
+            {differing.has(place) && <strong>Input {place} differs</strong>}
+            <ValueText value={own[place]} model={diff.models[item.side]} item={item} />
+            {partner && differing.has(place) && (
+              <>
+                <span class="muted other">
+                  {diff.basis === "comparison" ? `In ${titles[partner.side]}` : titles[partner.side]}:
+                </span>
+                <ValueText value={others[place]} model={diff.models[partner.side]} />
+              </>
+            )}
+          </li>
+        ))}
       </ul>
       {more}
     </Part>
   );
 }
 
-function MeasuredError({ item, report: { verification } }: Props): VNode | null {
-  const names = (item.kind === "output" ? item.reads : item.writes).map((value) => value.name);
-  if (verification.mismatch && names.includes(verification.mismatch.value))
-    return <Notice tone="bad" text={verification.mismatch.message} />;
-  const measured = [...verification.outputs, ...(verification.regions ?? [])].find(
-    ({ name, trials }) => trials && names.includes(name),
-  );
-  if (!measured) return null;
+function Outputs({ item, diff }: Props): VNode | null {
+  const [shown, more] = useFirst(item.writes, 8);
+  if (!shown.length) return null;
   return (
-    <Part title="Error measured here">
-      <p>
-        <strong>{real(measured.max_abs_error, 2)}</strong>{" "}
-        <span class="muted">
-          in {plural(measured.trials, "trial")}
-          {measured.tolerance !== undefined && `; tolerance ${real(measured.tolerance, 2)}`}
-        </span>
-      </p>
+    <Part title="Outputs">
+      <ul class="values">
+        {shown.map((value, index) => (
+          <li key={index}>
+            <ValueText value={value} model={diff.models[item.side]} item={item} />
+          </li>
+        ))}
+      </ul>
+      {more}
     </Part>
   );
 }
 
-function History({ item, diff, report, book }: Props): VNode {
-  const relatives = diff.relatives.get(item) ?? [];
-  const made = (item.side ? item : relatives[0])?.node?.origin?.rule;
-  const firedHere = report.passes.find(({ at }) => at.includes(item.name))?.name;
-  const rule = item.change === "same" ? undefined : (made ?? firedHere);
-  const undone = report.verification.rolled_back.find(({ node }) => node === item.name);
-  const verb = item.change === "removed" ? "Removed" : item.change === "added" ? "Made" : "Changed";
-  return (
-    <>
-      {undone && (
-        <Notice
-          tone="bad"
-          text={`The rule ${undone.rule} was wrong here, and was undone. ${sentence(undone.message)}`}
-        />
-      )}
-      {rule && (
-        <Part title={`${verb} by`}>
-          <button
-            type="button"
-            class="link"
-            title="Show where it fired"
-            onClick={() => setQuery({ rule, ...queryFor(undefined) })}
-          >
-            {rule}
-          </button>
-          <RuleText name={rule} book={book} />
-        </Part>
-      )}
-      {!rule &&
-        item.change === "removed" &&
-        report.passes.length > 0 &&
-        report.passes.every(({ at, rewrites }) => at.length === rewrites) && (
-          <Part title="Removed">
-            <p class="muted">After the rewrites around it, nothing read its result.</p>
-          </Part>
-        )}
-      {relatives.length > 0 && (
-        <Part title={item.side ? "Came from" : "Went into"}>
-          <NodeList items={relatives} />
-        </Part>
-      )}
-    </>
-  );
+function stateOf({ change, fate }: Item): string {
+  return change === "same" ? "unchanged" : (fate ?? change);
 }
 
 export function NodeDetails(props: Props): VNode {
   const { item, diff, titles, around, onFold } = props;
   const { node } = item;
   const model = diff.models[item.side];
-  const partner = diff.slotOf.get(item)?.items[1 - item.side];
+  const partner = diff.partners.get(item);
   const readers = [...new Set(item.writes.flatMap((value) => model.readers.get(value) ?? []))];
   const body = node?.calls !== undefined && model.items.find((each) => each.node?.graph === node.calls);
   return (
     <>
       <header>
         <h2>{node?.op ?? capitalized(item.kind)}</h2>
-        <span class={`chip ${TONES[item.change]}`}>{item.change === "same" ? "unchanged" : item.change}</span>
+        {diff.basis !== "alone" && <span class={`chip ${TONES[item.change]}`}>{stateOf(item)}</span>}
         <IconButton icon="cross" label="Close" onClick={() => setQuery(queryFor(undefined))} />
         <p class="node-name">{item.name}</p>
         <p class="muted">
@@ -215,11 +176,10 @@ export function NodeDetails(props: Props): VNode {
           )}
         </p>
       </header>
-      <MeasuredError {...props} />
-      <History {...props} />
+      <NodeHistory {...props} />
       <Attributes item={item} partner={partner} />
-      <Values {...props} title="Inputs" values={node ? valuesAt(model.json, node.inputs) : item.reads} />
-      <Values {...props} title="Outputs" values={item.writes} />
+      <Inputs {...props} />
+      <Outputs {...props} />
       {readers.length > 0 && (
         <Part title="Read by">
           <NodeList items={readers} />

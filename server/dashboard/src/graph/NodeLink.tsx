@@ -9,7 +9,13 @@ const MOST_LISTED = 500;
 
 /** The parameters of the address that choose an item. */
 export function queryFor(item: Item | undefined): Record<string, string | undefined> {
-  return { node: item?.key, side: item && (item.side ? "after" : "before"), value: undefined };
+  return {
+    node: item?.key,
+    side: item && (item.side ? "after" : "before"),
+    value: undefined,
+    output: undefined,
+    number: undefined,
+  };
 }
 
 export function ChangeSign({ change }: { change: Change }): VNode | null {

@@ -4,15 +4,18 @@ import type { Report } from "../api/types";
 import { count, plural } from "../format";
 import { setQuery } from "../router";
 import { IconButton } from "../ui/Icon";
-import { itemOf, type Slot } from "./diff";
-import { Part } from "./NodeDetails";
+import { Notice } from "../ui/parts";
+import { itemOf, type Diff, type Slot } from "./diff";
+import type { Marks } from "./marks";
 import { ChangeSign, NodeList } from "./NodeLink";
+import { Part } from "./Part";
 import { RuleText, type RuleBook } from "./RuleText";
 import type { Tree } from "./tree";
 
 const KEYS = [
   ["n p", "next and previous change"],
   ["/", "find a node"],
+  ["u f", "unfold and fold, at the chosen node or in the middle"],
   ["+ − 0", "zoom, and fit"],
   ["Esc", "choose nothing"],
 ] as const;
@@ -53,22 +56,26 @@ export function RuleDetails({
   );
 }
 
-export function Overview({ tree, report, flagged }: { tree: Tree; report: Report; flagged: Slot[] }): VNode {
+const CAVEATS: Partial<Record<Diff["basis"], string>> = {
+  alone: "This job returned no model, so there is no After side. This is the model as it came.",
+  names:
+    "This job has no record of what became of each node, so nodes are matched by name: one that was moved or renamed " +
+    "shows as removed and added. Run it again to get the record.",
+};
+
+function Legend({ tree }: { tree: Tree }): VNode {
   const [before, after] = tree.root.tallies;
-  const rules = report.passes.filter((tally) => tally.rewrites).sort((a, b) => b.rewrites - a.rewrites);
   const changes = [
     ["removed", before.removed],
     ["added", after.added],
     ["changed", after.changed],
+    ["moved", after.moved],
   ] as const;
   return (
-    <>
-      <header>
-        <h2>What changed</h2>
-        <p class="muted">Choose a node to see its details, or a group to fold or unfold it.</p>
-      </header>
-      <ul class="legend">
-        {changes.map(([change, amount]) => (
+    <ul class="legend">
+      {changes
+        .filter(([change, amount]) => amount || change !== "moved")
+        .map(([change, amount]) => (
           <li key={change}>
             <strong>{count(amount)}</strong>
             <span>
@@ -76,11 +83,50 @@ export function Overview({ tree, report, flagged }: { tree: Tree; report: Report
             </span>
           </li>
         ))}
-      </ul>
-      {flagged.length > 0 && (
-        <Part title={report.verification.mismatch ? "First difference" : "Rewrites undone"}>
-          <NodeList items={flagged.map(itemOf)} />
-        </Part>
+    </ul>
+  );
+}
+
+export function Overview({
+  diff,
+  tree,
+  report,
+  marks,
+}: {
+  diff: Diff;
+  tree: Tree;
+  report: Report;
+  marks: Marks;
+}): VNode {
+  const isAlone = diff.basis === "alone";
+  const caveat = CAVEATS[diff.basis];
+  const rules = report.passes.filter((tally) => tally.rewrites && !isAlone).sort((a, b) => b.rewrites - a.rewrites);
+  const layers = [...marks.layers].filter(([, { form }]) => form !== "float");
+  const lists = {
+    "First difference": marks.differing.slice(-1),
+    "Rewrites undone": [...marks.undone.keys()],
+    "Kept in float32": [...marks.wide.keys()].sort(
+      (a, b) => Number(diff.slotOf.get(a)?.position) - Number(diff.slotOf.get(b)?.position),
+    ),
+    "Layers, by their share of the error": layers
+      .sort((a, b) => b[1].error_share - a[1].error_share)
+      .map(([item]) => item),
+  };
+  return (
+    <>
+      <header>
+        <h2>{isAlone ? "The model" : diff.basis === "comparison" ? "What differs" : "What changed"}</h2>
+        <p class="muted">Choose a node to see its details, or a group to fold or unfold it.</p>
+      </header>
+      {caveat && <Notice tone="plain" text={caveat} />}
+      {!isAlone && <Legend tree={tree} />}
+      {Object.entries(lists).map(
+        ([title, items]) =>
+          items.length > 0 && (
+            <Part key={title} title={title}>
+              <NodeList items={items} />
+            </Part>
+          ),
       )}
       {rules.length > 0 && (
         <Part title="Rules that fired">

@@ -8,12 +8,19 @@ export interface RuleBook {
   posted: string;
 }
 
+/** Options change the model under these names. */
+const OPTION_STEPS = [
+  { name: "edit", summary: "One of this job’s edits." },
+  { name: "cut", summary: "The options inputs, outputs and drop_outputs cut the model." },
+  { name: "retype-interface", summary: "The options give inputs or outputs other types." },
+];
+
 function lookUp(name: string, { passes, posted }: RuleBook): { summary?: string; text?: string } {
   const own = posted.split(/^(?=[ \t]*rule\s)/m).find((text) => text.trim().split(/\s+/)[1] === name);
   if (own) return { summary: "One of this job’s own rules.", text: own };
   return (
     passes.flatMap((pass) => pass.rules).find((rule) => rule.name === name) ??
-    passes.find((pass) => pass.name === name) ??
+    [...passes, ...OPTION_STEPS].find((pass) => pass.name === name) ??
     {}
   );
 }

@@ -1,12 +1,12 @@
 // One side of a drawing as SVG. A change shows in the outline and in a sign, as well as in colour.
 import type { VNode } from "preact";
 import { clipped, count, plural } from "../format";
-import type { Change, Item, Side } from "./model";
+import { typeOf, type Change, type Item, type Side } from "./model";
 import { ARROW_LENGTH, overlaps, type Box, type Rect, type Wire } from "./plan";
 import { existsOn, isGroup, type Group, type Member } from "./tree";
 import type { Drawing } from "./useDrawing";
 
-export const SIGNS: Record<Change, string> = { same: "", changed: "~", added: "+", removed: "−" };
+export const SIGNS: Record<Change, string> = { same: "", moved: "→", changed: "~", added: "+", removed: "−" };
 
 export interface Emphasis {
   /** By the id of what is drawn, which for a hidden node is its folded group. */
@@ -15,6 +15,13 @@ export interface Emphasis {
   /** If there is a rule in focus, everything else fades. */
   sites?: Set<string>;
   flags: Map<string, string>;
+  tags: Map<Item, Tag>;
+}
+
+/** A word on a node's type, and a share that is drawn as a bar along its foot. */
+export interface Tag {
+  text: string;
+  share?: number;
 }
 
 export interface SceneProps {
@@ -27,8 +34,7 @@ export interface SceneProps {
 }
 
 function caption(item: Item, module?: string): string {
-  const type = (item.writes[0] ?? item.reads[0])?.type ?? "";
-  const shape = type.replace(/^float(?=\[)/, "");
+  const shape = typeOf(item).replace(/^float(?=\[)/, "");
   return module && shape.length + module.length < 26 ? `${module} ${shape}` : shape;
 }
 
@@ -60,12 +66,31 @@ function ItemShape({ box, item, module, hasText }: { box: Box; item: Item; modul
   );
 }
 
+function TagShape({ box, tag: { text, share } }: { box: Box; tag: Tag }): VNode {
+  const width = 10 + 5.6 * text.length;
+  return (
+    <g class="tag">
+      {share !== undefined && <rect x={6} y={box.height - 4} width={share * (box.width - 12)} height={3} rx={1.5} />}
+      <rect x={box.width - width + 4} y={-7} width={width} height={14} rx={7} />
+      <text x={box.width + 4 - width / 2} y={3.5}>
+        {text}
+      </text>
+    </g>
+  );
+}
+
+/** Of a folded group: "removed" or "added" if all its nodes are. */
+function wholeChange({ tallies }: Group, side: Side): string {
+  const change = side ? "added" : "removed";
+  return tallies[1 - side]?.nodes || tallies[side][change] < tallies[side].nodes ? "" : change;
+}
+
 function Counts({ group, side }: { group: Group; side: Side }): VNode {
   const tally = group.tallies[side];
   return (
     <>
       {plural(tally.nodes, "node")}
-      {(["removed", "added", "changed"] as const).map(
+      {(["removed", "added", "changed", "moved"] as const).map(
         (change) =>
           tally[change] > 0 && (
             <tspan key={change} class={change} dx={7}>
@@ -117,8 +142,9 @@ function Shape({ box, member, side, detail, emphasis }: { box: Box; member: Memb
     return <rect class="gap" transform={transform} width={box.width} height={box.height} rx={7} />;
   const item = isGroup(member) ? undefined : member.items[side];
   const flag = emphasis.flags.get(box.id);
+  const tag = item && emphasis.tags.get(item);
   const classes = [
-    item ? `${item.kind} ${item.change}` : `folded ${existsOn(member, side ? 0 : 1) ? "" : side ? "added" : "removed"}`,
+    item ? `${item.kind} ${item.change}` : isGroup(member) && `folded ${wholeChange(member, side)}`,
     emphasis.selected === box.id && "selected",
     emphasis.related.has(box.id) && "related",
     emphasis.sites && (emphasis.sites.has(box.id) ? "site" : "faded"),
@@ -138,6 +164,7 @@ function Shape({ box, member, side, detail, emphasis }: { box: Box; member: Memb
         <ItemShape box={box} item={item} module={member.module} hasText={detail === "full"} />
       )}
       {isGroup(member) && <FoldedShape box={box} group={member} side={side} hasText={detail === "full"} />}
+      {tag && detail === "full" && <TagShape box={box} tag={tag} />}
       {flag && (
         <g class="flag" transform={`translate(${box.width - 84} -13)`}>
           <rect width={98} height={17} rx={8.5} />

@@ -2,30 +2,41 @@ import type { RefObject, VNode } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import { plural } from "../format";
 import { Icon } from "../ui/Icon";
-import { itemOf, type Diff } from "./diff";
+import type { Diff } from "./diff";
 import type { Item } from "./model";
 import { ChangeSign } from "./NodeLink";
 
 const MOST_SHOWN = 30;
 
-/** Every word must be in the operator, the name, the module or a result's name. */
-function matches(diff: Diff, text: string): Item[] {
+interface Hit {
+  item: Item;
+  /** The constant whose name was found, if that is why. */
+  weight?: string;
+}
+
+/** Every word must be in the operator, the name, the module or a result's name; or else in those and one constant's. */
+function hitIn(item: Item, words: string[]): Hit | undefined {
+  const own = [item.node?.op, item.name, item.node?.module, ...item.writes.map((value) => value.name)].join(" ");
+  const hasAll = (text: string): boolean => words.every((word) => text.toLowerCase().includes(word));
+  if (hasAll(own)) return { item };
+  const weight = item.reads.find(({ constant, name }) => constant && hasAll(`${own} ${name}`))?.name;
+  return weight === undefined ? undefined : { item, weight };
+}
+
+/** A node that is on both sides comes once, as it is now if it is found as that. */
+function matches(diff: Diff, text: string): Hit[] {
   const words = text.toLowerCase().split(/\s+/).filter(Boolean);
   if (!words.length) return [];
-  const candidates = diff.slots.flatMap((slot) =>
-    itemOf(slot).change === "added" ? slot.items.toReversed() : itemOf(slot),
+  const rank = ({ item, weight }: Hit): number =>
+    [item.name, item.node?.op, weight].some((name) => name?.toLowerCase() === words[0]) ? 0 : weight ? 2 : 1;
+  const hits = diff.slots.flatMap(({ items }) =>
+    items.toReversed().flatMap((item) => (item && hitIn(item, words)) ?? []),
   );
-  const found = candidates
-    .filter((item) => item !== undefined)
-    .filter((item) => {
-      const haystack = [item.node?.op, item.name, item.node?.module, ...item.writes.map((value) => value.name)]
-        .join(" ")
-        .toLowerCase();
-      return words.every((word) => haystack.includes(word));
-    });
-  const isExact = (item: Item): number =>
-    Number([item.name, item.node?.op].some((name) => name?.toLowerCase() === words[0]));
-  return found.sort((a, b) => isExact(b) - isExact(a));
+  const ranks = new Map(hits.map((hit) => [hit.item, rank(hit)]));
+  const isRepeat = ({ item }: Hit): boolean =>
+    (ranks.get(diff.partners.get(item) ?? item) ?? Infinity) <
+    (ranks.get(item) ?? 0) + (item.side || !diff.partners.has(item) ? 0 : 1);
+  return hits.filter((hit) => !isRepeat(hit)).sort((a, b) => rank(a) - rank(b));
 }
 
 export function Search({
@@ -54,7 +65,7 @@ export function Search({
       const next = ((active ?? -step) + step + shown.length) % Math.max(1, shown.length);
       setActive(next);
       document.getElementById(`found-${next}`)?.scrollIntoView({ block: "nearest" });
-    } else if (event.key === "Enter") choose(shown[active ?? 0]);
+    } else if (event.key === "Enter") choose(shown[active ?? 0]?.item);
     else if (event.key === "Escape") input.current?.blur();
     else return;
     event.preventDefault();
@@ -83,7 +94,7 @@ export function Search({
       />
       <div class="found" hidden={!isOpen} onMouseDown={(event) => event.preventDefault()}>
         <ul id="found" role="listbox" aria-label="Nodes" hidden={!shown.length}>
-          {shown.map((item, index) => (
+          {shown.map(({ item, weight }, index) => (
             <li
               key={`${item.side} ${item.key}`}
               id={`found-${index}`}
@@ -92,7 +103,7 @@ export function Search({
               onClick={() => choose(item)}
             >
               <ChangeSign change={item.change} /> <strong>{item.node?.op ?? item.kind}</strong>{" "}
-              <span class="muted">{item.name}</span>
+              <span class="muted">{weight ? `reads ${weight}` : item.name}</span>
             </li>
           ))}
         </ul>

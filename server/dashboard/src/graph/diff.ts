@@ -1,7 +1,9 @@
 // Both sides share one layout, as the two columns of a text diff share their lines. A slot is one place in it: it holds
 // a node and what became of it, or a node that only one side has.
-import type { GraphJson, GraphValue } from "../api/types";
-import { append, readModel, SIDES, type Item, type Model } from "./model";
+import type { GraphJson, Job, Report } from "../api/types";
+import { matchByName } from "./matching";
+import { readModel, SIDES, type Item, type Model } from "./model";
+import { readRecord } from "./recorded";
 
 export interface Slot {
   id: string;
@@ -12,98 +14,54 @@ export interface Slot {
   module?: string;
 }
 
-export interface Diff {
+/** How the two sides' items belong together. Whoever makes one also sets each item's `change` and `rules`. */
+export interface Correspondence {
+  /** `record`: the job's own. `comparison`: two models, by name. `names`: a job without a record. `alone`: no result. */
+  basis: "record" | "comparison" | "names" | "alone";
   models: [Model, Model];
-  slots: Slot[];
-  slotOf: Map<Item, Slot>;
+  /** For an item of the second side, the one whose slot it shares. */
+  places: Map<Item, Item>;
+  /** The same node, input or output on the other side, in both directions. */
+  partners: Map<Item, Item>;
   /** The nodes of the second side that a node of the first went into, and the other way round. */
   relatives: Map<Item, Item[]>;
+  /** For a folded node, those that already gave its result. */
+  standIns: Map<Item, Item[]>;
 }
 
-function identity(item: Item): string {
-  return `${item.scope}\n${item.key}`;
+export interface Diff extends Correspondence {
+  slots: Slot[];
+  slotOf: Map<Item, Slot>;
 }
 
-function firstResult(item: Item): string {
-  return item.kind === "node" ? `${item.scope}\n${item.writes[0]?.name}` : identity(item);
+export function unrelated(basis: Correspondence["basis"], models: [Model, Model]): Correspondence {
+  return { basis, models, places: new Map(), partners: new Map(), relatives: new Map(), standIns: new Map() };
 }
 
-function contents(values: GraphValue[]): string {
-  return values.map((value) => value.constant && `${value.type} ${value.constant.hash}`).join();
+function correspondence(job: Job, report: Report, first: GraphJson, second?: GraphJson): Correspondence {
+  if (!second) return unrelated("alone", [readModel(first, 0), readModel({ graphs: [], nodes: [], values: [] }, 1)]);
+  return (
+    readRecord(report, first, second) ?? matchByName(job.kind === "verify" ? "comparison" : "names", first, second)
+  );
 }
 
-function isAlike(before: Item, after: Item): boolean {
-  if (!before.node || !after.node)
-    return (before.writes[0] ?? before.reads[0])?.type === (after.writes[0] ?? after.reads[0])?.type;
-  const describe = (item: Item): string =>
-    JSON.stringify([item.node?.attributes, item.node?.origin, contents(item.reads)]);
-  return describe(before) === describe(after);
-}
-
-function sourcesOf(item: Item, before: Model): Item[] {
-  return (item.node?.origin?.sources ?? []).flatMap((name) => before.byKey.get(name) ?? []);
-}
-
-/** Pairs nodes of one operator first, by name or by origin. Then a new node takes the place of one that it replaced. */
-function pairItems([before, after]: [Model, Model]): Map<Item, Item> {
-  const partners = new Map<Item, Item>();
-  const taken = new Set<Item>();
-  const byIdentity = new Map(before.items.map((item) => [identity(item), item]));
-  const byResult = new Map(before.items.map((item) => [firstResult(item), item]));
-  const ofSameOperator = (item: Item, others: (Item | undefined)[]): Item | undefined =>
-    others.find(
-      (other) => other && !taken.has(other) && other.scope === item.scope && other.node?.op === item.node?.op,
-    );
-  const searches = [
-    (item: Item) => ofSameOperator(item, [byIdentity.get(identity(item))]),
-    (item: Item) => ofSameOperator(item, sourcesOf(item, before)),
-    (item: Item) => byIdentity.get(identity(item)),
-    (item: Item) => byResult.get(firstResult(item)),
-    (item: Item) => sourcesOf(item, before).findLast((source) => !taken.has(source) && source.scope === item.scope),
-  ];
-  for (const search of searches) {
-    for (const item of after.items) {
-      const partner = partners.has(item) ? undefined : search(item);
-      if (!partner || taken.has(partner)) continue;
-      partners.set(item, partner);
-      taken.add(partner);
-    }
-  }
-  return partners;
-}
-
-function markChange({ items: [before, after] }: Slot): void {
-  if (before && after && before.node?.op === after.node?.op && before.node?.domain === after.node?.domain) {
-    before.change = after.change = isAlike(before, after) ? "same" : "changed";
-    return;
-  }
-  if (before) before.change = "removed";
-  if (after) after.change = "added";
-}
-
-export function compareGraphs(first: GraphJson, second: GraphJson): Diff {
-  const models: [Model, Model] = [readModel(first, 0), readModel(second, 1)];
-  const diff: Diff = { models, slots: [], slotOf: new Map(), relatives: new Map() };
-  const partners = pairItems(models);
+export function compareGraphs(job: Job, report: Report, first: GraphJson, second?: GraphJson): Diff {
+  const diff: Diff = { ...correspondence(job, report, first, second), slots: [], slotOf: new Map() };
   for (const side of SIDES) {
     let position = 0;
-    for (const item of models[side].items) {
-      const partner = partners.get(item);
-      const shared = partner && diff.slotOf.get(partner);
-      position = shared?.position ?? position + (side ? 1 / 1024 : 1);
+    for (const item of diff.models[side].items) {
+      const place = diff.places.get(item);
+      const shared = place && diff.slotOf.get(place);
+      const partner = side ? diff.partners.get(item) : undefined;
+      const near = shared ?? (partner && diff.slotOf.get(partner));
+      position = shared?.position ?? Math.max(position, near?.position ?? 0) + (side ? 1 / 1024 : 1);
       const slot: Slot = shared ?? { id: `s${diff.slots.length}`, items: [undefined, undefined], position };
       if (!shared) diff.slots.push(slot);
       slot.items[side] = item;
       diff.slotOf.set(item, slot);
     }
   }
-  diff.slots.sort((a, b) => a.position - b.position).forEach(markChange);
-  for (const item of models[1].items) {
-    for (const source of item.change === "same" ? [] : sourcesOf(item, models[0])) {
-      append(diff.relatives, item, source);
-      append(diff.relatives, source, item);
-    }
-  }
+  diff.slots.sort((a, b) => a.position - b.position);
   return diff;
 }
 

@@ -1,41 +1,130 @@
 // What the report has to say about places in the graph.
-import type { Report } from "../api/types";
+import type { Agreement, Layer, Report, Verification } from "../api/types";
 import { itemOf, type Diff, type Slot } from "./diff";
-import { append, type Item } from "./model";
+import { append, type Item, type Model } from "./model";
+import { entriesOf } from "./recorded";
 import type { Tree } from "./tree";
 
-export function producerNamed(diff: Diff, valueName: string): Item | undefined {
-  const makes = (item: Item): boolean => item.writes.some((value) => value.name === valueName);
-  return diff.models[1].items.find(makes) ?? diff.models[0].items.find(makes);
+export interface Measurement {
+  agreement: Agreement;
+  /** The node at whose result it was taken. */
+  at: Item;
+}
+
+export interface Marks {
+  /** The node on each side that gives the first value that differs. */
+  differing: Item[];
+  undone: Map<Item, Verification["rolled_back"]>;
+  errors: Map<Item, Measurement>;
+  /** Why a node stays in float32. */
+  wide: Map<Item, string>;
+  layers: Map<Item, Layer>;
+}
+
+const ONLY_MOVES = "it only moves elements, and in 16 bits it would need more Casts";
+
+/** Earlier reports have only names. One that several branches use tells nothing. */
+function theOnly(items: Item[]): Item | undefined {
+  return items.length === 1 ? items[0] : undefined;
+}
+
+export function producerNamed({ items }: Model, name: string): Item | undefined {
+  return theOnly(items.filter((item) => item.writes.some((value) => value.name === name)));
+}
+
+function nodeNamed({ items }: Model, name: string): Item | undefined {
+  return theOnly(items.filter((item) => item.node && item.name === name));
+}
+
+export function terminalNamed(model: Model, name: string): Item | undefined {
+  return model.items.find((item) => item.kind === "output" && !item.scope && item.name === name);
+}
+
+function numbered(model: Model, numbers: (number | undefined)[]): Item[] {
+  return numbers.flatMap((number) => model.numbered[number ?? -1] ?? []);
+}
+
+function differingItems({ models }: Diff, { mismatch }: Verification): Item[] {
+  if (!mismatch) return [];
+  const found = [...numbered(models[0], [mismatch.node_before]), ...numbered(models[1], [mismatch.node_after])];
+  const byName = (model: Model): Item | undefined =>
+    terminalNamed(model, mismatch.value) ?? producerNamed(model, mismatch.value);
+  return found.length ? found : models.flatMap((model) => byName(model) ?? []);
+}
+
+/** After a mismatch, only the outputs' figures are of the trial that showed it, so those come last and stay. */
+function errorsOf(
+  { models: [, after] }: Diff,
+  { regions = [], outputs, mismatch }: Verification,
+): Map<Item, Measurement> {
+  const errors = new Map<Item, Measurement>();
+  for (const agreement of [...(mismatch ? [] : regions.toReversed()), ...outputs]) {
+    if (!agreement.trials) continue;
+    const terminal = outputs.includes(agreement) ? terminalNamed(after, agreement.name) : undefined;
+    const items = agreement.nodes ? numbered(after, agreement.nodes) : [producerNamed(after, agreement.name)];
+    const giver = mismatch && terminal?.reads[0] && after.producers.get(terminal.reads[0]);
+    const at = terminal ?? items.at(-1);
+    for (const item of [...items, terminal]) if (item && at) errors.set(item, { agreement, at });
+    if (giver) errors.set(giver, { agreement, at: giver });
+  }
+  return errors;
+}
+
+export function marksOf(diff: Diff, report: Report): Marks {
+  const [before, after] = diff.models;
+  const { verification, precision, quantization } = report;
+  const marks: Marks = {
+    differing: differingItems(diff, verification),
+    undone: new Map(),
+    errors: errorsOf(diff, verification),
+    wide: new Map(numbered(after, precision?.movers_fp32 ?? []).map((item) => [item, ONLY_MOVES])),
+    layers: new Map(),
+  };
+  for (const undone of verification.rolled_back) {
+    const item = before.numbered[undone.node_before ?? -1] ?? nodeNamed(before, undone.node);
+    if (item) append(marks.undone, item, undone);
+  }
+  for (const { node, nodes, why } of precision?.kept_fp32 ?? [])
+    for (const item of nodes ? numbered(after, nodes) : [nodeNamed(after, node)]) if (item) marks.wide.set(item, why);
+  for (const layer of quantization?.layers ?? [])
+    for (const item of numbered(after, layer.nodes ?? [])) marks.layers.set(item, layer);
+  return marks;
 }
 
 /** A few words that are pinned to a slot. */
-export function flagsOf(diff: Diff, { verification }: Report): Map<Slot, string> {
-  const flags = new Map<Slot, string>();
-  function flag(item: Item | undefined, text: string): void {
-    const slot = item && diff.slotOf.get(item);
-    if (slot) flags.set(slot, text);
-  }
-  for (const { node } of verification.rolled_back) flag(diff.models[0].byKey.get(node), "rewrite undone");
-  if (verification.mismatch) flag(producerNamed(diff, verification.mismatch.value), "first difference");
-  return flags;
+export function flagsOf(diff: Diff, { undone, differing }: Marks): Map<Slot, string> {
+  const flagged = (items: Item[], text: string): [Slot, string][] =>
+    items.map((item) => [diff.slotOf.get(item) as Slot, text]);
+  return new Map([...flagged([...undone.keys()], "rewrite undone"), ...flagged(differing, "first difference")]);
 }
 
-/** By rule, and by pass as well: the nodes at which it fired, and those that it made. */
-export function sitesOfRules(diff: Diff, report: Report): Map<string, Slot[]> {
-  const made = new Map<string, Item[]>();
-  for (const item of diff.models[1].items)
-    if (item.node?.origin && item.change !== "same") append(made, item.node.origin.rule, item);
-  const sites = new Map<string, Set<Slot>>();
-  for (const { name, pass, at, rewrites } of report.passes) {
-    const anchors = at.flatMap((node) => diff.models[0].byKey.get(node) ?? []);
-    const isCovered = (anchor: Item): boolean =>
-      diff.relatives.get(anchor)?.some((item) => item.node?.origin?.rule === name) ?? false;
-    const items = [...anchors.filter((anchor) => !isCovered(anchor)), ...(made.get(name) ?? [])];
-    const slots = items.flatMap((item) => diff.slotOf.get(item) ?? []);
-    for (const key of rewrites ? [name, pass] : []) sites.set(key, new Set([...(sites.get(key) ?? []), ...slots]));
+/** A new node stands for those that went into it. */
+function itemsByRule(diff: Diff, report: Report): Map<string, Item[]> {
+  const [before, after] = diff.models;
+  const items = new Map<string, Item[]>();
+  const isCovered = (item: Item, rule: string): boolean =>
+    [diff.partners.get(item), ...(diff.relatives.get(item) ?? [])].some((other) => other?.rules.includes(rule));
+  function add(item: Item | undefined, rule: string): void {
+    if (item && !isCovered(item, rule)) append(items, rule, item);
   }
-  return new Map([...sites].map(([name, slots]) => [name, [...slots].sort((a, b) => a.position - b.position)]));
+  for (const item of after.items) for (const rule of item.rules) append(items, rule, item);
+  if (report.provenance && diff.basis !== "names")
+    for (const { node, rules } of entriesOf(report.provenance))
+      for (const rule of rules) add(before.numbered[node], rule);
+  else for (const { name, at } of report.passes) for (const node of at) add(before.byKey.get(node), name);
+  return items;
+}
+
+/** By rule, and by pass as well. */
+export function sitesOfRules(diff: Diff, report: Report): Map<string, Slot[]> {
+  const passOf = new Map(report.passes.map(({ name, pass }) => [name, pass]));
+  const sites = new Map<string, Slot[]>();
+  for (const [rule, items] of itemsByRule(diff, report))
+    for (const key of new Set([rule, passOf.get(rule) ?? rule]))
+      for (const item of items) append(sites, key, diff.slotOf.get(item) as Slot);
+  return new Map(
+    [...sites].map(([name, slots]) => [name, [...new Set(slots)].sort((a, b) => a.position - b.position)]),
+  );
 }
 
 /** The stops of "next change". A new node stands for those that went into it, and one removed node for its run. */
@@ -45,7 +134,7 @@ export function changeStops(diff: Diff, tree: Tree): Slot[] {
     const item = itemOf(slot);
     const [group, earlier] = [tree.parentOf.get(slot), removingIn];
     removingIn = item.change === "removed" ? group : undefined;
-    if (item.change !== "removed") return item.change !== "same";
-    return earlier !== group && !diff.relatives.has(item);
+    if (item.side) return item.change !== "same";
+    return item.change === "removed" && earlier !== group && !diff.relatives.has(item);
   });
 }

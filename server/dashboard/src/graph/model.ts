@@ -1,10 +1,10 @@
 // One side of the comparison: the graph JSON as items that can be drawn, in the order in which they run.
-import type { GraphJson, GraphNode, GraphValue } from "../api/types";
+import type { Fate, GraphJson, GraphNode, GraphValue } from "../api/types";
 
 export type Side = 0 | 1;
 export const SIDES: Side[] = [0, 1];
 
-export type Change = "same" | "changed" | "added" | "removed";
+export type Change = "same" | "moved" | "changed" | "added" | "removed";
 
 /** One step on the way from the top of the model to a node. */
 export interface Step {
@@ -28,15 +28,24 @@ export interface Item {
   reads: GraphValue[];
   writes: GraphValue[];
   change: Change;
+  /** If the job has recorded it; a node of the result has that of the original node that it is. */
+  fate?: Fate;
+  /** Those that acted on it, in their order. */
+  rules: string[];
 }
 
 export interface Model {
   json: GraphJson;
   items: Item[];
   byKey: Map<string, Item>;
+  /** By the numbers that the report gives to nodes. */
+  numbered: (Item | undefined)[];
   producers: Map<GraphValue, Item>;
   readers: Map<GraphValue, Item[]>;
 }
+
+/** The names that nodes have on the other side. */
+type Aliases = Map<GraphNode | undefined, string>;
 
 /** Bodies are tied to nothing, so loose they would spread across the top. No module has a dot in its key. */
 const FUNCTIONS: Step = { kind: "module", key: ".functions", label: "functions" };
@@ -52,7 +61,20 @@ export function valuesAt(json: GraphJson, places: (number | null)[]): GraphValue
 }
 
 function isConstant(node: GraphNode): boolean {
-  return node.op === "Constant" && !node.domain;
+  return node.op === "Constant";
+}
+
+export function countedNodes(json: GraphJson): GraphNode[] {
+  return json.nodes.filter((node) => !isConstant(node));
+}
+
+/** What it reads, each at its own place. */
+export function operandsOf({ json }: Model, { node, reads }: Item): (GraphValue | undefined)[] {
+  return node ? node.inputs.map((place) => json.values[place ?? -1]) : reads;
+}
+
+export function typeOf({ writes, reads }: Item): string {
+  return (writes[0] ?? reads[0])?.type ?? "";
 }
 
 /** The steps of `module` that lie beneath `outer`. */
@@ -66,7 +88,7 @@ function moduleSteps(module: string, outer: string): Step[] {
   return steps;
 }
 
-function listItems(json: GraphJson, side: Side): Item[] {
+function listItems(json: GraphJson, side: Side, aliases?: Aliases): Item[] {
   const items: Item[] = [];
   const nodesIn = new Map<number, number[]>();
   const subgraphsOf = new Map<number | null, number[]>();
@@ -77,7 +99,7 @@ function listItems(json: GraphJson, side: Side): Item[] {
     const graph = json.graphs[place];
     if (!graph) return [];
     const scope = path.flatMap((step) => (step.kind === "module" ? [] : step.key)).join("\n");
-    const common = { side, scope, path, change: "same" as const, key: "" };
+    const common = { side, scope, path, change: "same" as const, key: "", rules: [] };
     for (const value of valuesAt(json, graph.inputs))
       if (!value.constant) items.push({ ...common, kind: "input", name: value.name, reads: [], writes: [value] });
 
@@ -87,7 +109,11 @@ function listItems(json: GraphJson, side: Side): Item[] {
       const own = [...path, ...moduleSteps(node.module ?? "", outerModule)];
       const results = (subgraphsOf.get(nodePlace) ?? []).flatMap((inner) => {
         const name = json.graphs[inner]?.name;
-        const step: Step = { kind: "subgraph", key: `${node.name} ${name}`, label: `${node.op}: ${name}` };
+        const step: Step = {
+          kind: "subgraph",
+          key: `${aliases?.get(node) ?? node.name} ${name}`,
+          label: `${node.op}: ${name}`,
+        };
         return listGraph(inner, [...own, step], node.module ?? "");
       });
       const [reads, writes] = [[...valuesAt(json, node.inputs), ...results], valuesAt(json, node.outputs)];
@@ -124,11 +150,14 @@ function adoptStrays({ items, readers }: Model): void {
   }
 }
 
-export function readModel(json: GraphJson, side: Side): Model {
+export function readModel(json: GraphJson, side: Side, aliases?: Aliases): Model {
+  const items = listItems(json, side, aliases);
+  const itemOfNode = new Map(items.map((item) => [item.node, item]));
   const model: Model = {
     json,
-    items: listItems(json, side),
+    items,
     byKey: new Map(),
+    numbered: countedNodes(json).map((node) => itemOfNode.get(node)),
     producers: new Map(),
     readers: new Map(),
   };

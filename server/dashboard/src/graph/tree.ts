@@ -41,7 +41,7 @@ function isSlot(member: Member): member is Slot {
 }
 
 function newGroup(kind: Group["kind"], label: string, members: Member[] = []): Group {
-  const empty = (): Tally => ({ nodes: 0, same: 0, changed: 0, added: 0, removed: 0 });
+  const empty = (): Tally => ({ nodes: 0, same: 0, moved: 0, changed: 0, added: 0, removed: 0 });
   return { id: "", kind, label, members, tallies: [empty(), empty()] };
 }
 
@@ -160,7 +160,7 @@ export function standIn(tree: Tree, open: ReadonlySet<Group>, member: Member): M
 
 /** A group that has gone altogether says enough while it is folded. */
 function survives(member: Member): member is Group {
-  return isGroup(member) && member.tallies[1].nodes > 0;
+  return isGroup(member) && (member.tallies[1].nodes > 0 || member.tallies[0].same > 0);
 }
 
 function holdsFunctions(group: Group): boolean {
@@ -189,6 +189,6 @@ export function firstOpenGroups(tree: Tree): Set<Group> {
 
 export function existsOn(member: Member, side: Side): boolean {
   if (!isGroup(member)) return Boolean(member.items[side]);
-  const { same, changed, added, removed } = member.tallies[side];
-  return same + changed + added + removed > 0;
+  const { same, moved, changed, added, removed } = member.tallies[side];
+  return same + moved + changed + added + removed > 0;
 }

@@ -4,7 +4,7 @@ import { atTop, showing, type Camera, type Size } from "./camera";
 import { itemOf, relativesOf, type Diff, type Slot } from "./diff";
 import type { Side } from "./model";
 import type { Box } from "./plan";
-import { firstOpenGroups, groupsAround, standIn, type Group, type Member, type Tree } from "./tree";
+import { firstOpenGroups, groupsAround, isGroup, standIn, type Group, type Member, type Tree } from "./tree";
 import { useDrawing, type Drawing } from "./useDrawing";
 
 export interface Viewport {
@@ -18,11 +18,15 @@ export interface Viewport {
   resize: (size: Size) => void;
   toggle: (group: Group) => void;
   setAllOpen: (isOpen: boolean) => void;
+  /** Unfolds what hides the slot, or else the group nearest the middle of the pane. */
+  unfoldNear: (slot?: Slot) => void;
+  /** Folds the group around the slot, or else around what is in the middle. */
+  foldNear: (slot?: Slot) => void;
   /** Unfolds what hides the slot, and brings it into sight. */
   reveal: (slot: Slot) => void;
 }
 
-function nearestBox({ boxes }: Drawing, { x, y }: Camera): Box | undefined {
+function nearestBox(boxes: Box[], { x, y }: Camera): Box | undefined {
   const distance = (box: Box): number => Math.hypot(box.x + box.width / 2 - x, box.y + box.height / 2 - y);
   return boxes.reduce<Box | undefined>(
     (best, box) => (box.isFrame || (best && distance(best) <= distance(box)) ? best : box),
@@ -32,7 +36,7 @@ function nearestBox({ boxes }: Drawing, { x, y }: Camera): Box | undefined {
 
 /** The camera for a new drawing that leaves `anchor`, or else what was in the middle, where it was on the screen. */
 function following(camera: Camera, old: Drawing, next: Drawing, tree: Tree, anchor?: Member): Camera {
-  const was = anchor ? old.boxOf.get(anchor.id) : nearestBox(old, camera);
+  const was = anchor ? old.boxOf.get(anchor.id) : nearestBox(old.boxes, camera);
   const member = was && old.members.get(was.id);
   const candidates = member ? [standIn(tree, next.open, member), ...groupsAround(tree, member)] : [];
   const now = candidates.map(({ id }) => next.boxOf.get(id)).find(Boolean);
@@ -89,6 +93,36 @@ export function useViewport(diff: Diff, tree: Tree, sides: Side[], first?: Slot)
     setOpen(next);
   }
 
+  function inMiddle(isWanted: (member: Member) => boolean): Member | undefined {
+    const memberOf = (box?: Box): Member | undefined => box && drawing?.members.get(box.id);
+    return memberOf(nearestBox(drawing?.boxes.filter((box) => isWanted(memberOf(box) ?? tree.root)) ?? [], camera));
+  }
+
+  function unfoldNear(slot?: Slot): void {
+    const hiding = slot && standIn(tree, open, slot);
+    const group = hiding && isGroup(hiding) ? hiding : inMiddle((member) => isGroup(member) && !open.has(member));
+    if (group && isGroup(group)) toggle(group);
+  }
+
+  function foldNear(slot?: Slot): void {
+    const member = slot ? standIn(tree, open, slot) : inMiddle((each) => groupsAround(tree, each).length > 0);
+    const [group] = member ? groupsAround(tree, member) : [];
+    if (group && open.has(group)) toggle(group);
+  }
+
   const setAllOpen = (isOpen: boolean): void => setOpen(new Set(isOpen ? tree.groups : []));
-  return { drawing, error, isBusy: isBusy && !error, camera, size, move, resize, toggle, setAllOpen, reveal };
+  return {
+    drawing,
+    error,
+    isBusy: isBusy && !error,
+    camera,
+    size,
+    move,
+    resize,
+    toggle,
+    setAllOpen,
+    unfoldNear,
+    foldNear,
+    reveal,
+  };
 }

@@ -3,6 +3,7 @@ import type { Job } from "../api/types";
 import { link } from "../router";
 import { Icon } from "../ui/Icon";
 import { standingOf } from "./job";
+import { labelsText, type Labels } from "./labels";
 
 export function StateBadge({ job }: { job: Job }): VNode {
   const { label, tone, icon } = standingOf(job);
@@ -13,13 +14,13 @@ export function StateBadge({ job }: { job: Job }): VNode {
   );
 }
 
-export function Labels({ job }: { job: Job }): VNode {
-  const pairs = Object.entries(job.labels).map(([key, value]) => `${key}=${value}`);
+/** Each leads to the jobs that have it, and `within` as well. */
+export function LabelLinks({ job, within }: { job: Job; within?: Labels }): VNode {
   return (
     <>
-      {pairs.map((pair) => (
-        <a key={pair} class="chip" href={link("jobs", { q: pair })}>
-          {pair}
+      {Object.entries(job.labels).map(([key, value]) => (
+        <a key={key} class="chip" href={link("jobs", { labels: labelsText({ ...within, [key]: value }) })}>
+          {key}={value}
         </a>
       ))}
     </>

@@ -5,22 +5,20 @@ import { hasEnded, type Job } from "../api/types";
 import { go, link } from "../router";
 import { Icon, IconButton, type IconName } from "../ui/Icon";
 import { Dialog, Notice } from "../ui/parts";
-import { resultName, titleOf } from "./job";
+import { resultName } from "./job";
 
 interface Props {
   job: Job;
   /** Icons alone, for a row of the list. */
   compact?: boolean;
   onCancelled?: () => void;
-  onDeleted: () => void;
+  onDelete: () => void;
 }
 
-export function JobActions({ job, compact, onCancelled, onDeleted }: Props): VNode {
-  const [confirming, setConfirming] = useState(false);
+export function JobActions({ job, compact, onCancelled, onDelete }: Props): VNode {
   const [error, setError] = useState<string>();
 
   function attempt(action: Promise<unknown>, then?: () => void): void {
-    setConfirming(false);
     action.then(then, (failure: unknown) => setError(messageOf(failure)));
   }
 
@@ -45,24 +43,7 @@ export function JobActions({ job, compact, onCancelled, onDeleted }: Props): VNo
       {!hasEnded(job) &&
         action("stop", "Cancel", () => attempt(request(jobPath(job.id, "/cancel"), { method: "POST" }), onCancelled))}
       {job.kind === "optimize" && action("again", "Run again", () => go(link(jobPath(job.id, "/again"))))}
-      <IconButton icon="trash" label="Delete" onClick={() => setConfirming(true)} />
-      {confirming && (
-        <Dialog title="Delete this job?" onClose={() => setConfirming(false)}>
-          <p>The upload, the result and the report of {titleOf(job)} will be gone for good.</p>
-          <footer>
-            <button type="button" onClick={() => setConfirming(false)}>
-              Keep it
-            </button>
-            <button
-              type="button"
-              class="danger"
-              onClick={() => attempt(request(jobPath(job.id), { method: "DELETE" }), onDeleted)}
-            >
-              Delete
-            </button>
-          </footer>
-        </Dialog>
-      )}
+      <IconButton icon="trash" label="Delete" onClick={onDelete} />
       {error && (
         <Dialog title="That did not work" onClose={() => setError(undefined)}>
           <Notice tone="bad" text={error} />

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useJson } from "../api/hooks";
 import type { ServiceStatus } from "../api/types";
-import { count, duration } from "../format";
+import { count, duration, plural } from "../format";
 
 function Throughput({ perMinute }: { perMinute: number[] }): VNode {
   const most = Math.max(1, ...perMinute);
@@ -16,30 +16,32 @@ function Throughput({ perMinute }: { perMinute: number[] }): VNode {
 
 export function StatusStrip({ refreshMs }: { refreshMs: number }): VNode {
   const { data } = useJson<ServiceStatus>("status", refreshMs);
-  const perMinute = data?.throughput.per_minute ?? [];
+  const perMinute = data?.tenant.per_minute ?? [];
   return (
     <dl class="strip card">
       <div>
-        <dt>In the queue</dt>
+        <dt>Yours in the queue</dt>
         <dd>
-          {data ? count(data.queue.queued) : "–"}
-          {data && data.queue.queued > 0 && <small>the oldest for {duration(data.queue.longest_wait_seconds)}</small>}
+          {data ? count(data.tenant.queued) : "–"}
+          {data && data.tenant.queued > 0 && (
+            <small>the oldest for {duration(data.tenant.longest_wait_seconds ?? 0)}</small>
+          )}
         </dd>
       </div>
       <div>
-        <dt>Busy workers</dt>
+        <dt>Yours running</dt>
         <dd>
-          {data?.workers.busy ?? "–"}
+          {data?.tenant.running ?? "–"}
           {data && (
             <small>
-              of {data.workers.total}
+              with {plural(data.workers.total, "worker")} here
               {data.draining && ", shutting down"}
             </small>
           )}
         </dd>
       </div>
       <div>
-        <dt>Jobs in the last {perMinute.length || 15} minutes</dt>
+        <dt>Yours ended in {perMinute.length || 15} minutes</dt>
         <dd>
           {data ? count(perMinute.reduce((sum, jobs) => sum + jobs, 0)) : "–"}
           <Throughput perMinute={perMinute} />

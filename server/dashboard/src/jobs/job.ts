@@ -1,5 +1,7 @@
 // What a job is called, and how it stands.
+import { jobPath } from "../api/client";
 import type { Job, JobFile, OptionValues, Status } from "../api/types";
+import { link, type Query } from "../router";
 import type { IconName } from "../ui/Icon";
 import type { Tone } from "../ui/parts";
 
@@ -11,11 +13,16 @@ export interface Standing {
 
 const VERDICTS: Record<Status, Standing> = {
   verified: { label: "Verified", tone: "good", icon: "check" },
+  approximate: { label: "Within budget", tone: "good", icon: "near" },
   partial: { label: "Partly verified", tone: "warn", icon: "warning" },
   unverified: { label: "Not verified", tone: "warn", icon: "warning" },
   mismatch: { label: "Mismatch", tone: "bad", icon: "cross" },
   inconclusive: { label: "Inconclusive", tone: "warn", icon: "warning" },
 };
+
+function isOverBudget({ summary }: Job): boolean {
+  return summary?.verification === "mismatch" && Number(summary.error) > (summary.max_error ?? Infinity);
+}
 
 export function standingOf(job: Job): Standing {
   switch (job.state) {
@@ -26,6 +33,7 @@ export function standingOf(job: Job): Standing {
     case "cancelled":
       return { label: "Cancelled", tone: "plain", icon: "stop" };
     case "failed":
+      if (isOverBudget(job)) return { label: "Over budget", tone: "bad", icon: "cross" };
       return { label: "Failed", tone: "bad", icon: "cross" };
     case "succeeded":
       return VERDICTS[job.summary?.verification ?? "unverified"];
@@ -33,7 +41,9 @@ export function standingOf(job: Job): Standing {
 }
 
 export function titleOf(job: Job): string {
-  const [a, b] = ["a", "b"].map((role) => job.files?.find((file) => file.role === role)?.name);
+  const [a, b] = ["a", "b"].map((role) =>
+    job.files?.find((file) => file.role === role)?.name.replace(/\/saved_model\.pb(txt)?$/, ""),
+  );
   return a && b ? `${a} and ${b}` : (job.name ?? job.id);
 }
 
@@ -56,4 +66,14 @@ export function filesOf(job: Job): JobFile[] {
 export function resultName(job: Job): string {
   const stem = (job.name ?? "model").replace(/^.*\//, "").replace(/\.[^.]*$/, "");
   return `${stem}.lean.${job.result?.media_type === "application/x-tar" ? "tar" : "onnx"}`;
+}
+
+/** The graph, with one node or rule chosen. */
+export function graphLink(job: Job, query: Query = {}): string {
+  return link(jobPath(job.id, "/graph"), query);
+}
+
+/** By its number where the report has one, and else as `otherwise` says. */
+export function nodeLink(job: Job, side: "before" | "after", number: number | undefined, otherwise: Query): string {
+  return graphLink(job, number === undefined ? otherwise : { number: String(number), side });
 }

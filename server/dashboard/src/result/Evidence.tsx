@@ -1,18 +1,21 @@
 import type { VNode } from "preact";
-import { jobPath } from "../api/client";
 import type { Agreement } from "../api/types";
 import { plural, real, sentence } from "../format";
-import { link } from "../router";
+import { graphLink, nodeLink } from "../jobs/job";
 import { Bar, Card, useFirst } from "../ui/parts";
 import type { ReportProps } from "./Figures";
 
 /** The gauge is logarithmic. It starts this many powers of ten below the tolerance, and ends one above. */
 const DECADES_BELOW = 4;
 
+export function isWithin({ max_abs_error: error, tolerance }: Agreement): boolean {
+  return tolerance === undefined || Number(error) <= Number(tolerance);
+}
+
 function Gauge({ agreement }: { agreement: Agreement }): VNode | null {
   const [error, tolerance] = [Number(agreement.max_abs_error), Number(agreement.tolerance)];
   if (Number.isNaN(tolerance)) return null;
-  const fits = error <= tolerance;
+  const fits = isWithin(agreement);
   const share = error === 0 ? 0 : Math.max(0.01, (Math.log10(error / tolerance) + DECADES_BELOW) / (DECADES_BELOW + 1));
   return (
     <span class="gauge" role="img" aria-label={fits ? "within the tolerance" : "beyond the tolerance"}>
@@ -40,12 +43,14 @@ export function Errors({ job, report: { verification } }: ReportProps): VNode | 
           {shown.map((output) => (
             <tr key={output.name}>
               <th scope="row">
-                <a href={link(jobPath(job.id, "/graph"), { value: output.name })}>{output.name}</a>
+                <a href={graphLink(job, { output: output.name })}>{output.name}</a>
               </th>
               <td class="plot">
                 <Gauge agreement={output} />
               </td>
-              <td class="number">{output.trials ? real(output.max_abs_error, 2) : "not run"}</td>
+              <td class={`number ${isWithin(output) ? "" : "beyond"}`}>
+                {output.trials ? real(output.max_abs_error, 2) : "not run"}
+              </td>
               <td class="number muted">
                 {output.trials && output.tolerance !== undefined ? real(output.tolerance, 2) : "–"}
               </td>
@@ -58,7 +63,7 @@ export function Errors({ job, report: { verification } }: ReportProps): VNode | 
       {verification.trials > 0 && (
         <details class="footnote">
           <summary>
-            {plural(verification.trials, "trial")}, from seed {verification.seed}
+            {plural(verification.trials, "trial")}, from seed {String(verification.seed)}
           </summary>
           <ul class="plain-list">
             {verification.inputs?.map((trial) => (
@@ -73,13 +78,13 @@ export function Errors({ job, report: { verification } }: ReportProps): VNode | 
 
 export function Findings({ job, report: { verification, notes } }: ReportProps): VNode | null {
   const findings = [
-    ...verification.rolled_back.map(({ rule, node, message, everywhere }) => ({
+    ...verification.rolled_back.map(({ rule, node, node_before: number, message, everywhere }) => ({
       label: "Undone",
       tone: "bad",
       body: (
         <>
-          The rule <code>{rule}</code> was wrong at{" "}
-          <a href={link(jobPath(job.id, "/graph"), { node, side: "before" })}>{node}</a>
+          The rule <code>{rule}</code> was undone at{" "}
+          <a href={nodeLink(job, "before", number, { node, side: "before" })}>{node}</a>
           {everywhere && ", and is now left out everywhere"}. {sentence(message)}
         </>
       ),

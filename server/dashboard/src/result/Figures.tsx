@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
-import type { Job, Report } from "../api/types";
-import { change, count, scaled } from "../format";
+import type { Job, ModelSummary, Report } from "../api/types";
+import { change, count, plural, scaled } from "../format";
 import { sideNames } from "../jobs/job";
 import { Bar, Card, useFirst } from "../ui/parts";
 
@@ -13,7 +13,6 @@ const TOTALS = [
   { key: "nodes", label: "Nodes", text: count },
   { key: "bytes", label: "Size", text: (bytes: number) => scaled(bytes, "B") },
   { key: "parameters", label: "Parameters", text: scaled },
-  { key: "flops", label: "FLOPs", text: scaled },
 ] as const;
 
 function BarPair({ before, after, most }: { before: number; after: number; most: number }): VNode {
@@ -25,30 +24,74 @@ function BarPair({ before, after, most }: { before: number; after: number; most:
   );
 }
 
+interface TotalProps {
+  job: Job;
+  label: string;
+  figures: [number, number];
+  text: (figure: number) => string;
+  /** Why the two figures are not of one kind, which makes a change in them no gain. */
+  caveat?: string;
+}
+
+function Total({ job, label, figures: [before, after], text, caveat = "" }: TotalProps): VNode {
+  const isGain = job.kind === "optimize" && job.state === "succeeded" && !caveat && after < 0.995 * before;
+  return (
+    <div class="card">
+      <dt>
+        {label} <span class={`chip ${isGain ? "good" : ""}`}>{change(before, after)}</span>
+      </dt>
+      <dd>
+        <strong>{text(after)}</strong>
+        <span class="muted">
+          {job.kind === "verify" ? `in B; A has ${text(before)}` : `from ${text(before)}`}
+          {caveat}
+        </span>
+        <BarPair before={before} after={after} most={Math.max(before, after)} />
+      </dd>
+    </div>
+  );
+}
+
+/** Earlier versions counted calls and unknown sizes as 0, without saying so, and so their figures are lower bounds. */
+function flopsText({ flops, flops_unknown: unknown }: ModelSummary): string {
+  if (unknown === undefined) return Number(flops) ? `≥ ${scaled(Number(flops))}` : "unknown";
+  return unknown ? "unknown" : scaled(Number(flops));
+}
+
+function Flops({ job, report: { before, after } }: ReportProps): VNode {
+  if (before.flops_unknown === 0 && after.flops_unknown === 0)
+    return <Total job={job} label="FLOPs" figures={[Number(before.flops), Number(after.flops)]} text={scaled} />;
+  const unknown = after.flops_unknown || before.flops_unknown;
+  return (
+    <div class="card">
+      <dt>FLOPs</dt>
+      <dd>
+        <strong>{flopsText(after)}</strong>
+        <span class="muted">
+          {job.kind === "verify" ? `in B; in A ${flopsText(before)}` : `from ${flopsText(before)}`}
+        </span>
+        <small class="muted">
+          {unknown ? `${plural(unknown, "node")} cannot be counted` : "Calls were not counted"}
+        </small>
+      </dd>
+    </div>
+  );
+}
+
 export function Totals({ job, report }: ReportProps): VNode {
+  const { before, after } = report;
   return (
     <dl class="totals">
-      {TOTALS.map(({ key, label, text }) => {
-        const [before, after] = [Number(report.before[key]), Number(report.after[key])];
-        const otherFormat =
-          key === "bytes" && report.before.format !== report.after.format ? ` as ${report.before.format}` : "";
-        const isGain = job.kind === "optimize" && !otherFormat && after < 0.995 * before;
-        return (
-          <div key={key} class="card">
-            <dt>
-              {label} <span class={`chip ${isGain ? "good" : ""}`}>{change(before, after)}</span>
-            </dt>
-            <dd>
-              <strong>{text(after)}</strong>
-              <span class="muted">
-                {job.kind === "verify" ? `in B; A has ${text(before)}` : `from ${text(before)}`}
-                {otherFormat}
-              </span>
-              <BarPair before={before} after={after} most={Math.max(before, after)} />
-            </dd>
-          </div>
-        );
-      })}
+      {TOTALS.map(({ key, ...total }) => (
+        <Total
+          key={key}
+          {...total}
+          job={job}
+          figures={[before[key], after[key]]}
+          caveat={key === "bytes" && before.format !== after.format ? ` as ${before.format}` : ""}
+        />
+      ))}
+      <Flops job={job} report={report} />
     </dl>
   );
 }

@@ -1,22 +1,28 @@
 import type { VNode } from "preact";
+import { useState } from "preact/hooks";
 import { jobPath } from "../api/client";
 import { useJob } from "../api/hooks";
+import { jsonText } from "../api/json";
 import { hasEnded, type Job, type Report } from "../api/types";
 import { duration, moment } from "../format";
 import { GraphPage } from "../graph/GraphPage";
-import { Labels, StateBadge } from "../jobs/Badges";
+import { LabelLinks, StateBadge } from "../jobs/Badges";
+import { DeleteDialog } from "../jobs/DeleteDialog";
 import { filesOf, optionsOfJob, sideNames, titleOf } from "../jobs/job";
 import { JobActions } from "../jobs/JobActions";
 import { go, link, useTitle } from "../router";
 import { Snippets } from "../submit/Snippets";
-import { Card, Empty, Loading, Message } from "../ui/parts";
+import { Card, Empty, Facts, Loading, Message, Notice } from "../ui/parts";
+import { Accuracy } from "./Accuracy";
 import { Errors, Findings } from "./Evidence";
 import { OperatorChart, Totals } from "./Figures";
 import { JobProgress } from "./JobProgress";
 import { PassTable } from "./PassTable";
+import { Precision } from "./Precision";
+import { Quantization } from "./Quantization";
 import { Verdict } from "./Verdict";
 
-function Provenance({ job }: { job: Job }): VNode {
+function Request({ job }: { job: Job }): VNode {
   const { report } = job;
   const options = Object.entries(job.options ?? {});
   const facts = {
@@ -25,9 +31,8 @@ function Provenance({ job }: { job: Job }): VNode {
       .map((file) => file.name)
       .join(", "),
     Options:
-      options
-        .map(([name, value]) => `${name} = ${typeof value === "string" ? value : JSON.stringify(value)}`)
-        .join("\n") || "all at their defaults",
+      options.map(([name, value]) => `${name} = ${typeof value === "string" ? value : jsonText(value)}`).join("\n") ||
+      "all at their defaults",
     "Checked against": report && job.kind === "optimize" && `the ${report.baseline} model`,
     [`SHA-256, ${sideNames(job)[0]}`]: report?.before.sha256,
     [`SHA-256, ${sideNames(job)[1]}`]: report?.after.sha256,
@@ -35,18 +40,13 @@ function Provenance({ job }: { job: Job }): VNode {
     Expires: job.expires_at && moment(job.expires_at),
   };
   return (
-    <Card title="Request" aside={<Snippets kind={job.kind} files={filesOf(job)} options={optionsOfJob(job)} />}>
-      <dl class="facts">
-        {Object.entries(facts).map(
-          ([label, text]) =>
-            text && (
-              <div key={label}>
-                <dt>{label}</dt>
-                <dd>{text}</dd>
-              </div>
-            ),
-        )}
-      </dl>
+    <Card
+      title="Request"
+      aside={
+        <Snippets kind={job.kind} files={filesOf(job)} options={optionsOfJob(job)} mediaType={job.result?.media_type} />
+      }
+    >
+      <Facts facts={facts} />
     </Card>
   );
 }
@@ -55,7 +55,11 @@ function ReportView({ job, report }: { job: Job; report: Report }): VNode {
   return (
     <>
       <Findings job={job} report={report} />
+      {job.state === "failed" && <Notice tone="plain" text="the figures below are of the result that was withheld" />}
       <Totals job={job} report={report} />
+      <Accuracy job={job} report={report} />
+      <Quantization job={job} report={report} />
+      <Precision job={job} report={report} />
       <div class="columns">
         <OperatorChart job={job} report={report} />
         {job.kind === "optimize" ? <PassTable job={job} report={report} /> : <Errors job={job} report={report} />}
@@ -66,6 +70,7 @@ function ReportView({ job, report }: { job: Job; report: Report }): VNode {
 }
 
 function Head({ job, showsGraph }: { job: Job; showsGraph: boolean }): VNode {
+  const [isDoomed, setDoomed] = useState(false);
   return (
     <header class="job-head">
       <div class="job-title">
@@ -75,7 +80,7 @@ function Head({ job, showsGraph }: { job: Job; showsGraph: boolean }): VNode {
           {moment(job.created_at)}
           {job.reused ? " · an earlier job’s result" : job.report && ` · ${duration(job.report.seconds.total)}`}
         </span>
-        <Labels job={job} />
+        <LabelLinks job={job} />
       </div>
       {job.report && (
         <nav class="segments" aria-label="Views of the job">
@@ -87,7 +92,8 @@ function Head({ job, showsGraph }: { job: Job; showsGraph: boolean }): VNode {
           </a>
         </nav>
       )}
-      <JobActions job={job} onDeleted={() => go(link("jobs"))} />
+      <JobActions job={job} onDelete={() => setDoomed(true)} />
+      {isDoomed && <DeleteDialog job={job} onClose={() => setDoomed(false)} onDeleted={() => go(link("jobs"))} />}
     </header>
   );
 }
@@ -114,7 +120,7 @@ export function JobPage({ id, showsGraph, query }: { id: string; showsGraph: boo
         <>
           {hasEnded(job) ? <Verdict job={job} /> : <JobProgress job={job} isCutOff={Boolean(error)} />}
           {job.report && <ReportView job={job} report={job.report} />}
-          <Provenance job={job} />
+          <Request job={job} />
         </>
       )}
     </div>

@@ -1,8 +1,7 @@
 import { Fragment, type VNode } from "preact";
-import { jobPath } from "../api/client";
 import type { RuleTally } from "../api/types";
 import { count, duration, plural } from "../format";
-import { link } from "../router";
+import { graphLink } from "../jobs/job";
 import { Bar, Card, useFirst } from "../ui/parts";
 import type { ReportProps } from "./Figures";
 
@@ -35,7 +34,7 @@ export function PassTable({ job, report }: ReportProps): VNode {
     return (
       <tr key={name} class={kind}>
         <th scope="row">
-          <a href={link(jobPath(job.id, "/graph"), { rule: name })}>{name}</a>
+          <a href={graphLink(job, { rule: name })}>{name}</a>
         </th>
         <td class="plot">
           <Bar kind={kind} share={rewrites / (active[0]?.rewrites ?? 1)} />

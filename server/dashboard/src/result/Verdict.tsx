@@ -1,10 +1,9 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { download, jobPath, messageOf } from "../api/client";
-import type { Job, Verification } from "../api/types";
+import type { Accuracy, Job, Verification } from "../api/types";
 import { plural, real } from "../format";
-import { standingOf } from "../jobs/job";
-import { link } from "../router";
+import { graphLink, nodeLink, standingOf } from "../jobs/job";
 import { Icon } from "../ui/Icon";
 import { Message, Notice } from "../ui/parts";
 
@@ -13,6 +12,20 @@ function agreement({ trials, outputs, regions_checked: regions }: Verification):
   const where = regions ? `, at the outputs and in ${plural(regions, "changed region")}` : "";
   const size = largest ? `The largest error in an output is ${real(largest, 2)}.` : "The outputs are identical.";
   return `Both models ran on ${plural(trials, "set")} of inputs and agreed${where}. ${size}`;
+}
+
+function withinBudget({ samples, outputs, max_error: budget }: Accuracy): string {
+  const largest = Math.max(0, ...outputs.map(({ error }) => Number(error)));
+  const allowed = budget === null ? "" : `, where ${real(budget)} is allowed`;
+  return `On ${plural(samples, "sample")} that nothing was tuned to, the largest error of an output is ${real(largest, 2)}${allowed}.`;
+}
+
+/** A job that failed has only its Before side. */
+function whereItDiffers(job: Job): string | undefined {
+  const mismatch = job.report?.verification.mismatch;
+  if (!mismatch) return;
+  const side = job.state === "succeeded" && mismatch.node_after !== undefined ? "after" : "before";
+  return nodeLink(job, side, mismatch[`node_${side}`], { value: mismatch.value });
 }
 
 /** A headline, and the sentence under it. */
@@ -37,6 +50,11 @@ function wordsFor(job: Job): [string, string] {
           : `The result computes the same as your model${isEdited ? ", after the changes that you asked for" : ""}`,
         agreement(verification),
       ];
+    case "approximate":
+      return [
+        compares ? "The two models are within your budget of each other" : "The result is within your budget",
+        job.report?.accuracy ? withinBudget(job.report.accuracy) : "",
+      ];
     case "partial":
       return ["What could be checked agrees, but not all of it could", verification.advice ?? ""];
     case "unverified":
@@ -55,7 +73,7 @@ export function Verdict({ job }: { job: Job }): VNode {
   const { tone, icon } = standingOf(job);
   const [headline, explanation] = wordsFor(job);
   const [error, setError] = useState<string>();
-  const differing = job.report?.verification.mismatch?.value;
+  const differing = whereItDiffers(job);
   return (
     <section class={`verdict ${tone}`} aria-label="Verdict">
       <span class="emblem">
@@ -80,8 +98,9 @@ export function Verdict({ job }: { job: Job }): VNode {
           </button>
         )}
         {job.report && (
-          <a class="button" href={link(jobPath(job.id, "/graph"), { value: differing })}>
-            {differing ? "Show where" : "See what changed"} <Icon name="arrow" />
+          <a class="button" href={differing ?? graphLink(job)}>
+            {differing ? "Show where" : job.state === "succeeded" ? "See what changed" : "See the model"}{" "}
+            <Icon name="arrow" />
           </a>
         )}
       </div>

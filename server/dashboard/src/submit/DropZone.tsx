@@ -7,8 +7,19 @@ import { chosenFiles, droppedFiles, merged, type Upload } from "./files";
 
 interface Props {
   label: string;
+  /** The ending of the files that it takes, if not all. */
+  accept?: string;
   uploads: Upload[];
   onChange: (uploads: Upload[]) => void;
+}
+
+function add({ uploads, onChange, accept = "" }: Props, chosen: Upload[]): void {
+  onChange(
+    merged(
+      uploads,
+      chosen.filter(({ path }) => path.toLowerCase().endsWith(accept)),
+    ),
+  );
 }
 
 export function FileList({ uploads, onChange }: Omit<Props, "label">): VNode | null {
@@ -36,12 +47,12 @@ export function FileList({ uploads, onChange }: Omit<Props, "label">): VNode | n
 }
 
 interface PickerProps extends Props {
-  accept?: string;
   folder?: boolean;
   children: ComponentChildren;
 }
 
-export function FilePicker({ label, uploads, onChange, accept, folder, children }: PickerProps): VNode {
+export function FilePicker({ folder, children, ...props }: PickerProps): VNode {
+  const { label, accept } = props;
   const input = useRef<HTMLInputElement>(null);
   return (
     <>
@@ -57,7 +68,7 @@ export function FilePicker({ label, uploads, onChange, accept, folder, children 
         hidden
         {...(folder && { webkitdirectory: true })}
         onChange={({ currentTarget }) => {
-          onChange(merged(uploads, chosenFiles(currentTarget.files)));
+          add(props, chosenFiles(currentTarget.files));
           currentTarget.value = ""; // or choosing the same file again would do nothing
         }}
       />
@@ -71,7 +82,7 @@ export function DropZone({ title, hint, ...props }: Props & { title: string; hin
   async function drop(event: DragEvent): Promise<void> {
     event.preventDefault();
     setHovered(false);
-    if (event.dataTransfer) props.onChange(merged(props.uploads, await droppedFiles(event.dataTransfer)));
+    if (event.dataTransfer) add(props, await droppedFiles(event.dataTransfer));
   }
 
   return (

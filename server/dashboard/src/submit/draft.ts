@@ -1,4 +1,5 @@
 // The form holds each option as text, which is how the API takes any of them.
+import { jsonText } from "../api/json";
 import type { OptionSpec, OptionValues } from "../api/types";
 
 export type Draft = Record<string, string>;
@@ -9,7 +10,7 @@ function listText(items: string[]): string {
 
 function textOf(value: unknown): string {
   if (Array.isArray(value))
-    return value.every((item) => typeof item === "string") ? listText(value) : JSON.stringify(value, null, 2);
+    return value.every((item) => typeof item === "string") ? listText(value) : jsonText(value, 2);
   if (value && typeof value === "object")
     return listText(Object.entries(value).map(([key, label]) => `${key}=${label}`));
   return String(value);

@@ -1,13 +1,13 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { credentials, signIn } from "../api/session";
+import { bearer, signIn } from "../api/session";
 import { useTitle } from "../router";
 import { Notice } from "./parts";
 
 async function complaintAbout(token: string): Promise<string | null> {
   if (!/^[!-~]+$/.test(token)) return "a token is one word; paste it without its name";
   try {
-    const answer = await fetch("status", { headers: credentials(token) });
+    const answer = await fetch("status", { headers: bearer(token) });
     return answer.status === 401 ? "the daemon does not know this token" : null;
   } catch {
     return "the daemon does not answer; check that it is running";

@@ -61,6 +61,23 @@ export function Card({ title, aside, children }: { title: string; aside?: Compon
   );
 }
 
+/** Without those that have no text. */
+export function Facts({ facts }: { facts: Record<string, string | false | null | undefined> }): VNode {
+  return (
+    <dl class="facts">
+      {Object.entries(facts).map(
+        ([label, text]) =>
+          text && (
+            <div key={label}>
+              <dt>{label}</dt>
+              <dd>{text}</dd>
+            </div>
+          ),
+      )}
+    </dl>
+  );
+}
+
 export function Bar({ share, kind = "" }: { share: number; kind?: string }): VNode {
   return <span class={`bar ${kind}`} style={{ width: share > 0 ? `max(2px, ${100 * Math.min(share, 1)}%)` : 0 }} />;
 }
