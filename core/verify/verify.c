@@ -8,6 +8,14 @@ const char *verify_status_name(VerifyStatus status) {
     return names[status];
 }
 
+/* A step that only has another type counts as unchanged, and is compared all the same. */
+static bool ends_changed_region(const Pairing *pairing, const Slot *slot) {
+    const Slot *partner = partner_of(pairing, slot);
+    if (!partner) return false;
+    return step_is_changed(pairing, slot->producer) ||
+           (slot->value && partner->value && slot->value->type.dtype != partner->value->type.dtype);
+}
+
 static void list_agreements(Verifier *verifier) {
     Ctx *cx = verifier->cx;
     const Program *result = &verifier->pairing.result;
@@ -15,9 +23,7 @@ static void list_agreements(Verifier *verifier) {
     EACH(each, result->slots) {
         Slot *slot = *each;
         Agreement agreement = verifier->agreements[slot->id];
-        if (!agreement.trials || !slot->path || !partner_of(&verifier->pairing, slot) ||
-            !step_is_changed(&verifier->pairing, slot->producer))
-            continue;
+        if (!agreement.trials || !slot->path || !ends_changed_region(&verifier->pairing, slot)) continue;
         agreement.name = slot_label(slot);
         agreement.nodes = claim_region(verifier, slot, is_claimed);
         PUSH(cx, verifier->verdict->regions, agreement);
