@@ -21,6 +21,7 @@ export interface HistoryProps {
   book: RuleBook;
 }
 
+const SHORT_RULE = 6;
 const EXPLANATIONS: Partial<Record<Fate, string>> = {
   moved: "It is in another graph now, and does there what it did.",
   folded: "No new node takes its place: its result is a constant, was there already, or is no longer needed.",
@@ -95,7 +96,7 @@ function Rules({ item, book }: HistoryProps): VNode | null {
             >
               {rule}
             </button>
-            <RuleText name={rule} book={book} />
+            <RuleText name={rule} book={book} mostLines={item.rules.length > 1 ? 0 : SHORT_RULE} />
           </li>
         ))}
       </ol>
@@ -117,7 +118,6 @@ export function NodeHistory(props: HistoryProps): VNode {
       ))}
       <MeasuredError {...props} />
       <Types {...props} />
-      <Rules {...props} />
       {relatives.length > 0 && (
         <Part title={!item.side ? onward : item.change === "changed" ? "Took in" : "Came from"}>
           <NodeList items={relatives} />
@@ -128,6 +128,7 @@ export function NodeHistory(props: HistoryProps): VNode {
           <NodeList items={standIns} />
         </Part>
       )}
+      <Rules {...props} />
     </>
   );
 }

@@ -25,21 +25,39 @@ function lookUp(name: string, { passes, posted }: RuleBook): { summary?: string;
   );
 }
 
-export function RuleText({ name, book }: { name: string; book: RuleBook }): VNode {
+/** A text of more than `mostLines` is folded. */
+export function RuleText({
+  name,
+  book,
+  mostLines = Infinity,
+}: {
+  name: string;
+  book: RuleBook;
+  mostLines?: number;
+}): VNode {
   const { summary, text } = lookUp(name, book);
+  const lines =
+    text
+      ?.trim()
+      .replace(/^(rule \S+)\s*#.*/, "$1")
+      .split("\n") ?? [];
+  const listing = (
+    <pre>
+      {lines.map((line, index) => (
+        <span key={index}>{line}</span>
+      ))}
+    </pre>
+  );
   return (
     <>
       {summary && <p class="muted">{capitalized(summary)}</p>}
-      {text && (
-        <pre>
-          {text
-            .trim()
-            .replace(/^(rule \S+)\s*#.*/, "$1")
-            .split("\n")
-            .map((line, index) => (
-              <span key={index}>{line}</span>
-            ))}
-        </pre>
+      {lines.length > mostLines ? (
+        <details class="footnote">
+          <summary>The rule’s text</summary>
+          {listing}
+        </details>
+      ) : (
+        text && listing
       )}
     </>
   );

@@ -19,6 +19,20 @@ export function byResult(before: Item[]): Search {
   return searchBy(before, (item) => item.writes[0]?.name);
 }
 
+/** Leaves out the places from which a wire would have to run upwards. */
+export function inOrder({ models: [before, after], places }: Correspondence): (search: Search) => Search {
+  const positions = new Map<Item | undefined, number>(before.items.map((item, index) => [item, index]));
+  const positionOf = (item?: Item): number => positions.get(item && places.get(item)) ?? NaN;
+  function fits(item: Item, place?: Item): boolean {
+    const position = positions.get(place) ?? NaN;
+    const isTooEarly = item.reads.some((value) => positionOf(after.producers.get(value)) > position);
+    return (
+      !isTooEarly && !item.writes.some((value) => after.readers.get(value)?.some((each) => positionOf(each) < position))
+    );
+  }
+  return (search) => (item) => search(item).filter((place) => fits(item, place));
+}
+
 /** Each search has its turn at all the items that have no place yet. */
 export function findPlaces({ places }: Correspondence, items: Item[], searches: Search[]): void {
   const taken = new Set(places.values());

@@ -2,7 +2,7 @@
 import type { Fate, GraphJson, GraphNode, Provenance, Report } from "../api/types";
 import { unrelated, type Correspondence } from "./diff";
 import { append, countedNodes, readModel, typeOf, type Change, type Item } from "./model";
-import { byName, byResult, findPlaces } from "./places";
+import { byName, byResult, findPlaces, inOrder, type Search } from "./places";
 
 interface Entry {
   fate: Fate;
@@ -81,10 +81,11 @@ export function readRecord(report: Report, first: GraphJson, second: GraphJson):
     items.filter(({ node, change }) => node && (change === "removed" || change === "added")),
   ) as [Item[], Item[]];
   const sources = (item: Item): Item[] => found.relatives.get(item)?.toReversed() ?? [];
-  findPlaces(found, added, [
+  const searches: Search[] = [
     byName(gone),
     byResult(gone),
     (item) => sources(item).filter(({ change }) => change === "removed"),
-  ]);
+  ];
+  findPlaces(found, added, searches.map(inOrder(found)));
   return found;
 }

@@ -68,7 +68,9 @@ function Flops({ job, report: { before, after } }: ReportProps): VNode {
       <dd>
         <strong>{flopsText(after)}</strong>
         <span class="muted">
-          {job.kind === "verify" ? `in B; in A ${flopsText(before)}` : `from ${flopsText(before)}`}
+          {flopsText(before) === flopsText(after)
+            ? "on both sides"
+            : `${job.kind === "verify" ? "in B; in A" : "from"} ${flopsText(before)}`}
         </span>
         <small class="muted">
           {unknown ? `${plural(unknown, "node")} cannot be counted` : "Calls were not counted"}
