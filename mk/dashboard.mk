@@ -6,6 +6,8 @@ NODE_TOOLS := $(DASHBOARD)/node_modules/.bin
 # Other sources of Node bring their own npm, and conflict with Debian's.
 NODE_PACKAGES := $(if $(shell command -v npm),,nodejs npm)
 TEST_PACKAGES += $(NODE_PACKAGES) $(if $(CHROMIUM)$(shell command -v chromium),,chromium)
+# Firefox takes a folder only from a real drag, which needs a screen, a mouse and a window to drag from.
+TEST_PACKAGES += $(if $(FIREFOX)$(shell command -v firefox-esr),,firefox-esr) xvfb xdotool python3-gi gir1.2-gtk-3.0
 
 BUNDLES := $(addprefix build/dashboard/,main.js main.css worker.js)
 HAS_LIBRARIES := $(wildcard $(DASHBOARD)/node_modules/.for-building)
@@ -46,6 +48,6 @@ format: format-dashboard
 format-dashboard: $(DASHBOARD)/node_modules/.for-testing
 	cd $(DASHBOARD) && node_modules/.bin/prettier --log-level warn --write .
 
-test-dashboard: $(DASHBOARD)/node_modules/.for-testing ## drive the dashboard in Chromium, against the real daemon
+test-dashboard: $(DASHBOARD)/node_modules/.for-testing ## drive the dashboard in Chromium and Firefox, against the real daemon
 	@$(MAKE) all
 	GRAPHLATHE_BINARY=$(abspath $(BUILD)/graphlathe) node --test --test-reporter=spec --test-concurrency=1 $(DASHBOARD)/tests/*.test.js

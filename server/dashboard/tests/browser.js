@@ -7,6 +7,8 @@ import { Daemon, launchBrowser, PATIENCE_MS } from "./harness.js";
 
 const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
 
+export const VERIFIED = "The result computes the same as your model";
+
 let browser;
 export const daemon = new Daemon();
 
@@ -25,7 +27,7 @@ export function pageTest(name, body, contextOptions = {}) {
     page.on("console", (line) => line.text().includes("Content Security Policy") && faults.push(line.text()));
     page.on(
       "request",
-      (request) => /^(blob:)?http:\/\/127\.0\.0\.1:/.test(request.url()) || faults.push(request.url()),
+      (request) => /^(blob:)?https?:\/\/127\.0\.0\.1:/.test(request.url()) || faults.push(request.url()),
     );
     await body(page, t);
     assert.deepEqual(faults, []);
@@ -49,6 +51,34 @@ export function sees(scope, text) {
 
 export function press(scope, name) {
   return scope.getByRole("button", { name, exact: true }).click();
+}
+
+export function choose(page, label, name, text) {
+  return page.getByLabel(`${label} files`).setInputFiles({ name, mimeType: "text/plain", buffer: Buffer.from(text) });
+}
+
+export function option(page, name) {
+  return page.locator(`#option-${name}`);
+}
+
+export async function signIn(page, token, at) {
+  await open(page, "", at);
+  await page.getByLabel("Token").fill(token);
+  await press(page, "Sign in");
+  await option(page, "shapes").waitFor();
+}
+
+export function laidOut(page) {
+  return page.locator(".panes[aria-busy=false] .box").first().waitFor();
+}
+
+export const pane = (page, name) => page.getByRole("region", { name, exact: true });
+export const details = (page) => page.getByRole("complementary");
+
+export async function find(page, words) {
+  await page.getByLabel("Find a node").fill(words);
+  await page.keyboard.press("Enter");
+  await page.locator(".box.selected:not(.folded)").first().waitFor();
 }
 
 export async function downloaded(page, action) {

@@ -1,5 +1,17 @@
 import assert from "node:assert/strict";
-import { assertAccessible, daemon, downloaded, open, pageTest, press, sees } from "./browser.js";
+import {
+  assertAccessible,
+  daemon,
+  details,
+  downloaded,
+  find,
+  laidOut,
+  open,
+  pageTest,
+  pane,
+  press,
+  sees,
+} from "./browser.js";
 import { BRANCHING, chain, EXAMPLE, model } from "./models.js";
 
 async function openGraph(page, text, options, query = "") {
@@ -9,21 +21,8 @@ async function openGraph(page, text, options, query = "") {
   return job;
 }
 
-function laidOut(page) {
-  return page.locator(".panes[aria-busy=false] .box").first().waitFor();
-}
-
-const pane = (page, name) => page.getByRole("region", { name, exact: true });
-const details = (page) => page.getByRole("complementary");
 const cameras = (page) =>
   page.locator(".surface svg > g").evaluateAll((all) => all.map((each) => each.getAttribute("transform")));
-
-async function find(page, words) {
-  await page.getByLabel("Find a node").fill(words);
-  await page.keyboard.press("Enter");
-  await page.keyboard.press("Escape");
-  await page.locator(".box.selected:not(.folded)").first().waitFor();
-}
 
 pageTest("a fused node tells its rule, its sources, its weights and its error", async (page) => {
   const { report } = await openGraph(page, EXAMPLE);
@@ -34,6 +33,7 @@ pageTest("a fused node tells its rule, its sources, its weights and its error", 
   await pane(page, "After").locator(".node.changed", { hasText: "Conv" }).click();
   for (const text of ["kernel_shape", "float[16,3,4,4]", "deviation", "Error measured here", "BatchNormalization"])
     await sees(details(page), text);
+  await details(page).getByText("The rule’s text").first().click();
   await sees(details(page).locator("pre"), /^rule fold-/);
   await assertAccessible(page);
 

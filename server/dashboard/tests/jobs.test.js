@@ -23,7 +23,7 @@ pageTest("the list is live, paged, searched and filtered, and its jobs cancelled
   await rowCountIs(page, 3);
   await assertAccessible(page);
 
-  await page.getByLabel("Search jobs").fill("step=17");
+  await page.getByLabel("Search jobs").fill("net17");
   await rowCountIs(page, 1);
   await press(page.getByRole("row", { name: "net17.onnx" }), "Cancel");
   await page.getByLabel("Search jobs").fill("");

@@ -1,10 +1,18 @@
 // Small models, in ONNX's text syntax.
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { ROOT } from "./harness.js";
+import { BINARY, ROOT, scratchFile } from "./harness.js";
 
 export const EXAMPLE = readFileSync(join(ROOT, "examples/encoder.onnxtxt"), "utf8");
 export const WRONG_RULE = "rule sin-is-cos\n  match Sin(x)\n  emit  Cos(x)\n";
+
+/** The example as a model with a second file, in a folder of its own. */
+export function splitModel() {
+  const path = scratchFile("export/net.onnx");
+  execFileSync(BINARY, ["optimize", scratchFile("example.txt", EXAMPLE), path, "--passes=none", "--external-data"]);
+  return path;
+}
 
 export function model(body, signature = "(float[n,4] x) => (float[n,4] y)") {
   return `<ir_version: 9, opset_import: ["" : 18, "custom" : 1]>\ng ${signature} {\n${body}\n}`;

@@ -2,26 +2,20 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { assertAccessible, daemon, downloaded, open, pageTest, press, sees } from "./browser.js";
-import { BINARY, ROOT, scratchFile } from "./harness.js";
-import { EXAMPLE, model, WASTEFUL, WRONG_RULE } from "./models.js";
-
-const VERIFIED = "The result computes the same as your model";
-
-function choose(page, label, name, text) {
-  return page.getByLabel(`${label} files`).setInputFiles({ name, mimeType: "text/plain", buffer: Buffer.from(text) });
-}
-
-function option(page, name) {
-  return page.locator(`#option-${name}`);
-}
-
-/** The example as a model with a second file, in a folder of its own. */
-function splitModel() {
-  const path = scratchFile("export/net.onnx");
-  execFileSync(BINARY, ["optimize", scratchFile("example.txt", EXAMPLE), path, "--passes=none", "--external-data"]);
-  return path;
-}
+import {
+  assertAccessible,
+  choose,
+  daemon,
+  downloaded,
+  open,
+  option,
+  pageTest,
+  press,
+  sees,
+  VERIFIED,
+} from "./browser.js";
+import { ROOT, scratchFile } from "./harness.js";
+import { model, splitModel, WASTEFUL, WRONG_RULE } from "./models.js";
 
 pageTest("the example takes one click, and its result says what happened", async (page) => {
   await open(page, "");
@@ -35,7 +29,7 @@ pageTest("the example takes one click, and its result says what happened", async
   await sees(page.getByRole("region", { name: "Passes" }), "fold-constants");
   await page.getByRole("img", { name: "within the tolerance" }).waitFor();
   const { name, contents } = await downloaded(page, () => press(page, "Download"));
-  assert.deepEqual([name, contents.length], ["encoder.lean.onnx", report.after.bytes]);
+  assert.deepEqual([name, contents.length], ["graphlathe-example.lean.onnx", report.after.bytes]);
   await assertAccessible(page);
 });
 
@@ -113,7 +107,7 @@ pageTest("the editors show errors in place, and a wrong rule is undone", async (
   await sees(page, "changes results");
   await choose(page, "Model", "wave.onnx", WASTEFUL);
   await press(page, "Optimize");
-  await sees(page.getByRole("region", { name: "Findings" }), "The rule sin-is-cos was wrong at /act");
+  await sees(page.getByRole("region", { name: "Findings" }), "The rule sin-is-cos was undone at /act");
   assert.equal((await downloaded(page, () => press(page, "Counterexample"))).contents.subarray(0, 2).toString(), "PK");
   await page.getByRole("link", { name: "/act" }).click();
   await sees(page.locator(".scene"), "rewrite undone");
