@@ -314,6 +314,7 @@ Values node_captures(Ctx *cx, const Node *n);
 bool graph_sort(Ctx *cx, Graph *g);
 /* Puts a list of nodes in the order in which their graph has them. */
 void nodes_sort(Nodes nodes);
+bool nodes_have(Nodes nodes, const Node *n);
 
 /* clone.c: `copies` maps each Value to the one that stands for it, by address. Values that it lacks are read as they
  * are, and the values that are made get added to it. Copies keep their names. */

@@ -100,16 +100,16 @@ static void add_rule(Ctx *cx, Node *n) {
     n->history->rules = rule_list_with(cx, history_rules(cx, n), change_at(n)->rule);
 }
 
-static void inherit(Ctx *cx, const Node *old, Node *heir) {
-    PUSH(cx, old->history->heirs, heir);
-    heir->history->rules = rule_list_with(cx, history_rules(cx, old), change_at(heir)->rule);
-    heir->history->is_changed = old->history->is_changed;
+static void inherit(Ctx *cx, const Node *old, Node *version) {
+    PUSH(cx, old->history->next_versions, version);
+    version->history->rules = rule_list_with(cx, history_rules(cx, old), change_at(version)->rule);
+    version->history->is_changed = old->history->is_changed;
 }
 
-void history_note_heir(Ctx *cx, const Node *old, Node *heir) {
+void history_note_version(Ctx *cx, const Node *old, Node *version) {
     if (!change_at(old)) return;
-    inherit(cx, old, heir);
-    heir->history->is_changed = true;
+    inherit(cx, old, version);
+    version->history->is_changed = true;
 }
 
 void history_note_changed(Ctx *cx, Node *n) {

@@ -18,14 +18,15 @@ typedef struct RuleList {
     VEC(struct RuleList *) longer;
 } RuleList;
 
-/* An *heir* is the same node in a new object: a copy in another graph, or what a rule has remade it as. */
+/* A node's next *version* is the same node in a new object: a copy in another graph, or what a rule has remade it as.
+ */
 struct NodeHistory {
     const Change *made_by; /* NULL for a node of the original */
     const Change *erased_by;
     RuleList *rules; /* see `history_rules` */
     bool is_moved, is_changed;
-    const Node *copy_of; /* it becomes that node's heir if it is moved out of the copy */
-    Nodes heirs;
+    const Node *copy_of; /* it becomes that node's next version if it is moved out of the copy */
+    Nodes next_versions;
     Values successors; /* that took the place of its results */
 };
 
@@ -51,7 +52,7 @@ void history_resume(Model *model, Change *change);
 
 /* These nodes are its own, even if they were built before it began, and stand for all that it erases. */
 void history_note_made(Ctx *cx, Model *model, Nodes made);
-void history_note_heir(Ctx *cx, const Node *old, Node *heir);
+void history_note_version(Ctx *cx, const Node *old, Node *version);
 /* In place. */
 void history_note_changed(Ctx *cx, Node *n);
 
@@ -64,6 +65,6 @@ void history_note_moved(Ctx *cx, Node *n);
 /* With all that is inside it. */
 void history_note_erased(Node *n);
 
-/* Those that made, moved or changed it, or a node whose heir it is. */
+/* Those that made, moved or changed it, or an earlier version of it. */
 RuleList *history_rules(Ctx *cx, const Node *n);
 RuleList *rule_list_with(Ctx *cx, RuleList *list, const char *rule);

@@ -74,3 +74,9 @@ Values node_captures(Ctx *cx, const Node *n) {
     search_subgraphs(cx, &search, n);
     return search.found;
 }
+
+bool nodes_have(Nodes nodes, const Node *n) {
+    EACH(each, nodes)
+        if (*each == n) return true;
+    return false;
+}

@@ -82,9 +82,7 @@ static bool run_view(Ctx *cx, Launch *launch) {
     return true;
 }
 
-/* Returns whether there is any element to compute; check `ok` as well. */
 static bool allocate_outputs(Ctx *cx, Launch *launch) {
-    bool any = false;
     for (int i = 0; i < launch->node->out_count; i++) {
         if (i > 0 && !node_has_output(launch->node, i)) continue;
         const Type *type = &launch->out_types[i];
@@ -92,15 +90,22 @@ static bool allocate_outputs(Ctx *cx, Launch *launch) {
         if (!describe_output(cx, type, working_dtype(launch->node->op, type->dtype), &shape) ||
             !tensor_alloc(cx, &launch->out[i], shape.dtype, tensor_dims(&shape)))
             return false;
-        any |= tensor_count(&shape) > 0;
     }
-    return any;
+    return true;
+}
+
+static bool has_elements_to_compute(const Launch *launch) {
+    for (int i = 0; i < launch->node->out_count; i++)
+        if (tensor_present(&launch->out[i]) && tensor_count(&launch->out[i]) > 0) return true;
+    return false;
 }
 
 static bool run_kernel(Ctx *cx, Launch *launch) {
     const OpDef *op = launch->node->op;
     if (!op->eval) return fail(cx, E_UNSUPPORTED, "the interpreter has no kernel for it");
-    if (op->flags & OP_ALLOCATES || allocate_outputs(cx, launch)) {
+    bool allocates = op->flags & OP_ALLOCATES;
+    if (!allocates && !allocate_outputs(cx, launch)) return false;
+    if (allocates || has_elements_to_compute(launch)) {
         for (Tensor *t = launch->in; t < launch->in + launch->in_count; t++) {
             DType dtype = working_dtype(op, t->dtype);
             bool usable = t->kind != KIND_TENSOR || (dtype == t->dtype && op->flags & OP_UNALIGNED);

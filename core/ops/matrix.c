@@ -96,8 +96,6 @@ typedef struct {
     int64_t begin, end;
 } Range;
 
-static int64_t parts_of(int64_t count, int64_t part) { return (count + part - 1) / part; }
-
 ALWAYS_INLINE void copy_transposed(const Factor *b, const Panel *panel, int64_t size) {
     for (int64_t column = 0; column < panel->columns; column++) {
         const char *from = (const char *)b->at + ((panel->first_column + column) * b->stride + panel->first_row) * size;

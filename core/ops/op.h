@@ -173,6 +173,8 @@ bool operands_fit_schema(Ctx *cx, const Node *n, const Type in[], int opset);
 bool node_is_pure(const Node *n);
 /* Whether they are the same operator with the same attributes, given or by default, and the same outputs present. */
 bool node_same_operator(const Node *a, const Node *b);
+/* Equal for such nodes. */
+uint64_t node_operator_hash(const Node *n);
 
 /* The node's attribute, or else the default for its opset, or else NULL. */
 const Attr *attr_of(const Node *n, const char *name);

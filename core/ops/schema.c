@@ -147,6 +147,14 @@ bool node_same_operator(const Node *a, const Node *b) {
     return attrs_hold_for(a, b) && attrs_hold_for(b, a);
 }
 
+/* A sum, so that the order of the attributes does not count. */
+uint64_t node_operator_hash(const Node *n) {
+    uint64_t hash = hash_bytes(n->op_type, strlen(n->op_type));
+    EACH(attr, n->attrs)
+        if (!attr_is_default(n, attr)) hash += attr_hash(attr);
+    return hash;
+}
+
 const Attr *attr_of(const Node *n, const char *name) {
     const Attr *given = attrs_find(n->attrs, name);
     if (given) return given->reference ? NULL : given;

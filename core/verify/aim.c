@@ -1,4 +1,4 @@
-/* Blind trials never see that one model ends a Slice at 512 and the other at 1024. So each changed region is searched
+/* Random trials never see that one model ends a Slice at 512 and the other at 1024. So each changed region is searched
  * for the bounds, table rows and weights in which the two differ, and runs by itself right there. That is cheap, and
  * nearly always agrees. If it does not, whole trials try to bring the difference to an output, which makes it a
  * mismatch. If they cannot, the change stays unchecked. */
@@ -258,10 +258,11 @@ static void check_bound(Isolation *isolation, const Bound *bound) {
     if (!finding.differed) return;
     const char *why = format(cx, "no trial reached %g, and on inputs of its own that do, '%s' %s", bound->value, name,
                              isolation->problem);
-    bool says_nothing = differs_on_ordinary_values(isolation);
-    if (says_nothing && verifier->options->names_trusted) return;
-    /* From further back, values would miss a number that Equal looks for by chance, and not for a reason. */
-    bool is_explained = says_nothing || (bound->opcode != ONNX_Equal && agrees_from_further_back(isolation, bound));
+    bool inputs_do_not_fit = differs_on_ordinary_values(isolation);
+    if (inputs_do_not_fit && verifier->options->names_trusted) return;
+    /* Agreement from further back proves nothing for Equal(x, 7): computed values nearly always miss the 7. */
+    bool is_explained =
+        inputs_do_not_fit || (bound->opcode != ONNX_Equal && agrees_from_further_back(isolation, bound));
     run_trials_at_bound(&verifier->trials, bound->value, finding.size);
     if (!is_explained) mark_unchecked(verifier, isolation->cut->producer, why);
 }
@@ -344,7 +345,7 @@ static void check_counts(Isolation *isolation) {
     }
 }
 
-static bool has_empty_step(const Isolation *isolation) {
+static bool original_has_empty_step(const Isolation *isolation) {
     EACH(step, isolation->original.steps)
         if (isolation->verifier->original_results[(*step)->id] == ONLY_EMPTY) return true;
     return false;
@@ -361,7 +362,7 @@ static void check_cut(Isolation *isolation, Slot *cut) {
         if (!verifier_is_done(verifier) && !is_covered_by_longer_slice(bounds, bound) &&
             isolation_begin(isolation, cut))
             check_bound(isolation, bound);
-    if (isolation_begin(isolation, cut) && has_empty_step(isolation))
+    if (isolation_begin(isolation, cut) && original_has_empty_step(isolation))
         check_hidden(isolation, "what it replaces gave only empty tensors");
     else if (!step_is_unchecked(verifier, cut->producer) && differs_in_weights(&verifier->pairing, cut->producer))
         check_weights(isolation, cut->producer);

@@ -21,7 +21,7 @@ static Truth try_guess(Isolation *isolation, RegionInputs guess) {
     return NO;
 }
 
-static bool has_empty_step(const Isolation *isolation) {
+static bool has_unchecked_empty_step(const Isolation *isolation) {
     EACH(step, isolation->result.steps)
         if (isolation->verifier->coverage[(*step)->id].was_empty && step_is_unchecked(isolation->verifier, *step))
             return true;
@@ -45,7 +45,7 @@ static Truth agrees_at_some_size(Isolation *isolation, bool is_unmasked) {
         guess.is_unmasked = is_unmasked;
         Truth agrees = try_guess(isolation, guess);
         if (found != YES) found = agrees;
-        if (agrees == NO || (found == YES && !has_empty_step(isolation))) break;
+        if (agrees == NO || (found == YES && !has_unchecked_empty_step(isolation))) break;
     }
     return found;
 }

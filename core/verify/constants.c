@@ -98,8 +98,9 @@ bool pair_constants(Ctx *cx, Pairing *pairing) {
         pairing->alike[slot->id] = *first;
         if (*first != slot) set_contents(&folding, slot, pairing->alike[slot->id]->contents);
     }
-    folding =
-        (Folding){cx, pairing, folding.by_contents, true, .computed = NEW(cx, Tensor, pairing->result.slots.count)};
+    folding.in_result = true;
+    folding.kept_bytes = 0;
+    folding.computed = NEW(cx, Tensor, pairing->result.slots.count);
     EACH(slot, pairing->result.slots)
         if ((*slot)->constant) pair_by_contents(&folding, *slot);
     return fold_program(&folding, &pairing->result);

@@ -19,10 +19,9 @@ Region original_region(Verifier *verifier, Slots targets) {
     return region_behind(verifier->cx, &verifier->original_marks, targets, is_shared_and_there, &verifier->pairing);
 }
 
-static bool has_partner(const void *pairing, const Slot *slot) { return partner_of(pairing, slot); }
-
 Region result_region(Verifier *verifier, Slot *target) {
-    return region_behind(verifier->cx, &verifier->result_marks, (Slots){&target, 1}, has_partner, &verifier->pairing);
+    return region_behind(verifier->cx, &verifier->result_marks, (Slots){&target, 1}, slot_has_partner,
+                         &verifier->pairing);
 }
 
 /* How a value of the original stands to those that a region of the result starts from. */

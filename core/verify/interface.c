@@ -118,14 +118,14 @@ static void pair_outputs(Verifier *verifier) {
     Ctx *cx = verifier->cx;
     Pairing *pairing = &verifier->pairing;
     Values own = graph_outputs(verifier->result->graph), offered = graph_outputs(verifier->original->graph);
-    int *sources = verifier->interface.output_sources = places_by_name(cx, own, offered);
+    int *sources = places_by_name(cx, own, offered);
     pair_renamed(verifier, own, offered, sources);
     for (int i = 0; i < own.count; i++) {
         const char *name = own.at[i]->name;
-        if (sources[i] < 0 || sources[i] != i)
+        if (sources[i] != i)
             refuse(verifier, name, format(cx, "The first model does not have '%s' as output %d.", name, i));
         else
-            pair_slots(pairing, pairing->result.main->outputs.at[i], pairing->original.main->outputs.at[sources[i]]);
+            pair_slots(pairing, pairing->result.main->outputs.at[i], pairing->original.main->outputs.at[i]);
     }
     const bool *taken = places_taken(cx, sources, own.count, offered.count);
     for (int i = 0; i < offered.count; i++)

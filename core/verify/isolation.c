@@ -79,16 +79,14 @@ static bool derive_dependent_inputs(Isolation *isolation) {
     return joined;
 }
 
-static bool has_partner(const void *pairing, const Slot *slot) { return partner_of(pairing, slot); }
-
 /* A region in a loop's body may read a value from outside that only one model has, such as a Cast of an input. */
 bool isolation_begin(Isolation *isolation, Slot *cut) {
     isolation->cut = cut;
     isolation->cut_number++;
     isolation->depth = 0;
     Verifier *verifier = isolation->verifier;
-    isolation->result =
-        region_across_blocks(verifier->cx, &verifier->result_marks, (Slots){&cut, 1}, has_partner, &verifier->pairing);
+    isolation->result = region_across_blocks(verifier->cx, &verifier->result_marks, (Slots){&cut, 1}, slot_has_partner,
+                                             &verifier->pairing);
     return plan(isolation);
 }
 

@@ -247,15 +247,14 @@ static void compare_tables(const Isolation *isolation, const Step *step) {
  */
 void check_lookups(Isolation *isolation) {
     Verifier *verifier = isolation->verifier;
-    Lookups sides[] = {lookups_in(isolation, &isolation->original), lookups_in(isolation, &isolation->result)};
+    Lookups originals = lookups_in(isolation, &isolation->original), own = lookups_in(isolation, &isolation->result);
     EACH(step, isolation->result.steps)
         if (picks_by_itself(*step) && !lookup_of(*step, &(Lookup){0})) compare_tables(isolation, *step);
     bool are_alone = isolation->original.steps.count == 1 && isolation->result.steps.count == 1;
-    for (int side = 0; side < 2; side++)
-        EACH(lookup, sides[side]) {
-            Lookups others = sides[!side];
-            if (verifier_is_done(verifier) || has_equal(others, lookup) || (side && lookup->table && others.count))
-                continue;
-            check_lookup(isolation, lookup, are_alone && others.count ? others.at : NULL, side);
-        }
+    EACH(lookup, originals)
+        if (!verifier_is_done(verifier) && !has_equal(own, lookup))
+            check_lookup(isolation, lookup, are_alone && own.count ? own.at : NULL, false);
+    EACH(lookup, own)
+        if (!verifier_is_done(verifier) && !has_equal(originals, lookup) && !(lookup->table && originals.count))
+            check_lookup(isolation, lookup, are_alone && originals.count ? originals.at : NULL, true);
 }

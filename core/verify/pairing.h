@@ -32,6 +32,8 @@ void pair_slots(Pairing *pairing, const Slot *of_result, Slot *of_original);
 bool pairing_finish(Ctx *cx, Pairing *pairing);
 
 static inline Slot *partner_of(const Pairing *pairing, const Slot *slot) { return pairing->partners[slot->id]; }
+/* As a SlotTest (region.h). */
+static inline bool slot_has_partner(const void *pairing, const Slot *slot) { return partner_of(pairing, slot); }
 static inline Cell *original_cell(const Pairing *pairing, const Slot *slot) {
     return cell_of(pairing->of_original, slot);
 }

@@ -135,6 +135,7 @@ static bool mixes_scales(const Slot *slot) {
     return (slot->value && slot->value->exit_count) || (slot->producer && node_is(slot->producer->node, ONNX_Concat));
 }
 
+/* Compares the value with its partner, and then takes the partner's in its place. */
 static bool cut(Stepper *stepper, Slot *slot) {
     Verifier *verifier = stepper->verifier;
     const Pairing *pairing = stepper->pairing;
@@ -188,7 +189,7 @@ static bool step_once(Stepper *stepper, BlockPair *blocks, const Step *step) {
     return ok(verifier->cx);
 }
 
-/* A step has been checked if what it gave went on to a cut that agreed. */
+/* A step has been checked if what it gave went on to a cut that agreed. So AGREED spreads backwards from the cuts. */
 static void credit(Stepper *stepper, const Block *block) {
     Verifier *verifier = stepper->verifier;
     for (int i = block->steps.count - 1; i >= 0; i--) {
@@ -236,8 +237,8 @@ bool step_both(Verifier *verifier, const Trial *trial, Tensor outputs[], const D
     stepper.original = original_recorder_new(verifier, stepper.tolerance.runner);
     stepper.result = recorder_new(verifier, stepper.tolerance.runner);
     stepper.outcomes = TEMP(cx, unsigned char, pairing->result.slots.count);
-    credit_steps(verifier, pairing->result.main->steps,
-                 false); /* what a step gave in a region alone is no credit here */
+    /* What a step gave in a region alone is no credit here. */
+    credit_steps(verifier, pairing->result.main->steps, false);
     if (!verifier->options->names_trusted) stepper.divergences = divergences_new(verifier);
     bool accepted = step_blocks(&stepper, &(BlockPair){pairing->original.main, pairing->result.main}, trial->inputs,
                                 interface_inputs(verifier, trial->inputs), outputs);

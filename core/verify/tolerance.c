@@ -64,6 +64,7 @@ static void add_noise(Gap *noise, const Comparison *comparison, const Tensor *ji
     noise->lost = larger(noise->lost, gap.lost + gap.swapped);
 }
 
+/* Whether about as few elements differ as jitter makes differ. */
 static bool as_rare(int64_t count, int64_t under_jitter) { return count <= 4 * under_jitter + (under_jitter ? 4 : 0); }
 
 static bool finite_part_is_noise(const Tolerance *tolerance, const Comparison *comparison, const Gap *noise) {

@@ -24,8 +24,7 @@ static void record_failing_outputs(Verifier *verifier, const Trial *trial, const
         Agreement *agreement = &verifier->agreements[slots.at[i]->id];
         *agreement = (Agreement){.trials = is_known ? agreement->trials + 1 : 0};
         if (!is_known) continue;
-        Comparison comparison = {&expected[verifier->interface.output_sources[i]],
-                                 outputs ? &outputs[i] : &(Tensor){0}};
+        Comparison comparison = {&expected[i], outputs ? &outputs[i] : &(Tensor){0}};
         compare_at_sight(&tolerance, &comparison);
         record_agreement(verifier, slots.at[i], &comparison);
         if (outputs) tensor_release(&outputs[i]);
@@ -62,12 +61,13 @@ static bool judge_outputs(Verifier *verifier, const Trial *trial, Comparison com
     return ok(verifier->cx);
 }
 
+/* The first output that fails. After an inner difference, the first that has moved at all. */
 static const Difference *weigh_outputs(Verifier *verifier, const Trial *trial, const Comparison comparisons[],
                                        const Difference *inner_difference) {
     Ctx *cx = verifier->cx;
     Slots outputs = verifier->pairing.result.main->outputs;
     for (int i = 0; i < outputs.count; i++) {
-        const Comparison *comparison = &comparisons[verifier->interface.output_sources[i]];
+        const Comparison *comparison = &comparisons[i];
         if (comparison->agrees != NO) record_agreement(verifier, outputs.at[i], comparison);
         bool has_moved = !comparison->is_close && !comparison_is_all_noise(comparison);
         if (inner_difference ? !has_moved : comparison->agrees != NO) continue;
@@ -98,12 +98,9 @@ static const Difference *run_freely(Verifier *verifier, const Trial *trial, cons
         return inner_difference ? inner_difference
                                 : COPY(cx, (&(Difference){slot_label(main->outputs.at[0]), message, trial->label}), 1);
     }
-    int count = verifier->pairing.original.main->outputs.count;
-    Comparison *comparisons = TEMP(cx, Comparison, count);
-    for (int i = 0; i < main->outputs.count; i++) {
-        int source = verifier->interface.output_sources[i];
-        comparisons[source] = (Comparison){&expected[source], &outputs[i], .by_channel = true, .is_final = true};
-    }
+    Comparison *comparisons = TEMP(cx, Comparison, main->outputs.count);
+    for (int i = 0; i < main->outputs.count; i++)
+        comparisons[i] = (Comparison){&expected[i], &outputs[i], .by_channel = true, .is_final = true};
     const Difference *found = judge_outputs(verifier, trial, comparisons)
                                   ? weigh_outputs(verifier, trial, comparisons, inner_difference)
                                   : NULL;
@@ -134,12 +131,21 @@ static const Difference *check_expected(Verifier *verifier, const Trial *trial, 
     return NULL;
 }
 
+/* `stepped` is what the run in step found, or NULL. In our own result that is a mismatch at once. In any other, a name
+ * may have another meaning, so the outputs of a free run decide. */
+static const Difference *find_mismatch(Verifier *verifier, const Trial *trial, const Tensor outputs[],
+                                       const Difference *stepped) {
+    if (!verifier->options->names_trusted) {
+        const Difference *refusal = refused_input(verifier, trial);
+        return refusal ? refusal : run_freely(verifier, trial, outputs, stepped);
+    }
+    bool needs_free_run = !stepped && (trial->runs_freely || verifier->has_overflowed);
+    return needs_free_run ? run_freely(verifier, trial, outputs, NULL) : stepped;
+}
+
 static void weigh_trial(Verifier *verifier, const Trial *trial, const Tensor outputs[], const Difference *stepped) {
     Ctx *cx = verifier->cx;
-    bool trusted = verifier->options->names_trusted;
-    const Difference *refusal = trusted ? NULL : refused_input(verifier, trial), *found = refusal ? refusal : stepped;
-    if (trusted ? !stepped && (trial->runs_freely || verifier->has_overflowed) : !refusal)
-        found = run_freely(verifier, trial, outputs, stepped);
+    const Difference *found = find_mismatch(verifier, trial, outputs, stepped);
     if (!found && trial->expected && ok(cx)) found = check_expected(verifier, trial, outputs);
     PUSH(cx, verifier->verdict->trials, trial->label);
     if (found) {

@@ -61,14 +61,7 @@ bool steps_alike(const Step *a, const Step *b) {
 }
 
 uint64_t step_operator_hash(const Step *step) {
-    if (step->kind != STEP_KERNEL) return step->kind;
-    const Node *n = step->node;
-    uint64_t hash = hash_bytes(n->op_type, strlen(n->op_type));
-    EACH(attr, n->attrs) {
-        const AttrDef *def = n->op ? op_attr(n->op, attr->name, n->opset) : NULL;
-        if (!def || def->presence != HAS_DEFAULT || !attr_equal(attr, &def->attr)) hash += attr_hash(attr);
-    }
-    return hash;
+    return step->kind == STEP_KERNEL ? node_operator_hash(step->node) : step->kind;
 }
 
 bool step_is_unique(const Step *step) { return step->kind == STEP_KERNEL && !node_is_pure(step->node); }

@@ -1,25 +1,39 @@
-/* What the parts of the verifier share. In the order of their work:
+/* What the parts of the verifier share. It compares an *original* with a *result*, here after a BatchNormalization
+ * was folded into a Conv:
  *
- *     interface.c  pairs the inputs and outputs     pairing.c     pairs the steps and values
- *     trial.c      one trial, with its free run     stepping.c    runs both models in step, and compares the cuts
- *     cuts.c       the regions behind a cut         tolerance.c   whether a difference is rounding
- *     coverage.c   what has been exercised          divergence.c  names that have come to mean another value
- *     drift.c      outputs that rounding has moved  dead_arms.c   arms that no input gets through
- *     forced.c     arms that no trial took          alone.c       regions that even so nothing reached
- *     aim.c        bounds and weights that differ   lookups.c     rows of tables, and keys, that differ
- *     forests.c    branches of trees that differ    isolation.c   runs one region by itself
- *     unmask.c     masks that hide every row        shrink.c      smaller inputs for large models
- *     verify.c     their order, and the verdict     attribution.c the nodes that a comparison speaks of */
+ *     original:  a = Relu(x)   b = Conv(a, w)   c = BatchNormalization(b, ...)   y = Tanh(c)
+ *     result:    a = Relu(x)                    c = Conv(a, w2)                  y = Tanh(c)
+ *
+ * Each Relu and Tanh is the other's *twin*, and runs once for both. The two `c` are *partners* by their name. The new
+ * Conv is a *changed* step, so `c` is a *cut*, where the models are compared. The steps from `a` to `c` are its
+ * *regions*, one in each model. If they agree, the Conv is *credited*, and the result goes on with the original's `c`.
+ * The verdict is `verified` once every changed step has credit.
+ *
+ * The files, in the order of their work:
+ *
+ *     pairing     interface.c    inputs and outputs           pairing.c      steps and values
+ *                 constants.c    weights, by contents         twins.c        whether two steps are one operator
+ *                 shrink.c       smaller inputs for large models
+ *     trials      trial.c        one, with its free run       stepping.c     both models in step, cut by cut
+ *                 cuts.c         the regions behind a cut     region.c       finds and runs a region
+ *                 tolerance.c    whether it is rounding       coverage.c     which steps have credit
+ *                 divergence.c   names with another meaning   drift.c        outputs that rounding has moved
+ *     unreached   dead_arms.c    arms that always fail        forced.c       arms that no trial took
+ *                 alone.c        regions still left           isolation.c    runs a region on made-up values
+ *                 unmask.c       masks that hide every row
+ *     aimed       aim.c          weights and bounds.c's bounds that differ
+ *                 lookups.c      rows of tables, and keys     forests.c      branches of trees
+ *     verdict     verify.c       the order of all this        attribution.c  the nodes that a comparison speaks of */
 #pragma once
 
 #include "core/verify/pairing.h"
 #include "core/verify/tolerance.h"
 #include "core/verify/verify.h"
 
+/* Outputs need no table, since both models must have them in one order. */
 typedef struct {
-    int *input_sources;  /* for each input of the result: the original's that it is fed, or -1 */
-    int *output_sources; /* likewise */
-    bool *overridable;   /* for each input of the original: both have it, with one default */
+    int *input_sources; /* for each input of the result: the original's that it is fed, or -1 */
+    bool *overridable;  /* for each input of the original: both have it, with one default */
 } Interface;
 
 /* What has been seen of a step of the result. A changed one is checked in three stages: it gives values, those reach a
@@ -39,7 +53,7 @@ typedef struct {
 typedef enum { NO_RESULT, ONLY_EMPTY, SOME_ELEMENTS } Results;
 
 typedef struct {
-    Trials trials;
+    Trials trials; /* first, so that its callbacks can cast it back */
     Ctx *cx;
     const VerifyOptions *options;
     Verdict *verdict;

@@ -158,14 +158,14 @@ static bool prepare(Verifier *verifier) {
     if (verifier->differs || !pairing_finish(cx, pairing)) return ok(cx);
     verifier->original_marks = region_marks(cx, pairing->of_original);
     verifier->result_marks = region_marks(cx, pairing->of_result);
-    verifier->trials = (Trials){cx,
-                                verifier->original,
-                                &pairing->original,
-                                trial_options(verifier->options),
-                                verifier->interface.overridable,
-                                verify_trial,
-                                count_all_empty_steps,
-                                verifier->options->names_trusted ? NULL : pin_fixed_sizes,
+    verifier->trials = (Trials){.cx = cx,
+                                .model = verifier->original,
+                                .program = &pairing->original,
+                                .options = trial_options(verifier->options),
+                                .overridable = verifier->interface.overridable,
+                                .run = verify_trial,
+                                .count_empty = count_all_empty_steps,
+                                .pin = verifier->options->names_trusted ? NULL : pin_fixed_sizes,
                                 .varies_named_sizes = !verifier->original->assumes.names,
                                 .takes_raw_ranges = !verifier->options->precision,
                                 .one_trial_suffices = is_the_same_program(pairing)};
@@ -205,13 +205,15 @@ static bool verify_in_stages(Verifier verifier, Stage *const stages[]) {
 
 static Stage *const ALL_STAGES[] = {run_samples,       run_generated,    find_dead_arms,    run_forced_arms,
                                     run_regions_alone, run_aimed_checks, run_forest_trials, NULL};
+static Stage *const *const GENERATED_STAGES = ALL_STAGES + 1; /* all but the samples */
 
-/* Only agreement counts, since a rewrite may rest on the real sizes. The user's samples have those, and come after. */
+/* UNSURE unless they agree there, since a rewrite may rest on the real sizes. The user's samples have those, and so
+ * run afterwards; only they can give NO. */
 static Truth agrees_on_smaller_inputs(Verifier verifier, Shrinking *shrinking) {
     Ctx *cx = verifier.cx;
     Verdict *verdict = verifier.verdict, of_samples;
     bool agrees =
-        verify_in_stages(verifier, ALL_STAGES + 1) && verdict->status == STATUS_VERIFIED && verdict->trials.count;
+        verify_in_stages(verifier, GENERATED_STAGES) && verdict->status == STATUS_VERIFIED && verdict->trials.count;
     if (!forgive(cx) || !shrinking_undo(shrinking) || !agrees) return UNSURE;
     note(cx, "A whole run is dear, so generated inputs were smaller: %s.", shrinking_text(shrinking));
     if (!verifier.options->samples.count) return YES;

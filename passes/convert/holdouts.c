@@ -89,7 +89,7 @@ static void weigh_constants(PrecisionPlan *plan, const Node *n, bool seen[]) {
 }
 
 /* A mask, as numbers. */
-static bool is_made_of_truths(const Value *v) {
+static bool is_cast_mask(const Value *v) {
     while (v->producer && node_has_flag(v->producer, OP_EXACT | OP_VIEW) &&
            holds_floats_of(node_input(v->producer, 0), DT_FLOAT))
         v = v->producer->in[0];
@@ -98,7 +98,7 @@ static bool is_made_of_truths(const Value *v) {
 
 /* A running sum may be of a mask that comes as floats. */
 static bool counts_elements(Ctx *cx, const Node *n, DType narrow) {
-    if (!node_is(n, ONNX_CumSum) && !(node_is(n, ONNX_ReduceSum) && is_made_of_truths(n->in[0]))) return false;
+    if (!node_is(n, ONNX_CumSum) && !(node_is(n, ONNX_ReduceSum) && is_cast_mask(n->in[0]))) return false;
     Dim elements = type_count(cx, &n->in[0]->type);
     return !dim_is_number(elements) || (double)elements.number > 2 / dtypes[narrow].epsilon;
 }
@@ -199,14 +199,14 @@ static bool gives_output(const Node *n) {
 
 /* Keeping a node in float32 gains nothing if its inputs come rounded, so their producers stay too. Readers are visited
  * first, which follows a whole chain. */
-static void hold_makers(PrecisionPlan *plan, bool is_delicate[]) {
+static void hold_producers(PrecisionPlan *plan, bool needs_exact_inputs[]) {
     for (int index = plan->nodes.count - 1; index >= 0; index--) {
         const Node *n = plan->nodes.at[index];
-        for (int i = 0; is_delicate[n->id] && i < n->in_count; i++) {
+        for (int i = 0; needs_exact_inputs[n->id] && i < n->in_count; i++) {
             const Node *maker = holds_floats_of(n->in[i], DT_FLOAT) ? n->in[i]->producer : NULL;
             if (!maker || reads_large_weight(maker)) continue;
             hold(plan, maker, "a later node needs its result unrounded");
-            is_delicate[maker->id] |= copies_elements(maker);
+            needs_exact_inputs[maker->id] |= copies_elements(maker);
         }
     }
 }
@@ -215,14 +215,14 @@ static bool hold_hazards(PrecisionPlan *plan) {
     PassRun *run = plan->run;
     Survey survey = {plan->to};
     if (!survey_model(run->cx, run->model, trial_options(run->policy->trials), &survey)) return false;
-    bool *is_delicate = NEW(run->cx, bool, run->model->node_count);
+    bool *needs_exact_inputs = NEW(run->cx, bool, run->model->node_count);
     EACH(each, plan->nodes) {
         const Node *n = *each;
         Hazard hazard = hazard_of(&survey, n->function ? (const void *)n->function : n);
         if (hazard) hold(plan, n, hazard == HAZARD_OVERFLOW ? "it overflows" : "it loses too much to rounding");
-        is_delicate[n->id] = hazard == HAZARD_LOSS;
+        needs_exact_inputs[n->id] = hazard == HAZARD_LOSS;
     }
-    hold_makers(plan, is_delicate);
+    hold_producers(plan, needs_exact_inputs);
     return true;
 }
 

@@ -15,10 +15,10 @@ typedef struct {
     Ctx *cx;
     int planned_nodes, planned_values; /* later ones are ours */
     bool *retyped;                     /* by Value.id */
-    Map twins;                         /* by Value: the same numbers in the other type */
+    Map counterparts;                  /* by Value: the same numbers in the other type */
 } Retyping;
 
-static const char *twin_name(const Retyping *c, const Value *v, DType dtype) {
+static const char *converted_name(const Retyping *c, const Value *v, DType dtype) {
     return fresh_value_name(c->cx, v->graph->model, format(c->cx, "%s_%s", v->name, dtype_name(dtype)));
 }
 
@@ -56,25 +56,25 @@ static Value *converted_weight(Retyping *c, const Value *v, DType dtype) {
     Tensor t;
     if (!tensor_alloc_lasting(c->cx, &t, dtype, tensor_dims(old))) return NULL;
     convert(t.data, dtype, old->data, old->dtype, tensor_count(old));
-    Value *weight = graph_add_weight(c->cx, v->graph, twin_name(c, v, dtype), &t);
+    Value *weight = graph_add_weight(c->cx, v->graph, converted_name(c, v, dtype), &t);
     tensor_release(&t);
     return weight;
 }
 
 static Value *in_type(Retyping *c, Value *v, DType dtype, Node *reader) {
     if (v->type.dtype == dtype) return v;
-    void **twin = map_slot_by_address(c->cx, &c->twins, v);
-    if (*twin) return *twin;
-    if (is_worth_copying(c, v)) return *twin = converted_weight(c, v, dtype);
+    void **counterpart = map_slot_by_address(c->cx, &c->counterparts, v);
+    if (*counterpart) return *counterpart;
+    if (is_worth_copying(c, v)) return *counterpart = converted_weight(c, v, dtype);
     Node *cast = add_cast(c, v, dtype, reader);
     node_set_input(c->cx, cast, 0, v);
-    value_set_name(c->cx, cast->out[0], twin_name(c, v, dtype));
-    return *twin = cast->out[0];
+    value_set_name(c->cx, cast->out[0], converted_name(c, v, dtype));
+    return *counterpart = cast->out[0];
 }
 
 /* An output, or a value in `keep`, has its name and its type from a Cast. */
-static void restore_promised(Retyping *c, Value *v) {
-    const char *name = twin_name(c, v, c->plan->to);
+static void restore_interface_type(Retyping *c, Value *v) {
+    const char *name = converted_name(c, v, c->plan->to);
     Node *cast = add_cast(c, v, c->plan->from, v->producer);
     Value *restored = cast->out[0];
     restored->source = v->source;
@@ -82,7 +82,7 @@ static void restore_promised(Retyping *c, Value *v) {
     node_set_input(c->cx, cast, 0, v);
     value_set_name(c->cx, restored->name ? v : restored, name);
     v->source = NULL;
-    *map_slot_by_address(c->cx, &c->twins, restored) = v;
+    *map_slot_by_address(c->cx, &c->counterparts, restored) = v;
 }
 
 static void retype_attributes(const Retyping *c, Node *n) {
@@ -108,7 +108,7 @@ static bool retype_results(Rewrite *rw, void *conversion) {
         if (inferred && v->type.dtype == plan->from) c->retyped[v->id] = false;
         if (!c->retyped[v->id]) continue;
         v->type.dtype = plan->to;
-        if (v->kept || value_is_output(v)) restore_promised(c, v);
+        if (v->kept || value_is_output(v)) restore_interface_type(c, v);
         v->declared = NULL;
     }
     return true;

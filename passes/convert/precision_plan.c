@@ -86,7 +86,7 @@ static const char *obstacle(const PrecisionPlan *plan, const Node *n) {
     return follows && operator_takes(n, plan->to) ? NULL : "its operator does not have the type in this opset";
 }
 
-static bool only_moves(const Node *n) {
+static bool may_take_either_type(const Node *n) {
     if (node_is(n, ONNX_Cast) || node_is(n, ONNX_ConstantOfShape)) return true;
     bool compares = node_has_flag(n, OP_ELEMENTWISE) && !node_is(n, ONNX_Where) && !node_is(n, ONNX_Identity);
     return node_has_flag(n, OP_EXACT | OP_VIEW) && !compares && !reads_large_weight(n);
@@ -108,6 +108,7 @@ static void tie_value(const PrecisionPlan *plan, MinCut *cut, const int vertices
     mincut_tie(cut, ends, count, CAST_WEIGHT);
 }
 
+/* As a Cast of integers or a ConstantOfShape does. */
 static bool starts_floats(const PrecisionPlan *plan, const Node *n) {
     for (int i = 0; i < n->in_count && !reads_any_float(n); i++)
         if (holds_floats_of(n->in[i], plan->from) && !fixed_contents(n->in[i])) return false;
@@ -121,7 +122,7 @@ static void choose_sides(PrecisionPlan *plan) {
     int *vertices = NEW(cx, int, plan->run->model->node_count);
     EACH(each, plan->nodes) {
         const Node *n = *each;
-        vertices[n->id] = plan->why[n->id] ? STAYS : only_moves(n) ? mincut_add_vertex(cut) : CONVERTS;
+        vertices[n->id] = plan->why[n->id] ? STAYS : may_take_either_type(n) ? mincut_add_vertex(cut) : CONVERTS;
         /* With readers on both sides it costs one Cast either way, and those that stay want it unrounded. */
         if (vertices[n->id] > CONVERTS && starts_floats(plan, n))
             mincut_tie(cut, (int[]){vertices[n->id], STAYS}, 2, 1);

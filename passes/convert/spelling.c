@@ -258,7 +258,7 @@ static bool spell_hamming_window(Spelling *s) {
     return true;
 }
 
-static bool spell_nothing(Spelling *s) { return refuse(s, "this form of it"); }
+static bool refuse_conversion(Spelling *s) { return refuse(s, "this form of it"); }
 
 /* Each applies if the conversion passes one of its opsets, in either direction. */
 static const struct {
@@ -293,8 +293,8 @@ static const struct {
     {OPCODES(ONNX_Mod), {28}, spell_mod},
     {OPCODES(ONNX_Gemm), {29}, spell_gemm},
     {OPCODES(ONNX_HammingWindow), {29}, spell_hamming_window},
-    {OPCODES(ONNX_GroupNormalization), {21}, spell_nothing},
-    {OPCODES(ONNX_Scan), {9}, spell_nothing},
+    {OPCODES(ONNX_GroupNormalization), {21}, refuse_conversion},
+    {OPCODES(ONNX_Scan), {9}, refuse_conversion},
     {OPCODES(ONNX_Add, ONNX_Sub, ONNX_Mul, ONNX_Div, ONNX_Pow, ONNX_And, ONNX_Or, ONNX_Xor, ONNX_Equal, ONNX_Less,
              ONNX_Greater, ONNX_PRelu),
      {7},
@@ -315,7 +315,7 @@ bool meaning_changes(Opcode opcode, int from, int to) {
     return false;
 }
 
-static bool says_nothing(const Node *n, const Attr *attr) {
+static bool has_no_effect(const Node *n, const Attr *attr) {
     const AttrDef *def = op_attr(n->op, attr->name, n->opset);
     if (!same(attr->name, "dilations")) return def->presence == HAS_DEFAULT && attr_equal(attr, &def->attr);
     EACH(dilation, attr->ints)
@@ -328,7 +328,7 @@ static Spelling spelling_of(Ctx *cx, const Node *n) {
     const OpDef *then = op_find("", n->op_type, s.to);
     for (int i = 0; i < operand_count(n); i++) PUSH(cx, s.operands, node_operand(cx, n, i));
     EACH(attr, n->attrs) {
-        bool goes = then && !op_attr(then, attr->name, s.to) && says_nothing(n, attr);
+        bool goes = then && !op_attr(then, attr->name, s.to) && has_no_effect(n, attr);
         if (!goes && !operand_once_called(n->op, attr->name)) PUSH(cx, s.attrs, *attr);
     }
     return s;

@@ -170,14 +170,14 @@ static bool try_rule(Attempt *attempt, const Rule *rule, Node *n) {
     PassRun *run = attempt->run;
     Tracked *tried = attempt->tried;
     int64_t left = attempt->memory->reserve - tried->spent;
-    Match m = {run->cx,
-               rule,
-               n,
-               &tried->miss,
-               accept_match,
-               may_accept_match,
-               attempt,
-               run->requested ? INT64_MAX : left + FREE_RULE_STEPS};
+    Match m = {.cx = run->cx,
+               .rule = rule,
+               .anchor = n,
+               .miss = &tried->miss,
+               .accept = accept_match,
+               .may_accept = may_accept_match,
+               .owner = attempt,
+               .allowance = run->requested ? INT64_MAX : left + FREE_RULE_STEPS};
     bool fired = match_rule(&m);
     int64_t extra = m.steps - (fired ? FREE_IF_IT_FIRES : FREE_RULE_STEPS);
     if (extra > 0) tried->spent += extra < left ? extra : left;

@@ -63,7 +63,7 @@ static bool is_result(const Firing *f, const Value *v) {
     return false;
 }
 
-static bool is_going(const Match *m, const Node *n) {
+static bool will_be_dead(const Match *m, const Node *n) {
     for (const Found *found = m->nodes; found; found = found->earlier)
         if (found->node == n) return found->is_dead;
     return false;
@@ -71,7 +71,7 @@ static bool is_going(const Match *m, const Node *n) {
 
 static bool only_dead_nodes_read(const Match *m, const Value *v) {
     EACH_USE(use, v)
-        if (!is_going(m, use->node)) return false;
+        if (!will_be_dead(m, use->node)) return false;
     return !v->kept;
 }
 
@@ -118,13 +118,13 @@ static Node *first_reader(const Firing *f) {
     return first;
 }
 
-static bool results_can_go(Firing *f) {
+static bool results_can_be_replaced(Firing *f) {
     const Expr *pattern = f->m->rule->body->results.at[0].pattern;
     bool any_needed = false;
     EACH(result, f->results) {
         if (!*result) continue;
         any_needed |= value_is_needed(*result);
-        if (!is_going(f->m, (*result)->producer))
+        if (!will_be_dead(f->m, (*result)->producer))
             return give_up(f, RESULT_NEEDED, pattern, "leaves out an output that is needed");
     }
     return any_needed;
@@ -193,8 +193,8 @@ static bool rewrite_match(Firing *f, Nodes *touched) {
     const RuleBody *body = f->m->rule->body;
     const Expr *ending = body->group ? body->group : body->emits.at[0];
     list_results(f);
-    bool all_go = mark_dead(f);
-    if (!results_can_go(f)) return false;
+    bool all_dead = mark_dead(f);
+    if (!results_can_be_replaced(f)) return false;
     if (body->results.count > 1) f->rw.b.before = first_reader(f);
     f->ev.room = f->rw.run->requested ? INT64_MAX : bytes_freed(f->m) + f->rw.run->policy->fold_limit;
     replace_results(f);
@@ -204,7 +204,7 @@ static bool rewrite_match(Firing *f, Nodes *touched) {
         return give_up(f, EMIT_FAILED, ending, NULL);
     }
     if (!is_affordable(f)) return give_up(f, EMIT_COSTLY, ending, "takes more steps than the rule has left");
-    if (!all_go && (body->group || rewrite_gain(&f->rw) <= 0))
+    if (!all_dead && (body->group || rewrite_gain(&f->rw) <= 0))
         return give_up(f, EMIT_COSTLY, ending, "would not pay, since other nodes read a value inside the match");
     int before = touched->count;
     list_readers(f, touched);

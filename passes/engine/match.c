@@ -1,5 +1,9 @@
 /* What is left to match is a list of goals on the C stack. Each step binds what it finds, goes on with the rest, and
- * unbinds if that fails, so returning is all that backtracking takes. */
+ * unbinds if that fails, so returning is all that backtracking takes.
+ *
+ * For `Add(Relu(x), x)`, the Add's goal is the sequence of its operands. That matches `Relu(x)` with "then x" as its
+ * next goal. If the second x is another value, each call returns false up to the Add, which tries its operands swapped.
+ */
 #include "passes/engine/match.h"
 
 #include <math.h>
@@ -151,6 +155,7 @@ static bool match_outputs(Match *m, const Expr *pattern, Datum subject, const Go
     return solve(m, &(Goal){G_SEQUENCE, pattern->args.at[0], outputs_of(m->cx, n), .next = &node});
 }
 
+/* `pattern as name`. A name that a rule mentions three times is matched against its pattern only the first time. */
 static bool match_named(Match *m, const Expr *pattern, Datum subject, const Goal *at) {
     const Expr *before = m->checked[pattern->slot];
     if (before == pattern) return bind_slot(m, pattern, subject, at->next);

@@ -14,6 +14,7 @@ typedef struct {
 typedef struct Match Match;
 
 struct Match {
+    /* The caller sets these. */
     Ctx *cx;
     const Rule *rule;
     Node *anchor; /* gives the first result */
@@ -45,7 +46,7 @@ typedef struct Condition {
     const struct Condition *earlier;
 } Condition;
 
-/* Set the first eight fields. Returns whether `accept` returned true. */
+/* Returns whether `accept` returned true. */
 bool match_rule(Match *m);
 
 /* Counts them, and returns whether the search may go on. */

@@ -143,7 +143,7 @@ static void inherit(Ctx *cx, Node *successor, Node *old, Nodes made) {
         (*n)->lineage = old->lineage;
         (*n)->exempt = old->exempt;
     }
-    history_note_heir(cx, old, successor);
+    history_note_version(cx, old, successor);
     successor->name = old->name;
     successor->doc = old->doc;
     successor->metadata = old->metadata;

@@ -63,7 +63,7 @@ void name_new_nodes(const Rewrite *rw, const Effects *effects) {
             continue;
         }
         take_over(n, old);
-        history_note_heir(cx, old, n);
+        history_note_version(cx, old, n);
         name_weights_after(cx, n, old);
         anchor_is_free &= old != anchor;
     }

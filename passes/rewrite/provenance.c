@@ -1,5 +1,5 @@
-/* Heirs and successors form a graph without cycles. Each node's fate is worked out once, after the fates of the nodes
- * that follow it, and holds a bounded list, so the time is linear. */
+/* Next versions and successors form a graph without cycles. Each node's fate is worked out once, after the fates of the
+ * nodes that follow it, and holds a bounded list, so the time is linear. */
 #include "passes/rewrite/provenance.h"
 
 typedef enum { UNSEEN, OPEN, SETTLED } State;
@@ -28,12 +28,6 @@ Provenance *provenance_of(Ctx *cx, Model *model) {
     history_resume(model, NULL);
     model_number_nodes(cx, model);
     return p;
-}
-
-static bool nodes_have(Nodes nodes, const Node *n) {
-    EACH(each, nodes)
-        if (*each == n) return true;
-    return false;
 }
 
 /* Lists are shared, so one is copied before it grows. */
@@ -80,7 +74,7 @@ static Entry *replacement_of(Provenance *p, const Node *n) {
 }
 
 static Nodes followers_of(Provenance *p, const Node *n) {
-    if (n->history->heirs.count || is_in_result(p, n)) return n->history->heirs;
+    if (n->history->next_versions.count || is_in_result(p, n)) return n->history->next_versions;
     Entry *replacement = replacement_of(p, n);
     if (!replacement) return producers_of(p->cx, n->history->successors);
     return replacement->state == SETTLED ? (Nodes){0} : n->history->erased_by->made;
@@ -101,11 +95,12 @@ static Fate fate_of_erased(Provenance *p, const Node *n) {
 
 static Fate fate_of(Provenance *p, Node *n) {
     const NodeHistory *history = n->history;
-    if (!is_in_result(p, n)) return history->heirs.count ? joint_fate(p, history->heirs) : fate_of_erased(p, n);
+    if (!is_in_result(p, n))
+        return history->next_versions.count ? joint_fate(p, history->next_versions) : fate_of_erased(p, n);
     FateKind kind = history->is_changed ? FATE_CHANGED : history->is_moved ? FATE_MOVED : FATE_KEPT;
     Fate fate = {kind, history_rules(p->cx, n), {COPY(p->cx, &n, 1), 1, 1}};
     /* A node of a function that stays, while some of its calls were inlined. */
-    Fate copies = joint_fate(p, history->heirs);
+    Fate copies = joint_fate(p, history->next_versions);
     if (copies.kind == FATE_FOLDED) return fate;
     if (copies.kind > kind) fate = (Fate){copies.kind, copies.rules, fate.successors};
     add_successors(p->cx, &fate, copies.successors);

@@ -52,16 +52,10 @@ bool types_conflict(const Type *a, const Type *b) {
     return a->rank != b->rank;
 }
 
-static bool is_among(const Node *n, Nodes nodes) {
-    EACH(each, nodes)
-        if (*each == n) return true;
-    return false;
-}
-
 static bool can_replace(const Replacement *each, Nodes dead) {
     if (types_conflict(&each->old->type, &each->successor->type)) return false;
     EACH_USE(use, each->old)
-        if (!value_is_ready_at(each->successor, use->node) && !is_among(use->node, dead)) return false;
+        if (!value_is_ready_at(each->successor, use->node) && !nodes_have(dead, use->node)) return false;
     return true;
 }
 

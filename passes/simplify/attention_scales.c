@@ -10,9 +10,10 @@
 
 #include "passes/simplify/simplify.h"
 
-enum { MOST_STEPS = 96, WIDEST_FACTOR = 256 };
+enum { MOST_LINKS = 96, WIDEST_FACTOR = 256 };
 
-/* A new value is the old one times `common ^ degree / dropped`, where `common` is the factor of the joined weights. */
+/* A new value is the old one times `common ^ degree / dropped`, where `common` is the factor of the joined weights.
+ * Above, `common` is 1/4. Then k has degree 1 and nothing dropped, and the scores have degree 2 and 1/16 dropped. */
 typedef struct {
     int degree;
     double dropped;
@@ -27,6 +28,7 @@ typedef enum {
     LINK_SHAPE,  /* its result does not change */
 } LinkKind;
 
+/* A node on the way, and what becomes of it. */
 typedef struct {
     Node *node;
     LinkKind kind;
@@ -36,7 +38,7 @@ typedef struct {
 
 typedef struct {
     Ctx *cx;
-    Link links[MOST_STEPS];
+    Link links[MOST_LINKS];
     int count;
     double common; /* 0 until the scores are reached */
 } Plan;
@@ -60,7 +62,7 @@ static bool keeps_results(const Link *link) {
     return link->kind == LINK_LAYER || link->kind == LINK_SHAPE || gives_scores(link);
 }
 
-static const Link *step_that_scales(const Plan *plan, const Value *v) {
+static const Link *link_that_scales(const Plan *plan, const Value *v) {
     for (const Link *link = plan->links; v && link < plan->links + plan->count; link++)
         if (link->node == v->producer) return keeps_results(link) ? NULL : link;
     return NULL;
@@ -73,13 +75,13 @@ static bool is_layer(const Node *n) {
 }
 
 static bool is_linear_in_all(const Node *n) {
-    return node_has_flag(n, OP_VIEW) || NODE_IS_ANY(n, ONNX_Transpose, ONNX_Split, ONNX_Slice, ONNX_Gather, ONNX_Expand,
-                                                    ONNX_Concat, ONNX_Neg, ONNX_Add, ONNX_Sub);
+    return node_has_flag(n, OP_VIEW) || node_has_trait(n, TRAIT_MOVES_ALONG_AXES) ||
+           NODE_IS_ANY(n, ONNX_Neg, ONNX_Add, ONNX_Sub);
 }
 
 static bool data_is_scaled_alike(const Plan *plan, const Node *n, Scaling scaling) {
     for (int i = 0; i < n->in_count; i++) {
-        const Link *maker = step_that_scales(plan, n->in[i]);
+        const Link *maker = link_that_scales(plan, n->in[i]);
         if (input_role(n, i) != OPERAND_DATA) continue;
         if (!maker || maker->scaling.degree != scaling.degree || maker->scaling.dropped != scaling.dropped)
             return false;
@@ -91,7 +93,7 @@ static bool data_is_scaled_alike(const Plan *plan, const Node *n, Scaling scalin
 static Link attention_link(const Plan *plan, Node *n) {
     Scaling parts[3] = {0};
     for (int i = 0; i < n->in_count; i++) {
-        const Link *maker = step_that_scales(plan, n->in[i]);
+        const Link *maker = link_that_scales(plan, n->in[i]);
         if ((maker != NULL) != (i < COUNT_OF(parts))) return (Link){n};
         if (maker) parts[i] = maker->scaling;
     }
@@ -99,11 +101,11 @@ static Link attention_link(const Plan *plan, Node *n) {
     return (Link){n, LINK_LINEAR, parts[2], parts[0].dropped * parts[1].dropped};
 }
 
-static Link step_for(const Plan *plan, Node *n) {
+static Link link_for(const Plan *plan, Node *n) {
     if (node_is(n, ONNX_Attention)) return attention_link(plan, n);
-    const Link *first = step_that_scales(plan, n->in[0]), *second = step_that_scales(plan, node_input(n, 1));
+    const Link *first = link_that_scales(plan, n->in[0]), *second = link_that_scales(plan, node_input(n, 1));
     for (int i = 2; i < n->in_count && !node_is(n, ONNX_Concat); i++)
-        if (step_that_scales(plan, n->in[i])) return (Link){n};
+        if (link_that_scales(plan, n->in[i])) return (Link){n};
     if (!first && !second) return (Link){n};
     Scaling in = (first ? first : second)->scaling;
     if (node_has_trait(n, TRAIT_READS_SHAPE)) return (Link){n, LINK_SHAPE};
@@ -130,7 +132,7 @@ static bool find_next(const Plan *plan, Node **next) {
         if (keeps_results(link)) continue;
         for (int i = 0; i < link->node->out_count; i++) {
             const Value *v = link->node->out[i];
-            if (v->kept || v->use_count > MOST_STEPS) return false;
+            if (v->kept || v->use_count > MOST_LINKS) return false;
             EACH_USE(use, v) {
                 if (use->node->graph != v->graph || !use->node->op) return false;
                 if ((!*next || use->node->order < (*next)->order) && !is_planned(plan, use->node)) *next = use->node;
@@ -143,9 +145,9 @@ static bool find_next(const Plan *plan, Node **next) {
 static bool make_plan(Plan *plan, Node *layer) {
     plan->links[plan->count++] = (Link){layer, LINK_BIAS, {1, 1}};
     bool drops = false;
-    for (Node *n; plan->count < MOST_STEPS && find_next(plan, &n);) {
+    for (Node *n; plan->count < MOST_LINKS && find_next(plan, &n);) {
         if (!n) return drops && plan->common != 0;
-        Link link = step_for(plan, n);
+        Link link = link_for(plan, n);
         if (link.kind == LINK_REFUSED) return false;
         if (gives_scores(&link)) link.dropped_from_scores = link.scaling.dropped;
         if (link.dropped_from_scores != 0) {

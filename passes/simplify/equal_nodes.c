@@ -2,16 +2,11 @@
 
 static bool commutes(const Node *n) { return node_has_flag(n, OP_COMMUTES) && n->in_count == 2; }
 
-/* Sums, so that the order of attributes and of commuting inputs does not count. Nor does a default that is spelt out.
- */
+/* A sum, so that the order of commuting inputs does not count. */
 static uint64_t node_hash(const Node *n) {
-    uint64_t hash = hash_bytes(n->op_type, strlen(n->op_type)), sum = 0;
+    uint64_t hash = node_operator_hash(n), sum = 0;
     for (int i = 0; i < n->in_count; i++)
         if (n->in[i]) sum += hash_mix(hash + (commutes(n) ? 0 : i), n->in[i]->id);
-    EACH(attr, n->attrs) {
-        const AttrDef *def = n->op ? op_attr(n->op, attr->name, n->opset) : NULL;
-        if (!def || def->presence != HAS_DEFAULT || !attr_equal(attr, &def->attr)) sum += attr_hash(attr);
-    }
     return hash_mix(hash, sum);
 }
 

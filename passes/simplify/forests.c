@@ -4,7 +4,7 @@
 #include "core/ops/ml/columns.h"
 #include "passes/simplify/simplify.h"
 
-/* Else the node before them would stay for its other readers. */
+/* With any other reader, the node that makes `v` would stay. */
 static bool only_trees_read(const Value *v) {
     EACH_USE(use, v)
         if (!node_is_forest(use->node)) return false;
@@ -17,7 +17,8 @@ typedef struct {
     float *thresholds;
 } Branches;
 
-static bool ask_earlier(const Forest *f, int at, const Column *earlier, Branches *changed) {
+/* Restates a branch on the column before its Scaler or Imputer: (x - 2) * 4 <= 8 becomes x <= 4. */
+static bool restate_branch(const Forest *f, int at, const Column *earlier, Branches *changed) {
     const Column direct = {earlier->source, earlier->column};
     TreeNode branch = f->nodes[at];
     Question before = {f, &f->nodes[at], earlier}, after = {f, &branch, &direct};
@@ -46,7 +47,7 @@ static bool has_prepared_parts(Ctx *cx, const Node *join) {
 }
 
 /* Within a Concat a feature keeps its place, and only its part changes. */
-static bool find_earlier(Ctx *cx, Value *x, int64_t feature, bool joins, Column *c) {
+static bool find_source_column(Ctx *cx, Value *x, int64_t feature, bool joins, Column *c) {
     *c = (Column){x, feature};
     if (!column_step_back(cx, c, false)) return false;
     if (!joins) return c->source->type.rank == 2;
@@ -64,7 +65,7 @@ static Value *join_unprepared(Builder *b, const Node *join) {
 }
 
 /* False unless all its features come from one matrix. */
-static bool read_earlier(Ctx *cx, const Node *n, bool joins, Branches *changed) {
+static bool restate_branches(Ctx *cx, const Node *n, bool joins, Branches *changed) {
     Forest f;
     if (!forest_read(cx, n, &f) || f.feature_count > column_count(n->in[0])) return false;
     *changed = (Branches){NULL, TEMP(cx, int64_t, f.node_count), TEMP(cx, int64_t, f.node_count),
@@ -73,9 +74,9 @@ static bool read_earlier(Ctx *cx, const Node *n, bool joins, Branches *changed) 
     for (int at = 0; at < f.node_count; at++) {
         if (f.nodes[at].test == LEAF) continue;
         Column *column = &columns[f.nodes[at].feature];
-        if (!column->source && !find_earlier(cx, n->in[0], f.nodes[at].feature, joins, column)) return false;
+        if (!column->source && !find_source_column(cx, n->in[0], f.nodes[at].feature, joins, column)) return false;
         if (!changed->source) changed->source = column->source;
-        if (column->source != changed->source || !ask_earlier(&f, at, column, changed)) return false;
+        if (column->source != changed->source || !restate_branch(&f, at, column, changed)) return false;
     }
     return changed->source;
 }
@@ -95,7 +96,7 @@ static Attrs with_branches(Ctx *cx, const Node *n, const Branches *changed) {
 }
 
 /* The node that takes its place, or NULL. */
-static Node *take_in_producer(PassRun *run, Node *n) {
+static Node *fold_producer(PassRun *run, Node *n) {
     Ctx *cx = run->cx;
     Value *x = n->in[0];
     if (!x->producer || x->type.dtype != DT_FLOAT || x->type.rank != 2 || !attr_floats(n, "nodes_values").count ||
@@ -106,7 +107,7 @@ static Node *take_in_producer(PassRun *run, Node *n) {
     Branches changed;
     Node *successor = NULL;
     bool joins = has_prepared_parts(cx, x->producer);
-    if ((joins || !node_is(x->producer, ONNX_Concat)) && read_earlier(cx, n, joins, &changed)) {
+    if ((joins || !node_is(x->producer, ONNX_Concat)) && restate_branches(cx, n, joins, &changed)) {
         Rewrite rw = rewrite_at(run, run->pass, n);
         if (joins) changed.source = join_unprepared(&rw.b, x->producer);
         successor = build_node(&rw.b, qualified_op_type(cx, n->domain, n->op_type), VALUES(changed.source),
@@ -122,6 +123,6 @@ static Node *take_in_producer(PassRun *run, Node *n) {
 bool fold_into_trees(PassRun *run, Graph *g) {
     if (!opset_version(*graph_opsets(g), CLASSICAL_ML)) return true;
     EACH_NODE(n, g)
-        for (Node *forest = n; ok(run->cx) && node_is_forest(forest);) forest = take_in_producer(run, forest);
+        for (Node *forest = n; ok(run->cx) && node_is_forest(forest);) forest = fold_producer(run, forest);
     return ok(run->cx);
 }

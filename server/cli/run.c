@@ -24,12 +24,6 @@ static Values inputs_in_feed_order(Ctx *cx, const Graph *g) {
     return inputs;
 }
 
-static const Value *value_named(Values values, const char *name) {
-    EACH(value, values)
-        if (same((*value)->name, name)) return *value;
-    return NULL;
-}
-
 static bool read_numbered_files(Ctx *cx, const char *folder, const Graph *g, NamedTensors *feed) {
     Values inputs = inputs_in_feed_order(cx, g);
     for (int i = 0; i < inputs.count; i++) {
@@ -56,9 +50,9 @@ static bool read_arrays(Ctx *cx, const char *path, const Graph *g, NamedTensors 
     Values inputs = inputs_in_feed_order(cx, g);
     EACH(array, arrays) {
         if (!*array->name && inputs.count) array->name = inputs.at[0]->name;
-        const Value *input = value_named(g->inputs, array->name);
+        const Value *input = values_find(g->inputs, array->name);
         if (input) restore_dtype(&array->tensor, input->type.dtype);
-        bool is_expected_result = !input && value_named(graph_outputs(g), array->name);
+        bool is_expected_result = !input && values_find(graph_outputs(g), array->name);
         if (!is_expected_result) PUSH(cx, *feed, *array);
     }
     return true;

@@ -35,8 +35,6 @@ typedef struct {
     int64_t y, x, rows, columns; /* in the result */
 } Band;
 
-static int64_t parts_of(int64_t count, int64_t part) { return (count + part - 1) / part; }
-
 static PlaneWindow largest_band(PlaneWindow w) {
     w.across.output = parts_of(w.across.output, parts_of(w.across.output, BAND_POSITIONS));
     int64_t most_rows = larger(1, BAND_POSITIONS / phase_length(w.across));

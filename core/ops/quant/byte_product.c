@@ -96,8 +96,6 @@ typedef struct {
     uint32_t *row_sums;
 } Plan;
 
-static int64_t parts_of(int64_t count, int64_t part) { return (count + part - 1) / part; }
-
 VECTORISED static void copy_a(const void *job, int64_t begin, int64_t end) {
     const Plan *plan = job;
     const ByteProduct *p = plan->product;
