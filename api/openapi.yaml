@@ -43,7 +43,7 @@ paths:
                     samples or weights that of the job's own.
                   $ref: "#/components/schemas/Id"
                 samples:
-                  description: Inputs to verify on, as .npz.
+                  description: "Inputs to verify on, as .npz. `quantize` needs at least 8 that differ, and a budget alone 4."
                   $ref: "#/components/schemas/Files"
                 weights:
                   description: Arrays that edits refer to, as .npz.
@@ -564,7 +564,7 @@ components:
     Id: {type: string, pattern: "^[0-9a-f]{24}$"}
     Kind: {type: string, enum: [optimize, verify]}
     State: {type: string, enum: [queued, running, succeeded, failed, cancelled]}
-    Verdict: {type: string, enum: [verified, partial, unverified, mismatch, inconclusive]}
+    Verdict: {type: string, enum: [verified, approximate, partial, unverified, mismatch, inconclusive]}
     Moment: {type: [string, "null"], format: date-time}
     Bytes: {type: string, format: binary}
     Files:
@@ -573,7 +573,10 @@ components:
         - {type: array, items: {$ref: "#/components/schemas/Bytes"}}
 
     Options:
-      description: "`GET /options` lists the names and their types. An unknown name is refused, with the nearest match."
+      description: |
+        `GET /options` lists the names and their types. An unknown name is refused, with the nearest match.
+        `quantize` (`int8`, `int8-static`, `int8-weights` or `int4-weights`, and with `symmetric` signed ranges) and the
+        budgets `max_error` and `min_agreement` need `samples`, and lead to the verdict `approximate`.
       type: object
       additionalProperties: true
 
@@ -633,7 +636,11 @@ components:
           type: [object, "null"]
           required: [stage, fraction]
           properties:
-            stage: {type: string}
+            stage:
+              description: |
+                Such as `reading`, `optimizing`, `writing`, `verifying`, `calibrating` or `quantizing`.
+                A job can come back to a stage.
+              type: string
             fraction: {type: number, minimum: 0, maximum: 1, description: Of the stage.}
         attempts: {type: integer, description: How often a worker has begun it.}
         reused: {type: [string, "null"], description: The equal job whose result this one shares.}
@@ -663,9 +670,10 @@ components:
             bytes_after: {type: integer}
             verification: {$ref: "#/components/schemas/Verdict"}
             rolled_back: {type: integer}
-            max_rel_error: {type: [number, string], description: The largest of any output in verification.}
+            max_rel_error: {type: [number, string], description: The largest of any output. A quantised model has none.}
             error: {type: [number, string], description: "With a budget, the largest error of any output."}
             max_error: {type: number, description: That budget.}
+            expected_time: {type: number, description: "With `quantize`, as a ratio to the float model's."}
         report:
           description: A failed job has one if it got as far as verification.
           anyOf: [{$ref: "#/components/schemas/Report"}, {type: "null"}]
@@ -683,6 +691,76 @@ components:
       description: Places in the `nodes` of a graph, from 0, once its Constant nodes are left out.
       type: array
       items: {type: integer}
+
+    Real: {type: [number, string], description: "NaN, Infinity and -Infinity are strings."}
+
+    Accuracy:
+      type: object
+      description: Only with a budget. It is measured on samples that took no part in tuning.
+      required: [max_error, min_agreement, samples, within_budget, outputs, worst_layers]
+      properties:
+        max_error: {type: [number, "null"]}
+        min_agreement: {type: [number, "null"]}
+        samples: {type: integer}
+        within_budget: {type: boolean}
+        outputs:
+          type: array
+          items:
+            type: object
+            description: The errors and the cosine are null for an output that is no float.
+            properties:
+              name: {type: string}
+              error: {type: [number, string, "null"], description: "The RMS of its change, over its standard deviation."}
+              error_bound: {type: [number, string, "null"], description: The error with a margin for other samples.}
+              cosine: {type: [number, string, "null"]}
+              agreement: {$ref: "#/components/schemas/Real"}
+              agreement_bound: {$ref: "#/components/schemas/Real"}
+        worst_layers:
+          description: Where the error grows most, in a comparison and in a conversion that is over its budget.
+          type: array
+          items:
+            type: object
+            properties:
+              node: {type: string}
+              op: {type: string}
+              value: {type: string}
+              error: {$ref: "#/components/schemas/Real"}
+              error_before: {$ref: "#/components/schemas/Real"}
+
+    Quantization:
+      type: object
+      description: Only with `quantize`. Times and sizes are ratios to the float model's.
+      required: [mode, expected_time, size, advice, layers, curve]
+      properties:
+        mode: {type: string, enum: [int8, int8-static, int8-weights, int4-weights]}
+        calibration_samples: {type: integer}
+        search_samples: {type: integer}
+        searches: {type: integer}
+        expected_time: {type: number, description: An estimate.}
+        size: {type: number}
+        advice: {type: [string, "null"], description: "If nothing was quantised, why, and what to change."}
+        layers:
+          type: array
+          items:
+            type: object
+            properties:
+              node: {type: string}
+              output: {type: string}
+              op: {type: string}
+              nodes: {$ref: "#/components/schemas/NodeNumbers"}
+              form: {type: string, enum: [float, weights8, weights4, blockwise, rows, dynamic, static]}
+              error_share: {type: number}
+              reason: {type: [string, "null"], description: Why it is not in its cheapest form.}
+              techniques: {type: array, items: {type: string}}
+        curve:
+          description: Estimates for other budgets.
+          type: array
+          items:
+            type: object
+            properties:
+              error: {$ref: "#/components/schemas/Real"}
+              time: {type: number}
+              size: {type: number}
 
     Report:
       type: object
@@ -750,6 +828,8 @@ components:
             max_abs_error: {type: number}
             max_rel_error: {type: number}
             tolerance: {type: number}
+        accuracy: {$ref: "#/components/schemas/Accuracy"}
+        quantization: {$ref: "#/components/schemas/Quantization"}
         notes: {type: array, items: {type: string}}
         verification:
           type: object

@@ -60,6 +60,11 @@ static bool quantize(Attempt *attempt, const SampleSets *samples, QuantizationAc
     return ok(cx);
 }
 
+static void verdict_forget_nodes(Verdict *verdict) {
+    EACH(region, verdict->regions) region->nodes = (Nodes){0};
+    EACH(output, verdict->outputs) output->nodes = (Nodes){0};
+}
+
 bool lossy_finish(Attempt *attempt, const SampleSets *samples, const Rollback *rollback, Verdict *verdict) {
     Ctx *cx = attempt->cx;
     JobState *job = attempt->job;
@@ -70,9 +75,11 @@ bool lossy_finish(Attempt *attempt, const SampleSets *samples, const Rollback *r
                   : !check_budget(attempt, samples->held_out, SOURCES_IF_OVER, &accuracy, verdict))
         return false;
     if (!job_save_counterexample(cx, job, verdict)) return false;
+    if (attempt->policy.study) verdict_forget_nodes(verdict); /* they are the float model's */
     job_report(cx, job, attempt->sides, verdict, &attempt->run, rollback);
     if (accuracy.samples) json_object_set_new(job->report, "accuracy", accuracy_json(&accuracy, verdict));
-    if (quantizes) json_object_set_new(job->report, "quantization", quantization_json(&account, job->report));
+    if (quantizes)
+        json_object_set_new(job->report, "quantization", quantization_json(&account, job->report, &attempt->run));
     if (verdict->status != STATUS_MISMATCH) return true;
     return fail(cx, E_DIFFERS, "no model is returned, because it is over its budget: %s %s",
                 verdict->difference.message,

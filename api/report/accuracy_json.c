@@ -1,6 +1,7 @@
 #include "api/report/accuracy_json.h"
 
 #include "api/json/escape.h"
+#include "api/report/provenance_json.h"
 
 static json_t *real_if(bool applies, double value) { return applies ? json_of_real(value) : json_null(); }
 static json_t *text_or_null(const char *text) { return text ? json_of_text(text) : json_null(); }
@@ -27,20 +28,25 @@ json_t *accuracy_json(const Accuracy *accuracy, const Verdict *verdict) {
                      sources);
 }
 
-static json_t *layer_json(const LayerAccount *layer) {
-    return json_pack("{s:o, s:o, s:o, s:s, s:o, s:o, s:o}", "node", json_of_text(layer->node), "output",
+static json_t *layer_json(const LayerAccount *layer, Nodes nodes) {
+    return json_pack("{s:o, s:o, s:o, s:s, s:o, s:o, s:o, s:o}", "node", json_of_text(layer->node), "output",
                      json_of_text(layer->output), "op", json_of_text(layer->op_type), "form", layer->form,
                      "error_share", json_of_real(layer->error_share), "reason", text_or_null(layer->reason),
-                     "techniques", json_of_names(layer->techniques));
+                     "techniques", json_of_names(layer->techniques), "nodes", node_numbers_json(nodes));
 }
 
 static double bytes_of(const json_t *report, const char *side) {
     return json_number_value(json_object_get(json_object_get(report, side), "bytes"));
 }
 
-json_t *quantization_json(const QuantizationAccount *account, const json_t *report) {
+json_t *quantization_json(const QuantizationAccount *account, const json_t *report, const PassRun *run) {
     json_t *layers = json_array(), *curve = json_array();
-    EACH(layer, account->layers) json_array_append_new(layers, layer_json(layer));
+    const ModelHistory *history = run->model->history;
+    Provenance *provenance = history ? provenance_of(run->cx, run->model) : NULL;
+    EACH(layer, account->layers) {
+        Nodes nodes = history ? survivors_of(provenance, history->by_id.at[layer->node_id]) : (Nodes){0};
+        json_array_append_new(layers, layer_json(layer, nodes));
+    }
     EACH(point, account->curve)
         json_array_append_new(curve, json_pack("{s:o, s:o, s:o}", "error", json_of_real(point->error), "time",
                                                json_of_real(point->time), "size", json_of_real(point->size)));

@@ -9,4 +9,4 @@
 /* `accuracy` */
 json_t *accuracy_json(const Accuracy *accuracy, const Verdict *verdict);
 /* `quantization`. The rest of the report gives the mode and the sizes. */
-json_t *quantization_json(const QuantizationAccount *account, const json_t *report);
+json_t *quantization_json(const QuantizationAccount *account, const json_t *report, const PassRun *run);

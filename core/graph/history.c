@@ -83,6 +83,8 @@ void history_note_new(Ctx *cx, Node *n) {
     ModelHistory *history = n->graph->model->history;
     n->history = NEW(cx, NodeHistory, 1);
     *n->history = (NodeHistory){history->change, .rules = &history->no_rules};
+    while (history->by_id.count <= n->id) PUSH(cx, history->by_id, NULL);
+    history->by_id.at[n->id] = n;
 }
 
 void history_note_made(Ctx *cx, Model *model, Nodes made) {

@@ -18,8 +18,7 @@ typedef struct RuleList {
     VEC(struct RuleList *) longer;
 } RuleList;
 
-/* A node's next *version* is the same node in a new object: a copy in another graph, or what a rule has remade it as.
- */
+/* A node's next *version* is the same node in a new object: a copy in another graph, or a rule's remake of it. */
 struct NodeHistory {
     const Change *made_by; /* NULL for a node of the original */
     const Change *erased_by;
@@ -40,6 +39,7 @@ struct ModelHistory {
     Change *change; /* under way */
     RuleList no_rules;
     VEC(OriginalNode) originals; /* by number */
+    Nodes by_id;                 /* erased ones too; NULL where nothing is noted */
 };
 
 /* The model as it is now is the original. */

@@ -59,8 +59,8 @@ static void list_layers(const Study *study, double all_harm, QuantizationAccount
         const Layer *layer = *each;
         const Group *group = layer->group;
         if (layer->kind == LAYER_JOINT && !is_static(layer)) continue;
-        LayerAccount entry = {layer->node->name, layer->node->out[0]->name, layer->node->op_type,
-                              form_names[FORM_FLOAT], layer->exemption};
+        LayerAccount entry = {layer->node->name,      layer->node->out[0]->name, layer->node->op_type,
+                              form_names[FORM_FLOAT], layer->exemption,          .node_id = layer->node->id};
         if (group) {
             entry.form = form_names[choice_of(group)->form];
             entry.reason = reason_for(study, layer);

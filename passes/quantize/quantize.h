@@ -14,6 +14,7 @@ typedef struct {
     const char *reason; /* why it is not in its cheapest form, or NULL */
     Names techniques;
     double error_share;
+    int node_id;
 } LayerAccount;
 
 /* `time` and `size` are estimates, as ratios to the float model's. */

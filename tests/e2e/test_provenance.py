@@ -3,6 +3,7 @@
 import json
 import re
 
+import numpy as np
 import onnx
 import pytest
 from support import models
@@ -126,6 +127,30 @@ def test_a_node_that_stays_in_float32_is_named_by_its_number(graphlathe):
     after = numbered(onnx.load(graphlathe.folder / "result.onnx"))[0]
     assert [after[node].node.name for each in report["precision"]["kept_fp32"] for node in each["nodes"]] == ["act"]
     assert (found["conv"][1], found["act"][0]) == (["fold-conv-batchnorm", "narrow-floats"], "kept")
+
+
+@pytest.mark.parametrize("mode", ["int8", "int8-static", "int8-weights", "int4-weights"])
+def test_each_quantised_layer_is_named_by_its_numbers(graphlathe, mode):
+    text = """g (float[n,16,8,8] x) => (float[n,128] y) {
+        c = Identity(x) [conv] a = Conv<pads=[1,1,1,1]>(c, k) r = Relu(a) f = Flatten(r)
+        [dense] d = MatMul(f, w) t = Tanh(d) [last] y = MatMul(t, v)
+    }"""
+    random, folder = np.random.default_rng(0), graphlathe.folder / "samples"
+    shapes = {"k": (32, 16, 3, 3), "w": (2048, 128), "v": (128, 128)}
+    weights = {name: random.normal(0, 0.03, shape).astype("float32") for name, shape in shapes.items()}
+    folder.mkdir()
+    for number in range(8):
+        np.savez(folder / f"{number}.npz", x=random.normal(size=(4, 16, 8, 8)).astype("float32"))
+    flags = "--quantize", mode, "--samples", folder, "--max-error", 0.5, "--keep-fp32", "last"
+    report, found = run(graphlathe, models.parse(text, **weights), *flags)
+    after = numbered(onnx.load(graphlathe.folder / "result.onnx"))[0]
+    layers = {each["node"]: each for each in report["quantization"]["layers"]}
+    assert (layers["last"]["form"], found["last"][0]) == ("float", "kept") and layers["dense"]["form"] != "float"
+    for name in ("conv", "dense", "last"):
+        assert [after[node].node.op_type for node in layers[name]["nodes"]] == found[name][2]
+        assert found[name][1] == ([] if layers[name]["form"] == "float" else [f"quantize-{layers[name]['form']}"])
+    measured = report["verification"]["regions"] + report["verification"]["outputs"]
+    assert not any(each["nodes"] for each in measured), "these figures are of the float model"
 
 
 def test_flops_count_each_call_on_its_own_sizes(graphlathe):
