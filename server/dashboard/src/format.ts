@@ -23,7 +23,8 @@ export function duration(seconds: number): string {
 }
 
 export function real(value: Real, digits = 4): string {
-  if (typeof value === "string" || (Number.isInteger(value) && Math.abs(value) < 1e15)) return String(value);
+  if (typeof value === "string" || !Number.isFinite(value) || (Number.isInteger(value) && Math.abs(value) < 1e15))
+    return String(value);
   const size = Math.abs(value);
   return size < 1e-3 || size >= 1e6
     ? value.toExponential(digits - 1).replace(/\.?0*e/, "e")
@@ -66,4 +67,9 @@ export function clipped(text: string, length: number): string {
 
 export function percent(share: number): string {
   return share > 0 && share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`;
+}
+
+/** Of a type such as `float[batch,10]`. */
+export function hasOpenSizes(type: string): boolean {
+  return /\[.*[^\d,].*\]/.test(type);
 }

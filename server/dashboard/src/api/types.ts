@@ -44,6 +44,7 @@ export interface ModelSummary {
   operators: Record<string, number>;
   format: string;
   opsets: Record<string, number>;
+  inputs?: { name: string; type: string }[];
   sha256?: string;
 }
 
@@ -108,10 +109,12 @@ export interface Accuracy {
   outputs: {
     name: string;
     error: Real | null;
-    error_bound?: Real | null;
-    cosine?: Real | null;
-    agreement?: Real | null;
+    error_bound: Real | null;
+    cosine: Real | null;
+    agreement: Real;
+    agreement_bound: Real;
   }[];
+  worst_layers: { node: string; op: string; value: string; error: Real; error_before: Real }[];
 }
 
 export interface Layer {
@@ -119,6 +122,7 @@ export interface Layer {
   output: string;
   nodes?: number[];
   op: string;
+  techniques: string[];
   form: string;
   error_share: number;
   reason: string | null;
@@ -131,11 +135,12 @@ export interface Quantization {
   size: number;
   advice: string | null;
   layers: Layer[];
-  curve: { error: number; time: number; size: number }[];
+  curve: { error: Real; time: number; size: number }[];
 }
 
 export interface Report {
   version: string;
+  options?: OptionValues;
   baseline: string;
   before: ModelSummary;
   after: ModelSummary;
@@ -169,6 +174,7 @@ export interface JobSummary {
   max_rel_error?: Real;
   error?: Real;
   max_error?: number;
+  expected_time?: number;
 }
 
 export interface Job {

@@ -1,5 +1,6 @@
 // The address holds what is chosen and what is in sight (`show`), so every view has a link. A node is chosen by
-// `node` or `number`, with `side`; by a `value` that it gives; or as an `output`. A rule is chosen by `rule`.
+// `node` or `number`, with `side`; by a `value` that it gives; as an `output`; or by its place among the quantised
+// layers, `layer`. A rule is chosen by `rule`.
 import type { RefObject, VNode } from "preact";
 import { useEffect, useMemo, useRef } from "preact/hooks";
 import { saveBlob } from "../api/client";
@@ -39,17 +40,19 @@ interface Props {
   query: URLSearchParams;
 }
 
-const CHOOSERS = ["node", "number", "value", "output"];
+const CHOOSERS = ["node", "number", "value", "output", "layer"];
 
-function useChosenItem(diff: Diff, query: URLSearchParams): Item | undefined {
-  const [node, number, value, output, side] = [...CHOOSERS, "side"].map((name) => query.get(name));
+function useChosenItem(diff: Diff, report: Report, marks: Marks, query: URLSearchParams): Item | undefined {
+  const [node, number, value, output, place, side] = [...CHOOSERS, "side"].map((name) => query.get(name));
+  const layer = place ? report.quantization?.layers[Number(place)] : undefined;
   return useMemo(() => {
+    if (layer) return marks.layerNodes.get(layer);
     const models = side === "before" ? diff.models : diff.models.toReversed();
     if (number) return models[0]?.numbered[Number(number)];
     if (output) return models.map((model) => terminalNamed(model, output)).find(Boolean);
     if (value) return models.map((model) => producerNamed(model, value)).find(Boolean);
     return node ? models.map((model) => model.byKey.get(node)).find(Boolean) : undefined;
-  }, [diff, node, number, value, output, side]);
+  }, [diff, marks, node, number, value, output, layer, side]);
 }
 
 function sidesShown(diff: Diff, query: URLSearchParams): Side[] {
@@ -61,9 +64,9 @@ function showSides(sides: Side[]): void {
   setQuery({ show: sides === BOTH ? undefined : sides === ALONE[0] ? "before" : "after" });
 }
 
-function tagsOf({ wide, layers }: Marks): Map<Item, Tag> {
+function tagsOf({ wide, layerNodes }: Marks): Map<Item, Tag> {
   const tags = new Map<Item, Tag>([...wide.keys()].map((item) => [item, { text: "fp32" }]));
-  for (const [item, { form, error_share: share }] of layers)
+  for (const [{ form, error_share: share }, item] of layerNodes)
     tags.set(item, form === "float" ? { text: form } : { text: `${formTag(form)} · ${percent(share)}`, share });
   return tags;
 }
@@ -151,7 +154,7 @@ export function GraphView({ job, report, diff, book, query }: Props): VNode {
   const sides = sidesShown(diff, query);
   const searchInput = useRef<HTMLInputElement>(null);
 
-  const item = useChosenItem(diff, query);
+  const item = useChosenItem(diff, report, marks, query);
   const slot = item && diff.slotOf.get(item);
   const rule = query.get("rule");
   const sites = rule ? sitesByRule.get(rule) : undefined;

@@ -1,11 +1,11 @@
 import type { VNode } from "preact";
 import type { Attribute, Constant, GraphValue } from "../api/types";
-import { capitalized, count, real, scaled } from "../format";
+import { capitalized, count, hasOpenSizes, real, scaled } from "../format";
 import { setQuery } from "../router";
 import { IconButton } from "../ui/Icon";
 import { useFirst } from "../ui/parts";
 import { differingOperands } from "./matching";
-import { operandsOf, type Item, type Model } from "./model";
+import { operandsOf, typeOf, type Item, type Model } from "./model";
 import { NodeHistory, type HistoryProps } from "./NodeHistory";
 import { NodeLink, NodeList, queryFor } from "./NodeLink";
 import { Part } from "./Part";
@@ -139,6 +139,11 @@ function Outputs({ item, diff }: Props): VNode | null {
   );
 }
 
+function flopsText(item: Item): string | undefined {
+  const flops = item.node?.flops;
+  return flops ? `${scaled(flops)} FLOPs${hasOpenSizes(typeOf(item)) ? " with open sizes at 1" : ""}` : undefined;
+}
+
 function stateOf({ change, fate }: Item): string {
   return change === "same" ? "unchanged" : (fate ?? change);
 }
@@ -158,7 +163,7 @@ export function NodeDetails(props: Props): VNode {
         <IconButton icon="cross" label="Close" onClick={() => setQuery(queryFor(undefined))} />
         <p class="node-name">{item.name}</p>
         <p class="muted">
-          {[titles[item.side], node?.domain, node?.flops && `${scaled(node.flops)} FLOPs`].filter(Boolean).join(" · ")}
+          {[titles[item.side], node?.domain, flopsText(item)].filter(Boolean).join(" · ")}
           {partner && (
             <>
               {" "}

@@ -1,6 +1,6 @@
 // What the job did to a node, and what it measured there.
 import type { VNode } from "preact";
-import type { Fate, Report } from "../api/types";
+import type { Fate, Layer, Report } from "../api/types";
 import { capitalized, percent, plural, real, sentence } from "../format";
 import { isWithin } from "../result/Evidence";
 import { formName } from "../result/layers";
@@ -33,6 +33,13 @@ function markAt<T>(marks: Map<Item, T>, { item, diff }: HistoryProps): T | undef
   return marks.get(item) ?? marks.get(diff.partners.get(item) ?? item);
 }
 
+/** A layer of the original may have become several nodes, none of which is its partner. */
+function layerAt(props: HistoryProps): Layer | undefined {
+  const { item, diff, marks } = props;
+  const successors = item.side ? [] : (diff.relatives.get(item) ?? []);
+  return markAt(marks.layers, props) ?? successors.map((each) => marks.layers.get(each)).find(Boolean);
+}
+
 function MeasuredError(props: HistoryProps): VNode | null {
   const { item, diff, marks } = props;
   const measured = markAt(marks.errors, props);
@@ -57,8 +64,29 @@ function MeasuredError(props: HistoryProps): VNode | null {
   );
 }
 
+function BudgetError({ item, report: { accuracy } }: HistoryProps): VNode | null {
+  const output = item.kind === "output" && !item.scope && accuracy?.outputs.find(({ name }) => name === item.name);
+  if (!output || !accuracy) return null;
+  const { max_error: budget, samples } = accuracy;
+  return (
+    <Part title="Error against the budget">
+      <p>
+        {output.error === null ? (
+          <strong>An agreement of {real(output.agreement, 3)}</strong>
+        ) : (
+          <strong class={Number(output.error) <= (budget ?? Infinity) ? "" : "beyond"}>{real(output.error, 2)}</strong>
+        )}{" "}
+        <span class="muted">
+          on {plural(samples, "sample")}
+          {output.error !== null && budget !== null && `; budget ${real(budget)}`}
+        </span>
+      </p>
+    </Part>
+  );
+}
+
 function Types(props: HistoryProps): VNode {
-  const [why, layer] = [markAt(props.marks.wide, props), markAt(props.marks.layers, props)];
+  const [why, layer] = [markAt(props.marks.wide, props), layerAt(props)];
   return (
     <>
       {why && (
@@ -72,6 +100,7 @@ function Types(props: HistoryProps): VNode {
             <strong>{capitalized(formName(layer.form))}</strong>
             {layer.form !== "float" && <span class="muted">, with {percent(layer.error_share)} of the error</span>}
           </p>
+          {layer.techniques.length > 0 && <p class="muted">With {layer.techniques.join(", ")}.</p>}
           {layer.reason && <p class="muted">{sentence(layer.reason)}</p>}
         </Part>
       )}
@@ -116,6 +145,7 @@ export function NodeHistory(props: HistoryProps): VNode {
       {markAt(marks.undone, props)?.map(({ rule, message }) => (
         <Notice key={rule} tone="bad" text={`The rule ${rule} was undone here. ${sentence(message)}`} />
       ))}
+      <BudgetError {...props} />
       <MeasuredError {...props} />
       <Types {...props} />
       {relatives.length > 0 && (

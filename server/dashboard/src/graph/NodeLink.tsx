@@ -15,6 +15,7 @@ export function queryFor(item: Item | undefined): Record<string, string | undefi
     value: undefined,
     output: undefined,
     number: undefined,
+    layer: undefined,
   };
 }
 

@@ -101,7 +101,7 @@ export function Overview({
   const isAlone = diff.basis === "alone";
   const caveat = CAVEATS[diff.basis];
   const rules = report.passes.filter((tally) => tally.rewrites && !isAlone).sort((a, b) => b.rewrites - a.rewrites);
-  const layers = [...marks.layers].filter(([, { form }]) => form !== "float");
+  const layers = [...marks.layerNodes].filter(([{ form }]) => form !== "float");
   const lists = {
     "First difference": marks.differing.slice(-1),
     "Rewrites undone": [...marks.undone.keys()],
@@ -109,8 +109,8 @@ export function Overview({
       (a, b) => Number(diff.slotOf.get(a)?.position) - Number(diff.slotOf.get(b)?.position),
     ),
     "Layers, by their share of the error": layers
-      .sort((a, b) => b[1].error_share - a[1].error_share)
-      .map(([item]) => item),
+      .sort((a, b) => b[0].error_share - a[0].error_share)
+      .map(([, item]) => item),
   };
   return (
     <>

@@ -34,7 +34,7 @@ export interface SceneProps {
 }
 
 function caption(item: Item, module?: string): string {
-  const shape = typeOf(item).replace(/^float(?=\[)/, "");
+  const shape = typeOf(item).replace(/^float(?=\[[^\]])/, "");
   return module && shape.length + module.length < 26 ? `${module} ${shape}` : shape;
 }
 

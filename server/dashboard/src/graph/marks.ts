@@ -1,5 +1,6 @@
 // What the report has to say about places in the graph.
 import type { Agreement, Layer, Report, Verification } from "../api/types";
+import { isQuantized } from "../result/layers";
 import { itemOf, type Diff, type Slot } from "./diff";
 import { append, type Item, type Model } from "./model";
 import { entriesOf } from "./recorded";
@@ -18,7 +19,10 @@ export interface Marks {
   errors: Map<Item, Measurement>;
   /** Why a node stays in float32. */
   wide: Map<Item, string>;
+  /** At each of a layer's nodes. */
   layers: Map<Item, Layer>;
+  /** The one node that stands for a layer. */
+  layerNodes: Map<Layer, Item>;
 }
 
 const ONLY_MOVES = "it only moves elements, and in 16 bits it would need more Casts";
@@ -70,15 +74,20 @@ function errorsOf(
   return errors;
 }
 
+function costliest(items: Item[]): Item | undefined {
+  return items.toSorted((a, b) => (a.node?.flops ?? 0) - (b.node?.flops ?? 0)).at(-1);
+}
+
 export function marksOf(diff: Diff, report: Report): Marks {
   const [before, after] = diff.models;
   const { verification, precision, quantization } = report;
   const marks: Marks = {
-    differing: differingItems(diff, verification),
+    differing: report.accuracy ? [] : differingItems(diff, verification),
     undone: new Map(),
-    errors: errorsOf(diff, verification),
+    errors: isQuantized(report) ? new Map() : errorsOf(diff, verification),
     wide: new Map(numbered(after, precision?.movers_fp32 ?? []).map((item) => [item, ONLY_MOVES])),
     layers: new Map(),
+    layerNodes: new Map(),
   };
   for (const undone of verification.rolled_back) {
     const item = before.numbered[undone.node_before ?? -1] ?? nodeNamed(before, undone.node);
@@ -86,8 +95,12 @@ export function marksOf(diff: Diff, report: Report): Marks {
   }
   for (const { node, nodes, why } of precision?.kept_fp32 ?? [])
     for (const item of nodes ? numbered(after, nodes) : [nodeNamed(after, node)]) if (item) marks.wide.set(item, why);
-  for (const layer of quantization?.layers ?? [])
-    for (const item of numbered(after, layer.nodes ?? [])) marks.layers.set(item, layer);
+  for (const layer of quantization?.layers ?? []) {
+    const items = numbered(after, layer.nodes ?? []);
+    const chief = items.find(({ node }) => node?.op === layer.op) ?? costliest(items);
+    for (const item of items) marks.layers.set(item, layer);
+    if (chief) marks.layerNodes.set(layer, chief);
+  }
   return marks;
 }
 

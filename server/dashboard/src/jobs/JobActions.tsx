@@ -42,6 +42,10 @@ export function JobActions({ job, compact, onCancelled, onDelete }: Props): VNod
         )}
       {!hasEnded(job) &&
         action("stop", "Cancel", () => attempt(request(jobPath(job.id, "/cancel"), { method: "POST" }), onCancelled))}
+      {!compact &&
+        job.result &&
+        !job.options?.quantize &&
+        action("near", "Quantize", () => go(link(jobPath(job.id, "/quantize"))))}
       {job.kind === "optimize" && action("again", "Run again", () => go(link(jobPath(job.id, "/again"))))}
       <IconButton icon="trash" label="Delete" onClick={onDelete} />
       {error && (

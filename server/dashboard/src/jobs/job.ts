@@ -20,6 +20,12 @@ const VERDICTS: Record<Status, Standing> = {
   inconclusive: { label: "Inconclusive", tone: "warn", icon: "warning" },
 };
 
+const OVER_BUDGET: Standing = { label: "Over budget", tone: "bad", icon: "cross" };
+
+function isLeftInFloats({ summary }: Job): boolean {
+  return summary?.verification === "verified" && summary.expected_time !== undefined;
+}
+
 function isOverBudget({ summary }: Job): boolean {
   return summary?.verification === "mismatch" && Number(summary.error) > (summary.max_error ?? Infinity);
 }
@@ -33,9 +39,11 @@ export function standingOf(job: Job): Standing {
     case "cancelled":
       return { label: "Cancelled", tone: "plain", icon: "stop" };
     case "failed":
-      if (isOverBudget(job)) return { label: "Over budget", tone: "bad", icon: "cross" };
+      if (isOverBudget(job)) return OVER_BUDGET;
       return { label: "Failed", tone: "bad", icon: "cross" };
     case "succeeded":
+      if (isOverBudget(job)) return OVER_BUDGET;
+      if (isLeftInFloats(job)) return { label: "Not quantised", tone: "warn", icon: "warning" };
       return VERDICTS[job.summary?.verification ?? "unverified"];
   }
 }
@@ -57,9 +65,10 @@ export function optionsOfJob(job: Job): OptionValues {
 
 /** The daemon numbers samples after the first, to keep their names apart. */
 export function filesOf(job: Job): JobFile[] {
-  return (job.files ?? []).map(({ role, name }) => ({
+  const first = job.files?.findIndex(({ role }) => role === "samples");
+  return (job.files ?? []).map(({ role, name }, index) => ({
     role,
-    name: role === "samples" ? name.replace(/^\d+\//, "") : name,
+    name: role === "samples" && index !== first ? name.replace(/^\d+\//, "") : name,
   }));
 }
 

@@ -8,8 +8,8 @@ import type { ReportProps } from "./Figures";
 /** Where a gauge has its mark. */
 const MARK = 0.8;
 
-function figure(value: Real | null | undefined, digits: number): string {
-  return value === null || value === undefined ? "–" : real(value, digits);
+function figure(value: Real | null, digits: number): string {
+  return value === null ? "–" : real(value, digits);
 }
 
 export function Accuracy({ job, report: { accuracy } }: ReportProps): VNode | null {
@@ -29,7 +29,7 @@ export function Accuracy({ job, report: { accuracy } }: ReportProps): VNode | nu
             <th>Output</th>
             <td />
             <th class="number">Error</th>
-            <th class="number minor">At most</th>
+            <th class="number minor">With margin</th>
             <th class="number minor">Cosine</th>
             <th class="number">Agreement</th>
           </tr>
@@ -62,8 +62,40 @@ export function Accuracy({ job, report: { accuracy } }: ReportProps): VNode | nu
       </table>
       {more}
       <p class="muted footnote">
-        The error is the root mean square of an output’s change, over its standard deviation. The mark is the budget.
+        The error is the root mean square of an output’s change, over its standard deviation; the margin allows for
+        other samples, and the mark is the budget. The agreement is the share of rows that keep their largest element,
+        or of integers that keep their value.
       </p>
+    </Card>
+  );
+}
+
+export function WorstLayers({ job, report: { accuracy } }: ReportProps): VNode | null {
+  if (!accuracy?.worst_layers.length) return null;
+  return (
+    <Card title="Where the error grows most" aside="on the sample with the largest error">
+      <table class="chart reasons">
+        <thead>
+          <tr>
+            <th>Layer</th>
+            <th class="minor">Operator</th>
+            <th class="number">Error before it</th>
+            <th class="number">After it</th>
+          </tr>
+        </thead>
+        <tbody>
+          {accuracy.worst_layers.map(({ node, op, value, error, error_before: before }, index) => (
+            <tr key={index}>
+              <th scope="row">
+                <a href={graphLink(job, { value })}>{node || value}</a>
+              </th>
+              <td class="minor">{op}</td>
+              <td class="number muted">{real(before, 2)}</td>
+              <td class="number">{real(error, 2)}</td>
+            </tr>
+          ))}
+        </tbody>
+      </table>
     </Card>
   );
 }

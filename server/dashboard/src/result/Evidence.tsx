@@ -4,6 +4,7 @@ import { plural, real, sentence } from "../format";
 import { graphLink, nodeLink } from "../jobs/job";
 import { Bar, Card, useFirst } from "../ui/parts";
 import type { ReportProps } from "./Figures";
+import { isQuantized } from "./layers";
 
 /** The gauge is logarithmic. It starts this many powers of ten below the tolerance, and ends one above. */
 const DECADES_BELOW = 4;
@@ -24,11 +25,15 @@ function Gauge({ agreement }: { agreement: Agreement }): VNode | null {
   );
 }
 
-export function Errors({ job, report: { verification } }: ReportProps): VNode | null {
+export function Errors({ job, report }: ReportProps): VNode | null {
+  const { verification } = report;
   const [shown, more] = useFirst(verification.outputs, 8);
   if (!shown.length) return null;
   return (
-    <Card title="Error in each output" aside="log scale; the mark is the tolerance">
+    <Card
+      title={isQuantized(report) ? "Error before quantising" : "Error in each output"}
+      aside="log scale; the mark is the tolerance"
+    >
       <table class="chart errors">
         <thead>
           <tr>
@@ -76,7 +81,7 @@ export function Errors({ job, report: { verification } }: ReportProps): VNode | 
   );
 }
 
-export function Findings({ job, report: { verification, notes } }: ReportProps): VNode | null {
+export function Findings({ job, report: { verification, notes, quantization } }: ReportProps): VNode | null {
   const findings = [
     ...verification.rolled_back.map(({ rule, node, node_before: number, message, everywhere }) => ({
       label: "Undone",
@@ -94,7 +99,9 @@ export function Findings({ job, report: { verification, notes } }: ReportProps):
       tone: "warn",
       body: sentence(`${what}: ${why}`),
     })),
-    ...notes.map((note) => ({ label: "Note", tone: "", body: note })),
+    ...notes
+      .filter((note) => verification.status !== "verified" || note !== quantization?.advice)
+      .map((note) => ({ label: "Note", tone: "", body: note })),
   ];
   const [shown, more] = useFirst(findings, 5);
   if (!shown.length) return null;

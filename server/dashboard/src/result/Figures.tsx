@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { Job, ModelSummary, Report } from "../api/types";
-import { change, count, plural, scaled } from "../format";
+import { change, count, hasOpenSizes, plural, scaled } from "../format";
 import { sideNames } from "../jobs/job";
 import { Bar, Card, useFirst } from "../ui/parts";
 
@@ -31,9 +31,10 @@ interface TotalProps {
   text: (figure: number) => string;
   /** Why the two figures are not of one kind, which makes a change in them no gain. */
   caveat?: string;
+  remark?: string;
 }
 
-function Total({ job, label, figures: [before, after], text, caveat = "" }: TotalProps): VNode {
+function Total({ job, label, figures: [before, after], text, caveat = "", remark }: TotalProps): VNode {
   const isGain = job.kind === "optimize" && job.state === "succeeded" && !caveat && after < 0.995 * before;
   return (
     <div class="card">
@@ -47,6 +48,7 @@ function Total({ job, label, figures: [before, after], text, caveat = "" }: Tota
           {caveat}
         </span>
         <BarPair before={before} after={after} most={Math.max(before, after)} />
+        {remark && <small class="muted">{remark}</small>}
       </dd>
     </div>
   );
@@ -59,8 +61,21 @@ function flopsText({ flops, flops_unknown: unknown }: ModelSummary): string {
 }
 
 function Flops({ job, report: { before, after } }: ReportProps): VNode {
-  if (before.flops_unknown === 0 && after.flops_unknown === 0)
-    return <Total job={job} label="FLOPs" figures={[Number(before.flops), Number(after.flops)]} text={scaled} />;
+  if (before.flops_unknown === 0 && after.flops_unknown === 0) {
+    const [wasOpen, isOpen] = [before, after].map(({ inputs }) => inputs?.some(({ type }) => hasOpenSizes(type)));
+    const sizes = ({ inputs }: ModelSummary): string =>
+      inputs?.map(({ type }) => type.replace(/^\w+/, "")).join() ?? "";
+    return (
+      <Total
+        job={job}
+        label="FLOPs"
+        figures={[Number(before.flops), Number(after.flops)]}
+        text={scaled}
+        caveat={wasOpen && sizes(before) !== sizes(after) ? " at other sizes" : ""}
+        remark={wasOpen || isOpen ? "With open sizes at 1" : undefined}
+      />
+    );
+  }
   const unknown = after.flops_unknown || before.flops_unknown;
   return (
     <div class="card">

@@ -4,7 +4,7 @@ import { jobPath } from "../api/client";
 import { useJob } from "../api/hooks";
 import { jsonText } from "../api/json";
 import { hasEnded, type Job, type Report } from "../api/types";
-import { duration, moment } from "../format";
+import { duration, moment, plural } from "../format";
 import { GraphPage } from "../graph/GraphPage";
 import { LabelLinks, StateBadge } from "../jobs/Badges";
 import { DeleteDialog } from "../jobs/DeleteDialog";
@@ -13,7 +13,7 @@ import { JobActions } from "../jobs/JobActions";
 import { go, link, useTitle } from "../router";
 import { Snippets } from "../submit/Snippets";
 import { Card, Empty, Facts, Loading, Message, Notice } from "../ui/parts";
-import { Accuracy } from "./Accuracy";
+import { Accuracy, WorstLayers } from "./Accuracy";
 import { Errors, Findings } from "./Evidence";
 import { OperatorChart, Totals } from "./Figures";
 import { JobProgress } from "./JobProgress";
@@ -22,14 +22,17 @@ import { Precision } from "./Precision";
 import { Quantization } from "./Quantization";
 import { Verdict } from "./Verdict";
 
+const MOST_NAMED = 4;
+
 function Request({ job }: { job: Job }): VNode {
   const { report } = job;
   const options = Object.entries(job.options ?? {});
+  const files = filesOf(job);
+  const samples = files.filter(({ role }) => role === "samples");
   const facts = {
     Job: job.id,
-    Files: filesOf(job)
-      .map((file) => file.name)
-      .join(", "),
+    Files: files.flatMap(({ role, name }) => (role === "samples" ? [] : name)).join(", "),
+    Samples: samples.length > MOST_NAMED ? plural(samples.length, "file") : samples.map(({ name }) => name).join(", "),
     Options:
       options.map(([name, value]) => `${name} = ${typeof value === "string" ? value : jsonText(value)}`).join("\n") ||
       "all at their defaults",
@@ -42,9 +45,7 @@ function Request({ job }: { job: Job }): VNode {
   return (
     <Card
       title="Request"
-      aside={
-        <Snippets kind={job.kind} files={filesOf(job)} options={optionsOfJob(job)} mediaType={job.result?.media_type} />
-      }
+      aside={<Snippets kind={job.kind} files={files} options={optionsOfJob(job)} mediaType={job.result?.media_type} />}
     >
       <Facts facts={facts} />
     </Card>
@@ -58,6 +59,7 @@ function ReportView({ job, report }: { job: Job; report: Report }): VNode {
       {job.state === "failed" && <Notice tone="plain" text="the figures below are of the result that was withheld" />}
       <Totals job={job} report={report} />
       <Accuracy job={job} report={report} />
+      <WorstLayers job={job} report={report} />
       <Quantization job={job} report={report} />
       <Precision job={job} report={report} />
       <div class="columns">

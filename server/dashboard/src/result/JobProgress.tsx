@@ -9,9 +9,12 @@ const STAGES = {
   verify: ["queued", "reading", "verifying"],
 };
 
+const QUANTIZING = ["calibrating", "quantizing"];
+
 export function JobProgress({ job, isCutOff }: { job: Job; isCutOff: boolean }): VNode {
   const stage = job.state === "queued" ? "queued" : (job.progress?.stage ?? "reading");
   const stages = STAGES[job.kind].filter((each) => each !== "verifying" || job.options?.verify !== "off");
+  if (job.options?.quantize) stages.push(...QUANTIZING);
   const current = stages.findIndex((each) => stage.startsWith(each));
   return (
     <section class="card job-progress" aria-label="Progress">

@@ -1,24 +1,41 @@
 import type { VNode } from "preact";
-import type { Layer, Quantization as Account } from "../api/types";
+import type { Accuracy, Layer, Quantization as Account } from "../api/types";
 import { count, percent, plural, real, sentence } from "../format";
-import { nodeLink } from "../jobs/job";
-import { Bar, Card, Notice, useFirst } from "../ui/parts";
+import { graphLink } from "../jobs/job";
+import { Bar, Card, useFirst } from "../ui/parts";
 import { Plot, ticksUpTo } from "../ui/Plot";
 import type { ReportProps } from "./Figures";
-import { formName } from "./layers";
+import { formName, largestError, layerName } from "./layers";
 
-function Curve({ account, budget }: { account: Account; budget?: number | null }): VNode {
-  const { curve, expected_time: time, size } = account;
-  const series = (["time", "size"] as const).map((key) => ({
-    kind: key,
-    points: curve.map((point) => ({
-      x: point.error,
+/** Points beyond this many budgets would squeeze those that are of use, unless nothing came of the budget. */
+const FARTHEST = 5;
+
+function Curve({ account, accuracy, budget }: { account: Account; accuracy?: Accuracy; budget: number }): VNode {
+  const { expected_time: time, size } = account;
+  const farthest = account.advice || !budget ? Number.MAX_VALUE : FARTHEST * budget;
+  const curve = account.curve.filter(({ error }) => Number(error) <= farthest);
+  const reached = accuracy && largestError(accuracy);
+  const series = (["time", "size"] as const).flatMap((key) => {
+    const share = key === "time" ? time : size;
+    const estimates = curve.map((point) => ({
+      x: Number(point.error),
       y: point[key],
-      title: `At an error of ${real(point.error, 2)}, ${percent(point[key])} of the ${key}`,
-    })),
-  }));
+      title: `At an error of ${real(point.error, 2)}, about ${percent(point[key])} of the ${key}`,
+    }));
+    const result = {
+      x: Number(reached),
+      y: share,
+      kind: "large",
+      title: `This result: ${percent(share)} of the ${key}`,
+    };
+    return [
+      { kind: key, points: estimates },
+      { kind: `${key} reached`, points: Number.isFinite(reached) ? [result] : [] },
+    ];
+  });
+  const points = series.flatMap((each) => each.points);
   return (
-    <Card title="Time and size" aside="as shares of the float model’s">
+    <Card title="Time and size" aside="by the error, as shares of the float model’s">
       <dl class="ratios">
         <div>
           <dt>
@@ -33,16 +50,19 @@ function Curve({ account, budget }: { account: Account; budget?: number | null }
           <dd>{percent(size)}</dd>
         </div>
       </dl>
-      {curve.length > 0 && (
+      {points.length > 0 && (
         <>
           <Plot
             label="What other budgets would buy"
             series={series}
-            across={ticksUpTo([budget ?? 0, ...curve.map(({ error }) => error)], (error) => real(error, 3))}
-            up={ticksUpTo([1, ...curve.flatMap((point) => [point.time, point.size])], percent)}
+            across={ticksUpTo([budget, ...points.map(({ x }) => x)], (error) => real(error, 3))}
+            up={ticksUpTo([1, ...points.map(({ y }) => y)], percent)}
             limit={budget ? { x: budget, text: "budget" } : undefined}
           />
-          <p class="muted footnote">What other budgets would buy, by the error. The time is an estimate.</p>
+          <p class="muted footnote">
+            The lines are estimates of what other errors would buy.
+            {reached !== undefined && " The large dots are this result."}
+          </p>
         </>
       )}
     </Card>
@@ -56,7 +76,7 @@ function formCounts(layers: Layer[]): string {
 }
 
 function Layers({ job, layers }: { job: ReportProps["job"]; layers: Layer[] }): VNode {
-  const sorted = layers.toSorted((a, b) => b.error_share - a.error_share);
+  const sorted = layers.map((layer, place) => ({ ...layer, place })).sort((a, b) => b.error_share - a.error_share);
   const [shown, more] = useFirst(sorted, 8);
   return (
     <Card title="Layers" aside={formCounts(layers) || plural(0, "layer")}>
@@ -70,10 +90,14 @@ function Layers({ job, layers }: { job: ReportProps["job"]; layers: Layer[] }): 
           </tr>
         </thead>
         <tbody>
-          {shown.map(({ node, nodes, op, form, error_share: share, reason }, index) => (
-            <tr key={index}>
+          {shown.map(({ nodes, op, form, error_share: share, reason, place, ...names }) => (
+            <tr key={place}>
               <th scope="row">
-                {job.result && nodes?.length ? <a href={nodeLink(job, "after", nodes[0], {})}>{node}</a> : node}{" "}
+                {job.result && nodes?.length ? (
+                  <a href={graphLink(job, { layer: String(place) })}>{layerName(names)}</a>
+                ) : (
+                  layerName(names)
+                )}{" "}
                 <span class="muted minor">{op}</span>
                 {reason && <small class="muted">{sentence(reason)}</small>}
               </th>
@@ -93,15 +117,13 @@ function Layers({ job, layers }: { job: ReportProps["job"]; layers: Layer[] }): 
   );
 }
 
-export function Quantization({ job, report: { quantization, accuracy } }: ReportProps): VNode | null {
+export function Quantization({ job, report: { quantization, accuracy, options } }: ReportProps): VNode | null {
   if (!quantization) return null;
+  const budget = accuracy?.max_error ?? Number(options?.max_error ?? 0);
   return (
-    <>
-      {quantization.advice && <Notice tone="warn" text={quantization.advice} />}
-      <div class="columns">
-        <Curve account={quantization} budget={accuracy?.max_error} />
-        <Layers job={job} layers={quantization.layers} />
-      </div>
-    </>
+    <div class="columns">
+      <Curve account={quantization} accuracy={accuracy} budget={budget} />
+      <Layers job={job} layers={quantization.layers} />
+    </div>
   );
 }

@@ -1,11 +1,12 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { download, jobPath, messageOf } from "../api/client";
-import type { Accuracy, Job, Verification } from "../api/types";
+import type { Accuracy, Job, Report, Verification } from "../api/types";
 import { plural, real } from "../format";
 import { graphLink, nodeLink, standingOf } from "../jobs/job";
 import { Icon } from "../ui/Icon";
 import { Message, Notice } from "../ui/parts";
+import { largestError } from "./layers";
 
 function agreement({ trials, outputs, regions_checked: regions }: Verification): string {
   const largest = Math.max(0, ...outputs.map((output) => Number(output.max_abs_error)));
@@ -14,16 +15,29 @@ function agreement({ trials, outputs, regions_checked: regions }: Verification):
   return `Both models ran on ${plural(trials, "set")} of inputs and agreed${where}. ${size}`;
 }
 
-function withinBudget({ samples, outputs, max_error: budget }: Accuracy): string {
-  const largest = Math.max(0, ...outputs.map(({ error }) => Number(error)));
+function withinBudget(accuracy: Accuracy, wasTuned: boolean): string {
+  const { samples, outputs, max_error: budget } = accuracy;
+  const [largest, least] = [largestError(accuracy), Math.min(...outputs.map((output) => Number(output.agreement)))];
   const allowed = budget === null ? "" : `, where ${real(budget)} is allowed`;
-  return `On ${plural(samples, "sample")} that nothing was tuned to, the largest error of an output is ${real(largest, 2)}${allowed}.`;
+  const figures = [
+    largest !== undefined && `the largest error of an output is ${real(largest, 2)}${allowed}`,
+    (largest === undefined || accuracy.min_agreement !== null) && `the least agreement is ${real(least, 3)}`,
+  ];
+  return `On ${plural(samples, "sample")}${wasTuned ? " that nothing was tuned to" : ""}, ${figures.filter(Boolean).join(", and ")}.`;
+}
+
+function sameness({ baseline, precision }: Report): string {
+  const edits = baseline === "edited" ? ", after the changes that you asked for" : "";
+  const rounding = precision?.converted && precision.type !== "float" ? `, to the precision of ${precision.type}` : "";
+  return `The result computes the same as your model${edits}${rounding}`;
 }
 
 /** A job that failed has only its Before side. */
 function whereItDiffers(job: Job): string | undefined {
   const mismatch = job.report?.verification.mismatch;
   if (!mismatch) return;
+  const [worst] = job.report?.accuracy?.worst_layers ?? [];
+  if (job.report?.accuracy) return graphLink(job, worst ? { value: worst.value } : { output: mismatch.value });
   const side = job.state === "succeeded" && mismatch.node_after !== undefined ? "after" : "before";
   return nodeLink(job, side, mismatch[`node_${side}`], { value: mismatch.value });
 }
@@ -31,29 +45,26 @@ function whereItDiffers(job: Job): string | undefined {
 /** A headline, and the sentence under it. */
 function wordsFor(job: Job): [string, string] {
   const compares = job.kind === "verify";
-  const isEdited = job.report?.baseline === "edited";
-  const verification = job.report?.verification;
+  const { report } = job;
   if (job.state === "cancelled") return ["This job was cancelled", "It left no result. You can run it again."];
-  if (job.error || !verification) {
-    const headline = verification
+  if (job.error || !report) {
+    const headline = report
       ? "No model was returned"
       : job.error && job.error.status < 500
         ? "This request was refused"
         : "This job failed";
     return [headline, job.error?.detail ?? ""];
   }
+  const { verification, accuracy, quantization } = report;
+  if (quantization?.advice && verification.status === "verified")
+    return ["The result is still in floats, and computes the same as your model", quantization.advice];
   switch (verification.status) {
     case "verified":
-      return [
-        compares
-          ? "The two models compute the same"
-          : `The result computes the same as your model${isEdited ? ", after the changes that you asked for" : ""}`,
-        agreement(verification),
-      ];
+      return [compares ? "The two models compute the same" : sameness(report), agreement(verification)];
     case "approximate":
       return [
         compares ? "The two models are within your budget of each other" : "The result is within your budget",
-        job.report?.accuracy ? withinBudget(job.report.accuracy) : "",
+        accuracy ? withinBudget(accuracy, !compares) : "",
       ];
     case "partial":
       return ["What could be checked agrees, but not all of it could", verification.advice ?? ""];
@@ -63,9 +74,15 @@ function wordsFor(job: Job): [string, string] {
         "The request turned verification off. Run it again with verify on before you rely on it.",
       ];
     case "mismatch":
-      return ["The two models differ", verification.mismatch?.message ?? ""];
+      return [
+        `The two models differ${accuracy ? " by more than your budget" : ""}`,
+        verification.mismatch?.message ?? "",
+      ];
     case "inconclusive":
-      return ["Nothing could be checked", verification.advice ?? ""];
+      return [
+        accuracy ? "These samples cannot show that it is within your budget" : "Nothing could be checked",
+        verification.advice ?? "",
+      ];
   }
 }
 

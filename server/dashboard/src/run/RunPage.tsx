@@ -2,14 +2,14 @@ import type { VNode } from "preact";
 import { jobPath } from "../api/client";
 import { useJson } from "../api/hooks";
 import type { JobPage } from "../api/types";
-import { ago, count, moment, plural, real, scaled } from "../format";
+import { ago, count, moment, percent, plural, real, scaled } from "../format";
 import { StateBadge } from "../jobs/Badges";
 import { standingOf, titleOf } from "../jobs/job";
 import { labelsOf, labelsText } from "../jobs/labels";
 import { link, queryText, setQuery, useTitle } from "../router";
 import { Card, Empty, Loading, Notice } from "../ui/parts";
 import { Plot, ticksUpTo, type Axis, type Point } from "../ui/Plot";
-import { orderings, POSTED, runOf, type Checkpoint, type Run } from "./checkpoints";
+import { orderings, POSTED, runOf, type Checkpoint, type Figure, type Run } from "./checkpoints";
 
 /** The longest page that the API gives. */
 const MOST_CHECKPOINTS = 500;
@@ -25,17 +25,17 @@ function axisOf(checkpoints: Checkpoint[]): Axis {
 }
 
 /** A checkpoint without the figure has no point. */
-function pointsOf(checkpoints: Checkpoint[], key: "error" | "bytes", text: (value: number) => string): Point[] {
+function pointsOf(checkpoints: Checkpoint[], key: Figure, text: (value: number) => string): Point[] {
   return checkpoints.flatMap(({ job, name, excess, [key]: y }, x) => {
     const { label, tone } = standingOf(job);
-    const kind = key === "error" && excess ? `outlier ${tone === "bad" ? tone : "warn"}` : tone;
+    const kind = excess[key] ? `large ${tone === "bad" ? tone : "warn"}` : tone;
     return y === undefined ? [] : { x, y, kind, title: `${name}: ${text(y)}. ${label}.`, href: link(jobPath(job.id)) };
   });
 }
 
 function Charts({ run: { checkpoints, isBudgeted, budget }, order }: { run: Run; order: string }): VNode {
-  const errorText = (error: number): string => real(Number.isFinite(error) ? error : String(error), 3);
-  const [errors, sizes] = [pointsOf(checkpoints, "error", errorText), pointsOf(checkpoints, "bytes", sizeText)];
+  const errorText = (error: number): string => real(error, 3);
+  const [errors, sizes] = [pointsOf(checkpoints, "error", errorText), pointsOf(checkpoints, "size", sizeText)];
   const heights = (points: Point[]): number[] => points.map(({ y }) => y);
   return (
     <div class="columns">
@@ -64,6 +64,7 @@ function Charts({ run: { checkpoints, isBudgeted, budget }, order }: { run: Run;
 }
 
 function Table({ checkpoints, order }: { checkpoints: Checkpoint[]; order: string }): VNode {
+  const hasTimes = checkpoints.some(({ time }) => time !== undefined);
   return (
     <Card title="Checkpoints" aside={plural(checkpoints.length, "job")}>
       <table class="chart checkpoints">
@@ -74,23 +75,30 @@ function Table({ checkpoints, order }: { checkpoints: Checkpoint[]; order: strin
             <th>Verdict</th>
             <th class="number">Error</th>
             <th class="number">Size</th>
+            {hasTimes && <th class="number minor">Expected time</th>}
             <th class="number minor">Posted</th>
           </tr>
         </thead>
         <tbody>
-          {checkpoints.map(({ job, name, error, bytes, excess }) => (
+          {checkpoints.map(({ job, name, error, size, time, excess }) => (
             <tr key={job.id}>
               <th scope="row">
                 <a href={link(jobPath(job.id))}>{name}</a>
               </th>
               <td class="minor muted">{titleOf(job)}</td>
               <td>
-                <StateBadge job={job} /> {excess && <span class="chip warn">{real(excess, 2)} × the median error</span>}
+                <StateBadge job={job} />{" "}
+                {Object.entries(excess).map(([figure, ratio]) => (
+                  <span key={figure} class="chip warn">
+                    {real(ratio, 2)} × the median {figure}
+                  </span>
+                ))}
               </td>
               <td class={`number ${standingOf(job).tone === "bad" ? "beyond" : ""}`}>
-                {error === undefined ? "–" : real(Number.isFinite(error) ? error : String(error), 2)}
+                {error === undefined ? "–" : real(error, 2)}
               </td>
-              <td class="number">{bytes === undefined ? "–" : sizeText(bytes)}</td>
+              <td class="number">{size === undefined ? "–" : sizeText(size)}</td>
+              {hasTimes && <td class="number minor">{time === undefined ? "–" : percent(time)}</td>}
               <td class="number muted minor" title={moment(job.created_at)}>
                 {ago(job.created_at)}
               </td>

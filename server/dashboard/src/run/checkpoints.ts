@@ -3,16 +3,17 @@ import type { Job } from "../api/types";
 
 export const POSTED = "time posted";
 const LIKELY_COUNTERS = /step|iter|epoch|ckpt|checkpoint/i;
-/** An error stands out from this many times the median on. */
-const OUTLYING = 2;
+/** A figure stands out from this many times the median on. Within a budget, a bad checkpoint pays in size or time. */
+const OUTLYING = { error: 2, size: 1.15, time: 1.15 };
 
-export interface Checkpoint {
+export type Figure = keyof typeof OUTLYING;
+const FIGURES = Object.keys(OUTLYING) as Figure[];
+
+export interface Checkpoint extends Partial<Record<Figure, number>> {
   job: Job;
   name: string;
-  bytes?: number;
-  error?: number;
-  /** How many times the median its error is, if it stands out. */
-  excess?: number;
+  /** For each figure that stands out, how many times the median it is. */
+  excess: Partial<Record<Figure, number>>;
 }
 
 export interface Run {
@@ -41,6 +42,14 @@ function median(values: number[]): number {
   return values.toSorted((a, b) => a - b)[(values.length - 1) >> 1] ?? NaN;
 }
 
+function markOutliers(checkpoints: Checkpoint[], figure: Figure): void {
+  const usual = median(checkpoints.map((each) => Number(each[figure])).filter(Number.isFinite));
+  for (const checkpoint of usual > 0 ? checkpoints : []) {
+    const ratio = Number(checkpoint[figure]) / usual;
+    if (ratio >= OUTLYING[figure]) checkpoint.excess[figure] = ratio;
+  }
+}
+
 /** `jobs` come newest first. Those without the label go last. */
 export function runOf(jobs: Job[], order: string): Run {
   const place = (job: Job): number => (order === POSTED ? 0 : numberIn(job.labels[order]));
@@ -51,11 +60,10 @@ export function runOf(jobs: Job[], order: string): Run {
   const checkpoints = sorted.map((job, index): Checkpoint => {
     const error = isBudgeted ? job.summary?.error : job.summary?.max_rel_error;
     const name = order === POSTED ? `#${index + 1}` : (job.labels[order] ?? "–");
-    return { job, name, bytes: job.result?.bytes, error: error === undefined ? undefined : Number(error) };
+    const [size, time] = [job.result?.bytes, job.summary?.expected_time];
+    return { job, name, size, time, error: error === undefined ? undefined : Number(error), excess: {} };
   });
-  const usual = median(checkpoints.flatMap(({ error }) => (Number.isFinite(error) ? Number(error) : [])));
-  for (const checkpoint of isBudgeted && usual > 0 ? checkpoints : [])
-    if (Number(checkpoint.error) >= OUTLYING * usual) checkpoint.excess = Number(checkpoint.error) / usual;
+  for (const figure of FIGURES) if (isBudgeted || figure !== "error") markOutliers(checkpoints, figure);
   const budgets = new Set(jobs.flatMap(({ summary }) => summary?.max_error ?? []));
   return { checkpoints, isBudgeted, budget: budgets.size === 1 ? [...budgets][0] : undefined };
 }

@@ -45,7 +45,7 @@ export function Plot({ label, series, across, up, limit }: Props): VNode {
 
   function mark({ x, y, title, kind = "", href }: Point, index: number): VNode {
     const dot = (
-      <circle key={index} class={kind} cx={left(x)} cy={top(y)} r={kind.includes("outlier") ? 7 : 4}>
+      <circle key={index} class={kind} cx={left(x)} cy={top(y)} r={kind.includes("large") ? 7 : 4}>
         <title>{title}</title>
       </circle>
     );
