@@ -90,6 +90,12 @@ static bool whole_results_are_exact(const Node *n, const Tensor inputs[]) {
     return true;
 }
 
+bool jitter_factors(Ctx *cx, Jitter *jitter, const Node *n, Tensor inputs[]) {
+    if (!node_has_trait(n, TRAIT_CONTRACTS) || n->in_count < 2) return true;
+    bool first_is_whole = !has_fraction(&inputs[0]), second_is_whole = !has_fraction(&inputs[1]);
+    return first_is_whole == second_is_whole || perturb_tensor(cx, jitter, &inputs[second_is_whole], false, 0);
+}
+
 bool jitter_results(Ctx *cx, Jitter *jitter, const Node *n, const Tensor inputs[], Tensor outputs[]) {
     if (!jitter->direction || node_has_flag(n, OP_EXACT | OP_VIEW)) return true;
     double least =

@@ -20,5 +20,8 @@ double rounding_share(DType dtype);
 /* Replaces `t` by a copy whose floats are off by up to `rounding_share`. Small whole numbers stay as they are: they are
  * masks, sizes and indices. */
 bool jitter_input(Ctx *cx, Jitter *jitter, Tensor *t);
-/* The same for what a node gave, if it rounds. */
+/* Products of whole numbers and fractions do round, as those of pixels and weights. So this moves a contraction's whole
+ * factor too. The caller owns the references of `inputs`. */
+bool jitter_factors(Ctx *cx, Jitter *jitter, const Node *n, Tensor inputs[]);
+/* Moves what a node gave, if it rounds. */
 bool jitter_results(Ctx *cx, Jitter *jitter, const Node *n, const Tensor inputs[], Tensor outputs[]);

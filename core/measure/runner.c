@@ -47,9 +47,21 @@ static bool stand_in(Runner *runner, const Step *step, const Tensor inputs[], Te
     return ok(cx);
 }
 
+static bool run_on_jittered_factors(Runner *runner, const Step *step, const Tensor inputs[], Tensor outputs[]) {
+    Ctx *cx = runner->machine.cx;
+    Tensor *own = TEMP(cx, Tensor, step->operands);
+    for (int i = 0; i < step->operands; i++) own[i] = tensor_share(&inputs[i]);
+    bool done =
+        jitter_factors(cx, &runner->jitter, step->node, own) && kernel_run(&runner->machine, step, own, outputs);
+    for (int i = 0; i < step->operands; i++) tensor_release(&own[i]);
+    return done;
+}
+
 static bool run_kernel(Machine *machine, const Step *step, const Tensor inputs[], Tensor outputs[]) {
     Runner *runner = (Runner *)machine;
-    bool done = kernel_run(machine, step, inputs, outputs);
+    bool done = runner->jitter.direction && !runner->spares_features
+                    ? run_on_jittered_factors(runner, step, inputs, outputs)
+                    : kernel_run(machine, step, inputs, outputs);
     if (done && runner->range) range_watch(runner->range, step->node, inputs, outputs);
     if (done && runner->spares_features && node_prepares_columns(step->node)) return true;
     done = done ? jitter_results(machine->cx, &runner->jitter, step->node, inputs, outputs)

@@ -213,10 +213,35 @@ static Finding probe_bound(Isolation *isolation, const Bound *bound) {
     return finding;
 }
 
+/* Whether the slot is made up, or holds the elements of one that is, moved or cast. */
+static bool holds_made_up_numbers(const Isolation *isolation, const Slot *slot) {
+    while (!slots_have(isolation->made_up, slot)) {
+        const Step *step = slot->producer;
+        if (!step || !step_keeps_numbers(step)) return false;
+        for (int i = 1; i < step->operands; i++)
+            if (step->reads.at[i] && !step->reads.at[i]->constant) return false;
+        slot = step->reads.at[0];
+    }
+    return true;
+}
+
+/* Computed values nearly always miss the 7 of an Equal(x, 7), so their agreement proves nothing. But if x is a Cast of
+ * booleans, it cannot be 7. */
+static bool probes_reach_each_equal(const Isolation *isolation) {
+    EACH(step, isolation->result.steps)
+        if (node_is((*step)->node, ONNX_Equal)) return false;
+    EACH(step, isolation->original.steps)
+        for (int i = 0; node_is((*step)->node, ONNX_Equal) && i < (*step)->operands; i++)
+            if (!(*step)->reads.at[i]->constant && !holds_made_up_numbers(isolation, (*step)->reads.at[i]))
+                return false;
+    return true;
+}
+
 /* What comes before may keep the values from the bound, as a Sigmoid does for a Clip at 6. */
 static bool agrees_from_further_back(Isolation *isolation, const Bound *bound) {
     bool agrees = false;
     while (!agrees && isolation_go_back(isolation)) {
+        if (bound->opcode == ONNX_Equal && !probes_reach_each_equal(isolation)) return false;
         Finding finding = probe_bound(isolation, bound);
         agrees = finding.agreed && !finding.differed;
     }
@@ -260,9 +285,7 @@ static void check_bound(Isolation *isolation, const Bound *bound) {
                              isolation->problem);
     bool inputs_do_not_fit = differs_on_ordinary_values(isolation);
     if (inputs_do_not_fit && verifier->options->names_trusted) return;
-    /* Agreement from further back proves nothing for Equal(x, 7): computed values nearly always miss the 7. */
-    bool is_explained =
-        inputs_do_not_fit || (bound->opcode != ONNX_Equal && agrees_from_further_back(isolation, bound));
+    bool is_explained = inputs_do_not_fit || agrees_from_further_back(isolation, bound);
     run_trials_at_bound(&verifier->trials, bound->value, finding.size);
     if (!is_explained) mark_unchecked(verifier, isolation->cut->producer, why);
 }

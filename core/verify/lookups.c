@@ -50,6 +50,12 @@ static bool picks_by_itself(const Step *step) {
                        ONNX_GatherND);
 }
 
+bool step_keeps_numbers(const Step *step) {
+    const Node *n = step->node;
+    return step->kind == STEP_KERNEL &&
+           (node_has_flag(n, OP_VIEW) || node_only_moves(n) || node_has_trait(n, TRAIT_CASTS));
+}
+
 bool step_looks_up(const Step *step) { return lookup_of(step, &(Lookup){0}) || picks_by_itself(step); }
 
 /* The value that the indices come of: one that is made up, or the result of an earlier lookup. NULL if floats decide.
@@ -61,9 +67,7 @@ static const Slot *source_of(const Isolation *isolation, const Slot *slot, bool 
         const Step *step = slot->producer;
         if (!step || step->kind != STEP_KERNEL || !step->operands || !step->node->in[0]) break;
         if (lookup_of(step, &(Lookup){0})) return slot;
-        bool keeps_numbers = node_has_flag(step->node, OP_VIEW) || node_only_moves(step->node) ||
-                             node_has_trait(step->node, TRAIT_CASTS);
-        if (!keeps_numbers && dtype_is_float(step->node->in[0]->type.dtype)) break;
+        if (!step_keeps_numbers(step) && dtype_is_float(step->node->in[0]->type.dtype)) break;
     }
     return NULL;
 }

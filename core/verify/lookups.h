@@ -4,6 +4,8 @@
 
 #include "core/verify/isolation.h"
 
+/* Whether it only moves or casts elements. */
+bool step_keeps_numbers(const Step *step);
 void check_lookups(Isolation *isolation);
 bool step_looks_up(const Step *step);
 /* Whether the constants that both read are the same but for rounding. */

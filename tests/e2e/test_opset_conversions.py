@@ -146,3 +146,11 @@ def test_the_forms_of_opset_1_go_up(graphlathe, nodes, expected):
 def test_the_first_pad_is_refused_by_name(graphlathe):
     path = saved(graphlathe, 1, 'g (float[2,3] x) => (float[?,?] y) { ["wide"] y = Pad<paddings=[0,0,2,0]>(x) }')
     assert "'wide' (Pad) cannot be converted" in graphlathe.refuses("optimize", path, "out.onnx", "--opset", 13)
+
+
+def test_attention_of_doubles_keeps_its_scale_in_double(graphlathe):
+    graph = "g (double[1,2,3,2] q, double[1,2,3,2] k) => (double[1,2,3,2] y) { y = Attention(q, k, k) }"
+    q, k = np.random.default_rng(0).normal(size=(2, 1, 2, 3, 2))
+    powers = np.exp(q @ k.swapaxes(2, 3) / np.sqrt(2))
+    found = converted(graphlathe, saved(graphlathe, 23, graph), 21).run(None, {"q": q, "k": k})[0]
+    np.testing.assert_allclose(found, powers / powers.sum(3, keepdims=True) @ k, atol=1e-13)

@@ -165,6 +165,25 @@ def test_a_bound_that_nothing_can_reach_may_go(graphlathe):
     assert compare(graphlathe, text, 'Clip(s, "", top)', "Abs(s)")["status"] == "verified"
 
 
+@pytest.mark.parametrize(("numbers", "status"), [("Cast<to = 7>(mask)", "verified"), ("Cast<to = 7>(x)", "mismatch")])
+def test_an_equal_may_go_if_no_cast_can_give_its_number(graphlathe, numbers, status):
+    text = f"""g (bool[8,4] mask, float[8,4] x) => (float[8,4] y, int64[8,4] numbers) <int64 k = {{777}}> {{
+        numbers = {numbers}  hidden = Equal(numbers, k)  s = Sin(x)  y = Where(hidden, x, s)
+    }}"""
+    assert compare(graphlathe, text, "Where(hidden, x, s)", "Identity(s)")["status"] == status
+
+
+def test_products_of_whole_inputs_that_cancel_are_rounding(graphlathe):
+    text = """g (float[1,512] x) => (float[1,1] y) <float k = {0.3}> { p = MatMul(x, w)  y = Mul(p, k) }"""
+    random = np.random.default_rng(0)
+    sound, w = random.integers(-32768, 32768, (1, 512)).astype(np.float32), random.normal(size=(512, 1))
+    w = (w - sound.T * (sound @ w - 1) / (sound @ sound.T.astype(np.float64))).astype(np.float32)
+    np.savez(graphlathe.folder / "sound.npz", x=sound)
+    folded = text.replace("p = MatMul(x, w)  y = Mul(p, k)", "y = MatMul(x, w)")
+    pair = save(graphlathe, "a.onnx", text, w=w), save(graphlathe, "b.onnx", folded, w=w * np.float32(0.3))
+    assert verdict_on(graphlathe, *pair, "--samples", "sound.npz")["status"] == "verified"
+
+
 ALL_HIDDEN = """g (float[n,4] x) => (float[n,4] y) <
     float two = {2}, float zero = {0}, float low = {-inf}, int64[1] a = {1}
 > {
