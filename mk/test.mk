@@ -55,7 +55,7 @@ test-races: all $(VENV)/ready ## the daemon's tests of jobs and of many clients 
 	GRAPHLATHE_BINARY=$(THREAD_SANITIZED)/graphlathe $(VENV)/bin/pytest tests/service/test_jobs.py tests/service/test_crowds.py
 
 $(VENV)/ready: tests/requirements.txt
-	python3 -m venv $(VENV)
+	[ -x $(VENV)/bin/pip ] || python3 -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
 
@@ -64,12 +64,12 @@ SHELL_FILES = $(shell grep -rlE '^\#!.*\b(ba)?sh$$' .ci deploy tools) deploy/com
 TIDY_STAMPS = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
 lint: $(TIDY_STAMPS) $(VENV)/ready ## formatters and linters; warnings are errors
-	@clang-format --dry-run -Werror $(C_FILES)
+	@$(VENV)/bin/clang-format --dry-run -Werror $(C_FILES)
 	@tools/check-layers
 	shellcheck $(SHELL_FILES)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
-	$(VENV)/bin/mypy --strict api/python/graphlathe
+	$(VENV)/bin/mypy --strict api/python tools/python
 
 # The analyzer's budget of steps for one function. Its own default of 225000 takes ten times as long.
 ANALYZER_STEPS ?= 10000
@@ -80,11 +80,11 @@ PARSERS := core/formats/% api/options/% server/http/% passes/engine/scan.c passe
 $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter $(PARSERS),$(filter %.c,$(C_FILES)))): private MORE_CHECKS := \
     --checks=bugprone-narrowing-conversions,bugprone-implicit-widening-of-multiplication-result
 
-$(BUILD)/tidy/%.ok: %.c .clang-tidy $(BUILD)/objects/%.o
-	@mkdir -p $(@D) && echo "tidy $<" && { clang-tidy --quiet $(MORE_CHECKS) $< -- $(TIDY_FLAGS) > $@ 2>&1 || ! cat $@; }
+$(BUILD)/tidy/%.ok: %.c .clang-tidy $(BUILD)/objects/%.o | $(VENV)/ready
+	@mkdir -p $(@D) && echo "tidy $<" && { $(VENV)/bin/clang-tidy --quiet $(MORE_CHECKS) $< -- $(TIDY_FLAGS) > $@ 2>&1 || ! cat $@; }
 
 format: $(VENV)/ready ## rewrite the sources in the project's format
-	@clang-format -i $(C_FILES)
+	@$(VENV)/bin/clang-format -i $(C_FILES)
 	$(VENV)/bin/ruff format .
 
 .PHONY: test-generated

@@ -1,9 +1,12 @@
 """Fixtures for every Python test. GRAPHLATHE_BINARY chooses the build; helpers are in tests/support."""
 
+import importlib
 import os
 import subprocess
 
 import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # its newest versions send usage data
 
 pytest.register_assert_rewrite("support")
 
@@ -44,6 +47,14 @@ def daemon(tmp_path_factory):
 @pytest.fixture(scope="session")
 def daemon_url(daemon):
     return daemon.url
+
+
+@pytest.fixture(params=["program", "service"])
+def lathe(request, monkeypatch):
+    """The Python package, at work on this machine and then through the daemon."""
+    monkeypatch.setenv("GRAPHLATHE_BINARY", str(BINARY))
+    monkeypatch.setenv("GRAPHLATHE_SERVER", request.getfixturevalue("daemon_url") if request.param == "service" else "")
+    return importlib.import_module("graphlathe")
 
 
 @pytest.fixture(scope="session")

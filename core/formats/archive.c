@@ -1,5 +1,5 @@
 /* tar, zip and compressed files. libarchive and the libraries that it needs take milliseconds to load, which is more
- * than a small job takes, so it is loaded on first use.
+ * than a small job takes, so it is loaded on first use. A static program has the parts that it needs linked in.
  *
  * A compressed stream ends with its checksum, which a tar reader never gets to, and libarchive ignores gzip's. So the
  * decompressor here is a stage of its own that is read to its end, and gzip goes through zlib. */
@@ -34,14 +34,26 @@ static struct {
     LIBRARY_CALLS(DECLARE)
 } library;
 
-static bool load_library(void) {
-    void *handle = library.loaded ? NULL : dlopen(LIBRARY_FILE, RTLD_LAZY);
-    if (!handle) return library.loaded;
-    bool complete = true;
-#define LOOK_UP(name) complete &= (library.name = dlsym(handle, "archive_" #name)) != NULL;
+#ifdef LIBARCHIVE_IS_LINKED
+static bool find_calls(void) {
+#define TAKE(name) library.name = archive_##name;
+    LIBRARY_CALLS(TAKE)
+    return true;
+}
+#else
+static bool find_calls(void) {
+    void *handle = dlopen(LIBRARY_FILE, RTLD_LAZY);
+    bool complete = handle;
+#define LOOK_UP(name) complete = complete && (library.name = dlsym(handle, "archive_" #name));
     LIBRARY_CALLS(LOOK_UP)
+    return complete;
+}
+#endif
+
+static bool load_library(void) {
+    if (library.loaded || !find_calls()) return library.loaded;
     library.utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
-    return library.loaded = complete;
+    return library.loaded = true;
 }
 
 void formats_warm_up(void) { load_library(); }

@@ -96,7 +96,7 @@ LocalJob *local_job_new(Ctx *cx, const Arguments *arguments, JobKind kind, const
                                 .samples = samples.at,
                                 .sample_count = samples.count,
                                 .weights = flag_value(arguments, "weights"),
-                                .skips_digests = !job->report_path,
+                                .skips_digests = !job->report_path || flag_value(arguments, "brief"),
                                 .on_file = remember_input,
                                 .reader = job};
     ctx_defer(cx, release_report, job);

@@ -104,6 +104,7 @@ const Command optimize_command = {
         "  graphlathe optimize model.onnx small.onnx --quantize int8 --samples calibration/ --max-error 0.05\n",
     .operands = OPERAND_NAMES("IN", "OUT"),
     .flags = FLAGS(JOB_FLAGS, {"weights", "FILE.npz", "Arrays that --edits refers to as $NAME"},
+                   {"brief", NULL, "Leave the digests and the provenance out of the report, which saves time"},
                    {"quiet", NULL, "Print nothing but errors"}),
     .takes = ALL_OPTIONS,
     .run = optimize,

@@ -17,7 +17,12 @@ static int serve(int argc, char **argv) {
     memcpy(slash + 1, daemon_name, sizeof daemon_name);
     argv[0] = path;
     execv(path, argv);
-    fprintf(stderr, "graphlathe: cannot start %s: %s; the two programs belong in one folder\n", path, strerror(errno));
+    if (errno == ENOENT) execvp(daemon_name, argv); /* a wheel's program may stand before a package's on the PATH */
+    fprintf(stderr,
+            "graphlathe: cannot start the service's program, %s: %s\n"
+            "  It is not in the Python wheel. It comes with the Debian package (`make deb`), the container image\n"
+            "  and `make install`.\n",
+            daemon_name, strerror(errno));
     return EXIT_MACHINE;
 }
 

@@ -1,10 +1,13 @@
 #include "server/cli/terminal.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "api/json/escape.h"
+#include "api/options/quantity.h"
 
 #define CLEAR_LINE "\r\033[K"
 
@@ -14,6 +17,7 @@ static const double seconds_between_frames = 0.05;
 static struct {
     double started_at, drawn_at;
     char stage[32];
+    int descriptor;
 } line;
 
 static bool is_terminal(FILE *stream) {
@@ -81,7 +85,17 @@ static void draw(void *listener, const char *stage, double fraction) {
     fprintf(stderr, CLEAR_LINE "[%s] %5.1f s  %s", bar, now - line.started_at, name);
 }
 
+static void write_progress(void *listener, const char *stage, double fraction) {
+    dprintf(line.descriptor, "%.3f %s\n", fraction, stage);
+}
+
 Progress progress_line(void) {
+    const char *wanted = getenv("GRAPHLATHE_PROGRESS_FD"); /* by a caller that draws its own bar */
+    int64_t descriptor;
+    if (wanted && parse_count(wanted, &descriptor) && descriptor <= INT_MAX && fcntl((int)descriptor, F_GETFD) >= 0) {
+        line.descriptor = (int)descriptor;
+        return (Progress){write_progress};
+    }
     line.started_at = seconds_now();
     return (Progress){is_terminal(stderr) ? draw : NULL};
 }

@@ -1,20 +1,7 @@
-"""`make install` and `make deb` give a program that works outside the checkout, and pip a client."""
-
-import shutil
-import subprocess
-import sys
+"""`make install` and `make deb` give a program that works outside the checkout."""
 
 import pytest
-from support import models
-from support.program import BINARY, ROOT
-
-
-def shell(*command, **options):
-    return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True, **options).stdout
-
-
-def make(*arguments):
-    shell("make", "-C", ROOT, "--assume-old=all", f"BUILD={BINARY.parent}", *arguments)
+from support.program import make, shell
 
 
 @pytest.fixture(scope="module")
@@ -60,25 +47,3 @@ def test_uninstall_leaves_no_file(tmp_path):
     assert shell(tmp_path / "staged here/opt/tools/bin/graphlathe", "--version").startswith("graphlathe ")
     make("uninstall", *places)
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
-
-
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_client_installs_and_runs_a_job(tmp_path, daemon_url, source):
-    package, site = tmp_path / "repository/api/python", tmp_path / "site"
-    shutil.copytree(ROOT / "api/python", package, ignore=shutil.ignore_patterns("build", "*.egg-info", "__pycache__"))
-    pip = (sys.executable, "-m", "pip", "--disable-pip-version-check")
-    if source == "wheel":
-        shell(*pip, "wheel", "--no-deps", package, cwd=tmp_path)
-        (wanted,) = tmp_path.glob("*.whl")
-    else:
-        for words in (
-            ["init"],
-            ["add", "."],
-            ["-c", "user.name=t", "-c", "user.email=t@localhost", "commit", "-m", "t"],
-        ):
-            shell("git", *words, cwd=package.parents[1])
-        wanted = f"git+{package.parents[1].as_uri()}#subdirectory=api/python"
-    shell(*pip, "install", "--no-deps", "--target", site, wanted)
-    submit = (site / "bin/graphlathe-submit", models.EXAMPLE, "lean.onnx", "--server", daemon_url)
-    assert "verified" in shell(*submit, cwd=tmp_path, env={"PYTHONPATH": str(site)})
-    assert (site / f"graphlathe-{shell(BINARY, '--version').split()[1]}.dist-info").exists()

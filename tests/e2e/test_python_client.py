@@ -2,7 +2,6 @@
 
 import json
 import socket
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,11 +13,10 @@ import pytest
 import requests
 from support import caffe, models, oracle
 from support.daemon import Daemon
-from support.program import BINARY, ROOT
+from support.program import ROOT
 from support.saved_cases import unpacked
 
-import graphlathe as package
-from graphlathe import Client, InputError, JobCancelledError, ServiceError, VerificationError, command, sources
+from graphlathe import Client, InputError, JobCancelledError, ServiceError, VerificationError, command
 
 UNKNOWN_OPERATOR = """<ir_version: 9, opset_import: ["" : 18, "custom" : 1]>
     g (float[2] x) => (float[2] y) { a = Identity(x) b = Sin(a) y = custom.Mystery(b) }"""
@@ -34,11 +32,9 @@ def split_model(tmp_path):
     return models.save(models.wasteful(256), tmp_path / "model.onnx", data="model.onnx.data")
 
 
-@pytest.fixture(params=["program", "service"])
-def optimize(request, monkeypatch):
-    monkeypatch.setenv("GRAPHLATHE_BINARY", str(BINARY))
-    monkeypatch.setenv("GRAPHLATHE_SERVER", request.getfixturevalue("daemon_url") if request.param == "service" else "")
-    return package.optimize
+@pytest.fixture
+def optimize(lathe):
+    return lathe.optimize
 
 
 @contextmanager
@@ -210,14 +206,6 @@ def test_a_wait_can_time_out_and_a_job_be_cancelled(client):
         client.job(job_id)
 
 
-def test_verify_returns_any_verdict(client):
-    relu, absolute = (models.parse(f"g (float[4] x) => (float[4] y) {{ y = {op}(x) }}") for op in ("Relu", "Abs"))
-    assert [client.verify(relu, other)["verification"]["status"] for other in (relu, absolute)] == [
-        "verified",
-        "mismatch",
-    ]
-
-
 def test_a_lost_answer_makes_no_second_job_and_a_download_resumes(daemon_url, split_model):
     with breaking_proxy(daemon_url, {b"POST /optimize": 0, b"/model HTTP": 150_000}) as (url, seen):
         lean = Client(url).optimize(split_model, labels="test=lost-answer").load()
@@ -276,13 +264,6 @@ def test_optimize_maps_a_proto_to_a_proto(optimize, tmp_path):
     oracle.assert_equivalent(model, lean, [oracle.random_feed(lean)])
 
 
-def test_a_proto_too_large_for_one_file_goes_as_two(optimize, monkeypatch):
-    monkeypatch.setattr(sources, "MOST_INLINE_BYTES", 1000)
-    model = models.wasteful()
-    oracle.assert_equivalent(model, optimize(model, external_data=True))
-    assert model == models.wasteful()
-
-
 def test_errors_name_the_cause_and_carry_the_report(optimize, tmp_path):
     (tmp_path / "shapes").write_text("\n")
     with pytest.raises(InputError, match="is empty"):
@@ -309,8 +290,3 @@ def test_the_command_serves_a_pipeline_step(daemon_url, split_model, tmp_path, c
     assert submit(split_model, "shapes=batch=3") == 0
     assert "6 -> 2 nodes, verified" in capsys.readouterr().out
     oracle.assert_equivalent(split_model, out, [oracle.random_feed(out)])
-
-
-def test_the_package_has_the_programs_version():
-    version = subprocess.run([BINARY, "--version"], capture_output=True, text=True, check=True).stdout.split()[1]
-    assert f'version = "{version}"' in (ROOT / "api/python/pyproject.toml").read_text()

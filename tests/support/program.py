@@ -41,3 +41,13 @@ class Program:
         result, report = self.folder / "result.onnx", self.folder / "report.json"
         self("optimize", model, result, "--report", report, *flags, code=code)
         return result, json.loads(report.read_text())
+
+
+def shell(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr + done.stdout
+    return done.stdout
+
+
+def make(*arguments):
+    shell("make", "-C", ROOT, "--assume-old=all", f"BUILD={os.path.relpath(BINARY.parent, ROOT)}", *arguments)

@@ -6,14 +6,15 @@ import math
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .arrays import Arrays, Samples
 from .errors import GraphlatheError, InputError, VerificationError
 from .result import Result
-from .sources import Arrays, Model, Samples, model_sources
+from .sources import Model, model_sources
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def _source(model: Model | Result, scratch: Path) -> Path | bytes:
 def _each_sample(samples: Samples) -> Iterator[Mapping[str, Any]]:
     import numpy
 
-    listed: Sequence[Arrays] = [samples] if isinstance(samples, str | os.PathLike | Mapping) else samples or ()
+    listed: Iterable[Arrays] = [samples] if isinstance(samples, str | os.PathLike | Mapping) else samples or ()
     for each in listed:
         if isinstance(each, Mapping):
             yield each

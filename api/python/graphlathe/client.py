@@ -9,50 +9,54 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 from urllib.parse import quote
 
-from .errors import JobCancelledError, Json, ServiceError, error_of_problem
+from .arrays import Arrays, Samples, arrays_path, sample_files, sample_paths
+from .errors import InputError, JobCancelledError, Json, ServiceError, error_of_problem
+from .progress import Listener, Progress, Watcher, listening
+from .report import Report
 from .result import Result
-from .sources import (
-    Arrays,
-    FilePath,
-    Model,
-    Samples,
-    Source,
-    arrays_source,
-    model_sources,
-    options_json,
-    sample_sources,
-)
-from .transport import Parts, Transport
+from .sources import FilePath, Model, Source, model_sources, options_json
+
+if TYPE_CHECKING:
+    from .transport import Parts
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 _LONGEST_POLL = 20  # seconds; below what proxies allow
 
 
-@dataclass(frozen=True)
-class Progress:
-    """`stage` is uploading, queued, one of the job's own, or downloading; `fraction` is how much of it is done."""
+class _CountedFile(io.RawIOBase):
+    """Open only while it is being sent, since there can be more samples than a process may have open files."""
 
-    stage: str
-    fraction: float
-
-
-Listener = Callable[[Progress], None]
-
-
-class _CountedFile(io.FileIO):
     def __init__(self, path: Path, moved_to: Callable[[int], None]) -> None:
-        super().__init__(path)
-        self._moved_to = moved_to
+        self._path, self._moved_to, self._position = path, moved_to, 0
+        self._file: BinaryIO | None = None
 
-    def read(self, size: int | None = -1, /) -> bytes:
-        block = super().read(size)
-        self._moved_to(self.tell())
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        self._position = offset + (0, self._position, self._path.stat().st_size)[whence]
+        return self._position
+
+    def read(self, size: int = -1, /) -> bytes:
+        self._file = self._file or self._path.open("rb", buffering=0)
+        self._file.seek(self._position)
+        block = self._file.read(size)
+        self._position += len(block)
+        self._moved_to(self._position)
+        if not block:
+            self.close()
         return block
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+        self._file = None
+
+
+def _tell(listener: Listener | None, stage: str, fraction: float) -> None:
+    if listener:
+        listener(Progress(stage, fraction))
 
 
 def _job_path(job_id: str, rest: str = "") -> str:
@@ -71,11 +75,13 @@ class Client:
         token: str | None = None,
         *,
         retry_for: float = 60,
-        progress: Listener | None = None,
+        progress: Watcher = None,
     ) -> None:
+        from .transport import Transport  # httpx takes longer to import than a small local job takes
+
         url = url or os.environ.get("GRAPHLATHE_SERVER") or DEFAULT_URL
         self._transport = Transport(url, token or os.environ.get("GRAPHLATHE_TOKEN"), retry_for)
-        self._listener = progress
+        self._progress = progress
         self._inputs: dict[str, list[Path]] = {}  # by job, so that saving its result spares them
 
     def optimize(
@@ -95,36 +101,53 @@ class Client:
         with tempfile.TemporaryDirectory() as scratch:
             sources = model_sources(model, Path(scratch))
             files = [("model", source) for source in sources]
-            files += [("weights", arrays_source(weights))] if weights is not None else []
-            job_id = self._post("/optimize", files, samples, options)
+            if weights is not None:
+                path = arrays_path(weights, Path(scratch, "arrays.npz"))
+                files.append(("weights", Source(path.name, path)))
+            job_id = self._post("/optimize", files, sample_paths(samples, Path(scratch)), options)
         self._inputs[job_id] = [source.contents for source in sources if isinstance(source.contents, Path)]
         return job_id
 
     def verify(
-        self, a: Model, b: Model, *, samples: Samples = None, timeout: float | None = None, **options: Any
-    ) -> Json:
-        """Compares any two models. Every verdict is a return, in `report["verification"]["status"]`."""
+        self,
+        a: Model,
+        b: Model,
+        *,
+        samples: Samples = None,
+        counterexample: FilePath | None = None,
+        timeout: float | None = None,
+        **options: Any,
+    ) -> Report:
+        """Compares any two models. Every verdict is a return, in the report's `status`."""
         with tempfile.TemporaryDirectory() as scratch:
             sides = {"a": a, "b": b}
             files = [
                 (side, each) for side, model in sides.items() for each in model_sources(model, Path(scratch, side))
             ]
-            job_id = self._post("/verify", files, samples, options)
-        return self.wait(job_id, timeout=timeout).report
+            job_id = self._post("/verify", files, sample_paths(samples, Path(scratch)), options)
+        report = self.wait(job_id, timeout=timeout).report
+        if counterexample and report.status == "mismatch":
+            try:
+                self.save_counterexample(job_id, counterexample)
+            except InputError as error:
+                if error.status != 404:  # models can differ in their interfaces, which takes no inputs to show
+                    raise
+        return report
 
     def wait(self, job_id: str, *, timeout: float | None = None) -> Result:
         """After `timeout` seconds it raises ServiceError, and the job goes on."""
         deadline = time.monotonic() + (timeout if timeout is not None else float("inf"))
-        while True:
-            asked_at = time.monotonic()
-            seconds = int(max(0, min(1 if self._listener else _LONGEST_POLL, deadline - asked_at)))
-            job = self._transport.request("GET", _job_path(job_id), {"Prefer": f"wait={seconds}"}).json()
-            if job["state"] not in ("queued", "running"):
-                return self._result_of(job)
-            self._tell(**(job["progress"] or {"stage": job["state"], "fraction": 0}))
-            if time.monotonic() >= deadline:
-                raise ServiceError(f"job {job_id} is still {job['state']} after {timeout} s", job_id=job_id)
-            time.sleep(max(0, asked_at + 0.25 - time.monotonic()))  # a busy service answers without waiting
+        with listening(self._progress) as listener:
+            while True:
+                asked_at = time.monotonic()
+                seconds = int(max(0, min(1 if listener else _LONGEST_POLL, deadline - asked_at)))
+                job = self._transport.request("GET", _job_path(job_id), {"Prefer": f"wait={seconds}"}).json()
+                if job["state"] not in ("queued", "running"):
+                    return self._result_of(job)
+                _tell(listener, **(job["progress"] or {"stage": job["state"], "fraction": 0}))
+                if time.monotonic() >= deadline:
+                    raise ServiceError(f"job {job_id} is still {job['state']} after {timeout} s", job_id=job_id)
+                time.sleep(max(0, asked_at + 0.25 - time.monotonic()))  # a busy service answers without waiting
 
     def job(self, job_id: str) -> Json:
         return dict(self._transport.request("GET", _job_path(job_id)).json())
@@ -139,27 +162,24 @@ class Client:
         """After a mismatch or a rollback: the inputs that showed it, as .npz."""
         Path(path).write_bytes(self._transport.request("GET", _job_path(job_id, "/counterexample")).content)
 
-    def _tell(self, stage: str, fraction: float) -> None:
-        if self._listener:
-            self._listener(Progress(stage, fraction))
-
-    def _post(self, path: str, files: list[tuple[str, Source]], samples: Samples, options: Json) -> str:
-        files = files + [("samples", source) for source in sample_sources(samples)]
+    def _post(self, path: str, files: list[tuple[str, Source]], samples: list[Path], options: Json) -> str:
+        files = files + [("samples", Source(file.name, file)) for each in samples for file in sample_files(each)]
         total, before = max(1, sum(source.size for _, source in files)), 0
         parts: Parts = [("options", (None, options_json(options).encode()))]
-        with ExitStack() as opened:
+        with listening(self._progress) as listener, ExitStack() as opened:
             for role, source in files:
 
                 def moved_to(position: int, before: int = before) -> None:
-                    self._tell("uploading", (before + position) / total)
+                    _tell(listener, "uploading", (before + position) / total)
 
-                contents = source.contents
-                body = (
-                    contents if isinstance(contents, bytes) else opened.enter_context(_CountedFile(contents, moved_to))
-                )
+                body: bytes | BinaryIO
+                if isinstance(source.contents, bytes):
+                    body = source.contents
+                else:
+                    body = cast(BinaryIO, opened.enter_context(_CountedFile(source.contents, moved_to)))
                 parts.append((role, (source.name, body)))
                 before += source.size
-            self._tell("uploading", 0)
+            _tell(listener, "uploading", 0)
             headers = {"Prefer": "respond-async", "Idempotency-Key": str(uuid.uuid4())}
             return str(self._transport.request("POST", path, headers, parts).json()["id"])
 
@@ -170,9 +190,11 @@ class Client:
             raise error_of_problem(job["error"], job)
 
         def download(into: BinaryIO) -> None:
-            def received(size: int) -> None:
-                self._tell("downloading", size / job["result"]["bytes"])
+            with listening(self._progress) as listener:
 
-            self._transport.download(_job_path(job["id"], "/model"), into, received)
+                def received(size: int) -> None:
+                    _tell(listener, "downloading", size / job["result"]["bytes"])
+
+                self._transport.download(_job_path(job["id"], "/model"), into, received)
 
         return Result(job, download, self._inputs.pop(job["id"], []))

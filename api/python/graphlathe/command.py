@@ -6,8 +6,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from .client import DEFAULT_URL, Client, Progress
+from .client import DEFAULT_URL, Client
 from .errors import GraphlatheError, InputError, Json, VerificationError
+from .progress import printable
 
 
 def _option(text: str) -> tuple[str, str | Path]:
@@ -27,19 +28,11 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("output", metavar="OUT", help="where the result goes; it may be IN")
     parser.add_argument("options", metavar="NAME=VALUE", nargs="*", type=_option, help="options; a VALUE may be @FILE")
     parser.add_argument("--server", metavar="URL", help=f"default: GRAPHLATHE_SERVER, or else {DEFAULT_URL}")
-    parser.add_argument("--samples", metavar="FILE.npz", action="append", help="real inputs to verify on")
+    parser.add_argument("--samples", metavar="PATH", action="append", help="real inputs: an .npz file, or a folder")
     parser.add_argument("--weights", metavar="FILE.npz", help="arrays for edits")
     parser.add_argument("--report", metavar="FILE", type=Path, help="write the report there, as JSON")
     parser.add_argument("--timeout", metavar="SECONDS", type=float, help="stop waiting after this long")
     return parser
-
-
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-
-
-def _show(progress: Progress) -> None:
-    print(f"\r\033[K{_printable(progress.stage)} {progress.fraction:.0%}", end="", file=sys.stderr, flush=True)
 
 
 def _exit_code(error: Exception) -> int:
@@ -56,7 +49,7 @@ def _save_report(path: Path | None, report: Json | None) -> None:
 def _submit(given: argparse.Namespace) -> str:
     if given.report and given.report.resolve() in (Path(given.model).resolve(), Path(given.output).resolve()):
         raise InputError(f"--report would replace the model {given.report}; choose another name")
-    client = Client(given.server, progress=_show if sys.stderr.isatty() else None)
+    client = Client(given.server)
     try:
         result = client.optimize(
             given.model, samples=given.samples, weights=given.weights, timeout=given.timeout, **dict(given.options)
@@ -64,9 +57,6 @@ def _submit(given: argparse.Namespace) -> str:
     except GraphlatheError as error:
         _save_report(given.report, error.report)
         raise
-    finally:
-        if sys.stderr.isatty():
-            print("\r\033[K", end="", file=sys.stderr, flush=True)
     _save_report(given.report, result.report)
     before, after = (result.report[side]["nodes"] for side in ("before", "after"))
     return f"{before} -> {after} nodes, {result.status}; job {result.job_id}"
@@ -76,6 +66,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         print(_submit(_parser().parse_intermixed_args(arguments)))
     except (GraphlatheError, OSError, UnicodeError) as error:
-        print(f"graphlathe-submit: {_printable(str(error))}", file=sys.stderr)
+        print(f"graphlathe-submit: {printable(str(error))}", file=sys.stderr)
         return _exit_code(error)
     return 0

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from .report import Report
+
 Json = dict[str, Any]
 
 
@@ -18,7 +20,8 @@ class GraphlatheError(Exception):
         report: Json | None = None,
     ) -> None:
         super().__init__(message)
-        self.code, self.status, self.job_id, self.report = code, status, job_id, report
+        self.code, self.status, self.job_id = code, status, job_id
+        self.report = Report(report) if report else None
 
 
 class InputError(GraphlatheError):

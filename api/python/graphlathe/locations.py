@@ -12,6 +12,7 @@ Bytes = bytes | mmap.mmap
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 _KEY, _VALUE = 1, 2
 _DEEPEST = 200
+_SEARCHED_BYTES = 16 << 20  # up to here, a search of every byte is quicker than the walk
 
 # By message, the fields that lead to a tensor's `external_data` entries.
 _ROUTES = {
@@ -82,6 +83,8 @@ def _rewritten(
 
 def locations_in(data: Bytes) -> list[str]:
     """None for what is not binary ONNX: the service reads other formats, and says what is wrong with a broken file."""
+    if len(data) <= _SEARCHED_BYTES and data.find(b"location") < 0:
+        return []
     found: dict[bytes, None] = {}
     try:
         _rewritten(data, slice(0, len(data)), "model", lambda name: found.update({name: None}))

@@ -11,8 +11,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from . import protos
 from .errors import InputError, Json, ServiceError
 from .locations import locations_in_file, relocated
+from .report import Report
 from .sources import FilePath
 
 if TYPE_CHECKING:
@@ -68,11 +70,14 @@ class Result:
     def __init__(self, job: Json, download: Callable[[BinaryIO], None], inputs: list[Path]) -> None:
         self.job, self._download, self._inputs = job, download, inputs
         self.job_id: str = job["id"]
-        self.report: Json = job["report"]
-        self.status: str = self.report["verification"]["status"]
+        self.report = Report(job["report"])
+        self.status = self.report.status
 
     def __repr__(self) -> str:
-        return f"<{self.report['before']['nodes']} -> {self.report['after']['nodes']} nodes, {self.status}>"
+        return repr(self.report)
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
 
     def save(self, path: FilePath) -> Result:
         """Writes the model, and any external data as PATH.data. An earlier file is replaced only by a whole new one."""
@@ -92,12 +97,10 @@ class Result:
         return self
 
     def load(self) -> ModelProto:
-        """The model with all its weights in memory. Needs the onnx package."""
-        import onnx
-
+        """The model with all its weights in memory."""
         with tempfile.TemporaryDirectory() as scratch:
             self.save(Path(scratch, "result.onnx"))
-            return onnx.load(Path(scratch, "result.onnx"))
+            return protos.load(Path(scratch, "result.onnx"))
 
     def _check_destination(self, path: Path, data: Path | None) -> None:
         if path.exists() and not path.is_file():

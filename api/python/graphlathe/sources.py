@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import io
 import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
+from . import protos
 from .errors import InputError
 from .folders import model_files
 from .locations import locations_in, locations_in_file
@@ -19,11 +19,6 @@ if TYPE_CHECKING:
 
 FilePath: TypeAlias = "str | os.PathLike[str]"
 Model: TypeAlias = "FilePath | list[Any] | tuple[FilePath, ...] | bytes | ModelProto"
-Arrays: TypeAlias = "FilePath | Mapping[str, Any]"
-Samples: TypeAlias = "Arrays | Sequence[Arrays] | None"
-
-# Protobuf holds at most 2 GiB, and the graph needs some of that.
-MOST_INLINE_BYTES = 1800 << 20
 
 
 @dataclass(frozen=True)
@@ -36,7 +31,7 @@ class Source:
         return len(self.contents) if isinstance(self.contents, bytes) else self.contents.stat().st_size
 
 
-def _existing(path: Path) -> Path:
+def existing(path: Path) -> Path:
     if not path.exists():
         raise InputError(f"there is no file {path}")
     return path.absolute()
@@ -68,70 +63,50 @@ def _path_sources(path: Path) -> list[Source]:
 
 
 def _list_sources(paths: Sequence[FilePath]) -> list[Source]:
-    files = [_existing(Path(os.path.abspath(path))) for path in paths]
+    files = [existing(Path(os.path.abspath(path))) for path in paths]
     if not files or not all(file.is_file() for file in files):
         raise InputError("a model's list must name its files; pass a folder by itself")
     return _file_sources(files, Path(os.path.commonpath([file.parent for file in files])))
 
 
-def _saved_apart(model: ModelProto, scratch: Path) -> Path:
-    import onnx
+def _refuse_locations(locations: list[str]) -> None:
+    if locations:
+        raise InputError(
+            f"the model's weights are in {locations[0]!r}; pass the model's path, or load it with its weights"
+        )
 
-    copy = onnx.ModelProto()  # saving takes the weights out of the model that it is given
-    copy.CopyFrom(model)
+
+def _sources_apart(model: ModelProto, scratch: Path) -> list[Source]:
     scratch.mkdir(parents=True, exist_ok=True)
-    onnx.save(copy, scratch / "model.onnx", save_as_external_data=True, location=f"{scratch.name}.weights")
-    return scratch / "model.onnx"
+    graph, data = scratch / "model.onnx", scratch / f"{scratch.name}.weights"
+    protos.save_apart(model, graph, data)
+    _refuse_locations([name for name in locations_in_file(graph) if name != data.name])
+    return [Source(graph.name, graph), Source(data.name, data)]
 
 
 def model_sources(model: Model, scratch: Path) -> list[Source]:
     """The graph's file first. A large ModelProto is saved under `scratch`."""
     if isinstance(model, str | os.PathLike):
-        return _path_sources(_existing(Path(model).resolve() if Path(model).is_dir() else Path(model)))
+        return _path_sources(existing(Path(model).resolve() if Path(model).is_dir() else Path(model)))
     if isinstance(model, bytes | bytearray | memoryview):
-        contents = bytes(model)
+        contents: bytes | None = bytes(model)
     elif isinstance(model, list | tuple):
         return _list_sources(model)
-    elif not hasattr(model, "SerializeToString"):
+    elif hasattr(model, "SerializeToString") and hasattr(model, "graph"):
+        contents = protos.serialized(model)
+    else:
         raise TypeError(
             f"expected a path or several, bytes or an onnx.ModelProto, not {type(model).__name__}; export it first"
         )
-    elif sum(len(weight.raw_data) for weight in model.graph.initializer) > MOST_INLINE_BYTES:
-        return _path_sources(_saved_apart(model, scratch))
-    else:
-        contents = model.SerializeToString()
-    if locations := locations_in(contents):
-        raise InputError(
-            f"the model's weights are in {locations[0]!r}; pass the model's path, or load it with its weights"
-        )
+    if contents is None:
+        return _sources_apart(cast("ModelProto", model), scratch)
+    _refuse_locations(locations_in(contents))
     return [Source("model.onnx", contents)]
-
-
-def arrays_source(arrays: Arrays) -> Source:
-    if not isinstance(arrays, Mapping):
-        return Source(Path(arrays).name, _existing(Path(arrays)))
-    import zipfile
-
-    import numpy
-
-    # As numpy.savez does, which would take an array named `file` for its own argument.
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
-                numpy.save(entry, numpy.asarray(array), allow_pickle=False)
-    return Source("arrays.npz", packed.getvalue())
-
-
-def sample_sources(samples: Samples) -> list[Source]:
-    if isinstance(samples, str | os.PathLike | Mapping):
-        return [arrays_source(samples)]
-    return [arrays_source(each) for each in samples or ()]
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
-        return _existing(Path(value)).read_text(encoding="utf-8-sig")
+        return existing(Path(value)).read_text(encoding="utf-8-sig")
     if isinstance(value, set | frozenset):
         return sorted(value)
     if hasattr(value, "tolist"):

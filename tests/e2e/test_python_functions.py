@@ -1,0 +1,163 @@
+"""`optimize`, `verify` and `inspect` of the Python package: models, samples, progress and notebook tables."""
+
+import itertools
+import json
+import resource
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import numpy as np
+import onnx
+import pytest
+from support import models, oracle
+from support.program import BINARY, ROOT
+
+import graphlathe
+from graphlathe import Client, InputError, arrays, protos
+
+RELU, ABS = (models.parse(f"g (float[4] x) => (float[4] y) {{ y = {op}(x) }}") for op in ("Relu", "Abs"))
+
+
+@pytest.fixture
+def local(monkeypatch):
+    monkeypatch.setenv("GRAPHLATHE_BINARY", str(BINARY))
+    monkeypatch.delenv("GRAPHLATHE_SERVER", raising=False)
+    return graphlathe
+
+
+def feeds(count, shape=(2, 32)):
+    """One buffer, filled again for each sample, as a data loader may do."""
+    random, buffer = np.random.default_rng(0), np.empty(shape, np.float32)
+    for _ in range(count):
+        buffer[:] = random.normal(size=shape)
+        yield {"x": buffer}
+
+
+def rows_of(shown):
+    return [[cell.text or "" for cell in row] for row in ElementTree.fromstring(shown._repr_html_()).iter("tr")]
+
+
+def test_a_path_in_and_a_path_out_give_the_report(lathe, tmp_path):
+    original = models.save(models.wasteful(256), tmp_path / "model.onnx", data="model.onnx.data")
+    report = lathe.optimize(original, tmp_path / "lean.onnx", external_data=True, threads=1)
+    assert (report.status, repr(report)) == ("verified", "<6 -> 2 nodes, verified>")
+    assert len(json.loads(json.dumps(report))["after"]["sha256"]) == 64
+    assert (tmp_path / "lean.onnx.data").exists()
+    oracle.assert_equivalent(original, tmp_path / "lean.onnx")
+
+
+def test_a_large_proto_goes_as_two_files_and_loses_nothing(lathe, monkeypatch):
+    model, unknown_field = models.wasteful(), b"\xba\x3e\x05later"
+    model.doc_string, model.graph.doc_string = "of the model", "of the graph"
+    model.graph.initializer[0].MergeFromString(unknown_field)
+    right = model.graph.initializer.pop()
+    model.graph.node.insert(0, onnx.helper.make_node("Constant", [], [right.name], value=right))
+    before, in_one_file = model.SerializeToString(), lathe.optimize(model)
+    monkeypatch.setattr(protos, "MOST_INLINE_ELEMENTS", 100)
+    assert lathe.optimize(model) == in_one_file
+    oracle.assert_equivalent(model, lathe.optimize(model, external_data=True))
+    assert model.SerializeToString() == before
+
+
+def test_saving_apart_keeps_fields_that_onnx_does_not_know(tmp_path):
+    model = models.wasteful()
+    for message in (model, model.graph, model.graph.initializer[0]):
+        message.MergeFromString(b"\xba\x3e\x05later")
+    protos.save_apart(model, tmp_path / "model.onnx", tmp_path / "weights")
+    assert (tmp_path / "model.onnx").read_bytes().count(b"later") == 3
+    assert (tmp_path / "weights").stat().st_size == 2 * 32 * 32 * 4
+
+
+def test_a_large_proto_without_its_weights_is_refused(lathe, monkeypatch, tmp_path):
+    monkeypatch.setattr(protos, "MOST_INLINE_ELEMENTS", 100)
+    path = models.save(models.wasteful(), tmp_path / "model.onnx", data="model.onnx.data")
+    with pytest.raises(InputError, match="pass the model's path"):
+        lathe.optimize(onnx.load(path, load_external_data=False))
+
+
+def test_a_model_that_was_checked_only_in_part_comes_with_a_warning(lathe, caplog):
+    lathe.optimize(models.wasteful())
+    assert not caplog.text
+    lathe.optimize(
+        models.parse("""<ir_version: 9, opset_import: ["" : 18, "custom" : 1]>
+        g (float[2] x) => (float[2] y) { a = Identity(x) b = Sin(a) y = custom.Mystery(b) }""")
+    )
+    assert "the verdict is partial" in caplog.text
+
+
+def test_verify_returns_any_verdict(lathe, tmp_path):
+    assert lathe.verify(RELU, RELU).status == "verified"
+    assert lathe.verify(RELU, ABS, counterexample=tmp_path / "inputs.npz").status == "mismatch"
+    assert np.load(tmp_path / "inputs.npz")["x"].min() < 0
+    with pytest.raises(InputError, match="HTML"):
+        lathe.verify(RELU, b"<!DOCTYPE html><html></html>")
+
+
+def test_inspect_gives_the_graph(local, tmp_path):
+    graph = local.inspect(models.wasteful())
+    assert [node["op"] for node in graph["nodes"]] == [node.op_type for node in models.wasteful().graph.node]
+    assert repr(graph) == "<onnx, 6 nodes, 2,048 parameters>"
+    assert ["x", "float[batch,32]"] in rows_of(graph) and ["Transpose", "2"] in rows_of(graph)
+    with pytest.raises(InputError, match=r"missing\.onnx"):
+        local.inspect(tmp_path / "missing.onnx")
+
+
+def test_a_name_in_a_notebook_stays_text(lathe, tmp_path):
+    model, name = models.wasteful(), "<img src=x onerror=alert(1)>&"
+    model.graph.output[0].name = model.graph.node[-1].output[0] = name
+    rows = rows_of(lathe.optimize(model, tmp_path / "lean.onnx"))
+    assert ["nodes", "6", "2", "-66.7%"] in rows and ["Transpose", "2", "0", "-100.0%"] in rows
+    assert name in [row[0] for row in rows]
+    assert name in [row[0] for row in rows_of(graphlathe.inspect(model))]
+
+
+def test_samples_that_cannot_be_right_are_refused(lathe, monkeypatch, tmp_path):
+    monkeypatch.setattr(arrays, "MOST_SAMPLES", 5)
+    wrong = {
+        "more than 5 samples": itertools.repeat({"x": np.ones(4, np.float32)}),
+        "gave nothing": iter(()),
+        "by name.* not a ndarray": np.ones((3, 4), np.float32),
+        "'x' is not an array": [{"x": None}],
+    }
+    for message, samples in wrong.items():
+        with pytest.raises(InputError, match=message):
+            lathe.optimize(RELU, samples=samples)
+
+
+def test_there_may_be_more_samples_than_open_files(daemon_url):
+    client, limits = Client(daemon_url), resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))
+    try:
+        result = client.optimize(RELU, samples=feeds(300, (4,)))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert sum(file["role"] == "samples" for file in result.job["files"]) == 300
+
+
+def test_the_bar_is_drawn_only_where_it_is_wanted(local, capsys, monkeypatch):
+    local.optimize(models.wasteful())
+    assert capsys.readouterr().err == ""
+    monkeypatch.setitem(sys.modules, "ipykernel", sys)
+    local.optimize(models.wasteful(), progress=False)
+    assert capsys.readouterr().err == ""
+    local.optimize(models.wasteful())
+    drawn = capsys.readouterr().err
+    assert all(f"\r{stage} " in drawn for stage in ("reading", "optimizing", "verifying")) and "\n" not in drawn
+
+
+def test_an_interrupt_ends_the_program_and_leaves_no_file(local, tmp_path):
+    def interrupt(progress):
+        if progress.stage == "verifying":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        local.optimize(models.slow(), tmp_path / "lean.onnx", progress=interrupt)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_local_job_imports_no_large_package(local, tmp_path):
+    script = f"""import sys, graphlathe
+graphlathe.optimize({str(models.EXAMPLE)!r}, {str(tmp_path / "lean.onnx")!r})
+assert not sys.modules.keys() & {{"httpx", "numpy", "onnx", "tqdm"}}"""
+    subprocess.run([sys.executable, "-B", "-c", script], cwd=ROOT / "api/python", check=True)
