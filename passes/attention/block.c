@@ -175,7 +175,7 @@ static void read_sizes(Block *block) {
     if (!heads)
         object(block, "the number of its heads is not known before it runs, unless assume=names is set");
     else if ((heads_count(q, HEAD) && heads_count(q, HEAD) != heads) || shared_heads(block, block->values) != shared ||
-             heads % shared)
+             !shared || heads % shared)
         object(block, "its queries, keys and values have different numbers of heads");
     if (!heads_count(q, FEATURE) || heads_count(k, FEATURE) != heads_count(q, FEATURE) || !heads_count(v, FEATURE))
         object(block, "the size of its heads is not known before it runs");

@@ -14,7 +14,7 @@ from support import models, oracle
 from support.program import BINARY, ROOT
 
 import graphlathe
-from graphlathe import Client, InputError, arrays, protos
+from graphlathe import Client, InputError, JobCancelledError, arrays, protos
 
 RELU, ABS = (models.parse(f"g (float[4] x) => (float[4] y) {{ y = {op}(x) }}") for op in ("Relu", "Abs"))
 
@@ -123,6 +123,70 @@ def test_samples_that_cannot_be_right_are_refused(lathe, monkeypatch, tmp_path):
     for message, samples in wrong.items():
         with pytest.raises(InputError, match=message):
             lathe.optimize(RELU, samples=samples)
+
+
+def dense():
+    return models.parse(
+        "g (float[batch,256] x) => (float[batch,256] y) { h = MatMul(x, first) r = Relu(h) y = MatMul(r, second) }",
+        **{name: np.random.default_rng(len(name)).normal(size=(256, 256)).astype("f") for name in ("first", "second")},
+    )
+
+
+def test_a_generator_and_a_folder_of_samples_give_the_same_quantised_model(lathe, tmp_path):
+    (tmp_path / "samples").mkdir()
+    (tmp_path / "samples/notes.txt").write_text("no sample")
+    with pytest.raises(InputError, match=r"holds no \.npz file"):
+        lathe.optimize(dense(), quantize="int8", samples=tmp_path / "samples")
+    for number, feed in enumerate(feeds(16, (64, 256))):
+        np.savez(tmp_path / f"samples/{number:02}.npz", **feed)
+
+    report = lathe.optimize(dense(), tmp_path / "small.onnx", quantize="int8", samples=feeds(16, (64, 256)))
+    assert report.status == "approximate" and report["after"]["bytes"] < report["before"]["bytes"] / 3
+    assert lathe.optimize(dense(), quantize="int8", samples=tmp_path / "samples") == onnx.load(tmp_path / "small.onnx")
+
+    rows, (output,) = rows_of(report), report["accuracy"]["outputs"]
+    assert ["y", f"{output['error']:.3g}"] in [row[:2] for row in rows] and ["budget", "", "0.1", "", ""] in rows
+    assert ["quantised as", "layers"] in rows
+
+
+def test_verify_holds_a_model_to_a_budget(lathe):
+    scaled = models.parse("g (float[4] x) => (float[4] y) { r = Relu(x) y = Mul(r, k) }", k=np.float32(1.01))
+    reports = [lathe.verify(RELU, scaled, samples=feeds(32, (4,)), max_error=budget) for budget in (0.05, 0.001)]
+    assert [report.status for report in reports] == ["approximate", "mismatch"]
+    assert all(0.01 < float(row[1]) < 0.015 for report in reports for row in rows_of(report) if row[0] == "y")
+    assert all(["accuracy on 32 samples", "error"] in [row[:2] for row in rows_of(report)] for report in reports)
+
+
+def test_the_bar_shows_the_stages_of_quantising(local, capsys):
+    local.optimize(dense(), quantize="int8", samples=feeds(16, (64, 256)), progress=True)
+    drawn = capsys.readouterr().err
+    assert drawn.index("\rcalibrating") < drawn.rindex("\rquantizing") < drawn.rindex("\rverifying")
+
+
+def test_a_service_tells_that_it_is_calibrating(daemon_url):
+    model = models.parse(
+        """g (float[64,256] x, int64 trips) => (float[64,256] y) <bool yes = {1}> {
+            h = MatMul(x, w)
+            y = Loop(trips, yes, h) <body = step (int64 i, bool go, float[64,256] a) => (bool go, float[64,256] b) {
+                b = Sin(a)
+            }>
+        }""",
+        w=(256, 256),
+    )
+    # The last samples, which only calibration reaches, take minutes.
+    samples = ({**feed, "trips": 2 if i < 8 else 10**7} for i, feed in enumerate(feeds(16, (64, 256))))
+    heard = []
+
+    def cancel_in_time(progress):
+        heard.extend({progress.stage} - {"uploading"})
+        if progress.stage == "calibrating" or len(heard) > 60:
+            client.cancel(job_id)
+
+    client = Client(daemon_url, progress=cancel_in_time)
+    job_id = client.submit(model, quantize="int8", samples=samples)
+    with pytest.raises(JobCancelledError):
+        client.wait(job_id)
+    assert heard[-1] == "calibrating"
 
 
 def test_there_may_be_more_samples_than_open_files(daemon_url):

@@ -1,4 +1,5 @@
 /* Einsum takes its operands two at a time. Each pair is arranged as batches of matrices, and multiplied. */
+#include <assert.h>
 #include <ctype.h>
 
 #include "core/ops/expect.h"
@@ -150,6 +151,7 @@ typedef struct {
 } Labelled;
 
 static Labelled label_tensor(const Tensor *t, const Term *term, const int64_t *dims) {
+    assert(term->count >= 0);
     Labelled labelled = {tensor_share(t), labels_of(term)};
     int64_t stride = 1;
     for (int axis = term->count - 1; axis >= 0; stride *= dims[axis--])
