@@ -10,7 +10,7 @@ typedef struct {
     const char *place;
     const char *objection; /* NULL if it was fused, or no operator was asked for */
     bool suits_standard;   /* though the opset is too old */
-    bool is_fused, moved_guard, copies_memory, left_cache;
+    bool is_fused, is_standard, moved_guard, copies_memory, left_cache;
 } Outcome;
 
 typedef struct {
@@ -86,6 +86,7 @@ static void fuse_block(Fuser *fuser, const Block *block) {
     outcome->objection = f.shortfall ? f.shortfall : objection;
     if (outcome->objection) return;
     outcome->is_fused = true;
+    outcome->is_standard = fuser->fuse == fuse_to_standard;
     outcome->moved_guard = f.moves_guard;
     outcome->copies_memory = f.copies_memory;
     outcome->left_cache = !f.caches[0] && heads_cache(block->keys.heads) && value_is_output(block->keys.heads.value);
@@ -146,15 +147,19 @@ static void note_objections(Ctx *cx, const AttentionOutcomes *all) {
 void note_attention(PassRun *run) {
     Ctx *cx = run->cx;
     const AttentionOutcomes *all = PASS_STATE(run, AttentionOutcomes);
-    int waiting = 0, guards = 0, copies = 0, caches = 0;
+    int waiting = 0, standard = 0, guards = 0, copies = 0, caches = 0;
     EACH(each, all->in_order) {
         waiting += (*each)->suits_standard && !(*each)->is_fused && !(*each)->objection;
+        standard += (*each)->is_standard;
         guards += (*each)->moved_guard;
         copies += (*each)->copies_memory;
         caches += (*each)->left_cache;
     }
     note_objections(cx, all);
     if (waiting) note(cx, "With opset=23 or later, several nodes could become one Attention.");
+    if (standard)
+        note(cx, "ONNX Runtime's quantize_dynamic takes the standard Attention for its own, and writes a model that "
+                 "does not load. Give it op_types_to_quantize=[\"MatMul\"].");
     if (guards)
         note(cx,
              "If no input is NaN or infinite and nothing overflows, set assume=finite: %s would lose a guard against "

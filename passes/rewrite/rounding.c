@@ -73,8 +73,26 @@ bool rounding_is_harmless(const Rewrite *rw, const Effects *effects) {
     return !marks_inside(s, effects);
 }
 
+typedef struct {
+    bool was_noted;
+} RoundingBeforeStep;
+
+/* A conversion cannot be left out, and trials seldom have a value right at a step. Quantising has its own budget. */
+static void note_rounding_before_step(const Rewrite *rw, const Effects *effects) {
+    PassRun *run = rw->run;
+    RoundingBeforeStep *state = PASS_STATE(run, RoundingBeforeStep);
+    if (state->was_noted || run->policy->quantize.mode || rounding_of(rw, effects) < OTHER_SUMS) return;
+    EACH(each, rw->replacements) state->was_noted |= sensitivity_of(&run->sensitivities, each->old) & REACHES_STEP;
+    if (state->was_noted)
+        note(run->cx,
+             "Converting %s may change its last bits, and a later node rounds them to whole steps, as Floor and "
+             "QuantizeLinear do. On some inputs an output may so move by a step. Check it with real `samples`.",
+             node_label(run->cx, rw->anchor));
+}
+
 void rounding_commit(const Rewrite *rw, const Effects *effects) {
     Sensitivities *s = &rw->run->sensitivities;
+    if (rw->run->requested) note_rounding_before_step(rw, effects);
     if (!s->is_current && !s->amplified.count) return;
     Sensitivity inside = marks_inside(s, effects);
     EACH(each, rw->replacements) sensitivity_add(s, each->successor, sensitivity_of(s, each->old) | inside);

@@ -116,6 +116,13 @@ def test_float16_hands_a_column_on_as_it_came(graphlathe):
     assert oracle.session(result).run(None, {"x": np.array([[700001, 1]], "f")})[0][0, 0] == 700001
 
 
+@pytest.mark.parametrize(("ending", "is_noted"), [("Floor", True), ("Relu", False)])
+def test_a_conversion_that_rounds_anew_before_a_step_says_so(graphlathe, ending, is_noted):
+    model = models.parse(f"g (float[2,4] x) => (float[2,4] y) {{ s = Softplus(x) y = {ending}(s) }}")
+    _, report = optimize(graphlathe, model, "--forbid", "Softplus")
+    assert ("move by a step" in notes(report)) == is_noted
+
+
 def quantised_error(model, folder, feed):
     quantize_dynamic(model, folder / "small.onnx", ["MatMul", "Attention"], extra_options={"DefaultTensorType": 1})
     found, expected = (oracle.session(each).run(None, feed)[0] for each in (folder / "small.onnx", model))
@@ -154,7 +161,9 @@ def test_joined_projections_quantise_as_well_as_the_original(graphlathe, tmp_pat
     before, after = (quantised_error(each, tmp_path, feed) for each in (tmp_path / "model.onnx", result))
     # That runtime's Attention has weights of 7 bits.
     assert after < before * (1.4 if target == "portable" else 2.5)
-    assert "Attention" in oracle.operators(optimize(graphlathe, model, "--opset", 23)[0])
+    fused, report = optimize(graphlathe, model, "--opset", 23)
+    assert "Attention" in oracle.operators(fused)
+    assert "op_types_to_quantize" in notes(report)
 
 
 @pytest.mark.parametrize("batch", ["b", 2])
