@@ -67,13 +67,14 @@ void name_new_nodes(const Rewrite *rw, const Effects *effects) {
         name_weights_after(cx, n, old);
         anchor_is_free &= old != anchor;
     }
+    /* A node that an earlier rule remade with others has them all as its sources, and any of them may be the first. */
+    const char *stem = anchor->origin && names_have(origin->sources, anchor->name) ? anchor->name : stem_of(origin);
     EACH(each, nameless) {
         Node *n = *each;
         take_over(n, anchor);
         if (anchor_is_free && n == rw->replacements.at[0].successor->producer) continue;
         n->doc = NULL;
-        if (*anchor->name)
-            n->name = fresh_node_name(cx, rw->run->model, format(cx, "%s_%s", stem_of(origin), n->op_type));
+        if (*anchor->name) n->name = fresh_node_name(cx, rw->run->model, format(cx, "%s_%s", stem, n->op_type));
     }
 }
 
