@@ -20,7 +20,11 @@ export function GraphPage({ job, report, query }: { job: Job; report: Report; qu
   const error = before.error ?? after.error;
 
   if (diff) {
-    const book = { passes: catalogue.data?.passes ?? [], posted: String(job.options?.rules ?? "") };
+    const book = {
+      passes: catalogue.data?.passes ?? [],
+      tallies: report.passes,
+      posted: String(job.options?.rules ?? ""),
+    };
     return <GraphView job={job} report={report} query={query} diff={diff} book={book} />;
   }
   if (!error) return <Loading what="Reading the graphs…" />;

@@ -24,7 +24,7 @@ import { Pane } from "./Pane";
 import type { RuleBook } from "./RuleText";
 import type { Emphasis, Tag } from "./Scene";
 import { Search } from "./Search";
-import { buildTree, groupsAround, isGroup, standIn, type Tree } from "./tree";
+import { buildTree, groupsAround, isGroup, standIn, type Member, type Tree } from "./tree";
 import type { Drawing } from "./useDrawing";
 import { useViewport } from "./useViewport";
 
@@ -64,10 +64,17 @@ function showSides(sides: Side[]): void {
   setQuery({ show: sides === BOTH ? undefined : sides === ALONE[0] ? "before" : "after" });
 }
 
-function tagsOf({ wide, layerNodes }: Marks): Map<Item, Tag> {
-  const tags = new Map<Item, Tag>([...wide.keys()].map((item) => [item, { text: "fp32" }]));
-  for (const [{ form, error_share: share }, item] of layerNodes)
-    tags.set(item, form === "float" ? { text: form } : { text: `${formTag(form)} · ${percent(share)}`, share });
+/** A folded group has the sum of its layers' shares. */
+function tagsOf({ wide, layerNodes }: Marks, drawnAs: (item: Item) => Member): Map<string, Tag> {
+  const tags = new Map<string, Tag>();
+  for (const member of [...wide.keys()].map(drawnAs)) if (!isGroup(member)) tags.set(member.id, { text: "fp32" });
+  for (const [{ form, error_share: own }, item] of layerNodes) {
+    const member = drawnAs(item);
+    const share = own + (tags.get(member.id)?.share ?? 0);
+    const text = isGroup(member) ? `${percent(share)} of the error` : `${formTag(form)} · ${percent(share)}`;
+    if (form !== "float") tags.set(member.id, { text, share });
+    else if (!isGroup(member)) tags.set(member.id, { text: form });
+  }
   return tags;
 }
 
@@ -91,7 +98,7 @@ function useEmphasis(diff: Diff, tree: Tree, marks: Marks, drawing?: Drawing, it
       related: new Set(item && relativesOf(diff, item).map(drawnAs)),
       sites: sites && new Set([...sites, ...sites.flatMap((site) => relativesOf(diff, itemOf(site)))].map(drawnAs)),
       flags: new Map([...flagsOf(diff, marks)].map(([slot, text]) => [drawnAs(slot), text])),
-      tags: tagsOf(marks),
+      tags: tagsOf(marks, (each) => standIn(tree, drawing?.open ?? new Set(), diff.slotOf.get(each) as Slot)),
     };
   }, [diff, tree, marks, drawing, item, sites]);
 }

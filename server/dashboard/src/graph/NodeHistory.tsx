@@ -55,6 +55,9 @@ function MeasuredError(props: HistoryProps): VNode | null {
           {agreement.tolerance !== undefined && `; tolerance ${real(agreement.tolerance, 2)}`}
         </span>
       </p>
+      {agreement.max_abs_error !== 0 && (
+        <p class="muted">Relative to the largest element, at most {real(agreement.max_rel_error, 2)}</p>
+      )}
       {!isHere && (
         <p class="muted">
           Measured at <NodeLink item={at} />

@@ -40,7 +40,12 @@ function tailOf(name: string): string {
   return name.length > NAME_LENGTH ? `…${name.slice(-NAME_LENGTH).replace(/^[^/]+(?=\/)/, "")}` : name;
 }
 
-export function NodeList({ items }: { items: Item[] }): VNode {
+function ownWords(item: Item): [string, string] {
+  return [item.node?.op ?? item.kind, item.name];
+}
+
+/** `words` gives a heading and a name for an item. */
+export function NodeList({ items, words = ownWords }: { items: Item[]; words?: typeof ownWords }): VNode {
   const [shown, more] = useFirst(items, 6);
   return (
     <>
@@ -48,8 +53,8 @@ export function NodeList({ items }: { items: Item[] }): VNode {
         {shown.slice(0, MOST_LISTED).map((item) => (
           <li key={`${item.side} ${item.key}`}>
             <NodeLink item={item}>
-              <ChangeSign change={item.change} /> <strong>{item.node?.op ?? item.kind}</strong>{" "}
-              <span title={item.name}>{tailOf(item.name)}</span>
+              <ChangeSign change={item.change} /> <strong>{words(item)[0]}</strong>{" "}
+              <span title={words(item)[1]}>{tailOf(words(item)[1])}</span>
             </NodeLink>
           </li>
         ))}

@@ -1,12 +1,14 @@
 // The side panel while no node is chosen: the changes and their rules, or the one rule in focus.
 import type { VNode } from "preact";
-import type { Report } from "../api/types";
-import { count, plural } from "../format";
+import type { Layer, Report } from "../api/types";
+import { count, percent, plural } from "../format";
+import { layerName } from "../result/layers";
 import { setQuery } from "../router";
 import { IconButton } from "../ui/Icon";
 import { Notice } from "../ui/parts";
 import { itemOf, type Diff, type Slot } from "./diff";
 import type { Marks } from "./marks";
+import type { Item } from "./model";
 import { ChangeSign, NodeList } from "./NodeLink";
 import { Part } from "./Part";
 import { RuleText, type RuleBook } from "./RuleText";
@@ -87,6 +89,21 @@ function Legend({ tree }: { tree: Tree }): VNode {
   );
 }
 
+function QuantizedLayers({ marks }: { marks: Marks }): VNode | null {
+  const quantized = [...marks.layerNodes].filter(([{ form }]) => form !== "float");
+  const items = quantized.sort(([a], [b]) => b.error_share - a.error_share).map(([, item]) => item);
+  function words(item: Item): [string, string] {
+    const layer = marks.layers.get(item) as Layer;
+    return [percent(layer.error_share), layerName(layer)];
+  }
+  if (!items.length) return null;
+  return (
+    <Part title="Layers, by their share of the error">
+      <NodeList items={items} words={words} />
+    </Part>
+  );
+}
+
 export function Overview({
   diff,
   tree,
@@ -101,16 +118,12 @@ export function Overview({
   const isAlone = diff.basis === "alone";
   const caveat = CAVEATS[diff.basis];
   const rules = report.passes.filter((tally) => tally.rewrites && !isAlone).sort((a, b) => b.rewrites - a.rewrites);
-  const layers = [...marks.layerNodes].filter(([{ form }]) => form !== "float");
   const lists = {
     "First difference": marks.differing.slice(-1),
     "Rewrites undone": [...marks.undone.keys()],
     "Kept in float32": [...marks.wide.keys()].sort(
       (a, b) => Number(diff.slotOf.get(a)?.position) - Number(diff.slotOf.get(b)?.position),
     ),
-    "Layers, by their share of the error": layers
-      .sort((a, b) => b[0].error_share - a[0].error_share)
-      .map(([, item]) => item),
   };
   return (
     <>
@@ -128,6 +141,7 @@ export function Overview({
             </Part>
           ),
       )}
+      <QuantizedLayers marks={marks} />
       {rules.length > 0 && (
         <Part title="Rules that fired">
           <ul class="rule-list">

@@ -1,9 +1,11 @@
 import type { VNode } from "preact";
-import type { PassSpec } from "../api/types";
+import type { PassSpec, RuleTally } from "../api/types";
 import { capitalized } from "../format";
 
 export interface RuleBook {
   passes: PassSpec[];
+  /** They tell the pass of a rule that is written in C. */
+  tallies: RuleTally[];
   /** The text of the job's own rules. */
   posted: string;
 }
@@ -15,12 +17,13 @@ const OPTION_STEPS = [
   { name: "retype-interface", summary: "The options give inputs or outputs other types." },
 ];
 
-function lookUp(name: string, { passes, posted }: RuleBook): { summary?: string; text?: string } {
+function lookUp(name: string, { passes, tallies, posted }: RuleBook): { summary?: string; text?: string } {
   const own = posted.split(/^(?=[ \t]*rule\s)/m).find((text) => text.trim().split(/\s+/)[1] === name);
   if (own) return { summary: "One of this job’s own rules.", text: own };
+  const passName = tallies.find((tally) => tally.name === name)?.pass ?? name;
   return (
     passes.flatMap((pass) => pass.rules).find((rule) => rule.name === name) ??
-    [...passes, ...OPTION_STEPS].find((pass) => pass.name === name) ??
+    [...passes, ...OPTION_STEPS].find((pass) => pass.name === passName) ??
     {}
   );
 }

@@ -8,6 +8,9 @@ import type { Drawing } from "./useDrawing";
 
 export const SIGNS: Record<Change, string> = { same: "", moved: "→", changed: "~", added: "+", removed: "−" };
 
+/** In some fonts, a longer label would not fit its box. */
+const LONG_LABEL = 18;
+
 export interface Emphasis {
   /** By the id of what is drawn, which for a hidden node is its folded group. */
   selected?: string;
@@ -15,7 +18,8 @@ export interface Emphasis {
   /** If there is a rule in focus, everything else fades. */
   sites?: Set<string>;
   flags: Map<string, string>;
-  tags: Map<Item, Tag>;
+  /** Of the second side. */
+  tags: Map<string, Tag>;
 }
 
 /** A word on a node's type, and a share that is drawn as a bar along its foot. */
@@ -40,14 +44,16 @@ function caption(item: Item, module?: string): string {
 
 function ItemShape({ box, item, module, hasText }: { box: Box; item: Item; module?: string; hasText: boolean }): VNode {
   const middle = box.width / 2;
+  const label = clipped(item.node?.op ?? item.name, 24);
+  const squeezed = { textLength: box.width - 16, lengthAdjust: "spacingAndGlyphs" };
   return (
     <>
       <rect class="body" width={box.width} height={box.height} rx={item.node ? 7 : box.height / 2} />
       {hasText && (
         <>
           <title>{`${item.name}${item.change === "same" ? "" : ` (${item.change})`}`}</title>
-          <text class="label" x={middle} y={box.height / 2 - 2}>
-            {clipped(item.node?.op ?? item.name, 20)}
+          <text class="label" x={middle} y={box.height / 2 - 2} {...(label.length > LONG_LABEL && squeezed)}>
+            {label}
           </text>
           <text class="caption" x={middle} y={box.height / 2 + 11}>
             {clipped(caption(item, module), 26)}
@@ -142,7 +148,7 @@ function Shape({ box, member, side, detail, emphasis }: { box: Box; member: Memb
     return <rect class="gap" transform={transform} width={box.width} height={box.height} rx={7} />;
   const item = isGroup(member) ? undefined : member.items[side];
   const flag = emphasis.flags.get(box.id);
-  const tag = item && emphasis.tags.get(item);
+  const tag = side ? emphasis.tags.get(box.id) : undefined;
   const classes = [
     item ? `${item.kind} ${item.change}` : isGroup(member) && `folded ${wholeChange(member, side)}`,
     emphasis.selected === box.id && "selected",

@@ -14,7 +14,8 @@ const FIRST_VIEW_BOXES = 60;
 const SMALL_MODEL = 320;
 const BUSY_MODULE = 30;
 
-export type Tally = Record<Change, number> & { nodes: number };
+/** The changes count nodes, and the model's own inputs and outputs. `items` counts those of functions too. */
+export type Tally = Record<Change, number> & { nodes: number; items: number };
 
 export interface Group {
   id: string;
@@ -41,7 +42,7 @@ function isSlot(member: Member): member is Slot {
 }
 
 function newGroup(kind: Group["kind"], label: string, members: Member[] = []): Group {
-  const empty = (): Tally => ({ nodes: 0, same: 0, moved: 0, changed: 0, added: 0, removed: 0 });
+  const empty = (): Tally => ({ nodes: 0, items: 0, same: 0, moved: 0, changed: 0, added: 0, removed: 0 });
   return { id: "", kind, label, members, tallies: [empty(), empty()] };
 }
 
@@ -133,7 +134,8 @@ function register(tree: Tree, group: Group): void {
       const tally = group.tallies[side];
       const item = isGroup(member) ? undefined : member.items[side];
       if (item?.node) tally.nodes++;
-      if (item) tally[item.change]++;
+      if (item) tally.items++;
+      if (item?.node || item?.scope === "") tally[item.change]++;
       if (isGroup(member))
         for (const key of Object.keys(tally) as (keyof Tally)[]) tally[key] += member.tallies[side][key];
     }
@@ -188,7 +190,5 @@ export function firstOpenGroups(tree: Tree): Set<Group> {
 }
 
 export function existsOn(member: Member, side: Side): boolean {
-  if (!isGroup(member)) return Boolean(member.items[side]);
-  const { same, moved, changed, added, removed } = member.tallies[side];
-  return same + moved + changed + added + removed > 0;
+  return isGroup(member) ? member.tallies[side].items > 0 : Boolean(member.items[side]);
 }

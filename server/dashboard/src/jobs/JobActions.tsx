@@ -45,7 +45,7 @@ export function JobActions({ job, compact, onCancelled, onDelete }: Props): VNod
       {!compact &&
         job.result &&
         !job.options?.quantize &&
-        action("near", "Quantize", () => go(link(jobPath(job.id, "/quantize"))))}
+        action("near", "Quantize", () => go(link(jobPath(job.id, "/quantize"))), "minor")}
       {job.kind === "optimize" && action("again", "Run again", () => go(link(jobPath(job.id, "/again"))))}
       <IconButton icon="trash" label="Delete" onClick={onDelete} />
       {error && (

@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import { jobPath } from "../api/client";
 import { useDebounced, useJson } from "../api/hooks";
 import type { Job, JobPage } from "../api/types";
-import { ago, capitalized, change, count, duration, moment, plural, real, sentence } from "../format";
+import { ago, capitalized, change, count, duration, moment, plural, real, scaled, sentence } from "../format";
 import { go, link, queryText, setQuery, useTitle } from "../router";
 import { Icon } from "../ui/Icon";
 import { Empty, Loading, Notice } from "../ui/parts";
@@ -20,6 +20,7 @@ const STATES = ["queued", "running", "succeeded", "failed", "cancelled"];
 
 function Outcome({ job }: { job: Job }): VNode | null {
   const { nodes_before: before, nodes_after: after, rolled_back: undone, error } = job.summary ?? {};
+  const { bytes_before: bytesBefore = 0, bytes_after: bytesAfter = 0 } = job.summary ?? {};
   if (job.error) return <span class="muted clamp">{sentence(job.error.detail)}</span>;
   if (job.progress) return <span class="muted">{capitalized(job.progress.stage)}…</span>;
   if (before === undefined || after === undefined) return null;
@@ -29,9 +30,12 @@ function Outcome({ job }: { job: Job }): VNode | null {
         Comparison of {count(before)} and {plural(after, "node")}
       </span>
     );
+  // Where an error was allowed, it was for the size.
+  const [old, now] = error === undefined ? [before, after] : [bytesBefore, bytesAfter];
   return (
     <span class="figure">
-      {count(before)} → {plural(after, "node")} <span class="muted">{before !== after && change(before, after)}</span>{" "}
+      {error === undefined ? `${count(old)} → ${plural(now, "node")}` : `${scaled(old, "B")} → ${scaled(now, "B")}`}{" "}
+      <span class="muted">{old !== now && change(old, now)}</span>{" "}
       {error !== undefined && <span class="muted">· error {real(error, 2)} </span>}
       {Boolean(undone) && <span class="chip warn">{undone} undone</span>}
     </span>

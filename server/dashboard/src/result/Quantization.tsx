@@ -45,12 +45,12 @@ function Curve({ account, accuracy, budget }: { account: Account; accuracy?: Acc
         </div>
         <div>
           <dt>
-            <span class="key size" /> Size
+            <span class="key size" /> Size, against the upload
           </dt>
           <dd>{percent(size)}</dd>
         </div>
       </dl>
-      {points.length > 0 && (
+      {points.some(({ x }) => x > 0) && (
         <>
           <Plot
             label="What other budgets would buy"
@@ -85,7 +85,7 @@ function Layers({ job, layers }: { job: ReportProps["job"]; layers: Layer[] }): 
           <tr>
             <th>Layer</th>
             <th>Form</th>
-            <td />
+            <td class="minor" />
             <th class="number">Of the error</th>
           </tr>
         </thead>
@@ -104,7 +104,7 @@ function Layers({ job, layers }: { job: ReportProps["job"]; layers: Layer[] }): 
               <td>
                 <span class={`chip ${form === "float" ? "" : "busy"}`}>{formName(form)}</span>
               </td>
-              <td class="plot">
+              <td class="plot minor">
                 <Bar share={share / (sorted[0]?.error_share || 1)} />
               </td>
               <td class="number">{form === "float" ? "–" : percent(share)}</td>

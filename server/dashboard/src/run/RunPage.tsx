@@ -130,7 +130,7 @@ export function RunPage({ query }: { query: URLSearchParams }): VNode {
   return (
     <div class="page">
       <header class="page-head">
-        <h1>Training run {name}</h1>
+        <h1>Checkpoints of {name}</h1>
         <div class="row">
           <select aria-label="Order" value={order} onChange={(event) => setQuery({ by: event.currentTarget.value })}>
             {orders.map((each) => (

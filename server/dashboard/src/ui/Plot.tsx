@@ -60,7 +60,7 @@ export function Plot({ label, series, across, up, limit }: Props): VNode {
   }
 
   return (
-    <div class="plot-area" role="img" aria-label={label}>
+    <div class="plot-area" role="figure" aria-label={label}>
       <svg>
         {up.ticks.map(({ at, text }) => (
           <g key={at} class="tick-up">
