@@ -48,6 +48,11 @@ format: format-dashboard
 format-dashboard: $(DASHBOARD)/node_modules/.for-testing
 	cd $(DASHBOARD) && node_modules/.bin/prettier --log-level warn --write .
 
-test-dashboard: $(DASHBOARD)/node_modules/.for-testing ## drive the dashboard in Chromium and Firefox, against the real daemon
+# A published model with nested branches, from its makers' package.
+SILERO := build/models/silero_vad/data/silero_vad.onnx
+$(SILERO): | .venv/ready
+	.venv/bin/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target build/models silero-vad==6.2.3
+
+test-dashboard: $(DASHBOARD)/node_modules/.for-testing $(SILERO) ## drive the dashboard in Chromium and Firefox, against the real daemon
 	@$(MAKE) all
 	GRAPHLATHE_BINARY=$(abspath $(BUILD)/graphlathe) node --test --test-reporter=spec --test-concurrency=1 $(DASHBOARD)/tests/*.test.js

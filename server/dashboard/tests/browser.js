@@ -23,7 +23,10 @@ export function pageTest(name, body, contextOptions = {}) {
     const faults = [];
     page.setDefaultTimeout(PATIENCE_MS);
     page.on("pageerror", (error) => faults.push(error.message));
-    page.on("dialog", (dialog) => faults.push(`a script opened a dialog: ${dialog.message()}`) && dialog.dismiss());
+    page.on("dialog", (dialog) => {
+      if (dialog.type() !== "beforeunload") faults.push(`a script opened a dialog: ${dialog.message()}`);
+      return dialog.dismiss();
+    });
     page.on("console", (line) => line.text().includes("Content Security Policy") && faults.push(line.text()));
     page.on(
       "request",
@@ -49,6 +52,10 @@ export function sees(scope, text) {
   return scope.getByText(text).filter({ visible: true }).first().waitFor();
 }
 
+export function follow(scope, name) {
+  return scope.getByRole("link", { name }).first().click();
+}
+
 export function press(scope, name) {
   return scope.getByRole("button", { name, exact: true }).click();
 }
@@ -72,12 +79,30 @@ export function laidOut(page) {
   return page.locator(".panes[aria-busy=false] .box").first().waitFor();
 }
 
-export const pane = (page, name) => page.getByRole("region", { name, exact: true });
+export async function openGraph(page, contents, options) {
+  const job = await daemon.optimize("net.onnx", contents, options);
+  await open(page, `jobs/${job.id}/graph`);
+  await laidOut(page);
+  return job;
+}
+
+export function rowCountIs(page, count) {
+  return page.waitForFunction((wanted) => document.querySelectorAll(".jobs tbody tr").length === wanted, count);
+}
+
+/** The job whose page is in sight. */
+export function jobShown(page, at = daemon) {
+  return at.get(/jobs\/\w+/.exec(page.url())[0]);
+}
+
+/** A pane of the graph, a card, or a part of the details. */
+export const region = (scope, name) => scope.getByRole("region", { name, exact: true });
 export const details = (page) => page.getByRole("complementary");
 
 export async function find(page, words) {
   await page.getByLabel("Find a node").fill(words);
   await page.keyboard.press("Enter");
+  await page.locator(".details:focus").waitFor();
   await page.locator(".box.selected:not(.folded)").first().waitFor();
 }
 

@@ -7,19 +7,16 @@ import {
   find,
   laidOut,
   open,
+  openGraph,
   pageTest,
-  pane,
   press,
+  region,
   sees,
 } from "./browser.js";
-import { BRANCHING, chain, EXAMPLE, model } from "./models.js";
+import { eventually } from "./harness.js";
+import { BRANCHING, chain, EXAMPLE, LLAMA, model, WASTEFUL } from "./models.js";
 
-async function openGraph(page, text, options, query = "") {
-  const job = await daemon.optimize("net.onnx", text, options);
-  await open(page, `jobs/${job.id}/graph${query}`);
-  await laidOut(page);
-  return job;
-}
+const CONVOLVED = "(float[1,2,4,4] x) => (float[1,2,4,4] y) <float[2,2,1,1] w = {1, 2, 3, 4}>";
 
 const cameras = (page) =>
   page.locator(".surface svg > g").evaluateAll((all) => all.map((each) => each.getAttribute("transform")));
@@ -28,9 +25,9 @@ pageTest("a fused node tells its rule, its sources, its weights and its error", 
   const { report } = await openGraph(page, EXAMPLE);
   const [removed, added] = (await page.locator(".legend strong").allTextContents()).map(Number);
   assert.equal(report.before.nodes - removed + added, report.after.nodes);
-  assert.equal(await pane(page, "Before").locator(".node.removed .sign").first().textContent(), "−");
+  assert.equal(await region(page, "Before").locator(".node.removed .sign").first().textContent(), "−");
 
-  await pane(page, "After").locator(".node.changed", { hasText: "Conv" }).click();
+  await region(page, "After").locator(".node.changed", { hasText: "Conv" }).click();
   for (const text of ["kernel_shape", "float[16,3,4,4]", "deviation", "Error measured here", "BatchNormalization"])
     await sees(details(page), text);
   await details(page).getByText("The rule’s text").first().click();
@@ -38,10 +35,10 @@ pageTest("a fused node tells its rule, its sources, its weights and its error", 
   await assertAccessible(page);
 
   await find(page, "layers.1 norm2 LayerNormalization");
-  assert.equal(await pane(page, "After").locator(".selected .sign").textContent(), "+");
-  assert.equal(await pane(page, "Before").locator(".related").count(), 9);
+  assert.equal(await region(page, "After").locator(".selected .sign").textContent(), "+");
+  assert.equal(await region(page, "Before").locator(".related").count(), 9);
   await page.reload();
-  await sees(pane(page, "After").locator(".selected"), "LayerNormalization");
+  await sees(region(page, "After").locator(".selected"), "LayerNormalization");
   await details(page).getByRole("link", { name: "Sqrt" }).click();
   await sees(details(page), "Went into");
   await press(details(page), "fuse-layer-norm");
@@ -59,10 +56,10 @@ pageTest("the keyboard steps through the changes, and both sides move together",
     await page.keyboard.press(key);
     await sees(page.locator(".stepper"), new RegExp(`^${place} of \\d+ changes`));
   }
-  const { x, y, width, height } = await pane(page, "After").boundingBox();
+  const { x, y, width, height } = await region(page, "After").boundingBox();
   const moves = [
     () => page.keyboard.press("+"),
-    () => pane(page, "Before").getByRole("img").press("ArrowDown"),
+    () => region(page, "Before").getByRole("img").press("ArrowDown"),
     () => page.mouse.move(x + 20, y + height / 2).then(() => page.mouse.wheel(0, 200)),
     async () => {
       await page.mouse.down();
@@ -89,21 +86,70 @@ pageTest("the keyboard steps through the changes, and both sides move together",
 
 pageTest("modules and subgraphs fold, and one side can stand alone", async (page) => {
   await openGraph(page, EXAMPLE);
-  await pane(page, "After").locator(".heading", { hasText: "Fold stem" }).click();
-  await pane(page, "Before").locator(".folded", { hasText: "16 nodes" }).click();
-  await sees(pane(page, "After").locator(".label"), "Relu");
+  await region(page, "After").locator(".heading", { hasText: "Fold stem" }).click();
+  await region(page, "Before").locator(".folded", { hasText: "16 nodes" }).click();
+  await sees(region(page, "After").locator(".label"), "Relu");
 
   await openGraph(page, BRANCHING);
-  await sees(pane(page, "Before").locator(".removed .label"), "Identity");
+  await sees(region(page, "Before").locator(".removed .label"), "Identity");
   await press(page, "Fold all");
-  await sees(pane(page, "Before").locator(".folded", { hasText: "If: then_branch" }).locator(".caption"), /2 nodes−1/);
+  await sees(
+    region(page, "Before").locator(".folded", { hasText: "If: then_branch" }).locator(".caption"),
+    /2 nodes−1/,
+  );
   await press(page, "Unfold all");
   await press(page.getByRole("group", { name: "Sides" }), "After");
-  await pane(page, "Before").waitFor({ state: "detached" });
+  await region(page, "Before").waitFor({ state: "detached" });
+  await page.reload();
   await laidOut(page);
+  assert.equal(await region(page, "Before").count(), 0);
   assert.equal(await page.locator(".scene .gap").count(), 0);
   assert.deepEqual((await page.locator(".node .label").allTextContents()).sort(), ["Cos", "If", "Sin"]);
 });
+
+pageTest("search finds weights, and a changed node by the name that it had", async (page) => {
+  await openGraph(page, LLAMA);
+  await page.getByLabel("Find a node").fill("embed_tokens.weight");
+  await sees(page.getByRole("option"), "reads model.model.embed_tokens.weight");
+
+  await openGraph(page, model("a = Conv(x, w) b = Relu(a) y = Conv(b, w)", CONVOLVED), { layout: "NHWC" });
+  await find(page, "b Relu");
+  await sees(details(page).locator("header"), "changed");
+  await find(page, "w conv_nhwc");
+  await sees(details(page).locator("h2"), "Conv_NHWC");
+});
+
+pageTest("the keyboard alone finds a node, follows its links, and folds and unfolds", async (page) => {
+  await openGraph(page, EXAMPLE);
+  await page.keyboard.press("/");
+  await page.keyboard.type("stem.1/Conv");
+  await page.keyboard.press("Enter");
+  await sees(page.locator(".details:focus"), "/stem/stem.1/Conv");
+  await details(page).getByRole("link", { name: "BatchNormalization" }).first().press("Enter");
+  await sees(page.locator(".details:focus h2"), "BatchNormalization");
+  const folded = region(page, "Before").locator(".folded.selected");
+  await page.keyboard.press("f");
+  await sees(folded, "stem");
+  await page.keyboard.press("u");
+  await folded.waitFor({ state: "detached" });
+});
+
+pageTest(
+  "on a phone, a tapped node and its details are both in sight",
+  async (page) => {
+    await openGraph(page, WASTEFUL);
+    await region(page, "Before").locator(".node", { hasText: "Identity" }).tap();
+    await sees(details(page), "/copy");
+    for (const part of [details(page).locator("h2"), region(page, "Before").locator(".selected")])
+      await eventually(() =>
+        part.evaluate((element) => {
+          const { x, y, width, height } = element.getBoundingClientRect();
+          return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+        }),
+      );
+  },
+  { viewport: { width: 360, height: 740 }, hasTouch: true },
+);
 
 pageTest("a large model without modules is drawn in parts, and only where it is in sight", async (page) => {
   await openGraph(page, chain(400), { verify: "off" });

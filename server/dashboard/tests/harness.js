@@ -11,6 +11,7 @@ import { chromium } from "playwright-core";
 
 export const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
 export const BINARY = process.env.GRAPHLATHE_BINARY ?? join(ROOT, "build/graphlathe");
+export const PYTHON = join(ROOT, ".venv/bin/python");
 export const PATIENCE_MS = 20_000;
 
 const scratch = mkdtempSync(join(tmpdir(), "graphlathe-dashboard-"));
@@ -86,6 +87,17 @@ export class Daemon {
     const job = await answer.json();
     if (!answer.ok) throw new Error(job.detail);
     return waits ? this.get(`jobs/${job.id}`, { headers: { Prefer: "wait=300" } }) : job;
+  }
+
+  compare(a, b, options) {
+    return this.post(
+      "verify",
+      [
+        ["a", "a.onnx", a],
+        ["b", "b.onnx", b],
+      ],
+      options,
+    );
   }
 
   optimize(name, contents, options, waits) {

@@ -2,13 +2,20 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { assertAccessible, daemon, downloaded, open, ownDaemon, pageTest, press, sees } from "./browser.js";
+import {
+  assertAccessible,
+  daemon,
+  downloaded,
+  follow,
+  open,
+  ownDaemon,
+  pageTest,
+  press,
+  rowCountIs,
+  sees,
+} from "./browser.js";
 import { ROOT, scratchFile } from "./harness.js";
-import { EXAMPLE, SLOW, WASTEFUL } from "./models.js";
-
-function rowCountIs(page, count) {
-  return page.waitForFunction((wanted) => document.querySelectorAll(".jobs tbody tr").length === wanted, count);
-}
+import { EXAMPLE, SLOW, unpacked, WASTEFUL } from "./models.js";
 
 pageTest("the list is live, paged, searched and filtered, and its jobs cancelled and deleted", async (page, t) => {
   const idle = await ownDaemon(t, "--workers", "0");
@@ -20,6 +27,9 @@ pageTest("the list is live, paged, searched and filtered, and its jobs cancelled
   await rowCountIs(page, 20);
   await sees(page.locator(".strip dd").first(), /^23/);
   await press(page, "Older");
+  await rowCountIs(page, 3);
+  await page.reload();
+  await sees(page, "Page 2");
   await rowCountIs(page, 3);
   await assertAccessible(page);
 
@@ -33,6 +43,36 @@ pageTest("the list is live, paged, searched and filtered, and its jobs cancelled
   await press(page.getByRole("row", { name: "net17.onnx" }), "Delete");
   await press(page.getByRole("dialog"), "Delete");
   await sees(page, "No job matches");
+});
+
+pageTest("labels match exactly, and the dialog keeps to its job while the list moves", async (page, t) => {
+  const idle = await ownDaemon(t, "--workers", "0");
+  const post = (run, step) => idle.optimize(`net${run}-${step}.onnx`, WASTEFUL, { labels: { run, step } }, false);
+  const [doomed] = [await post(1, 5), await post(1, 50), await post(10, 5), await post(19, 5)];
+  await open(page, "jobs", idle);
+  await follow(page, /^run=1$/);
+  await rowCountIs(page, 2);
+  await follow(page, /^step=5$/);
+  await rowCountIs(page, 1);
+  await page.getByLabel("Labels").fill("");
+  await rowCountIs(page, 4);
+
+  await press(page.getByRole("row", { name: "net1-5.onnx" }), "Delete");
+  for (let step = 0; step < 20; step++) await post(2, step);
+  await page.getByRole("link", { name: "net1-5.onnx", includeHidden: true }).waitFor({ state: "detached" });
+  for (const text of ["net1-5.onnx", "run=1, step=5", doomed.id]) await sees(page.getByRole("dialog"), text);
+  await press(page.getByRole("dialog"), "Delete");
+  await page.getByRole("dialog").waitFor({ state: "detached" });
+  assert.equal((await idle.fetch(`jobs/${doomed.id}`)).status, 404);
+  assert.equal((await idle.get("jobs")).jobs.length, 23);
+});
+
+pageTest("a SavedModel's job has the name of its folder", async (page) => {
+  await open(page, "");
+  await page.getByLabel("Model folder").setInputFiles(join(unpacked("tensorflow/variables"), "model"));
+  await press(page, "Optimize");
+  await sees(page, "The result computes the same");
+  assert.equal(await page.getByRole("heading", { level: 1 }).textContent(), "model");
 });
 
 pageTest("a job's progress is live, and outlasts a restart in its middle", async (page, t) => {
@@ -115,6 +155,8 @@ pageTest(
     const views = {
       "": "#option-shapes",
       compare: ".zones",
+      quantize: "#option-max_error",
+      [`run?labels=run=${job.labels.run}`]: ".checkpoints",
       jobs: ".jobs",
       [`jobs/${job.id}`]: ".chart",
       [`jobs/${job.id}/graph`]: ".box",

@@ -1,10 +1,14 @@
-// Small models, in ONNX's text syntax.
+// The models of the tests. Most are small ones in ONNX's text syntax.
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
-import { BINARY, ROOT, scratchFile } from "./harness.js";
+import { dirname, join } from "node:path";
+import { BINARY, PYTHON, ROOT, scratchFile } from "./harness.js";
 
 export const EXAMPLE = readFileSync(join(ROOT, "examples/encoder.onnxtxt"), "utf8");
+/** One layer of Llama with a cache and seeded weights, as PyTorch's newer exporter writes it. */
+export const LLAMA = readFileSync(join(ROOT, "server/dashboard/tests/cases/llama.onnx"));
+/** `make test-dashboard` fetches it. */
+export const silero = () => readFileSync(join(ROOT, "build/models/silero_vad/data/silero_vad.onnx"));
 export const WRONG_RULE = "rule sin-is-cos\n  match Sin(x)\n  emit  Cos(x)\n";
 
 /** The example as a model with a second file, in a folder of its own. */
@@ -12,6 +16,22 @@ export function splitModel() {
   const path = scratchFile("export/net.onnx");
   execFileSync(BINARY, ["optimize", scratchFile("example.txt", EXAMPLE), path, "--passes=none", "--external-data"]);
   return path;
+}
+
+/** One of the importers' cases, in a folder of its own. */
+export function unpacked(name) {
+  const folder = dirname(scratchFile(`${name}/case`));
+  execFileSync("tar", ["-xf", join(ROOT, `tests/formats/cases/${name}.tar.xz`), "-C", folder, "--no-same-owner"]);
+  return folder;
+}
+
+/** A folder of inputs for the example. */
+export function exampleSamples(count = 8) {
+  const folder = dirname(scratchFile("samples/0.npz"));
+  const images = `np.random.default_rng(0).normal(size=(${count}, 8, 3, 30, 30)).astype("float32")`;
+  const script = `import numpy as np\nfor i, image in enumerate(${images}): np.savez(f"{i}.npz", image=image)`;
+  execFileSync(PYTHON, ["-c", script], { cwd: folder });
+  return folder;
 }
 
 export function model(body, signature = "(float[n,4] x) => (float[n,4] y)") {

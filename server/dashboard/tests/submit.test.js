@@ -1,7 +1,5 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import {
   assertAccessible,
   choose,
@@ -14,7 +12,6 @@ import {
   sees,
   VERIFIED,
 } from "./browser.js";
-import { ROOT, scratchFile } from "./harness.js";
 import { model, splitModel, WASTEFUL, WRONG_RULE } from "./models.js";
 
 pageTest("the example takes one click, and its result says what happened", async (page) => {
@@ -130,31 +127,6 @@ pageTest("a job runs again with other options, and a bad edit is shown at its ed
   await option(page, "verify").selectOption("off");
   await press(page, "Optimize");
   await sees(page, "The result was not checked");
-});
-
-pageTest("the copied curl line and Python script repeat the job", async (page) => {
-  const name = "it's a $model; really, one.onnx";
-  const cwd = dirname(scratchFile(`snippets/${name}`, WASTEFUL));
-  const job = await daemon.optimize(name, WASTEFUL, {
-    shapes: "n=2",
-    strip: true,
-    labels: { note: 'it\'s `a` "$test"' },
-  });
-  const expected = Buffer.from(await (await fetch(`${daemon.url}/jobs/${job.id}/model`)).arrayBuffer());
-  await open(page, `jobs/${job.id}`);
-  const runners = { "Copy as curl": "sh", "Copy as Python": join(ROOT, ".venv/bin/python") };
-  for (const [button, program] of Object.entries(runners)) {
-    const result = scratchFile("snippets/lean.onnx", "");
-    await press(page, button);
-    const env = { PATH: process.env.PATH, PYTHONPATH: join(ROOT, "api/python") };
-    execFileSync(program, ["-c", await page.evaluate(() => navigator.clipboard.readText())], {
-      cwd,
-      env,
-      stdio: "pipe",
-    });
-    assert.deepEqual(readFileSync(result), expected);
-    assert.deepEqual((await (await fetch(`${daemon.url}/jobs?limit=1`)).json()).jobs[0].labels, job.labels);
-  }
 });
 
 pageTest("two models are compared, and the first difference is marked", async (page) => {

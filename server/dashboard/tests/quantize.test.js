@@ -1,0 +1,100 @@
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import {
+  assertAccessible,
+  choose,
+  daemon,
+  details,
+  downloaded,
+  follow,
+  jobShown,
+  laidOut,
+  open,
+  option,
+  pageTest,
+  press,
+  region,
+  sees,
+} from "./browser.js";
+import { EXAMPLE, exampleSamples } from "./models.js";
+
+const FOLDER = exampleSamples();
+const SAMPLES = readdirSync(FOLDER).map((name) => ["samples", name, readFileSync(join(FOLDER, name))]);
+
+function withSamples(contents, options) {
+  return daemon.post("optimize", [["model", "net.onnx", contents], ...SAMPLES], options);
+}
+
+const twoDigits = (figure) => Number(Number(figure).toPrecision(2));
+
+pageTest("samples and a budget give a model, its error, and each layer's part in it", async (page) => {
+  await open(page, "quantize");
+  await choose(page, "Model", "net.onnx", EXAMPLE);
+  await press(page, "Quantize");
+  await sees(page.getByRole("alert"), "Choose the samples first");
+  await page.getByLabel("Samples folder").setInputFiles(FOLDER);
+  await option(page, "quantize").selectOption("int8-weights");
+  await option(page, "max_error").fill("0.02");
+  await press(page, "Quantize");
+  await sees(region(page, "Verdict"), "where 0.02 is allowed");
+
+  const { accuracy, quantization, after } = (await jobShown(page)).report;
+  const budget = region(page, "Error against the budget");
+  await budget.getByRole("img", { name: "within the budget" }).waitFor();
+  assert.equal(Number(await budget.locator("td.number").first().textContent()), twoDigits(accuracy.outputs[0].error));
+  await region(page, "Error before quantising").waitFor();
+  const { contents } = await downloaded(page, () => press(page, "Download"));
+  assert.equal(contents.length, after.bytes);
+  const size = `${Math.round((100 * contents.length) / Buffer.byteLength(EXAMPLE))}%`;
+  assert.equal(await page.locator(".ratios dd").last().textContent(), size);
+  assert.equal(await region(page, "Time and size").locator("circle.large").count(), 2);
+  await assertAccessible(page);
+
+  const [worst] = quantization.layers.toSorted((a, b) => b.error_share - a.error_share);
+  const share = `${Math.round(100 * worst.error_share)}%`;
+  const row = region(page, "Layers").locator("tbody tr").first();
+  for (const text of ["8-bit weights", share]) await sees(row, text);
+  await follow(row, worst.node);
+  await sees(region(page, "Quantisation"), `8-bit weights, with ${share} of the error`);
+  await sees(region(page, "After").locator(".selected .tag"), `w8 · ${share}`);
+  await sees(region(page, "Inputs"), "float[");
+  assert.doesNotMatch(await details(page).textContent(), /tolerance/);
+
+  await press(page, "Fold all");
+  await press(page, "Fit the whole graph");
+  await sees(page.locator(".folded .tag"), "% of the error");
+  await laidOut(page);
+  const shares = (await page.locator(".scene .tag").allTextContents()).map((text) => Number(/(\d+)%/.exec(text)[1]));
+  assert.ok(Math.abs(shares.reduce((a, b) => a + b) - 100) <= shares.length, String(shares));
+});
+
+pageTest("a budget that allows nothing, and one that is passed, are not shown as success", async (page) => {
+  await open(page, `jobs/${(await withSamples(EXAMPLE, { quantize: "int8", max_error: 1e-6 })).id}`);
+  await sees(page.locator(".verdict.warn"), "Nothing was quantised");
+
+  await open(page, `jobs/${(await withSamples(EXAMPLE, { precision: "fp16", max_error: 1e-6 })).id}`);
+  await sees(page.locator(".job-head"), "Over budget");
+  await page.getByRole("img", { name: "over the budget" }).waitFor();
+  await region(page, "Where the error grows most").getByRole("link").first().waitFor();
+});
+
+pageTest("a run shows its checkpoints in order, and the one that quantises badly stands out", async (page) => {
+  // One weight so large that the others of its channel are lost beside it.
+  const spoilt = EXAMPLE.replace(/("stem\.1\.weight" = +\{)[^,]+/, (_, start) => `${start}30`);
+  for (const step of [300, 1000, 20, 100]) {
+    const options = { quantize: "int8-weights", labels: { run: 1, step } };
+    await withSamples(step === 300 ? spoilt : EXAMPLE, options);
+  }
+  await daemon.optimize("net.onnx", EXAMPLE, { labels: { run: 10, step: 1 } });
+  await open(page, "jobs?labels=run=1");
+  await follow(page, "Chart this run");
+  const rows = region(page, "Checkpoints").locator("tbody tr");
+  await sees(rows, "Within budget");
+  assert.deepEqual(await rows.locator("th").allTextContents(), ["20", "100", "300", "1000"]);
+  assert.deepEqual(await rows.filter({ hasText: "× the median" }).locator("th").allTextContents(), ["300"]);
+  for (const chart of ["Error", "Size"]) assert.equal(await region(page, chart).locator("circle").count(), 4);
+  await assertAccessible(page);
+  await page.locator("circle.large").first().click();
+  await sees(page.locator(".job-head"), "step=300");
+});
