@@ -151,10 +151,13 @@ static bool join_other_sizes(Ctx *cx, Type *joint, const Type *part, int axis, b
     return true;
 }
 
-/* If every operand may be empty, [a, n] joined with [b, 3] may have n columns or 3, and the user chooses n. */
+/* If every operand may be empty, [a, n] joined with [b, m] may have n columns or m. So has [a, n] joined with [b, 3],
+ * if it is the user who chooses n. */
 static void forget_sizes_of_empty_parts(Type *joint, const Type *part) {
-    for (int axis = 0; axis < part->rank; axis++)
-        if (dim_name(part->dims[axis]) && dim_is_number(joint->dims[axis])) joint->dims[axis] = dim_unknown();
+    for (int axis = 0; axis < part->rank; axis++) {
+        Dim *size = &joint->dims[axis], own = part->dims[axis];
+        if (dim_is_number(*size) ? dim_name(own) != NULL : !dim_same(*size, own)) *size = dim_unknown();
+    }
 }
 
 static bool concat_shape(Ctx *cx, const Node *n, const Type in[], Type out[]) {
