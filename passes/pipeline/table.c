@@ -159,8 +159,6 @@ const Pass pass_table[] = {
     {"share-projections", "Computes queries, keys and values together.", PHASE_FINISH, .rules = "projections.rules"},
     {"spread-attention-scales", "Moves attention's factor into all of its joined weights, and the layer after it.",
      PHASE_FINISH, .run = spread_attention_scales, .after = {"share-projections"}},
-    {"shorten-rotations", "Saves a node in each rotary embedding that is spelt out.", PHASE_FINISH,
-     .rules = "rotations.rules", .after = {"share-projections"}}, /* which looks for the usual spelling */
     {"transposes-to-views", "Turns a remaining Transpose that moves only axes of size 1 into a Reshape.", PHASE_FINISH,
      .run = transposes_to_views, .exact = true, .wanted = keeps_layouts, .after = {"share-projections"}},
     {"movements-to-gather", "Turns nodes that only reorder the blocks of one tensor into a Gather.", PHASE_FINISH,

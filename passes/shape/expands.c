@@ -100,8 +100,14 @@ static void remove_expand(PassRun *run, Node *n) {
         rewrite_commit_if_cheaper(&region.rw);
 }
 
+/* OpenVINO finds a rotary embedding only if its tables have the four axes of the heads. */
+static bool lines_up_rotation_table(const Node *view) {
+    return view->out[0]->type.rank == 4 && NODE_IS_ANY(view->in[0]->producer, ONNX_Cos, ONNX_Sin);
+}
+
 static bool only_broadcasts(const Node *n) {
-    if (node_is_view(n)) return adds_only_leading_axes(&n->in[0]->type, &n->out[0]->type);
+    if (node_is_view(n))
+        return !lines_up_rotation_table(n) && adds_only_leading_axes(&n->in[0]->type, &n->out[0]->type);
     return node_is(n, ONNX_Expand) || (node_is(n, ONNX_ConstantOfShape) && n->out[0]->type.dtype);
 }
 
