@@ -112,16 +112,17 @@ static void learn_equal(Facts *facts, Dim a, Dim b) {
     }
 }
 
+static bool is_filled(Ctx *cx, const Type *t) { return dim_lowest(type_count(cx, t)) > 0; }
+
 static void learn_from_concat(Facts *facts, const Node *n) {
     const Type *whole = &n->out[0]->type;
     int joined = node_axis_in(n, whole);
     for (int i = 0; i < n->in_count && joined >= 0; i++) {
         const Type *part = &n->in[i]->type;
         /* Runtimes let an operand without elements have any other sizes. */
-        bool filled = part->rank == whole->rank && dim_lowest(type_count(facts->cx, part)) > 0;
-        for (int axis = 0; filled && axis < whole->rank; axis++)
-            if (axis != joined && dim_lowest(type_count(facts->cx, whole)) > 0)
-                learn_equal(facts, part->dims[axis], whole->dims[axis]);
+        if (part->rank != whole->rank || !is_filled(facts->cx, part) || !is_filled(facts->cx, whole)) continue;
+        for (int axis = 0; axis < whole->rank; axis++)
+            if (axis != joined) learn_equal(facts, part->dims[axis], whole->dims[axis]);
     }
 }
 
@@ -215,16 +216,30 @@ static void learn_equal_factors(Facts *facts, const Type *small, const Type *lar
     for (int i = 0; i < a.count; i++) learn_equal(facts, a.open[i], b.open[i]);
 }
 
-/* A view of elements has them along each axis. So has a Reshape along those beside its -1, or that would be open. */
+/* Sizes broadcast to 0 if any of them is 0. */
+static void learn_positive(Facts *facts, Dim size) {
+    size = resolved(facts, size);
+    const Atom *symbol = dim_atom(size, ATOM_SYMBOL), *pair = dim_atom(size, ATOM_BROADCAST);
+    if (!symbol)
+        facts->settled += dim_rule_out_zero(size);
+    else if (symbol->range.lowest == 0 && symbol->range.highest > 0)
+        record(facts, symbol, dim_symbol(facts->cx, symbol->name, (Interval){1, symbol->range.highest}));
+    if (!pair) return;
+    learn_positive(facts, pair->a);
+    learn_positive(facts, pair->b);
+}
+
+/* If either side of a view has elements, no axis of the other is empty. Nor is one beside a Reshape's -1, which would
+ * then have no answer. */
 static void learn_nonempty_axes(Facts *facts, const Node *n) {
-    const Type *result = &n->out[0]->type;
-    bool is_filled = dim_lowest(type_count(facts->cx, &n->in[0]->type)) > 0;
+    const Type *data = &n->in[0]->type, *result = &n->out[0]->type;
+    bool has_elements = is_filled(facts->cx, data) || is_filled(facts->cx, result);
     int wildcard = -1;
     for (int axis = 0; node_is(n, ONNX_Reshape) && n->in_count > 1 && axis < result->rank; axis++)
         if (dim_is(type_item(&n->in[1]->type, axis), -1)) wildcard = axis;
     for (int axis = 0; axis < result->rank; axis++)
-        if ((is_filled || (wildcard >= 0 && axis != wildcard)) && !dim_atom(result->dims[axis], ATOM_SYMBOL))
-            facts->settled += dim_rule_out_zero(result->dims[axis]);
+        if (has_elements || (wildcard >= 0 && axis != wildcard)) learn_positive(facts, result->dims[axis]);
+    for (int axis = 0; has_elements && axis < data->rank; axis++) learn_positive(facts, data->dims[axis]);
 }
 
 /* An index needs something to pick, unless the result is empty. */
@@ -235,11 +250,8 @@ static void learn_from_lookup(Facts *facts, const Node *n) {
     if (has_tuples && (indices->rank == 0 || attr_int(n, "batch_dims"))) return;
     int64_t first = has_tuples ? 0 : node_axis_in(n, data);
     int64_t end = has_tuples ? dim_lowest(indices->dims[indices->rank - 1]) : first + 1;
-    for (int64_t axis = first; axis >= 0 && axis < end && axis < data->rank; axis++) {
-        const Atom *symbol = dim_atom(resolved(facts, data->dims[axis]), ATOM_SYMBOL);
-        if (symbol && symbol->range.lowest == 0 && symbol->range.highest > 0)
-            record(facts, symbol, dim_symbol(facts->cx, symbol->name, (Interval){1, symbol->range.highest}));
-    }
+    for (int64_t axis = first; axis >= 0 && axis < end && axis < data->rank; axis++)
+        learn_positive(facts, data->dims[axis]);
 }
 
 static bool broadcasts(const Node *n) {
@@ -353,8 +365,8 @@ static void sweep(Facts *facts, const Graph *g) {
     temp_release(cx, mark);
 }
 
-/* A fact about an atom outlives the symbols in it. If broadcast(m, n) is n, and n is replaced by k, then broadcast(m,
- * k) is k. */
+/* A fact about an atom outlives the symbols in it: if broadcast(m, n) is n, and k replaces n, then
+ * broadcast(m, k) is k. */
 static void settle_again(Facts *facts) {
     Settlements earlier = dim_settlements(facts->cx);
     EACH(each, earlier) learn_equal(facts, dim_of_term(facts->cx, &(Term){1, 1, {each->atom}}), each->value);
