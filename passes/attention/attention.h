@@ -1,11 +1,17 @@
-/* Attention and rotary embeddings that are spelt out become one operator each. The pass table says what each pass does.
+/* Attention and rotary embeddings that are spelt out become one operator each.
  *
- *     block.c      finds a block from its Softmax        heads.c      its operands, behind Transposes, repeats and
- * caches extent.c     bounds on floats, and on NaN          band.c       masks that depend on positions alone bias.c
- * one bias for all terms and masks      fusion.c     what the operators' inputs and results share standard.c   ONNX's
- * Attention                      runtime.c    ONNX Runtime's Attention and MultiHeadAttention fuse.c       the passes,
- * and the report's notes    rotary.c     RotaryEmbedding, of both domains projection.c the layer of weights behind
- * heads     guard.c      PyTorch's guard, in a block that stays spelt out */
+ *     fuse.c        the passes, and the report's notes
+ *     block.c       finds a block from its Softmax
+ *     heads.c       its operands, behind Transposes, repeats and caches
+ *     projection.c  the layer of weights behind an operand
+ *     bias.c        one bias for all its terms and masks
+ *     band.c        masks that depend on positions alone
+ *     extent.c      bounds on floats, and where there may be NaN
+ *     fusion.c      what the operators' inputs and results share
+ *     standard.c    ONNX's Attention
+ *     runtime.c     ONNX Runtime's Attention and MultiHeadAttention
+ *     guard.c       PyTorch's guard against NaN, in a block that stays spelt out
+ *     rotary.c      RotaryEmbedding, of both domains */
 #pragma once
 
 #include "passes/rewrite/rewrite.h"

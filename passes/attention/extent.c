@@ -156,11 +156,9 @@ static Extent of_result(Walk walk, const Node *n) {
     }
 }
 
-/* `assume=finite` rules out an overflow, though not the infinity of a mask. */
-static double rounded(const Value *v, double bound) {
-    double stored = round_to(v->type.dtype, bound);
-    bool overflows = isinf(stored) && !isinf(bound);
-    return overflows && v->graph->model->assumes.finite ? copysign(dtypes[v->type.dtype].highest, bound) : stored;
+static double rounded(DType dtype, double bound, bool may_overflow) {
+    double stored = round_to(dtype, bound);
+    return isinf(stored) && !isinf(bound) && !may_overflow ? copysign(dtypes[dtype].highest, bound) : stored;
 }
 
 static Extent of_value(Walk walk, const Value *v) {
@@ -170,7 +168,11 @@ static Extent of_value(Walk walk, const Value *v) {
         return model->assumes.finite && v->graph == model->graph && !v->weight ? within(dtypes[v->type.dtype].highest)
                                                                                : ANYTHING;
     Extent e = v->index == 0 || node_is(v->producer, ONNX_Split) ? of_result(walk, v->producer) : ANYTHING;
-    return (Extent){rounded(v, e.low), rounded(v, e.high), e.may_be_nan, e.has_two_values};
+    /* `assume=finite` does not speak of masks, and two of the lowest number add up to minus infinity. */
+    bool may_overflow = !model->assumes.finite || e.high <= 0;
+    e.low = rounded(v->type.dtype, e.low, may_overflow);
+    e.high = rounded(v->type.dtype, e.high, may_overflow);
+    return e;
 }
 
 static Extent walk_to(Walk walk, const Value *v) {

@@ -10,6 +10,7 @@ typedef struct {
     const char *place;
     const char *objection; /* NULL if it was fused, or no operator was asked for */
     bool suits_standard;   /* though the opset is too old */
+    bool may_be_empty;     /* so that it would also need a promise */
     bool is_fused, is_standard, moved_guard, copies_memory, left_cache;
 } Outcome;
 
@@ -92,10 +93,19 @@ static void fuse_block(Fuser *fuser, const Block *block) {
     outcome->left_cache = !f.caches[0] && heads_cache(block->keys.heads) && value_is_output(block->keys.heads.value);
 }
 
-/* ONNX Runtime's quantiser takes the operator for its own Attention, and breaks the model. So it is not made unasked.
- */
+/* It is not made unasked, since ONNX Runtime's quantiser takes it for its own Attention and breaks the model. */
 static bool standard_is_asked_for(const Policy *policy) {
     return policy->opset || policy->passes.count || names_have(policy->allow, opcode_name(ONNX_Attention));
+}
+
+/* Finds out whether a newer opset would help. */
+static void rehearse(PassRun *run, const Block *block) {
+    Rewrite rw = rewrite_at(run, run->pass, block->anchor);
+    build_bias(&rw, block);
+    bool has_bias = ok(run->cx);
+    rewrite_abandon(&rw);
+    outcome_of(run, block)->suits_standard = has_bias;
+    outcome_of(run, block)->may_be_empty = !block_is_nonempty(block);
 }
 
 bool fuse_standard_attention(PassRun *run, Graph *g) {
@@ -108,8 +118,8 @@ bool fuse_standard_attention(PassRun *run, Graph *g) {
             continue;
         if (has_operator && (block_is_fused(&block) || standard_is_asked_for(run->policy)))
             fuse_block(&fuser, &block);
-        else if (!has_operator && !block.objection && block_is_nonempty(&block))
-            outcome_of(run, &block)->suits_standard = true;
+        else if (!has_operator && !block.objection)
+            rehearse(run, &block);
     }
     return ok(run->cx);
 }
@@ -128,7 +138,16 @@ static const char *blocks(Ctx *cx, int count) {
     return format(cx, "%d attention block%s", count, count > 1 ? "s" : "");
 }
 
-static void note_objections(Ctx *cx, const AttentionOutcomes *all) {
+/* An objection may end in a promise that would lift it. That is no advice once the promise has been made. */
+static const char *without_spent_advice(Ctx *cx, const Model *model, const char *objection) {
+    const char *advice = strstr(objection, ", unless assume=");
+    bool is_spent = advice && ((model->assumes.names && strstr(advice, "names")) ||
+                               (model->assumes.nonempty && strstr(advice, "nonempty")) ||
+                               (model->assumes.finite && strstr(advice, "finite")));
+    return is_spent ? format(cx, "%.*s", (int)(advice - objection), objection) : objection;
+}
+
+static void note_objections(Ctx *cx, const Model *model, const AttentionOutcomes *all) {
     Map counts = {0}; /* by objection */
     EACH(each, all->in_order) {
         void **count = (*each)->objection ? map_slot(cx, &counts, (*each)->objection) : NULL;
@@ -138,7 +157,8 @@ static void note_objections(Ctx *cx, const AttentionOutcomes *all) {
         const char *objection = (*each)->objection;
         int count = objection ? (int)(intptr_t)map_get(&counts, objection) : 0;
         if (!count) continue;
-        note(cx, "The attention block at '%s' is not fused, because %s.%s", (*each)->place, objection,
+        note(cx, "The attention block at '%s' is not fused, because %s.%s", (*each)->place,
+             without_spent_advice(cx, model, objection),
              count > 1 ? format(cx, " The same goes for %d more.", count - 1) : "");
         map_put(cx, &counts, objection, NULL);
     }
@@ -147,16 +167,20 @@ static void note_objections(Ctx *cx, const AttentionOutcomes *all) {
 void note_attention(PassRun *run) {
     Ctx *cx = run->cx;
     const AttentionOutcomes *all = PASS_STATE(run, AttentionOutcomes);
-    int waiting = 0, standard = 0, guards = 0, copies = 0, caches = 0;
+    int waiting = 0, waiting_for_promise = 0, standard = 0, guards = 0, copies = 0, caches = 0;
     EACH(each, all->in_order) {
-        waiting += (*each)->suits_standard && !(*each)->is_fused && !(*each)->objection;
+        bool waits = (*each)->suits_standard && !(*each)->is_fused && !(*each)->objection;
+        waiting += waits && !(*each)->may_be_empty;
+        waiting_for_promise += waits && (*each)->may_be_empty;
         standard += (*each)->is_standard;
         guards += (*each)->moved_guard;
         copies += (*each)->copies_memory;
         caches += (*each)->left_cache;
     }
-    note_objections(cx, all);
+    note_objections(cx, run->model, all);
     if (waiting) note(cx, "With opset=23 or later, several nodes could become one Attention.");
+    if (waiting_for_promise && !run->model->assumes.nonempty)
+        note(cx, "With opset=23 or later and assume=nonempty, %s could be fused.", blocks(cx, waiting_for_promise));
     if (standard)
         note(cx, "ONNX Runtime's quantize_dynamic takes the standard Attention for its own, and writes a model that "
                  "does not load. Give it op_types_to_quantize=[\"MatMul\"].");

@@ -22,8 +22,8 @@ static Dim with_empty_caches(const Fusion *f, Dim size, const Atom *empty) {
 }
 
 /* Whether `size`, which the graph broadcasts to `whole`, is that size already. It is unless it is 1 and `whole` is not.
- * If `past + new` is 1, there is one new token and no past; then no other cache has any, and their lengths are 1 too.
- */
+ * If `past + new` is 1, there is one new token and no past. By `assume=nonempty` the caches whose length has that name
+ * then have no past either. */
 static bool is_whole(const Fusion *f, Dim size, Dim whole) {
     Ctx *cx = f->rw.b.cx;
     if (dim_same(size, whole) || dim_equal(size, dim_of(1)) == NO) return true;
@@ -56,10 +56,8 @@ static bool bias_is_whole(const Fusion *f, ScoreAxis axis) {
 /* Neither a cache that the operator is to give, nor the nodes that go, may be asked for a size. */
 static Value *build_size_of(Fusion *f, Heads h, HeadAxis axis) {
     Builder *b = &f->rw.b;
-    const Node *cache = h.value->producer && h.value->producer == f->caches[0]   ? f->caches[0]
-                        : h.value->producer && h.value->producer == f->caches[1] ? f->caches[1]
-                                                                                 : NULL;
-    if (cache) {
+    const Node *cache = h.value->producer;
+    if (cache && (cache == f->caches[0] || cache == f->caches[1])) {
         Value *fresh = build_size_of(f, heads_source(heads_in_order(cache->in[1]), NULL), axis);
         return axis == POSITION ? BUILD(b, ONNX_Add, build_sizes(b, cache->in[0], INTS(POSITION)), fresh) : fresh;
     }

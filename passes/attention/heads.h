@@ -26,8 +26,7 @@ double scalar_factor(const Node *n, Value **operand);
 Heads heads_source(Heads h, double *factor);
 /* Goes back through a view that has joined the batch and the heads. False if there is none. */
 bool heads_unflatten(Heads *h);
-/* Goes back through the nodes that repeat each head for a group of queries, and returns the one that copies; or NULL.
- */
+/* Goes back through what repeats each head for a group of queries. Returns the node that copies, or NULL. */
 Node *heads_unrepeat(Heads *h);
 /* The Concat that appends them to a cache of the same heads and features, or NULL. */
 Node *heads_cache(Heads h);

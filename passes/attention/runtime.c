@@ -113,9 +113,8 @@ static bool build_multi_head(Fusion *f) {
     if (!suits_multi_head(f->block)) return fail(b->cx, E_UNSUPPORTED, MAY_BE_EMPTY);
     if (!fusion_fit_operands(f)) return false;
     if (f->copies_memory)
-        return fail(
-            b->cx, E_UNSUPPORTED,
-            "its keys may have to be broadcast, at the cost of a copy, unless assume=names or nonempty rules that out");
+        return fail(b->cx, E_UNSUPPORTED, "its keys may have to be copied to broadcast them, unless assume=%s is set",
+                    heads_cache(f->block->keys.heads) && !b->graph->model->assumes.nonempty ? "nonempty" : "names");
     bool folds = block_group(f->block) > 1;
     bool on_rows = f->caches[0] || (heads_are_rows(f->keys) && heads_are_rows(f->values)) ||
                    heads_count(f->keys, FEATURE) != heads_count(f->values, FEATURE);

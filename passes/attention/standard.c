@@ -3,6 +3,15 @@
 
 #include "passes/attention/fusion.h"
 
+static const double WIDE_CAP = 30;
+
+/* ONNX Runtime 1.26 caps the scores after the bias, so a hidden key gets minus the cap. That gives it no share only if
+ * the cap is wide, and any other term would be bent. */
+static bool bias_survives_cap(const Fusion *f) {
+    Extent bias = extent_of(&(Extents){f->rw.b.cx}, f->bias);
+    return f->block->cap >= WIDE_CAP && extent_is_mask(bias) && bias.low <= -dtypes[f->bias->type.dtype].highest;
+}
+
 /* ONNX Runtime takes a type's lowest number for minus infinity, and gives zeros for a row of them where Softmax gives
  * equal shares. A bias that may hold it is moved towards zero by one rounding step. */
 static void ease_bias(Fusion *f) {
@@ -60,6 +69,8 @@ bool fuse_to_standard(Fusion *f) {
     if (block_is_fused(block)) return widen_fused(f);
     if (!block_is_nonempty(block)) return fail(cx, E_UNSUPPORTED, MAY_BE_EMPTY);
     if (!fusion_begin(f, HIDDEN_ROWS_VARY) || !fusion_fit_operands(f)) return false;
+    if (block->cap != 0 && f->bias && !bias_survives_cap(f))
+        return fail(cx, E_UNSUPPORTED, "ONNX Runtime 1.26 would cap its bias along with its scores");
     bool folds = f->rw.run->policy->target == TARGET_ONNXRUNTIME && f->caches[0] && block_group(block) > 1;
     Dim fresh = f->caches[0] ? heads_size(f->keys, POSITION) : block->key_count;
     bool is_causal = !folds && dim_same(fresh, block->sizes[POSITION]) && fusion_is_causal(f);
