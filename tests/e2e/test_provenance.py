@@ -153,6 +153,20 @@ def test_each_quantised_layer_is_named_by_its_numbers(graphlathe, mode):
     assert not any(each["nodes"] for each in measured), "these figures are of the float model"
 
 
+def test_new_nodes_are_named_after_their_own_node_and_not_one_that_was_remade_with_it(graphlathe):
+    rules = """rule swap
+                 match Neg(Transpose(x){perm=p})
+                 emit Transpose(Neg(x)){perm=p}
+               rule halves
+                 match Neg(x)
+                 emit Mul(Add(x, x), -0.5)
+                 after swap"""
+    text = "g (float[2,3] x) => (float[3,2] y) { [turn] t = Transpose<perm=[1,0]>(x) [flip] y = Neg(t) }"
+    run(graphlathe, models.parse(text), "--rules", rules, "--passes", "swap,halves")
+    result = onnx.load(graphlathe.folder / "result.onnx")
+    assert [node.name for node in result.graph.node] == ["flip_Add", "flip", "turn"]
+
+
 def test_flops_count_each_call_on_its_own_sizes(graphlathe):
     report, _ = run(graphlathe, models.parse(CALLS), "--functions", "keep")
     assert [(report[side]["flops"], report[side]["flops_unknown"]) for side in ("before", "after")] == [(2048, 0)] * 2

@@ -19,7 +19,7 @@ import {
   sees,
 } from "./browser.js";
 import { BINARY, ROOT, scratchFile } from "./harness.js";
-import { EXAMPLE, LLAMA, model, silero, WRONG_RULE } from "./models.js";
+import { EXAMPLE, LLAMA, model, SILERO, WRONG_RULE } from "./models.js";
 
 const flops = (page) => page.locator(".totals .card", { hasText: "FLOPs" });
 const fate = (page) => details(page).locator("header .chip");
@@ -45,7 +45,7 @@ async function assertAgreesWithDownload(page, { report }) {
 }
 
 pageTest("silero_vad: its FLOPs are unknown, and the LSTM of an inlined branch has moved", async (page) => {
-  await assertAgreesWithDownload(page, await openGraph(page, silero()));
+  await assertAgreesWithDownload(page, await openGraph(page, readFileSync(SILERO)));
   await sees(flops(page), "unknown");
   assert.doesNotMatch(await flops(page).textContent(), /%/);
 

@@ -4,11 +4,13 @@ import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { BINARY, PYTHON, ROOT, scratchFile } from "./harness.js";
 
+const CASES = join(ROOT, "server/dashboard/tests/cases");
+
 export const EXAMPLE = readFileSync(join(ROOT, "examples/encoder.onnxtxt"), "utf8");
 /** One layer of Llama with a cache and seeded weights, as PyTorch's newer exporter writes it. */
-export const LLAMA = readFileSync(join(ROOT, "server/dashboard/tests/cases/llama.onnx"));
-/** `make test-dashboard` fetches it. */
-export const silero = () => readFileSync(join(ROOT, "build/models/silero_vad/data/silero_vad.onnx"));
+export const LLAMA = readFileSync(join(CASES, "llama.onnx"));
+/** A path. `make test-dashboard` fetches it. */
+export const SILERO = join(ROOT, "build/models/silero_vad/data/silero_vad.onnx");
 export const WRONG_RULE = "rule sin-is-cos\n  match Sin(x)\n  emit  Cos(x)\n";
 
 /** The example as a model with a second file, in a folder of its own. */
@@ -25,13 +27,11 @@ export function unpacked(name) {
   return folder;
 }
 
-/** A folder of inputs for the example. */
-export function exampleSamples(count = 8) {
-  const folder = dirname(scratchFile("samples/0.npz"));
-  const images = `np.random.default_rng(0).normal(size=(${count}, 8, 3, 30, 30)).astype("float32")`;
-  const script = `import numpy as np\nfor i, image in enumerate(${images}): np.savez(f"{i}.npz", image=image)`;
-  execFileSync(PYTHON, ["-c", script], { cwd: folder });
-  return folder;
+/** A folder with samples/ for Silero's model, and lopsided.onnx. */
+export function voices() {
+  const cwd = dirname(scratchFile("voices/samples"));
+  execFileSync(PYTHON, [join(CASES, "voices.py"), SILERO], { cwd });
+  return cwd;
 }
 
 export function model(body, signature = "(float[n,4] x) => (float[n,4] y)") {

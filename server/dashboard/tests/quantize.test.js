@@ -17,9 +17,11 @@ import {
   region,
   sees,
 } from "./browser.js";
-import { EXAMPLE, exampleSamples } from "./models.js";
+import { SILERO, voices } from "./models.js";
 
-const FOLDER = exampleSamples();
+const VOICES = voices();
+const FOLDER = join(VOICES, "samples");
+const [MODEL, LOPSIDED] = [SILERO, join(VOICES, "lopsided.onnx")].map((path) => readFileSync(path));
 const SAMPLES = readdirSync(FOLDER).map((name) => ["samples", name, readFileSync(join(FOLDER, name))]);
 
 function withSamples(contents, options) {
@@ -30,23 +32,23 @@ const twoDigits = (figure) => Number(Number(figure).toPrecision(2));
 
 pageTest("samples and a budget give a model, its error, and each layer's part in it", async (page) => {
   await open(page, "quantize");
-  await choose(page, "Model", "net.onnx", EXAMPLE);
+  await choose(page, "Model", "net.onnx", MODEL);
   await press(page, "Quantize");
   await sees(page.getByRole("alert"), "Choose the samples first");
   await page.getByLabel("Samples folder").setInputFiles(FOLDER);
   await option(page, "quantize").selectOption("int8-weights");
-  await option(page, "max_error").fill("0.02");
+  await option(page, "max_error").fill("0.3");
   await press(page, "Quantize");
-  await sees(region(page, "Verdict"), "where 0.02 is allowed");
+  await sees(region(page, "Verdict"), "where 0.3 is allowed");
 
   const { accuracy, quantization, after } = (await jobShown(page)).report;
   const budget = region(page, "Error against the budget");
-  await budget.getByRole("img", { name: "within the budget" }).waitFor();
+  await budget.getByRole("img", { name: "within the budget" }).first().waitFor();
   assert.equal(Number(await budget.locator("td.number").first().textContent()), twoDigits(accuracy.outputs[0].error));
   await region(page, "Error before quantising").waitFor();
   const { contents } = await downloaded(page, () => press(page, "Download"));
   assert.equal(contents.length, after.bytes);
-  const size = `${Math.round((100 * contents.length) / Buffer.byteLength(EXAMPLE))}%`;
+  const size = `${Math.round((100 * contents.length) / MODEL.length)}%`;
   assert.equal(await page.locator(".ratios dd").last().textContent(), size);
   assert.equal(await region(page, "Time and size").locator("circle.large").count(), 2);
   await assertAccessible(page);
@@ -70,23 +72,24 @@ pageTest("samples and a budget give a model, its error, and each layer's part in
 });
 
 pageTest("a budget that allows nothing, and one that is passed, are not shown as success", async (page) => {
-  await open(page, `jobs/${(await withSamples(EXAMPLE, { quantize: "int8", max_error: 1e-6 })).id}`);
+  await open(page, `jobs/${(await withSamples(MODEL)).id}`);
+  await press(page, "Quantize");
+  await option(page, "max_error").fill("0.000001");
+  await press(page, "Quantize");
   await sees(page.locator(".verdict.warn"), "Nothing was quantised");
 
-  await open(page, `jobs/${(await withSamples(EXAMPLE, { precision: "fp16", max_error: 1e-6 })).id}`);
+  await open(page, `jobs/${(await withSamples(MODEL, { precision: "fp16", max_error: 1e-6 })).id}`);
   await sees(page.locator(".job-head"), "Over budget");
-  await page.getByRole("img", { name: "over the budget" }).waitFor();
+  await page.getByRole("img", { name: "over the budget" }).first().waitFor();
   await region(page, "Where the error grows most").getByRole("link").first().waitFor();
 });
 
 pageTest("a run shows its checkpoints in order, and the one that quantises badly stands out", async (page) => {
-  // One weight so large that the others of its channel are lost beside it.
-  const spoilt = EXAMPLE.replace(/("stem\.1\.weight" = +\{)[^,]+/, (_, start) => `${start}30`);
   for (const step of [300, 1000, 20, 100]) {
-    const options = { quantize: "int8-weights", labels: { run: 1, step } };
-    await withSamples(step === 300 ? spoilt : EXAMPLE, options);
+    const options = { quantize: "int8-weights", max_error: 0.3, labels: { run: 1, step } };
+    await withSamples(step === 300 ? LOPSIDED : MODEL, options);
   }
-  await daemon.optimize("net.onnx", EXAMPLE, { labels: { run: 10, step: 1 } });
+  await daemon.optimize("net.onnx", MODEL, { labels: { run: 10, step: 1 } });
   await open(page, "jobs?labels=run=1");
   await follow(page, "Chart this run");
   const rows = region(page, "Checkpoints").locator("tbody tr");
