@@ -111,7 +111,8 @@ static void run_rows(Rows *rows) {
     release_rows(rows);
 }
 
-/* The answers that lead to a node, the last first. Each is twice a branch's place, plus the answer. */
+/* The answers that lead to a node, the last first. A *turn* is twice a branch's place, plus the answer: 7 is "true" at
+ * node 3. */
 typedef struct {
     int turns[DEEPEST], count;
 } Way;

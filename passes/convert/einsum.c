@@ -95,23 +95,29 @@ static char contracted_label(const Term *x, const Term *y, const Term readers[],
     return 0;
 }
 
-/* All axes but those of the matrices become batch axes, over which the factors broadcast. */
+static void append_others(Term *product, const Term *factor, const char *left_out) {
+    for (const char *label = factor->labels; *label; label++)
+        if (!has(product->labels, *label) && !has(left_out, *label)) append(product, *label);
+}
+
+/* All axes but those of the matrices become batch axes, over which the factors broadcast. In "bij,bjk->bik", j is the
+ * depth, i the rows, k the columns and b the batch. With no depth there are no matrices, and a Mul does it. */
 static Term multiplied(Builder *b, const Term *x, const Term *y, const Term readers[], int count) {
     char depth = contracted_label(x, y, readers, count);
-    char matrix_axes[] = {depth, own_label(x, y), own_label(y, x), 0};
+    char rows = own_label(x, y), columns = own_label(y, x);
+    const char *matrix_axes = depth ? format(b->cx, "%c%c%c", depth, rows, columns) : "";
     Term product = {0};
-    for (const Term *factor = x; factor; factor = factor == x ? y : NULL)
-        for (const char *label = factor->labels; *label; label++)
-            if (!has(product.labels, *label) && !has(matrix_axes, *label)) append(&product, *label);
+    append_others(&product, x, matrix_axes);
+    append_others(&product, y, matrix_axes);
     if (!depth) {
         product.value = BUILD(b, ONNX_Mul, arranged(b, x, product.labels), arranged(b, y, product.labels));
         return product;
     }
-    Value *left = arranged(b, x, format(b->cx, "%s%c%c", product.labels, matrix_axes[1], depth));
-    Value *right = arranged(b, y, format(b->cx, "%s%c%c", product.labels, depth, matrix_axes[2]));
+    Value *left = arranged(b, x, format(b->cx, "%s%c%c", product.labels, rows, depth));
+    Value *right = arranged(b, y, format(b->cx, "%s%c%c", product.labels, depth, columns));
     product.value = BUILD(b, ONNX_MatMul, left, right);
-    append(&product, matrix_axes[1]);
-    append(&product, matrix_axes[2]);
+    append(&product, rows);
+    append(&product, columns);
     return product;
 }
 

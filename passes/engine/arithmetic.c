@@ -45,7 +45,7 @@ static Datum on_integers(Evaluation *ev, DimOperation *operation, Datum a, Datum
 }
 
 /* A part that is broadcast would be computed again for each copy, so it is computed beforehand. */
-static const Formula *settled(Evaluation *ev, const Formula *part, const Formula *whole) {
+static const Formula *precomputed(Evaluation *ev, const Formula *part, const Formula *whole) {
     bool repeats = part && tensor_count(&part->tensor) < tensor_count(&whole->tensor);
     if (!part || part->operation == F_LEAF || (!repeats && part->terms <= MOST_FORMULA_TERMS / 2)) return part;
     const Tensor *elements = constant_elements(ev, datum_constant(part), DT_DOUBLE);
@@ -55,8 +55,8 @@ static const Formula *settled(Evaluation *ev, const Formula *part, const Formula
 static const Formula *combine(Evaluation *ev, FormulaOp operation, const Formula *left, const Formula *right) {
     const Formula *whole = formula_apply(ev->cx, operation, left, right);
     if (!whole) return NULL;
-    left = settled(ev, left, whole);
-    right = settled(ev, right, whole);
+    left = precomputed(ev, left, whole);
+    right = precomputed(ev, right, whole);
     return ok(ev->cx) ? formula_apply(ev->cx, operation, left, right) : NULL;
 }
 

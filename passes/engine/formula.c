@@ -51,7 +51,7 @@ static int64_t source_index(const Tensor *t, const Tensor *frame, int64_t positi
 }
 
 /* Elements of `t`, broadcast to `frame`. Along the last axes they either follow one another or repeat. */
-static void load(const Tensor *t, const Tensor *frame, int64_t begin, int count, double *out) {
+static void load_broadcast(const Tensor *t, const Tensor *frame, int64_t begin, int count, double *out) {
     int64_t run = 1;
     bool repeats = false;
     for (int distance = 0; distance < frame->rank; distance++) {
@@ -100,7 +100,7 @@ VECTORISED static void apply(FormulaOp operation, double *restrict a, const doub
 
 static void compute_chunk(const Formula *f, const Tensor *frame, int64_t begin, int count, double *out) {
     if (f->operation == F_LEAF) {
-        load(&f->tensor, frame, begin, count, out);
+        load_broadcast(&f->tensor, frame, begin, count, out);
         return;
     }
     double other[CHUNK];

@@ -53,8 +53,10 @@ static bool farthest_visit(Plan *plan, const Expr *e, int distance) {
     return true;
 }
 
-/* `distance` counts the nodes from the result down to `e`. */
-static void survey(Plan *plan, const Expr *e, int distance) {
+/* Finds a name that an earlier result has bound. In `a = MatMul(x, u), b = Relu(MatMul(x, v))`, the link of `b` is x,
+ * and its reach is 2: `b` is sought up to two nodes after x. `distance` counts the nodes from the result down to `e`.
+ */
+static void find_link(Plan *plan, const Expr *e, int distance) {
     Result *result = plan->result;
     if (e->kind == X_NAME || e->kind == X_NAMED) {
         plan->found_here[e->slot] = true;
@@ -66,7 +68,7 @@ static void survey(Plan *plan, const Expr *e, int distance) {
     if (e->kind == X_CONST || !e->args.count || !farthest_visit(plan, e, distance)) return;
     if (e->kind == X_OPERATOR) add_operators(plan->cx, &result->operators, e->operators);
     for (int i = 0; i < (e->kind == X_IF ? 1 : e->args.count); i++)
-        survey(plan, e->args.at[i], distance + (e->kind == X_OPERATOR));
+        find_link(plan, e->args.at[i], distance + (e->kind == X_OPERATOR));
 }
 
 static void note_names(Plan *plan, const Expr *e) {
@@ -108,7 +110,7 @@ bool plan_results(Ctx *cx, RuleBody *body) {
         if (!find_roots(&plan, result->pattern)) return false;
         plan.seen = (Map){0};
         result->link = NO_SLOT;
-        survey(&plan, result->pattern, 0);
+        find_link(&plan, result->pattern, 0);
         if (result != body->results.at && result->link == NO_SLOT)
             return source_fail(cx, body->source, result->pattern->begin,
                                "this result shares no value with the ones before it, constants aside");
