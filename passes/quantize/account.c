@@ -19,7 +19,7 @@ static Names techniques_of(const Study *study, const Layer *layer) {
     if (smooths && group->smoothing.factors) PUSH(cx, names, "smoothing");
     if (smooths && group->smoothing.shifts) PUSH(cx, names, "centring");
     if (is_paired && (layer->inputs[0]->factors || layer->output->factors)) PUSH(cx, names, "equalization");
-    if (is_paired && isfinite(study->clipping)) PUSH(cx, names, "clipping");
+    if (is_paired && isfinite(study->ranging.clipping)) PUSH(cx, names, "clipping");
     if (choice->is_tuned && group->feedback) PUSH(cx, names, "error feedback");
     if (choice->is_tuned && group->feedback && (is_paired || layer->bias)) PUSH(cx, names, "bias correction");
     return names;
@@ -117,7 +117,7 @@ static const char *advice_on(const Study *study, const QuantizationAccount *acco
 
 void account_for_plan(Study *study, Outcome outcome, QuantizationAccount *account) {
     Totals totals = plan_totals(study);
-    *account = (QuantizationAccount){study->calibration.count, study->search.count, study->searches,
+    *account = (QuantizationAccount){study->calibration.count, study->unseen, study->searches,
                                      trade_off(study, totals, outcome.error)};
     bool gains = gain_of(study, account->expected) >= LEAST_GAIN;
     int *chosen = NEW(study->cx, int, study->groups.count);

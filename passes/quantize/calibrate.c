@@ -11,6 +11,7 @@ typedef struct {
     Machine machine;
     Study *study;
     int sample;
+    bool has_moments; /* and so only ranges are wanted */
 } Calibration;
 
 static int64_t rows_of_a_run(const Study *study) {
@@ -37,7 +38,7 @@ static bool observe_product(const Calibration *c, const Layer *layer, const Tens
     Group *group = layer->group;
     if (!is_first_reader(c->study, layer)) return true;
     group->is_unfit |= !ranges_observe(cx, &group->ranges, x, x->rank - 1);
-    if (group->is_unfit || !open_moments(cx, layer)) return ok(cx);
+    if (group->is_unfit || c->has_moments || !open_moments(cx, layer)) return ok(cx);
     int64_t depth = group->moments.depth, rows = tensor_count(x) / depth,
             step = (rows - 1) / rows_of_a_run(c->study) + 1;
     if (rows) moments_add(&group->moments, x->data, (rows + step - 1) / step, step * depth);
@@ -47,7 +48,7 @@ static bool observe_product(const Calibration *c, const Layer *layer, const Tens
 /* Runs of positions, spread over the batch, and at other places in each sample. */
 static bool observe_convolution(const Calibration *c, const Layer *layer, const Tensor *x, const Tensor *y) {
     Ctx *cx = c->machine.cx;
-    if (!tensor_count(y) || !open_moments(cx, layer)) return ok(cx);
+    if (!tensor_count(y) || c->has_moments || !open_moments(cx, layer)) return ok(cx);
     Moments *moments = &layer->group->moments;
     Window window = window_of(layer->node, x, &layer->weights[0]->matrix.tensor, y);
     int64_t depth = moments->groups * moments->depth, in_image = (window.output_size - 1) / WIDEST_PANEL + 1;
@@ -77,11 +78,11 @@ static bool observe_layer(const Calibration *c, Layer *layer, const Node *n, con
     Tensor aligned = {0};
     for (int i = 0; i < n->in_count && ok(cx); i++) {
         Pair *pair = layer->inputs ? layer->inputs[i] : NULL;
-        bool has_moments = i == 0 && (multiplies(layer) || layer->kind == LAYER_CONVOLUTION);
-        if (!(pair || has_moments) || !tensor_cast(cx, &in[i], DT_FLOAT, &aligned)) continue;
+        bool is_multiplied = i == 0 && (multiplies(layer) || layer->kind == LAYER_CONVOLUTION);
+        if (!(pair || is_multiplied) || !tensor_cast(cx, &in[i], DT_FLOAT, &aligned)) continue;
         if (pair && !pair->maker) observe_pair(cx, pair, &aligned);
-        if (has_moments && !pair) observe_product(c, layer, &aligned);
-        if (has_moments && pair && !pair->is_unfit) observe_convolution(c, layer, &aligned, &out[0]);
+        if (is_multiplied && !pair) observe_product(c, layer, &aligned);
+        if (is_multiplied && pair && !pair->is_unfit) observe_convolution(c, layer, &aligned, &out[0]);
         tensor_release(&aligned);
     }
     return ok(cx);
@@ -89,9 +90,10 @@ static bool observe_layer(const Calibration *c, Layer *layer, const Node *n, con
 
 static Work work_of(Ctx *cx, const Node *n, const Tensor in[], const Tensor out[]) {
     Work work = {.runs = 1};
-    Type *types = TEMP(cx, Type, larger(operand_count(n), n->in_count)), *results = TEMP(cx, Type, n->out_count + 2);
+    int count = (int)larger(operand_count(n), n->in_count);
+    Type *types = TEMP(cx, Type, count), *results = TEMP(cx, Type, n->out_count + 2);
+    for (int i = 0; i < count; i++) types[i] = type_of_tensor(i < n->in_count ? &in[i] : &(Tensor){0});
     for (int i = 0; i < n->in_count; i++) {
-        types[i] = type_of_tensor(&in[i]);
         if (n->in[i] && !n->in[i]->type.data && in[i].kind == KIND_TENSOR) work.reads += (double)tensor_count(&in[i]);
     }
     for (int i = 0; i < n->out_count; i++) {
@@ -103,34 +105,39 @@ static Work work_of(Ctx *cx, const Node *n, const Tensor in[], const Tensor out[
     return work;
 }
 
+static void add_work(Study *study, Layer *layer, const Node *n, Work work) {
+    if (!layer && !node_inputs_are_constant(n)) study->other_nanoseconds += other_node_nanoseconds(n, work);
+    if (!layer || n != layer->node) return;
+    layer->work.runs++;
+    layer->work.multiply_adds += work.multiply_adds;
+    layer->work.reads += work.reads;
+    layer->work.writes += work.writes;
+}
+
 static bool run_and_observe(Machine *machine, const Step *step, const Tensor inputs[], Tensor outputs[]) {
     const Calibration *c = (Calibration *)machine;
     const Node *n = step->node;
     if (!kernel_run(machine, step, inputs, outputs)) return false;
     Layer *layer = layer_at(c->study, n);
-    Work work = work_of(machine->cx, n, inputs, outputs);
-    if (!layer && !node_inputs_are_constant(n)) c->study->other_nanoseconds += other_node_nanoseconds(n, work);
-    if (layer && n == layer->node) {
-        layer->work.runs++;
-        layer->work.multiply_adds += work.multiply_adds;
-        layer->work.reads += work.reads;
-        layer->work.writes += work.writes;
-    }
+    if (!c->has_moments) add_work(c->study, layer, n, work_of(machine->cx, n, inputs, outputs));
     if (!layer || observe_layer(c, layer, n, inputs, outputs)) return true;
     for (int i = 0; i < n->out_count; i++) tensor_release(&outputs[i]);
     return false;
 }
 
-bool calibrate(Study *study) {
+static bool observe_on(Study *study, Feeds feeds, bool has_moments) {
     Ctx *cx = study->cx;
     const Block *main = study->program.main;
-    Calibration c = {{cx, session_open(cx, &study->program), run_and_observe, block_run}, study};
+    Calibration c = {{cx, session_open(cx, &study->program), run_and_observe, block_run}, study, 0, has_moments};
     Tensor *outputs = NEW(cx, Tensor, main->outputs.count);
-    for (; c.sample < study->calibration.count; c.sample++) {
-        progress(cx, "calibrating", (double)c.sample / study->calibration.count);
-        if (!block_run(&c.machine, main, study->calibration.at[c.sample], outputs))
+    for (; c.sample < feeds.count; c.sample++) {
+        if (!has_moments) progress(cx, "calibrating", (double)c.sample / feeds.count);
+        if (!block_run(&c.machine, main, feeds.at[c.sample], outputs))
             return error_prefix(&cx->error, "quantize must run the whole model on each sample");
         for (int i = 0; i < main->outputs.count; i++) tensor_release(&outputs[i]);
     }
     return true;
 }
+
+bool calibrate(Study *study) { return observe_on(study, study->calibration, false); }
+bool extend_ranges(Study *study) { return observe_on(study, study->search, true); }

@@ -112,7 +112,9 @@ const Codes *codes_for(Study *study, const Layer *layer, int operand, const Choi
 }
 
 void forget_static_codes(Layer *layer) {
-    memset(layer->stand_ins, 0, sizeof layer->stand_ins);
-    for (CodesKind kind = CODES_PLAIN; kind <= CODES_TUNED && layer->weights[0]; kind++)
-        layer->weights[0]->codes[kind] = NULL;
+    for (CodesKind kind = CODES_PLAIN; kind <= CODES_TUNED && layer->weights[0]; kind++) {
+        Codes **codes = &layer->weights[0]->codes[kind];
+        if (*codes) tensor_release(&(*codes)->values);
+        *codes = NULL;
+    }
 }

@@ -6,13 +6,13 @@
 #include "core/base/bounds.h"
 #include "passes/quantize/study.h"
 
-enum { MOST_SEARCH_SAMPLES = 32, MOST_PROBE_SAMPLES = 8, MOST_CORRECTIONS = 5, MOST_ROUNDS = 6 };
+enum { MOST_CORRECTIONS = 5, MOST_ROUNDS = 6 };
 
-/* The share of the budget that each search aims for. */
-static const double aims[] = {0.93, 0.8, 0.65, 0.45, 0.2};
+/* Each search aims for a share of the budget. One that is turned down may also have clipped a static value. */
+static const struct {
+    double aim, headroom;
+} searches[] = {{0.93, 0.1}, {0.85, 0.4}, {0.7, 0.7}, {0.5, 1}, {0.2, 1}};
 
-/* The first round of probes may take so long, by the table of costs. */
-#define PROBING_NANOSECONDS 6e9
 /* A plan that comes this near to its aim is not worth another try. */
 #define NEAR_ENOUGH 0.93
 
@@ -32,37 +32,39 @@ bool quantize_prepare_policy(Ctx *cx, const Model *model, Policy *policy) {
     return true;
 }
 
-static int probe_samples(const Study *study) {
-    double run = study->float_nanoseconds / study->calibration.count;
-    double round = (study->groups.count + study->pairs.count) * run / 2;
-    return (int)clamped((int64_t)fmin(PROBING_NANOSECONDS / round, MOST_PROBE_SAMPLES), 1, study->search.count);
-}
-
-static bool has_static_convolution(const Study *study) {
+static bool has_static_form(const Study *study) {
     EACH(group, study->groups)
-        if ((*group)->layers.at[0]->output && (*group)->choices.at[0].form == FORM_STATIC) return true;
+        if ((*group)->choices.at[0].form == FORM_STATIC) return true;
     return false;
 }
 
-/* Each setting is kept only if the outputs gain by it. Plain rounding serves for this, since it takes no time. */
+/* Keeps the settings in `best` if the outputs gain by them. */
+static bool try_ranges(Study *study, RangeSettings settings, RangeSettings *best, double *least_error) {
+    Outcome outcome;
+    choose_ranges(study, settings);
+    if (!simulate_plan(study, (int)smaller(study->search.count, 8 * affordable_samples(study)), &outcome)) return false;
+    if (!(outcome.error < *least_error)) return true;
+    *least_error = outcome.error;
+    *best = settings;
+    return true;
+}
+
+/* Plain rounding serves for this, since it takes no time. The samples for the search judge the settings first, and only
+ * then widen the ranges. */
 static bool tune_ranges(Study *study) {
-    static const double equalizations[] = {0, 0.5, 0.8}, clippings[] = {INFINITY, 8, 1};
-    double least = INFINITY, best[2] = {0, INFINITY};
-    EACH(group, study->groups) (*group)->chosen = (*group)->choices.count - 1;
-    EACH(group, study->groups)
-        if ((*group)->layers.at[0]->output) (*group)->chosen = (*group)->choices.at[0].is_tuned;
-    for (int i = 0; i < COUNT_OF(equalizations) + COUNT_OF(clippings) - 1; i++) {
-        bool equalizes = i < COUNT_OF(equalizations);
-        Outcome outcome;
-        choose_ranges(study, equalizes ? equalizations[i] : best[0],
-                      equalizes ? clippings[0] : clippings[i - COUNT_OF(equalizations) + 1]);
-        if (!simulate_plan(study, (int)smaller(study->search.count, 4 * probe_samples(study)), &outcome)) return false;
-        if (!(outcome.error < least)) continue;
-        least = outcome.error;
-        best[0] = study->equalization;
-        best[1] = study->clipping;
+    static const double equalizations[] = {0, 0.4, 0.7}, clippings[] = {8, 1};
+    RangeSettings best = {0, INFINITY, searches[0].headroom};
+    double least = INFINITY;
+    EACH(group, study->groups) {
+        const Choice *first = (*group)->choices.at;
+        (*group)->chosen = (*group)->layers.at[0]->output ? first->is_tuned : (*group)->choices.count - 1;
     }
-    choose_ranges(study, best[0], best[1]);
+    for (int i = 0; i < COUNT_OF(equalizations) && study->pairs.count; i++)
+        if (!try_ranges(study, (RangeSettings){equalizations[i], INFINITY, best.headroom}, &best, &least)) return false;
+    for (int i = 0; i < COUNT_OF(clippings) && study->pairs.count && (i == 0 || isfinite(best.clipping)); i++)
+        if (!try_ranges(study, (RangeSettings){best.equalization, clippings[i], best.headroom}, &best, &least)) return false;
+    if (!extend_ranges(study)) return false;
+    choose_ranges(study, best);
     return true;
 }
 
@@ -92,14 +94,14 @@ static void guess_unmeasured(Group *group) {
 }
 
 static bool measure(Study *study, Probes probes) {
-    if (!run_probes(study, probes, probe_samples(study))) return false;
+    if (!run_probes(study, probes)) return false;
     EACH(group, study->groups) guess_unmeasured(*group);
     return true;
 }
 
 Study *quantize_study(PassRun *run, Samples samples) {
     Ctx *cx = run->cx;
-    Study *study = COPY(cx, (&(Study){cx, run, run->policy->quantize, .clipping = INFINITY, .harm_per_use = 1}), 1);
+    Study *study = COPY(cx, (&(Study){cx, run, run->policy->quantize, .ranging.clipping = INFINITY, .harm_per_use = 1}), 1);
     Samples for_search = samples_take(cx, &samples, (int)larger(3, samples.count / MOST_SEARCH_SAMPLES));
     find_layers(study);
     find_pairs(study);
@@ -107,10 +109,11 @@ Study *quantize_study(PassRun *run, Samples samples) {
         !samples_bind(cx, run->model->graph, for_search, &study->search) ||
         !program_of_graph(cx, run->model->graph, &study->program) || !calibrate(study))
         return NULL;
+    study->unseen = study->search.count;
     list_choices(study);
-    if (!simulation_open(study) || (has_static_convolution(study) && !tune_ranges(study))) return NULL;
+    if (!simulation_open(study) || (has_static_form(study) && !tune_ranges(study))) return NULL;
     EACH(group, study->groups) (*group)->chosen = 0;
-    return measure(study, unmeasured_in_plan(study)) ? study : NULL;
+    return draw_samples(study) && measure(study, unmeasured_in_plan(study)) ? study : NULL;
 }
 
 /* A guess only gets a choice into a plan. It is then measured, and the plan is made again. */
@@ -134,12 +137,14 @@ static bool save_plan(const Study *study, int saved[]) {
     return changed;
 }
 
-bool quantize_may_search_again(const Study *study) { return study->searches < COUNT_OF(aims); }
+bool quantize_may_search_again(const Study *study) { return study->searches < COUNT_OF(searches); }
 
 bool quantize_search(Study *study, QuantizationAccount *account) {
     Ctx *cx = study->cx;
-    double aim = aims[study->searches++], least_cost = INFINITY;
-    if (study->last_used) aim = fmin(aim, study->last_used * aims[study->searches - 1] / aims[study->searches - 2]);
+    int turn = study->searches++;
+    double aim = searches[turn].aim, least_cost = INFINITY;
+    if (turn && study->last_used) aim = fmin(aim, study->last_used * aim / searches[turn - 1].aim);
+    if (turn) set_headroom(study, searches[turn].headroom);
     int *best = NEW(cx, int, study->groups.count), *last = NEW(cx, int, study->groups.count);
     Outcome outcome = {0}, best_outcome = {0};
     for (int attempt = 0; attempt < MOST_CORRECTIONS || (isinf(least_cost) && attempt < 4 * MOST_CORRECTIONS);

@@ -27,7 +27,7 @@ struct Simulation {
     int output_count;
     Map places; /* of those values in `seen` */
     Tensor *seen;
-    Tensor **expected; /* what the float model gives, for each sample */
+    VEC(Tensor *) expected; /* what the float model gives, for each sample */
     double *variances;
 };
 
@@ -198,60 +198,82 @@ bool simulation_open(Study *study) {
     EACH(v, outputs) PUSH(cx, s->watched, *v);
     s->output_count = outputs.count;
     EACH(v, outputs) watch_parts(s, *v, false, &visited);
-    int count = s->watched.count, samples = study->search.count;
+    int count = s->watched.count;
     s->seen = NEW(cx, Tensor, count);
     for (int i = 0; i < count; i++) *map_slot_by_address(cx, &s->places, s->watched.at[i]) = &s->seen[i];
+    s->variances = NEW(cx, double, count);
+    return simulation_update(study);
+}
 
-    Deviation *sums = NEW(cx, Deviation, (size_t)count * samples);
-    s->expected = NEW(cx, Tensor *, samples);
-    for (int sample = 0; sample < samples; sample++) {
-        if (!run_whole(s, sample)) return error_prefix(&cx->error, "quantize must run the whole model on each sample");
-        s->expected[sample] = COPY(cx, s->seen, count);
-        for (int i = 0; i < count; i++) sums[i * samples + sample] = deviation_between(&s->seen[i], &s->seen[i]);
+bool simulation_update(Study *study) {
+    Ctx *cx = study->cx;
+    Simulation *s = study->simulation;
+    int count = s->watched.count, samples = study->search.count;
+    while (s->expected.count < samples) {
+        if (!run_whole(s, s->expected.count)) return error_prefix(&cx->error, "quantize must run the whole model on each sample");
+        PUSH(cx, s->expected, COPY(cx, s->seen, count));
         memset(s->seen, 0, count * sizeof *s->seen);
     }
-    s->variances = NEW(cx, double, count);
-    for (int i = 0; i < count; i++) s->variances[i] = variance_of(sums + i * samples, samples);
+    Deviation *sums = NEW(cx, Deviation, samples);
+    for (int i = 0; i < count; i++) {
+        for (int sample = 0; sample < samples; sample++)
+            sums[sample] = deviation_between(&s->expected.at[sample][i], &s->expected.at[sample][i]);
+        s->variances[i] = variance_of(sums, samples);
+    }
     return true;
+}
+
+static double harm_in(const Simulation *s, int watched, const Deviation *d) {
+    double unit = pow(s->study->options.budget.max_error, 2);
+    if (d->change_squares > 0) return fmin(d->change_squares / d->count / s->variances[watched] / unit, RUINOUS);
+    return !d->count && d->rows ? pow(d->rows_changed / d->rows, 2) : 0;
+}
+
+/* The margin is the one that the check on the held-out samples will leave, which are as many as the unseen ones. */
+static OutputAccuracy accuracy_on(const Study *study, const Deviation deviations[], int samples) {
+    OutputAccuracy a = accuracy_of(deviations, samples);
+    double widening = sqrt(fmax((double)samples / study->unseen, 1));
+    if (isfinite(a.error)) a.error_bound = sqrt(pow(a.error, 2) + (pow(a.error_bound, 2) - pow(a.error, 2)) * widening);
+    a.agreement_bound = a.agreement - (a.agreement - a.agreement_bound) * widening;
+    return a;
 }
 
 bool simulate_plan(Study *study, int samples, Outcome *outcome) {
     Ctx *cx = study->cx;
     Simulation *s = study->simulation;
     Deviation *deviations = NEW(cx, Deviation, (size_t)s->watched.count * samples);
-    *outcome = (Outcome){0};
+    *outcome = (Outcome){.harms = NEW(cx, double, samples)};
     s->follows_plan = true;
     for (int sample = 0; sample < samples && run_whole(s, sample); sample++)
         for (int i = 0; i < s->watched.count; i++)
-            deviations[i * samples + sample] = deviation_between(&s->expected[sample][i], &s->seen[i]);
+            deviations[i * samples + sample] = deviation_between(&s->expected.at[sample][i], &s->seen[i]);
     s->follows_plan = false;
     s->round_trips = (Map){0};
     if (!ok(cx)) {
-        *outcome = (Outcome){sqrt(RUINOUS), INFINITY};
+        *outcome = (Outcome){sqrt(RUINOUS), INFINITY, outcome->harms};
         return forgive(cx);
     }
     for (int i = 0; i < s->watched.count; i++) {
-        OutputAccuracy accuracy = accuracy_of(deviations + i * samples, samples);
+        OutputAccuracy accuracy = accuracy_on(study, deviations + i * samples, samples);
         Budget budget = study->options.budget;
         if (i >= s->output_count) budget.min_agreement = 0;
         outcome->used = fmin(fmax(outcome->used, budget_used(&accuracy, budget)), sqrt(RUINOUS));
         outcome->error = fmax(outcome->error, accuracy.error);
+        for (int sample = 0; sample < samples; sample++)
+            outcome->harms[sample] += harm_in(s, i, &deviations[i * samples + sample]);
     }
     return true;
 }
 
 /* Of the run that has just ended. What it did not compute again is as it was. */
-static double harm_of_run(const Simulation *s, int sample) {
-    double harm = 0, unit = pow(s->study->options.budget.max_error, 2);
+static double harm_of_run(const Simulation *s, Draw draw) {
+    double harm = 0;
     for (int i = 0; i < s->watched.count; i++) {
         if (!tensor_present(&s->seen[i])) continue;
-        Deviation d = deviation_between(&s->expected[sample][i], &s->seen[i]);
-        if (d.change_squares > 0)
-            harm += d.change_squares / d.count / s->variances[i] / unit;
-        else if (!d.count && d.rows)
-            harm += pow(d.rows_changed / d.rows, 2);
+        Deviation d = deviation_between(&s->expected.at[draw.sample][i], &s->seen[i]);
+        harm += harm_in(s, i, &d);
     }
-    return fmin(harm, RUINOUS);
+    return harm < RUINOUS ? harm * draw.weight : RUINOUS;
 }
 
 static Harm *harm_at(const Probe *probe) {
@@ -259,7 +281,7 @@ static Harm *harm_at(const Probe *probe) {
 }
 
 /* A form that cannot be built or run is ruinous, and no error. */
-static bool resume_with(Simulation *s, Probes probes, int first_step, int sample) {
+static bool resume_with(Simulation *s, Probes probes, int first_step, Draw draw) {
     Ctx *cx = s->study->cx;
     const Program *program = &s->study->program;
     for (int i = 0; i < program->slots.count; i++) {
@@ -269,7 +291,7 @@ static bool resume_with(Simulation *s, Probes probes, int first_step, int sample
     }
     release_all(s->seen, s->watched.count);
     s->probing = probes;
-    double harm = run_steps(s, s->resumed, first_step, program->main->steps.count) ? harm_of_run(s, sample) : RUINOUS;
+    double harm = run_steps(s, s->resumed, first_step, program->main->steps.count) ? harm_of_run(s, draw) : RUINOUS;
     s->probing = (Probes){0};
     block_clear(s->resumed, program->main);
     EACH(probe, probes) {
@@ -306,28 +328,29 @@ static int by_first_step(const void *a, const void *b, void *places) {
 }
 
 /* The time would grow with the square of the depth, so very many probes go in batches, which share their harm. */
-static bool probe_on(Simulation *s, Probes probes, const int places[], int sample, int samples) {
+static bool probe_on(Simulation *s, Probes probes, const int places[], int turn) {
     Study *study = s->study;
     const Block *main = study->program.main;
     int batch = (probes.count - 1) / MOST_PROBE_RUNS + 1, done = 0;
-    block_begin(s->reference, main, study->search.at[sample]);
+    Draw draw = study->draws.at[turn];
+    block_begin(s->reference, main, study->search.at[draw.sample]);
     for (int i = 0; i < probes.count && ok(study->cx); i += batch) {
         int first = first_step_of(&probes.at[i], places);
-        if (harm_at(&probes.at[i])->samples >= samples || !run_steps(s, s->reference, done, first)) continue;
+        if (harm_at(&probes.at[i])->samples >= study->drawn || !run_steps(s, s->reference, done, first)) continue;
         done = first;
-        progress(study->cx, "quantizing", fmin((sample + (double)i / probes.count) / samples, 1));
+        progress(study->cx, "quantizing", fmin((turn + (double)i / probes.count) / study->drawn, 1));
         if (step_is_due(s->reference, main->steps.at[first]))
-            resume_with(s, (Probes){probes.at + i, (int)smaller(batch, probes.count - i)}, first, sample);
+            resume_with(s, (Probes){probes.at + i, (int)smaller(batch, probes.count - i)}, first, draw);
     }
     block_clear(s->reference, main);
     return ok(study->cx);
 }
 
-bool run_probes(Study *study, Probes probes, int samples) {
+bool run_probes(Study *study, Probes probes) {
     int *places = place_nodes(study);
     if (probes.count) qsort_r(probes.at, probes.count, sizeof *probes.at, by_first_step, places);
-    for (int sample = 0; sample < study->search.count && probes.count; sample++)
-        if (!probe_on(study->simulation, probes, places, sample, samples)) return false;
+    for (int turn = 0; turn < study->draws.count && probes.count; turn++)
+        if (!probe_on(study->simulation, probes, places, turn)) return false;
     EACH(probe, probes)
         if (!harm_at(probe)->samples) *harm_at(probe) = (Harm){RUINOUS, 1}; /* no sample of the search reaches it */
     return true;

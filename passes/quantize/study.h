@@ -4,8 +4,9 @@
  *     choices.c    lists each group's forms, with their costs        smoothing.c  scales the inputs of products
  *     ranges.c     gives static pairs their scales                   codes.c      rounds the weights (rounding.h)
  *     emit.c       builds a layer in a form                          simulate.c   measures what that does to outputs
- *     plan.c       the cheapest choices within an error              search.c     plans and measures in turns
- *     account.c    says what was chosen                              apply.c      rewrites the graph */
+ *     draws.c      picks the samples to measure on                   plan.c       the cheapest choices within an error
+ *     search.c     plans and measures in turns                       account.c    says what was chosen
+ *     apply.c      rewrites the graph */
 #pragma once
 
 #include "core/interp/session.h"
@@ -14,7 +15,7 @@
 #include "passes/quantize/quantize.h"
 #include "passes/quantize/rounding.h"
 
-enum { FIRST_OPSET_WITH_CHANNEL_SCALES = 13, FIRST_OPSET_WITH_BLOCKS = 21 };
+enum { FIRST_OPSET_WITH_CHANNEL_SCALES = 13, FIRST_OPSET_WITH_BLOCKS = 21, MOST_SEARCH_SAMPLES = 32 };
 
 typedef enum {
     FORM_FLOAT,
@@ -129,7 +130,19 @@ struct Pair {
     Harm harm;
 };
 
+typedef struct {
+    double equalization; /* a channel's factor is its peak to this power */
+    double clipping;     /* a range is the one of least error, where clipping counts so many times; INFINITY clips nothing */
+    double headroom;     /* it is then widened by its highest peak over a typical sample's, to this power */
+} RangeSettings;
+
 typedef struct Simulation Simulation;
+
+/* A sample for probes. Its harms are multiplied by `weight` to stand for the mean over all samples. */
+typedef struct {
+    int sample;
+    double weight;
+} Draw;
 
 struct Study {
     Ctx *cx;
@@ -143,11 +156,14 @@ struct Study {
     int node_count, value_count;
 
     Feeds calibration, search;
+    int unseen;      /* the first so many for the search are not for calibration too */
+    VEC(Draw) draws; /* all the samples for the search; a probe takes the first `drawn` that reach it */
+    int drawn;
     Program program;
     Simulation *simulation;
     double other_nanoseconds, other_bytes; /* of all that is in no group */
     double float_nanoseconds, float_bytes;
-    double equalization, clipping; /* as in `choose_ranges` */
+    RangeSettings ranging;
 
     int searches;
     double last_used;    /* the share of the budget that the last search ended at */
@@ -171,8 +187,12 @@ void find_layers(Study *study);
 /* pairs.c */
 void find_pairs(Study *study);
 
-/* calibrate.c: fills in the ranges, the moments and the work. */
+/* calibrate.c */
+
+/* Fills in the ranges, the moments and the work. */
 bool calibrate(Study *study);
+/* Adds the samples for the search to the ranges. */
+bool extend_ranges(Study *study);
 
 /* choices.c: also exempts what calibration did not reach. */
 void list_choices(Study *study);
@@ -185,9 +205,10 @@ int norm_gain_position(const Value *v, int *shift);
 
 /* ranges.c */
 
-/* Gives every pair its factors and range. A channel's factor is its peak to the power `equalization`. The range is the
- * one of least error, where clipping counts `clipping` times; INFINITY clips nothing. */
-void choose_ranges(Study *study, double equalization, double clipping);
+/* Gives every pair its factors and range. */
+void choose_ranges(Study *study, RangeSettings settings);
+/* Keeps the factors and the codes, and scales the harms that were measured. */
+void set_headroom(Study *study, double headroom);
 /* For the smoothed input of a static product. */
 Range product_range(const Study *study, const Group *group, bool smoothed);
 Pair *leader_of(Pair *pair);
@@ -198,7 +219,7 @@ Pair *leader_of(Pair *pair);
 const Codes *codes_for(Study *study, const Layer *layer, int operand, const Choice *choice);
 /* Of the blockwise forms; 0 if no size fits. */
 int64_t block_size_for(const Matrix *matrix, Form form);
-/* Drops the codes of a convolution's static forms, which depend on the ranges. */
+/* Drops the codes of a convolution's static forms, which depend on the factors. */
 void forget_static_codes(Layer *layer);
 
 /* emit.c */
@@ -232,16 +253,26 @@ typedef struct {
 typedef VEC(Probe) Probes;
 
 bool simulation_open(Study *study);
-/* Measures the harm of each on its own, in an otherwise float model, on up to so many samples. */
-bool run_probes(Study *study, Probes probes, int samples);
+/* Runs the float model on the samples that have been added to the search. */
+bool simulation_update(Study *study);
+/* Measures the harm of each on its own, in an otherwise float model. */
+bool run_probes(Study *study, Probes probes);
 
 typedef struct {
     double used;  /* the share of the budget, with the margin */
     double error; /* the largest of any output */
+    double *harms; /* on each sample */
 } Outcome;
 
 /* With every group in its chosen form. */
 bool simulate_plan(Study *study, int samples, Outcome *outcome);
+
+/* draws.c */
+
+/* How many samples a probe can be run on in a fair time. */
+int affordable_samples(const Study *study);
+/* Fills in `draws` by how the present plan harms each sample, and may add to the samples for the search. */
+bool draw_samples(Study *study);
 
 /* plan.c: these set each group's `chosen`. */
 
