@@ -733,6 +733,7 @@ components:
       required: [mode, expected_time, size, advice, layers, curve]
       properties:
         mode: {type: string, enum: [int8, int8-static, int8-weights, int4-weights]}
+        max_error: {type: number}
         calibration_samples: {type: integer}
         search_samples: {type: integer}
         searches: {type: integer}

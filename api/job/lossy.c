@@ -1,5 +1,7 @@
 #include "api/job/lossy.h"
 
+#include <math.h>
+
 #include "api/report/accuracy_json.h"
 #include "core/base/bounds.h"
 #include "core/trials/samples.h"
@@ -32,15 +34,42 @@ static bool check_budget(const Attempt *attempt, Samples samples, WhenToTrace tr
                          (BudgetOptions){attempt->policy.quantize.budget, samples, traces}, accuracy, verdict);
 }
 
+/* How many rounds of probes, rewrites and checks a job takes is not known. Each gets half of the progress that is left.
+ */
+typedef struct {
+    Progress outer;
+    double before_round, in_round;
+} Rounds;
+
+static void report_round(void *listener, const char *stage, double fraction) {
+    Rounds *rounds = listener;
+    if (same(stage, "calibrating")) {
+        rounds->outer.report(rounds->outer.listener, stage, fraction);
+        return;
+    }
+    if (fraction < rounds->in_round) rounds->before_round += (1 - rounds->before_round) * rounds->in_round / 2;
+    rounds->in_round = fraction;
+    rounds->outer.report(rounds->outer.listener, "quantizing",
+                         rounds->before_round + (1 - rounds->before_round) * fraction / 2);
+}
+
+/* The search's own samples may have been easier, so its curve is raised to pass through the error that was found. */
+static void fit_curve(QuantizationAccount *account, const Accuracy *accuracy) {
+    double found = 0;
+    EACH(output, accuracy->outputs) found = fmax(found, output->error);
+    EACH(point, account->curve)
+        if (account->expected.error > 0) point->error *= fmax(found / account->expected.error, 1);
+}
+
 /* A plan that the held-out samples turn down is followed by one that aims lower by a fixed step. They can so refuse a
  * plan, and never shape one. Without a plan worth having, the result is the float model, with its own verdict. */
-static bool quantize(Attempt *attempt, const SampleSets *samples, QuantizationAccount *account, Accuracy *accuracy,
-                     Verdict *verdict) {
+static bool search_and_check(Attempt *attempt, const SampleSets *samples, QuantizationAccount *account,
+                             Accuracy *accuracy, Verdict *verdict) {
     Ctx *cx = attempt->cx;
     const Verdict of_floats = *verdict;
     Attempt *studied = COPY(cx, attempt, 1);
     studied->run.policy = &studied->policy;
-    job_enter_stage(attempt->job, STAGE_QUANTIZE);
+    progress(cx, "calibrating", 0);
     Study *study = quantize_study(&studied->run, samples->for_tuning);
     while (study && quantize_may_search_again(study) && verdict->status != STATUS_APPROXIMATE) {
         job_enter_stage(attempt->job, STAGE_QUANTIZE);
@@ -58,6 +87,19 @@ static bool quantize(Attempt *attempt, const SampleSets *samples, QuantizationAc
             return false;
     }
     return ok(cx);
+}
+
+static bool quantize(Attempt *attempt, const SampleSets *samples, QuantizationAccount *account, Accuracy *accuracy,
+                     Verdict *verdict) {
+    Ctx *outer = attempt->job->cx;
+    Rounds *rounds = COPY(outer, (&(Rounds){outer->progress}), 1);
+    outer->progress = (Progress){0};
+    job_enter_stage(attempt->job, STAGE_QUANTIZE);
+    if (rounds->outer.report) attempt->cx->progress = (Progress){report_round, rounds};
+    bool done = search_and_check(attempt, samples, account, accuracy, verdict);
+    outer->progress = attempt->cx->progress = rounds->outer;
+    fit_curve(account, accuracy);
+    return done;
 }
 
 static void verdict_forget_nodes(Verdict *verdict) {

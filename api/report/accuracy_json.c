@@ -50,10 +50,11 @@ json_t *quantization_json(const QuantizationAccount *account, const json_t *repo
     EACH(point, account->curve)
         json_array_append_new(curve, json_pack("{s:o, s:o, s:o}", "error", json_of_real(point->error), "time",
                                                json_of_real(point->time), "size", json_of_real(point->size)));
-    return json_pack("{s:O, s:i, s:i, s:i, s:o, s:o, s:o, s:o, s:o}", "mode",
-                     json_object_get(json_object_get(report, "options"), "quantize"), "calibration_samples",
-                     account->calibration_samples, "search_samples", account->search_samples, "searches",
-                     account->searches, "expected_time", json_of_real(account->expected.time), "size",
+    return json_pack("{s:O, s:o, s:i, s:i, s:i, s:o, s:o, s:o, s:o, s:o}", "mode",
+                     json_object_get(json_object_get(report, "options"), "quantize"), "max_error",
+                     json_of_real(account->max_error), "calibration_samples", account->calibration_samples,
+                     "search_samples", account->search_samples, "searches", account->searches, "expected_time",
+                     json_of_real(account->expected.time), "size",
                      json_of_real(bytes_of(report, "after") / bytes_of(report, "before")), "advice",
                      text_or_null(account->advice), "layers", layers, "curve", curve);
 }

@@ -3,7 +3,7 @@
 
 #include "passes/quantize/study.h"
 
-/* A result that saves less than this share of the cost is not worth its error. */
+/* A result is worth its error if it saves this share of the time, or twice that of the size. */
 #define LEAST_GAIN 0.1
 
 static const char *const form_names[FORM_COUNT] = {"float", "weights8", "weights4", "blockwise",
@@ -44,6 +44,8 @@ static const char *reason_for(const Study *study, const Layer *layer) {
     const Choice *cheapest = &group->choices.at[0];
     if (cheapest->form == FORM_FLOAT) return "this kind of quantisation has no form for it";
     if (choice_of(group)->form == cheapest->form) return NULL;
+    if (cheapest->cost >= choice_of(group)->cost)
+        return format(study->cx, "as %s it would be no faster", form_names[cheapest->form]);
     double harm = cheapest->harm.error;
     if (layer->output && cheapest->form == FORM_STATIC)
         harm += layer->output->harm.error + layer->inputs[0]->harm.error;
@@ -76,16 +78,14 @@ static TradeOff trade_off(const Study *study, Totals totals, double error) {
     return (TradeOff){error, totals.nanoseconds / study->float_nanoseconds, totals.bytes / study->float_bytes};
 }
 
-static double gain_of(const Study *study, TradeOff point) {
-    return 1 - cost_of(study, point.time * study->float_nanoseconds, point.size * study->float_bytes);
-}
+static double gain_of(TradeOff point) { return fmax(1 - point.time, (1 - point.size) / 2); }
 
 /* Budgets from an eighth of this one up to the one that allows the cheapest plan, in steps of the root of 2. Choices
  * that no plan needed are guesses here. */
 static void trace_curve(Study *study, double error_per_root, QuantizationAccount *account) {
-    enum { FIRST_STEP = -6, LAST_STEP = 16 };
+    enum { FIRST_STEP = -6, LAST_STEP = 40 };
     double last_harm = -1;
-    for (int step = FIRST_STEP; step <= LAST_STEP; step++) {
+    for (int step = FIRST_STEP; step <= LAST_STEP && error_per_root * sqrt(fmax(last_harm, 0)) < 1; step++) {
         plan_roughly_within(study, study->harm_per_use * pow(2, step));
         Totals totals = plan_totals(study);
         if (totals.harm > last_harm)
@@ -100,26 +100,27 @@ static const char *advice_on(const Study *study, const QuantizationAccount *acco
     const TradeOff *last = &account->curve.at[account->curve.count - 1], *point = account->curve.at;
     if (!study->groups.count)
         return "Nothing was quantised: the samples reach no layer that has constant float32 weights and is not exempt. "
-               "For a 16-bit model, add precision=fp32.";
-    if (gain_of(study, *last) < LEAST_GAIN)
-        return "Nothing was quantised: no budget would save a tenth of this model's time and size. If its outputs come "
-               "from a choice, such as NonMaxSuppression's, cut it before that with `outputs`.";
-    while (gain_of(study, *point) < fmax(gain_of(study, *last) / 2, LEAST_GAIN)) point++;
+               "For a 16-bit model, add precision=fp32; for weights that are also inputs, overridable=freeze.";
+    if (gain_of(*last) < LEAST_GAIN)
+        return "Nothing was quantised: no budget would save a tenth of this model's time or a fifth of its size. If "
+               "its "
+               "outputs come from a choice, such as NonMaxSuppression's, cut it before that with `outputs`.";
+    while (gain_of(*point) < fmax(gain_of(*last) / 2, LEAST_GAIN)) point++;
     double budget = point->error * MARGIN_PERCENT / 100;
     if (budget <= study->options.budget.max_error)
-        return "Nothing was quantised: no plan that saves a tenth of the time and size kept the agreement that is "
-               "asked for, or passed its check. Lower min_agreement, or give more samples.";
+        return "Nothing was quantised: no plan worth having kept the agreement that is asked for, or passed its check. "
+               "Lower min_agreement, or give more samples.";
     return format(cx,
-                  "Nothing was quantised: within max_error=%g, less than a tenth of the time and size could be saved. "
-                  "With max_error=%.2g, expect %.2f of the time and %.2f of the size.",
+                  "Nothing was quantised: within max_error=%g, less than a tenth of the time and a fifth of the "
+                  "size could be saved. With max_error=%.2g, expect %.2f of the time and %.2f of the size.",
                   study->options.budget.max_error, budget, point->time, point->size);
 }
 
 void account_for_plan(Study *study, Outcome outcome, QuantizationAccount *account) {
     Totals totals = plan_totals(study);
-    *account = (QuantizationAccount){study->calibration.count, study->unseen, study->searches,
-                                     trade_off(study, totals, outcome.error)};
-    bool gains = gain_of(study, account->expected) >= LEAST_GAIN;
+    *account = (QuantizationAccount){study->options.budget.max_error, study->calibration.count, study->unseen,
+                                     study->searches, trade_off(study, totals, outcome.error)};
+    bool gains = gain_of(account->expected) >= LEAST_GAIN;
     int *chosen = NEW(study->cx, int, study->groups.count);
     for (int i = 0; i < study->groups.count; i++)
         chosen[i] = gains ? study->groups.at[i]->chosen : study->groups.at[i]->choices.count - 1;

@@ -2,6 +2,12 @@
 #include "passes/quantize/study.h"
 #include "passes/rewrite/cost.h"
 
+/* What a node and its names take in the file, and what a form adds to a layer in further ones. */
+enum { BYTES_OF_A_NODE = 100, BYTES_OF_A_FORM = 400 };
+
+/* With integer arithmetic, the size counts for this much beside the time. */
+#define SHARE_OF_SIZE 0.2
+
 /* Each list runs from the cheapest form to the most exact. A guess only decides what is worth measuring. */
 static const Choice for_int8[] = {
     {FORM_STATIC, true, 1}, {FORM_STATIC, false, 1.5},   {FORM_DYNAMIC, true, 1},     {FORM_DYNAMIC, false, 3},
@@ -87,6 +93,7 @@ static void add_costs(const Study *study, const Group *group, Choice *choice) {
     EACH(each, group->layers) {
         const Layer *layer = *each;
         choice->nanoseconds += layer_nanoseconds(layer, choice->form);
+        choice->bytes += choice->form == FORM_FLOAT ? 0 : BYTES_OF_A_FORM;
         for (int i = 0; i < 2 && layer->weights[i]; i++) {
             const Value *v = layer->node->in[layer->kind == LAYER_TABLE ? 0 : 1 + i];
             const void *copy = choice->form != FORM_FLOAT   ? (const void *)layer->weights[i]
@@ -141,9 +148,24 @@ static void list_for(Study *study, Group *group) {
     study->other_bytes -= choice_of(group)->bytes;
 }
 
+double cost_of(const Study *study, double nanoseconds, double bytes) {
+    QuantizeMode mode = study->options.mode;
+    double share = mode == QUANTIZE_INT8 || mode == QUANTIZE_INT8_STATIC ? SHARE_OF_SIZE : 0.99;
+    return (1 - share) * nanoseconds / study->float_nanoseconds + share * bytes / study->float_bytes;
+}
+
+/* The table does not tell an accelerator's times. There a float layer takes its own time, and as much as an average
+ * layer for the way to another processor and back. */
+static double nanoseconds_on_target(const Study *study, const Choice *choice) {
+    if (study->options.mode != QUANTIZE_INT8_STATIC) return choice->nanoseconds;
+    return choice->form == FORM_FLOAT ? choice->nanoseconds + study->float_nanoseconds / study->groups.count : 0;
+}
+
 void list_choices(Study *study) {
     int kept = 0;
-    study->other_bytes = study->float_bytes = (double)model_totals(study->cx, study->run->model).weight_bytes + 1;
+    ModelTotals totals = model_totals(study->cx, study->run->model);
+    study->other_bytes = study->float_bytes =
+        (double)totals.weight_bytes + (double)(totals.nodes + 1) * BYTES_OF_A_NODE;
     EACH(group, study->groups) {
         drop_unreached(*group);
         if (!(*group)->layers.count) continue;
@@ -154,4 +176,7 @@ void list_choices(Study *study) {
     EACH(layer, study->layers)
         if (!(*layer)->group) study->other_nanoseconds += layer_nanoseconds(*layer, FORM_FLOAT);
     study->float_nanoseconds += study->other_nanoseconds + 1;
+    EACH(group, study->groups)
+        EACH(choice, (*group)->choices)
+            choice->cost = cost_of(study, nanoseconds_on_target(study, choice), choice->bytes);
 }

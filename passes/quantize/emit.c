@@ -196,14 +196,16 @@ static Value *product_by_rows(Emitter *e, Value *x, const Codes *codes) {
 
 static Value *blockwise_product(Emitter *e, const Matrix *m, Form form, Value *x, const Codes *codes, Value *bias) {
     Builder *b = e->b;
-    Value *values = shared_constant(e, &codes->values);
     Attr block_size = int_attr("block_size", block_size_for(m, form));
     if (targets_runtime(e->study))
         return build(b, MS_MatMulNBits,
-                     VALUES(x, values, shared_constant(e, &codes->scales),
+                     VALUES(x, shared_constant(e, &codes->values), shared_constant(e, &codes->scales),
                             form == FORM_WEIGHTS4 ? shared_constant(e, &codes->zeros) : NULL, NULL, bias),
                      ATTRS(int_attr("K", m->depth), int_attr("N", m->rows),
                            int_attr("bits", form == FORM_WEIGHTS4 ? 4 : 8), block_size, int_attr("accuracy_level", 4)));
+    /* ONNX Runtime fails to fuse these nodes, and so to load them, if the codes belong to an outer graph. */
+    Value *values =
+        b->graph == b->graph->model->graph ? shared_constant(e, &codes->values) : build_constant(b, &codes->values);
     Value *scales = folded(b, ONNX_Transpose, VALUES(build_constant(b, &codes->scales)), NO_ATTRS);
     Value *zeros =
         form == FORM_WEIGHTS4 ? folded(b, ONNX_Transpose, VALUES(build_constant(b, &codes->zeros)), NO_ATTRS) : NULL;

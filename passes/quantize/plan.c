@@ -9,17 +9,9 @@
 
 enum { STATIC_SIDE = CUT_SOURCE, FLOAT_SIDE = CUT_SINK, BISECTIONS = 24 };
 
-/* With integer arithmetic, the size counts for this much beside the time. */
-#define SHARE_OF_SIZE 0.2
 /* The whole budget is never spent for less than this share of the float model's cost. */
 #define LEAST_PRICE 0.02
 #define HIGHEST_PRICE 1e7
-
-double cost_of(const Study *study, double nanoseconds, double bytes) {
-    QuantizeMode mode = study->options.mode;
-    double share = mode == QUANTIZE_INT8 || mode == QUANTIZE_INT8_STATIC ? SHARE_OF_SIZE : 0.99;
-    return (1 - share) * nanoseconds / study->float_nanoseconds + share * bytes / study->float_bytes;
-}
 
 bool is_rounded(const Pair *pair) {
     EACH(layer, pair->layers)
@@ -45,28 +37,29 @@ Totals plan_totals(const Study *study) {
         totals.harm += choice_of(*group)->harm.error;
         totals.nanoseconds += choice_of(*group)->nanoseconds;
         totals.bytes += choice_of(*group)->bytes;
+        totals.cost += choice_of(*group)->cost;
     }
     EACH(pair, study->pairs) {
         if (is_rounded(*pair)) totals.harm += (*pair)->harm.error;
-        if (is_converted(*pair)) totals.nanoseconds += conversion_nanoseconds(*pair);
+        double nanoseconds = is_converted(*pair) ? conversion_nanoseconds(*pair) : 0;
+        totals.nanoseconds += nanoseconds;
+        totals.cost += cost_of(study, nanoseconds, 0);
     }
     return totals;
 }
 
-static double priced(const Study *study, const Choice *choice, double price) {
-    return cost_of(study, choice->nanoseconds, choice->bytes) + price * choice->harm.error;
-}
+static double priced(const Choice *choice, double price) { return choice->cost + price * choice->harm.error; }
 
 static bool uses_pairs(const Group *group, const Choice *choice) {
     return choice->form == FORM_STATIC && group->layers.at[0]->output;
 }
 
 /* The best among the choices with pairs, or among the others; -1 if there is none. */
-static int best_choice(const Study *study, const Group *group, double price, bool with_pairs) {
+static int best_choice(const Group *group, double price, bool with_pairs) {
     int best = -1;
     for (int i = 0; i < group->choices.count; i++)
         if (uses_pairs(group, &group->choices.at[i]) == with_pairs &&
-            (best < 0 || priced(study, &group->choices.at[i], price) < priced(study, &group->choices.at[best], price)))
+            (best < 0 || priced(&group->choices.at[i], price) < priced(&group->choices.at[best], price)))
             best = i;
     return best;
 }
@@ -93,18 +86,18 @@ static void plan_at(Study *study, double price) {
     Map vertices = {0};
     EACH(each, study->groups) {
         Group *group = *each;
-        int paired = best_choice(study, group, price, true);
-        group->chosen = best_choice(study, group, price, false);
+        int paired = best_choice(group, price, true);
+        group->chosen = best_choice(group, price, false);
         if (paired < 0) continue;
         int *vertex = *map_slot_by_address(cx, &vertices, group) = COPY(cx, &(int){mincut_add_vertex(cut)}, 1);
-        tie(cut, (int[]){*vertex, FLOAT_SIDE}, 2, priced(study, &group->choices.at[paired], price));
-        tie(cut, (int[]){*vertex, STATIC_SIDE}, 2, priced(study, choice_of(group), price));
+        tie(cut, (int[]){*vertex, FLOAT_SIDE}, 2, priced(&group->choices.at[paired], price));
+        tie(cut, (int[]){*vertex, STATIC_SIDE}, 2, priced(choice_of(group), price));
     }
     EACH(pair, study->pairs) tie_pair(study, cut, *pair, &vertices, price);
     mincut_solve(cut);
     EACH(group, study->groups) {
         const int *vertex = map_get_by_address(&vertices, *group);
-        if (vertex && mincut_with_source(cut, *vertex)) (*group)->chosen = best_choice(study, *group, price, true);
+        if (vertex && mincut_with_source(cut, *vertex)) (*group)->chosen = best_choice(*group, price, true);
     }
     arena_rewind(&cx->arena, before);
 }
@@ -121,8 +114,7 @@ static void spend_remainder(Study *study, double harm) {
             int kept = group->chosen;
             for (group->chosen = 0; group->chosen < group->choices.count; group->chosen++) {
                 Totals then = plan_totals(study);
-                double gain = cost_of(study, now.nanoseconds - then.nanoseconds, now.bytes - then.bytes);
-                double price = gain / fmax(then.harm - now.harm, 1e-12);
+                double price = (now.cost - then.cost) / fmax(then.harm - now.harm, 1e-12);
                 if (then.harm > harm || price <= best_price) continue;
                 best_price = price;
                 best = (Probe){group, group->chosen};
@@ -135,7 +127,7 @@ static void spend_remainder(Study *study, double harm) {
 }
 
 void plan_roughly_within(Study *study, double harm) {
-    double low = LEAST_PRICE, high = HIGHEST_PRICE;
+    double low = LEAST_PRICE / fmax(harm, 1), high = HIGHEST_PRICE;
     plan_at(study, low);
     if (plan_totals(study).harm <= harm) return;
     for (int i = 0; i < BISECTIONS; i++) {

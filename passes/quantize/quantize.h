@@ -24,6 +24,7 @@ typedef struct {
 
 /* For the report. */
 typedef struct {
+    double max_error;
     int calibration_samples, search_samples, searches;
     TradeOff expected;
     VEC(LayerAccount) layers;

@@ -9,9 +9,7 @@
 enum { MOST_CORRECTIONS = 5, MOST_ROUNDS = 6 };
 
 /* Each search aims for a share of the budget. One that is turned down may also have clipped a static value. */
-static const struct {
-    double aim, headroom;
-} searches[] = {{0.93, 0.1}, {0.85, 0.4}, {0.7, 0.7}, {0.5, 1}, {0.2, 1}};
+static const struct { double aim, headroom; } searches[] = {{0.93, 0.1}, {0.85, 0.4}, {0.7, 0.7}, {0.5, 1}, {0.2, 1}};
 
 /* A plan that comes this near to its aim is not worth another try. */
 #define NEAR_ENOUGH 0.93
@@ -62,7 +60,8 @@ static bool tune_ranges(Study *study) {
     for (int i = 0; i < COUNT_OF(equalizations) && study->pairs.count; i++)
         if (!try_ranges(study, (RangeSettings){equalizations[i], INFINITY, best.headroom}, &best, &least)) return false;
     for (int i = 0; i < COUNT_OF(clippings) && study->pairs.count && (i == 0 || isfinite(best.clipping)); i++)
-        if (!try_ranges(study, (RangeSettings){best.equalization, clippings[i], best.headroom}, &best, &least)) return false;
+        if (!try_ranges(study, (RangeSettings){best.equalization, clippings[i], best.headroom}, &best, &least))
+            return false;
     if (!extend_ranges(study)) return false;
     choose_ranges(study, best);
     return true;
@@ -101,7 +100,8 @@ static bool measure(Study *study, Probes probes) {
 
 Study *quantize_study(PassRun *run, Samples samples) {
     Ctx *cx = run->cx;
-    Study *study = COPY(cx, (&(Study){cx, run, run->policy->quantize, .ranging.clipping = INFINITY, .harm_per_use = 1}), 1);
+    Study *study =
+        COPY(cx, (&(Study){cx, run, run->policy->quantize, .ranging.clipping = INFINITY, .harm_per_use = 1}), 1);
     Samples for_search = samples_take(cx, &samples, (int)larger(3, samples.count / MOST_SEARCH_SAMPLES));
     find_layers(study);
     find_pairs(study);
@@ -154,9 +154,8 @@ bool quantize_search(Study *study, QuantizationAccount *account) {
         bool is_new = save_plan(study, last);
         if (!is_new && outcome.used <= aim) break;
         if (is_new && !simulate_plan(study, study->search.count, &outcome)) return false;
-        double cost = cost_of(study, totals.nanoseconds, totals.bytes);
-        if (outcome.used <= aim && cost < least_cost) {
-            least_cost = cost;
+        if (outcome.used <= aim && totals.cost < least_cost) {
+            least_cost = totals.cost;
             best_outcome = outcome;
             save_plan(study, best);
         }

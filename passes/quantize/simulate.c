@@ -210,7 +210,8 @@ bool simulation_update(Study *study) {
     Simulation *s = study->simulation;
     int count = s->watched.count, samples = study->search.count;
     while (s->expected.count < samples) {
-        if (!run_whole(s, s->expected.count)) return error_prefix(&cx->error, "quantize must run the whole model on each sample");
+        if (!run_whole(s, s->expected.count))
+            return error_prefix(&cx->error, "quantize must run the whole model on each sample");
         PUSH(cx, s->expected, COPY(cx, s->seen, count));
         memset(s->seen, 0, count * sizeof *s->seen);
     }

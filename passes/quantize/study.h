@@ -79,13 +79,13 @@ typedef struct {
 } Harm;
 
 /* Of a change that gives another shape, or NaN. It is finite, so that harms can still be added and compared. */
-#define RUINOUS 1e6
+#define RUINOUS 1e12
 
 typedef struct {
     Form form;
     bool is_tuned; /* with smoothing, error feedback and bias correction, as far as the form has them */
     double guess;  /* its harm over that of the group's first choice */
-    double nanoseconds, bytes;
+    double nanoseconds, bytes, cost;
     Harm harm;
 } Choice;
 
@@ -132,8 +132,9 @@ struct Pair {
 
 typedef struct {
     double equalization; /* a channel's factor is its peak to this power */
-    double clipping;     /* a range is the one of least error, where clipping counts so many times; INFINITY clips nothing */
-    double headroom;     /* it is then widened by its highest peak over a typical sample's, to this power */
+    double
+        clipping; /* a range is the one of least error, where clipping counts so many times; INFINITY clips nothing */
+    double headroom; /* it is then widened by its highest peak over a typical sample's, to this power */
 } RangeSettings;
 
 typedef struct Simulation Simulation;
@@ -194,8 +195,12 @@ bool calibrate(Study *study);
 /* Adds the samples for the search to the ranges. */
 bool extend_ranges(Study *study);
 
-/* choices.c: also exempts what calibration did not reach. */
+/* choices.c */
+
+/* Also exempts what calibration did not reach. */
 void list_choices(Study *study);
+/* The one number that a plan keeps low; the float model's is 1. */
+double cost_of(const Study *study, double nanoseconds, double bytes);
 
 /* smoothing.c */
 Smoothing choose_smoothing(Ctx *cx, const Group *group, bool shift_is_free);
@@ -259,8 +264,8 @@ bool simulation_update(Study *study);
 bool run_probes(Study *study, Probes probes);
 
 typedef struct {
-    double used;  /* the share of the budget, with the margin */
-    double error; /* the largest of any output */
+    double used;   /* the share of the budget, with the margin */
+    double error;  /* the largest of any output */
     double *harms; /* on each sample */
 } Outcome;
 
@@ -277,13 +282,11 @@ bool draw_samples(Study *study);
 /* plan.c: these set each group's `chosen`. */
 
 typedef struct {
-    double harm, nanoseconds, bytes;
+    double harm, nanoseconds, bytes, cost;
 } Totals;
 
 bool is_rounded(const Pair *pair);
 Totals plan_totals(const Study *study);
-/* The one number that a plan keeps low; the float model's is 1. */
-double cost_of(const Study *study, double nanoseconds, double bytes);
 /* The cheapest plan whose summed harm is at most this. */
 void plan_within(Study *study, double harm);
 /* Sooner, but it may leave some of the harm unspent. */

@@ -95,7 +95,9 @@ def convolve(is_static, net, x, shape, **attributes):
     maps = shape[0]
     if not is_static:
         return net.node("Relu", net.node("Conv", x, net.floats(*shape), net.floats(maps), **attributes))
-    weights = net.node("DequantizeLinear", net.codes(*shape), net.scales(maps), net.constant(np.zeros(maps, np.int8)), axis=0)
+    weights = net.node(
+        "DequantizeLinear", net.codes(*shape), net.scales(maps), net.constant(np.zeros(maps, np.int8)), axis=0
+    )
     return net.pair(net.node("Conv", x, weights, **attributes))
 
 
@@ -170,7 +172,9 @@ def attention(net, copies, tokens, heads):
     return {"multiply_add": 2 * 64 * heads * tokens**2, "write": 64 * heads * tokens}
 
 
-PRODUCTS = [(rows, *sides) for rows in (1, 16, 128, 512) for sides in ((128, 128), (384, 1536), (1536, 384), (768, 768))]
+PRODUCTS = [
+    (rows, *sides) for rows in (1, 16, 128, 512) for sides in ((128, 128), (384, 1536), (1536, 384), (768, 768))
+]
 CONVOLUTIONS = [(*sizes, kernel) for sizes in ((16, 8), (32, 112), (64, 56), (256, 14), (512, 7)) for kernel in (1, 3)]
 DEPTHWISE = [(*sizes, kernel) for sizes in ((16, 8), (32, 112), (144, 56), (384, 14), (960, 7)) for kernel in (3, 5)]
 THIN = [(16, 8, 3), (32, 112, 3), (16, 160, 3), (64, 112, 7)]

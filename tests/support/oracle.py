@@ -9,11 +9,12 @@ import onnxruntime
 onnxruntime.set_default_logger_severity(4)
 
 
-def session(model):
-    """`model` is a path or a ModelProto."""
+def session(model, optimised=False):
+    """`model` is a path or a ModelProto. Only the runtime's optimiser turns quantised pairs into integer kernels."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimised:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
