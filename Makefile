@@ -80,7 +80,7 @@ $(BUILD)/unlisted/opcodes.new: $(OPERATOR_FILES) tools/opcodes | have-packages
 	@tools/opcodes < $(@D)/operators.i > $@
 
 $(BUILD)/generated/builtin_rule_files.c: $(RULES) passes/rules passes/targets $(BUILD)/sketch-rules
-	@mkdir -p $(@D) && $(BUILD)/sketch-rules $(RULES) > $@
+	@mkdir -p $(@D) && $(EMULATOR) $(BUILD)/sketch-rules $(RULES) > $@
 
 clean: ## remove everything that was built
 	rm -rf build

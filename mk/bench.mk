@@ -6,6 +6,6 @@ bench: all $(BENCH_VENV)/ready ## compare with onnxsim, onnxslim, onnxscript and
 	@PYTHONPATH=tests $(BENCH_VENV)/bin/python -m bench.peers "$(MODELS)" --plot build/peers.png
 
 $(BENCH_VENV)/ready: tests/bench/requirements.txt
-	python3 -m venv $(BENCH_VENV)
+	@tools/venv $(BENCH_VENV)
 	$(BENCH_VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
 	@touch $@

@@ -16,4 +16,4 @@ operator-docs: operator-probe ## rewrite the table in docs/operators.md
 
 .PHONY: runtime-gaps
 runtime-gaps: ## rewrite the table of ONNX Runtime's missing kernels; PYTHONS lists an interpreter for each version
-	ORT_DISABLE_TELEMETRY=1 PYTHONPATH=tests $(VENV)/bin/python -m conformance.runtime_gaps $(VENV)/bin/python $(PYTHONS)
+	PYTHONPATH=tests $(VENV)/bin/python -m conformance.runtime_gaps $(VENV)/bin/python $(PYTHONS)

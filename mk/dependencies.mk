@@ -17,6 +17,12 @@ TOOL_LIBS := -ljansson -lprotobuf-c -lz -lnettle -lseccomp -lpcre2-8 -lm
 ARCHIVE_LIBS := -larchive -lbz2 -llzma -lzstd
 DAEMON_LIBS := -lmicrohttpd -luv -ljansson -lyaml -lsqlite3 -lpq -lcurl -lnettle -lm
 
+# tools/node fills it where the system's Node is too old.
+NEWER_NODE := $(CURDIR)/build/node
+ifneq ($(wildcard $(NEWER_NODE)/bin/node),)
+export PATH := $(NEWER_NODE)/bin:$(PATH)
+endif
+
 LIBRARY_CFLAGS := $(shell pkg-config --cflags libpq 2>/dev/null)
 
 NEEDED_PACKAGES := $(TOOL_PACKAGES) $(DAEMON_PACKAGES)

@@ -5,14 +5,20 @@ UNIT_OBJECTS := $(call objects,$(call sources,tests/unit))
 SANITIZED := build/sanitized
 THREAD_SANITIZED := build/thread-sanitized
 
-.PHONY: test test-unit test-python test-service lint format
-test: ## install what is missing, then run the linters and every test
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: test test-setup test-unit test-python test-service lint format
+test-setup: ## install what the linters and the tests need, and build
 	@tools/packages install $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	@tools/node "$(NEWER_NODE)"
 	@$(MAKE) test-tools $(DASHBOARD)/node_modules/.for-testing
 	@$(MAKE) all $(VENV)/ready
+
+test: test-setup ## install what is missing, then run the linters and every test
 	@$(MAKE) lint
 	@$(MAKE) SANITIZE=1 all $(SANITIZED)/operator-probe test-unit
-	@$(MAKE) -j3 --output-sync test-service test-sanitized test-python
+	@$(MAKE) -j3 --output-sync test-service test-sanitized test-oracles
+	@$(MAKE) test-aarch64
 	@$(MAKE) test-dashboard
 
 test-unit: $(BUILD)/unit-tests ## Check suites and the text cases; CK_RUN_SUITE=NAME picks one
@@ -25,6 +31,23 @@ $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(BUILD)/libgraphlathe.a
 
 test-python: all $(VENV)/ready ## end-to-end and conformance tests against the real programs
 	$(VENV)/bin/pytest --ignore tests/service $(PYTEST_FLAGS)
+
+# It goes before the environment's own version on Python's path.
+NEWEST_RUNTIME := build/onnxruntime-1.32.0
+ORACLE_TESTS = $(shell grep -rlE 'oracle|onnxruntime|runtime_gaps' tests --include 'test_*.py' --exclude-dir service | sort)
+
+.PHONY: test-oracles test-newest-runtime
+test-oracles:
+	@$(MAKE) test-python
+	@$(MAKE) test-newest-runtime
+
+test-newest-runtime: all $(BUILD)/operator-probe $(NEWEST_RUNTIME)/ready ## the tests that ask ONNX Runtime again, with its newest version
+	@PYTHONPATH=$(abspath $(NEWEST_RUNTIME)) OPERATOR_PROBE=$(abspath $(BUILD)/operator-probe) \
+	    $(VENV)/bin/pytest $(ORACLE_TESTS) $(PYTEST_FLAGS)
+
+build/onnxruntime-%/ready: | $(VENV)/ready
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(@D) onnxruntime==$*
+	@touch $@
 
 test-service: all $(VENV)/ready ## the daemon, on real stores
 	$(VENV)/bin/pytest tests/service $(PYTEST_FLAGS)
@@ -55,7 +78,7 @@ test-races: all $(VENV)/ready ## the daemon's tests of jobs and of many clients 
 	GRAPHLATHE_BINARY=$(THREAD_SANITIZED)/graphlathe $(VENV)/bin/pytest tests/service/test_jobs.py tests/service/test_crowds.py
 
 $(VENV)/ready: tests/requirements.txt
-	[ -x $(VENV)/bin/pip ] || python3 -m venv $(VENV)
+	@tools/venv $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
 

@@ -1,6 +1,7 @@
 """The operators of ai.onnx.ml, and ONNX Runtime's own that skl2onnx writes."""
 
 import numpy as np
+from support import oracle
 
 from conformance.recipes import recipe
 
@@ -79,7 +80,10 @@ def linear_regressor(s):
 def linear_classifier(s):
     width, rows = s.ints(2, 1, 4)
     attributes = {"coefficients": reals(s, width * rows), "intercepts": reals(s, rows), **labels(s, max(rows, 2))}
-    s.node(features(s, width, np.float64, np.int64), outputs=2, post_transform=s.pick(*TRANSFORMS), **attributes)
+    x, transform = features(s, width, np.float64, np.int64), s.pick(*TRANSFORMS)
+    if rows == 1 and transform == "LOGISTIC" and oracle.VERSION > (1, 26):  # see docs/operators.md
+        transform = "NONE"
+    s.node(x, outputs=2, post_transform=transform, **attributes)
 
 
 def kernel(s, width, vectors):

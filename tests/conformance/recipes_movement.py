@@ -1,6 +1,7 @@
 """Operators that move, pick and resample elements."""
 
 import numpy as np
+from support import oracle
 
 from conformance.recipes import recipe
 
@@ -260,6 +261,8 @@ def tf_idf(s):
         "weights": s.floats(5).tolist(),
     }
     attributes |= {"ngram_indexes": s.random.permutation(5).tolist(), "mode": s.pick("TF", "IDF", "TFIDF")}
+    if attributes["mode"] != "TF" and oracle.VERSION > (1, 26):  # see docs/operators.md
+        attributes["ngram_indexes"].sort()
     s.node(
         s.whole(3, 12, high=2),
         min_gram_length=s.int(1, 2),

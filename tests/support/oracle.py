@@ -8,6 +8,8 @@ import onnxruntime
 
 onnxruntime.set_default_logger_severity(4)
 
+VERSION = tuple(map(int, onnxruntime.__version__.split(".")[:2]))
+
 
 def session(model, optimised=False):
     """`model` is a path or a ModelProto. Only the runtime's optimiser turns quantised pairs into integer kernels."""

@@ -14,6 +14,7 @@ static void close_context(void) { ctx_close(cx); }
 TCase *unit_suite(const char *name) {
     TCase *tests = tcase_create(name);
     tcase_add_checked_fixture(tests, open_context, close_context);
+    tcase_set_tags(tests, name); /* for CK_EXCLUDE_TAGS */
     tcase_set_timeout(tests, SECONDS_BEFORE_A_HANG);
     Suite *suite = suite_create(name);
     suite_add_tcase(suite, tests);
