@@ -94,6 +94,9 @@ lint: $(TIDY_STAMPS) $(VENV)/ready ## formatters and linters; warnings are error
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy --strict api/python tools/python
 
+# The package's own launcher is slow, and needs a module that Python 3.12 dropped.
+TIDY := $(VENV)/lib/python3*/site-packages/clang_tidy/data/bin/clang-tidy
+
 # The analyzer's budget of steps for one function. Its own default of 225000 takes ten times as long.
 ANALYZER_STEPS ?= 10000
 TIDY_FLAGS = $(LANGUAGE) $(WARNINGS) -Wcomma -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS)
@@ -104,7 +107,7 @@ $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter $(PARSERS),$(filter %.c,$(C_FILES))))
     --checks=bugprone-narrowing-conversions,bugprone-implicit-widening-of-multiplication-result
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(BUILD)/objects/%.o | $(VENV)/ready
-	@mkdir -p $(@D) && echo "tidy $<" && { $(VENV)/bin/clang-tidy --quiet $(MORE_CHECKS) $< -- $(TIDY_FLAGS) > $@ 2>&1 || ! cat $@; }
+	@mkdir -p $(@D) && echo "tidy $<" && { $(TIDY) --quiet $(MORE_CHECKS) $< -- $(TIDY_FLAGS) > $@ 2>&1 || ! cat $@; }
 
 format: $(VENV)/ready ## rewrite the sources in the project's format
 	@$(VENV)/bin/clang-format -i $(C_FILES)
