@@ -5,6 +5,15 @@ bench: all $(BENCH_VENV)/ready ## compare with onnxsim, onnxslim, onnxscript and
 	@[ -d "$(MODELS)" ] || { echo "Name a folder of .onnx files: make bench MODELS=DIR" >&2; exit 2; }
 	@PYTHONPATH=tests $(BENCH_VENV)/bin/python -m bench.peers "$(MODELS)" --plot build/peers.png
 
+.PHONY: bench-quantizers quantization-costs
+bench-quantizers: all $(BENCH_VENV)/ready ## compare with ONNX Runtime's quantisers and NNCF on MODELS=DIR
+	@[ -d "$(MODELS)" ] || { echo "Name a folder of models with samples: make $@ MODELS=DIR" >&2; exit 2; }
+	@PYTHONPATH=tests NNCF_CI=1 $(BENCH_VENV)/bin/python -m bench.quantizers "$(MODELS)"
+
+quantization-costs: $(BENCH_VENV)/ready ## measure the quantiser's table of costs on this machine; then run `make`
+	$(BENCH_VENV)/bin/python tests/bench/quantization_costs.py > $(BUILD)/costs.def
+	mv $(BUILD)/costs.def passes/quantize/costs.def
+
 $(BENCH_VENV)/ready: tests/bench/requirements.txt
 	@tools/venv $(BENCH_VENV)
 	$(BENCH_VENV)/bin/pip install --quiet --disable-pip-version-check -r $<

@@ -34,8 +34,7 @@ static bool check_budget(const Attempt *attempt, Samples samples, WhenToTrace tr
                          (BudgetOptions){attempt->policy.quantize.budget, samples, traces}, accuracy, verdict);
 }
 
-/* How many rounds of probes, rewrites and checks a job takes is not known. Each gets half of the progress that is left.
- */
+/* The number of rounds of probes, rewrites and checks is not known, so each gets half of the progress that is left. */
 typedef struct {
     Progress outer;
     double before_round, in_round;

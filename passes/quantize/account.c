@@ -102,9 +102,8 @@ static const char *advice_on(const Study *study, const QuantizationAccount *acco
         return "Nothing was quantised: the samples reach no layer that has constant float32 weights and is not exempt. "
                "For a 16-bit model, add precision=fp32; for weights that are also inputs, overridable=freeze.";
     if (gain_of(*last) < LEAST_GAIN)
-        return "Nothing was quantised: no budget would save a tenth of this model's time or a fifth of its size. If "
-               "its "
-               "outputs come from a choice, such as NonMaxSuppression's, cut it before that with `outputs`.";
+        return "Nothing was quantised: no budget would save a tenth of this model's time or a fifth of its size. "
+               "If its outputs come from a choice, such as NonMaxSuppression's, cut it before that with `outputs`.";
     while (gain_of(*point) < fmax(gain_of(*last) / 2, LEAST_GAIN)) point++;
     double budget = point->error * MARGIN_PERCENT / 100;
     if (budget <= study->options.budget.max_error)

@@ -132,8 +132,7 @@ struct Pair {
 
 typedef struct {
     double equalization; /* a channel's factor is its peak to this power */
-    double
-        clipping; /* a range is the one of least error, where clipping counts so many times; INFINITY clips nothing */
+    double clipping; /* a range is that of least error, where clipping counts so many times; INFINITY clips nothing */
     double headroom; /* it is then widened by its highest peak over a typical sample's, to this power */
 } RangeSettings;
 

@@ -206,7 +206,8 @@ KINDS = {
 def measure(build, size):
     """The work of one layer, and its nanoseconds."""
     nets = [Net(), Net()]
-    work = [build(net, copies, *size) for net, copies in zip(nets, (FEW, MANY), strict=True)][0]
+    work = build(nets[0], FEW, *size)
+    build(nets[1], MANY, *size)
     sessions, least = [net.session() for net in nets], [np.inf, np.inf]
     for _ in range(15):
         for side, (session, net) in enumerate(zip(sessions, nets, strict=True)):

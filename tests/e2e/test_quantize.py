@@ -1,4 +1,4 @@
-"""`quantize` and budgets, held against ONNX Runtime with its integer kernels. QUANTIZE_SEEDS sets the property test's."""
+"""`quantize` and budgets, held against ONNX Runtime's integer kernels. QUANTIZE_SEEDS widens the property test."""
 
 import json
 import os
@@ -113,7 +113,8 @@ def test_no_two_neighbouring_products_saturate_16_bits(quantize, net):
     columns = [w if w.ndim == 2 else w.transpose(2, 3, 1, 0).reshape(-1, len(w)) for w in codes if w.ndim > 1]
     assert len(columns) == 3
     for w in columns:
-        assert 64 < abs(w.astype(int)).max() and 255 * abs(w[::2].astype(int) + w[1::2]).max() < 2**15
+        assert abs(w.astype(int)).max() > 64
+        assert 255 * abs(w[::2].astype(int) + w[1::2]).max() < 2**15
 
 
 @pytest.mark.parametrize("mode, bytes_each", [("int8-weights", 1.2), ("int4-weights", 0.75)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -26,6 +27,10 @@ def save_samples(folder, feeds):
     return folder
 
 
+def load_samples(folder):
+    return [dict(np.load(path)) for path in sorted(Path(folder).glob("*.npz"))]
+
+
 def outputs(model, feeds):
     """Each output, over all feeds."""
     session = oracle.session(model, optimised=True)
@@ -39,10 +44,13 @@ def relative_error(found, expected):
     return np.sqrt(np.square(found - expected).mean(dtype=float) / expected.var(dtype=float))
 
 
+def largest_error(found, expected):
+    """Of any float output."""
+    return max(relative_error(a, b) for a, b in zip(found, expected, strict=True) if b.dtype.kind == "f")
+
+
 def error(original, result, feeds):
-    """The largest of any float output."""
-    pairs = zip(outputs(result, feeds), outputs(original, feeds), strict=True)
-    return max(relative_error(found, expected) for found, expected in pairs if expected.dtype.kind == "f")
+    return largest_error(outputs(result, feeds), outputs(original, feeds))
 
 
 def normal(random, *shape, scale=1.0):
@@ -146,7 +154,8 @@ def attending(seed=0):
 
 def detecting(seed=0):
     """One output holds boxes of hundreds of pixels, and scores below 1 that are made with a large gain."""
-    text = """g (float[1,16,24,24] image) => (float[1,576,8] found) <float pixels = {640}, int64[3] rows = {1, 8, 576}> {
+    text = """g (float[1,16,24,24] image) => (float[1,576,8] found)
+    <float pixels = {640}, int64[3] rows = {1, 8, 576}> {
         a = Conv<pads=[1,1,1,1]>(image, trunk)
         b = Relu(a)
         sides = Conv<pads=[1,1,1,1]>(b, regress)
