@@ -11,7 +11,7 @@
 #include "core/measure/deviation.h"
 #include "passes/quantize/study.h"
 
-enum { MOST_WATCHED_PARTS = 64, MOST_PROBE_RUNS = 256 };
+enum { MOST_PROBE_RUNS = 256 };
 
 struct Simulation {
     Machine machine;
@@ -23,32 +23,11 @@ struct Simulation {
     Probes probing;  /* otherwise, all that is not float */
     Map round_trips; /* the stand-in of each Pair */
 
-    Values watched; /* the outputs, and then the parts that are held to the budget too */
-    int output_count;
+    Parts watched;
     Map places; /* of those values in `seen` */
     Tensor *seen;
     VEC(Tensor *) expected; /* what the float model gives, for each sample */
-    double *variances;
 };
-
-/* A part of a Concat may be far smaller than the whole, as scores are beside boxes. And an integer output changes too
- * seldom to tell layers apart, so the floats that it is made from stand for it. */
-static void watch_parts(Simulation *s, const Value *v, bool is_part, Map *visited) {
-    Ctx *cx = s->study->cx;
-    void **mark = map_slot_by_address(cx, visited, v);
-    const Node *n = v->producer;
-    if (*mark || !n || !n->op || v->type.data || node_has_trait(n, TRAIT_READS_SHAPE) ||
-        visited->count > 16 * MOST_WATCHED_PARTS)
-        return;
-    *mark = mark;
-    bool is_float = dtype_is_float(v->type.dtype);
-    if (is_part && is_float && !value_is_output(v) && s->watched.count < s->output_count + MOST_WATCHED_PARTS)
-        PUSH(cx, s->watched, (Value *)v);
-    if (is_float && !node_only_moves(n) && !node_has_flag(n, OP_VIEW)) return;
-    for (int i = 0; i < n->in_count; i++)
-        if (n->in[i] && (!is_float || input_role(n, i) == OPERAND_DATA))
-            watch_parts(s, n->in[i], !is_float || node_is(n, ONNX_Concat), visited);
-}
 
 static void see_results(Machine *machine, const Step *step) {
     Simulation *s = (Simulation *)machine;
@@ -193,15 +172,10 @@ bool simulation_open(Study *study) {
                       session_open(cx, &study->program),
                       model_new(cx, model->find_op)};
     EACH(opset, model->opsets) opset_set(cx, &s->scratch->opsets, opset->domain, opset->version);
-    Values outputs = graph_outputs(model->graph);
-    Map visited = {0};
-    EACH(v, outputs) PUSH(cx, s->watched, *v);
-    s->output_count = outputs.count;
-    EACH(v, outputs) watch_parts(s, *v, false, &visited);
+    s->watched = outputs_and_parts(study);
     int count = s->watched.count;
     s->seen = NEW(cx, Tensor, count);
-    for (int i = 0; i < count; i++) *map_slot_by_address(cx, &s->places, s->watched.at[i]) = &s->seen[i];
-    s->variances = NEW(cx, double, count);
+    for (int i = 0; i < count; i++) *map_slot_by_address(cx, &s->places, s->watched.at[i].value) = &s->seen[i];
     return simulation_update(study);
 }
 
@@ -219,14 +193,15 @@ bool simulation_update(Study *study) {
     for (int i = 0; i < count; i++) {
         for (int sample = 0; sample < samples; sample++)
             sums[sample] = deviation_between(&s->expected.at[sample][i], &s->expected.at[sample][i]);
-        s->variances[i] = variance_of(sums, samples);
+        s->watched.at[i].variance = variance_of(sums, samples);
     }
     return true;
 }
 
 static double harm_in(const Simulation *s, int watched, const Deviation *d) {
-    double unit = pow(s->study->options.budget.max_error, 2);
-    if (d->change_squares > 0) return fmin(d->change_squares / d->count / s->variances[watched] / unit, RUINOUS);
+    if (!part_counts(s->watched, watched)) return 0;
+    double unit = pow(s->study->options.budget.max_error, 2) * s->watched.at[watched].variance;
+    if (d->change_squares > 0) return fmin(d->change_squares / d->count / unit, RUINOUS);
     return !d->count && d->rows ? pow(d->rows_changed / d->rows, 2) : 0;
 }
 
@@ -255,9 +230,10 @@ bool simulate_plan(Study *study, int samples, Outcome *outcome) {
         return forgive(cx);
     }
     for (int i = 0; i < s->watched.count; i++) {
+        if (!part_counts(s->watched, i)) continue;
         OutputAccuracy accuracy = accuracy_on(study, deviations + i * samples, samples);
         Budget budget = study->options.budget;
-        if (i >= s->output_count) budget.min_agreement = 0;
+        if (s->watched.at[i].output != i) budget.min_agreement = 0;
         outcome->used = fmin(fmax(outcome->used, budget_used(&accuracy, budget)), sqrt(RUINOUS));
         outcome->error = fmax(outcome->error, accuracy.error);
         for (int sample = 0; sample < samples; sample++)

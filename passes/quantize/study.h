@@ -4,9 +4,9 @@
  *     choices.c    lists each group's forms, with their costs        smoothing.c  scales the inputs of products
  *     ranges.c     gives static pairs their scales                   codes.c      rounds the weights (rounding.h)
  *     emit.c       builds a layer in a form                          simulate.c   measures what that does to outputs
- *     draws.c      picks the samples to measure on                   plan.c       the cheapest choices within an error
- *     search.c     plans and measures in turns                       account.c    says what was chosen
- *     apply.c      rewrites the graph */
+ *     parts.c      says what is held to the budget                   draws.c      picks the samples to measure on
+ *     plan.c       the cheapest choices within an error              search.c     plans and measures in turns
+ *     account.c    says what was chosen                              apply.c      rewrites the graph */
 #pragma once
 
 #include "core/interp/session.h"
@@ -245,6 +245,21 @@ static inline bool covers_last(const Layer *layer, const Choice *choice, bool ro
 Values emit_layer(Emitter *e, const Layer *layer, const Choice *choice, Values given);
 /* `x`, rounded as the pair would. */
 Value *emit_round_trip(Emitter *e, const Pair *pair, Value *x);
+
+/* parts.c */
+
+typedef struct {
+    const Value *value;
+    int output;   /* the place of the one that it is, or is a part of */
+    bool is_term; /* of a sum */
+    double variance;
+} Part;
+
+typedef VEC(Part) Parts;
+
+/* The outputs come first. The variances are left to the caller. */
+Parts outputs_and_parts(const Study *study);
+bool part_counts(Parts parts, int index);
 
 /* simulate.c: all of this runs on the samples for the search. */
 

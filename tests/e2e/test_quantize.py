@@ -143,6 +143,22 @@ def test_scores_beside_boxes_keep_the_budget_too(quantize):
 
 
 @pytest.mark.parametrize(
+    "masking", ["y = Where(allowed, logits, lowest)", "mask = Where(allowed, zero, lowest) y = Add(logits, mask)"]
+)
+def test_a_mask_does_not_hide_the_error_of_logits(quantize, masking):
+    text = f"""g (float[n,128] x, bool[n,128] allowed) => (float[n,128] y)
+    <float lowest = {{-1e4}}, float zero = {{0}}> {{
+        a = MatMul(x, first) b = Tanh(a) logits = MatMul(b, second) {masking}
+    }}"""
+    model = models.parse(text, **lossy.weights(np.random.default_rng(0), first=(128, 128), second=(128, 128)))
+    net = lossy.Net(model, lambda r: {"x": lossy.normal(r, 16, 128), "allowed": r.random((16, 128)) < 0.8})
+    result, report = quantize(net, "int4-weights", *RUNTIME, "--max-error", 0.03)
+    assert report["verification"]["status"] == "approximate"
+    (found,), (expected,) = (lossy.outputs(each, net.feeds(8, seed=1)) for each in (result, model))
+    assert lossy.relative_error(found[expected > -100], expected[expected > -100]) <= 0.03
+
+
+@pytest.mark.parametrize(
     "flags, reason", [(("--keep-fp32", "up"), "keep_fp32"), (("--keep", "up"), "keep"), (("--scope", "!up"), "scope")]
 )
 def test_exempt_layers_stay_as_they_are(quantize, flags, reason):
