@@ -77,13 +77,13 @@ def test_the_commands_work(page, service, tmp_path):
         )
         assert done.returncode == 0, command[-1] + done.stderr
 
-    for script in blocks(page, "sh"):
-        if not script.startswith(NOT_RUN):
+    for language, script in blocks(page, "(sh|python)"):
+        if language == "python":
+            run(sys.executable, "-c", script, **({"GRAPHLATHE_SERVER": service.url} if "Client" in script else {}))
+        elif not script.startswith(NOT_RUN):
             script = re.sub(r"localhost:8080|https://lathe\.example\.com", service.url, script)
             script = script.replace("graphlathe-submit", f"{sys.executable} -m graphlathe")
             run("bash", "-eu", "-o", "pipefail", "-c", script, no_proxy="*")
-    for script in blocks(page, "python"):
-        run(sys.executable, "-c", script, **({"GRAPHLATHE_SERVER": service.url} if "Client" in script else {}))
 
 
 @each_page
