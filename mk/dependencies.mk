@@ -14,7 +14,7 @@ TEST_PACKAGES += shellcheck systemd
 
 TOOL_LIBS := -ljansson -lprotobuf-c -lz -lnettle -lseccomp -lpcre2-8 -lm
 # For a program that cannot load libarchive when it runs.
-ARCHIVE_LIBS := -larchive -lbz2 -llzma -lzstd
+ARCHIVE_LIBS := -larchive -lbz2 -llzma -lzstd -Wl,--wrap=nl_langinfo
 DAEMON_LIBS := -lmicrohttpd -luv -ljansson -lyaml -lsqlite3 -lpq -lcurl -lnettle -lm
 
 # tools/node fills it where the system's Node is too old.

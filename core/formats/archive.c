@@ -7,6 +7,7 @@
 #include <archive_entry.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <langinfo.h>
 #include <locale.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -40,6 +41,12 @@ static bool find_calls(void) {
     LIBRARY_CALLS(TAKE)
     return true;
 }
+
+/* libarchive asks for the locale's encoding through this, by the linker's --wrap. A static program may run where there
+ * is no UTF-8 locale. */
+char *__real_nl_langinfo(nl_item item);
+char *__wrap_nl_langinfo(nl_item item);
+char *__wrap_nl_langinfo(nl_item item) { return item == CODESET ? "UTF-8" : __real_nl_langinfo(item); }
 #else
 static bool find_calls(void) {
     void *handle = dlopen(LIBRARY_FILE, RTLD_LAZY);

@@ -10,13 +10,11 @@ static int serve(int argc, char **argv) {
     static const char daemon_name[] = "graphlathed";
     char path[PATH_MAX + sizeof daemon_name] = "";
     char *slash = readlink("/proc/self/exe", path, PATH_MAX) > 0 ? strrchr(path, '/') : NULL;
-    if (!slash) {
-        perror("graphlathe: cannot find this program's folder in /proc/self/exe");
-        return EXIT_MACHINE;
-    }
-    memcpy(slash + 1, daemon_name, sizeof daemon_name);
     argv[0] = path;
-    execv(path, argv);
+    if (slash) {
+        memcpy(slash + 1, daemon_name, sizeof daemon_name);
+        execv(path, argv);
+    }
     if (errno == ENOENT) execvp(daemon_name, argv); /* a wheel's program may stand before a package's on the PATH */
     fprintf(stderr,
             "graphlathe: cannot start the service's program, %s: %s\n"

@@ -57,6 +57,13 @@ def test_the_program_needs_nothing_of_the_system(program, tmp_path):
         assert "verified" in shell(*alone, "./graphlathe", "optimize", f"model.tar.{suffix}", "lean.onnx", cwd=tmp_path)
         assert (tmp_path / "lean.onnx").read_bytes() == (tmp_path / "usual.onnx").read_bytes()
 
+    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
+        archive.write(models.EXAMPLE, "modèle/模型.onnxtxt")
+    assert "verified" in shell(*alone, "./graphlathe", "optimize", "model.zip", "lean.onnx", cwd=tmp_path)
+    serve = [*alone, "./graphlathe", "serve"]
+    done = subprocess.run(serve, cwd=tmp_path, env={"PATH": "/usr/sbin"}, capture_output=True, text=True)
+    assert "not in the Python wheel" in done.stderr
+
 
 def test_serve_says_where_the_daemon_is_and_uses_one_on_the_path(program):
     done = subprocess.run([program, "serve"], env={"PATH": "/nowhere"}, capture_output=True, text=True)
