@@ -28,7 +28,7 @@ def upload(layers, samples, rows):
 
 def test_it_shows_its_progress_and_can_be_cancelled(local):
     with local.daemon("--workers", "1", "--spare-workers", "0") as daemon:
-        job = daemon.post("/optimize?quantize=int8", files=upload(400, 32, 256), headers=ASYNC).json()["id"]
+        job = daemon.post("/optimize?quantize=int8", files=upload(400, 32, 64), headers=ASYNC).json()["id"]
         fractions = set()
         with daemon.get(f"/jobs/{job}/events", stream=True) as events:
             for line in events.iter_lines(chunk_size=None):
