@@ -673,6 +673,7 @@ components:
             max_rel_error: {type: [number, string], description: The largest of any output. A quantised model has none.}
             error: {type: [number, string], description: "With a budget, the largest error of any output."}
             max_error: {type: number, description: That budget.}
+            within_budget: {type: boolean, description: "With a budget of either kind, whether the verdict is `approximate`."}
             expected_time: {type: number, description: "With `quantize`, as a ratio to the float model's."}
         report:
           description: A failed job has one if it got as far as verification.
@@ -685,6 +686,7 @@ components:
         bytes: {type: integer}
         flops: {type: number}
         flops_unknown: {type: integer, description: How many nodes `flops` leaves out.}
+        open_sizes: {type: integer, description: How many sizes of inputs are open. `flops` takes each to be 1.}
         operators: {type: object, additionalProperties: {type: integer}}
 
     NodeNumbers:
@@ -715,6 +717,7 @@ components:
               cosine: {type: [number, string, "null"]}
               agreement: {$ref: "#/components/schemas/Real"}
               agreement_bound: {$ref: "#/components/schemas/Real"}
+              min_agreement: {type: [number, "null"], description: What the budget asks of this output.}
         worst_layers:
           description: Where the error grows most, in a comparison and in a conversion that is over its budget.
           type: array

@@ -53,6 +53,6 @@ SILERO := build/models/silero_vad/data/silero_vad.onnx
 $(SILERO): | .venv/ready
 	.venv/bin/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target build/models silero-vad==6.2.3
 
-test-dashboard: $(DASHBOARD)/node_modules/.for-testing $(SILERO) ## drive the dashboard in Chromium and Firefox, against the real daemon
+test-dashboard: $(DASHBOARD)/node_modules/.for-testing $(SILERO) test-tools ## drive the dashboard in Chromium and Firefox, against the real daemon
 	@$(MAKE) all
 	GRAPHLATHE_BINARY=$(abspath $(BUILD)/graphlathe) node --test --test-reporter=spec --test-concurrency=1 $(DASHBOARD)/tests/*.test.js

@@ -6,17 +6,18 @@
 static json_t *real_if(bool applies, double value) { return applies ? json_of_real(value) : json_null(); }
 static json_t *text_or_null(const char *text) { return text ? json_of_text(text) : json_null(); }
 
-static json_t *output_json(const OutputAccuracy *o) {
-    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "name", json_of_text(o->name), "error",
+static json_t *output_json(const OutputAccuracy *o, Budget budget) {
+    double asked = agreement_asked(o, budget);
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "name", json_of_text(o->name), "error",
                      real_if(o->is_float, o->error), "error_bound", real_if(o->is_float, o->error_bound), "cosine",
                      real_if(o->is_float, o->cosine), "agreement", json_of_real(o->agreement), "agreement_bound",
-                     json_of_real(o->agreement_bound));
+                     json_of_real(o->agreement_bound), "min_agreement", real_if(asked, asked));
 }
 
 json_t *accuracy_json(const Accuracy *accuracy, const Verdict *verdict) {
     Budget budget = accuracy->budget;
     json_t *outputs = json_array(), *sources = json_array();
-    EACH(output, accuracy->outputs) json_array_append_new(outputs, output_json(output));
+    EACH(output, accuracy->outputs) json_array_append_new(outputs, output_json(output, budget));
     EACH(each, accuracy->sources)
         json_array_append_new(sources,
                               json_pack("{s:o, s:o, s:o, s:o, s:o}", "node", json_of_text(each->node), "op",

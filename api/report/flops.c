@@ -27,6 +27,13 @@ FlopCounter *flop_counter(Ctx *cx, const Model *model) {
     return counter;
 }
 
+int open_input_sizes(const Model *model) {
+    int count = 0;
+    EACH(input, model->graph->inputs)
+        for (int axis = 0; axis < (*input)->type.rank; axis++) count += !dim_is_number((*input)->type.dims[axis]);
+    return count;
+}
+
 /* Any other symbol stands for a size that depends on the data, or that inference could not follow. */
 static double size_of(const void *context, int symbol, const char *name) {
     const FlopCounter *counter = context;
@@ -50,9 +57,18 @@ static Flops call_flops(FlopCounter *counter, const Node *call) {
     return (Flops){flops.known, flops.unknown > 0};
 }
 
+/* The work of a forest depends on the data, and that of a transform on the runtime's algorithm. */
+static bool is_countable(const Node *n) {
+    static const Opcode others[] = {
+        ML_TreeEnsemble, ML_TreeEnsembleClassifier, ML_TreeEnsembleRegressor, ONNX_DFT, ONNX_STFT, ONNX_Det};
+    for (int i = 0; i < COUNT_OF(others); i++)
+        if (node_is(n, others[i])) return false;
+    return n->op != NULL;
+}
+
 Flops node_flops(FlopCounter *counter, const Node *n) {
     if (n->function) return call_flops(counter, n);
-    if (!n->op) return (Flops){.unknown = 1};
+    if (!is_countable(n)) return (Flops){.unknown = 1};
     if (n->op->flags & (OP_EXACT | OP_VIEW | OP_CONTROL) || !n->out_count) return (Flops){0};
     Dim count = n->op->flops ? contraction_flops(counter->cx, n) : type_count(counter->cx, &n->out[0]->type);
     double flops = dim_evaluate(count, size_of, counter);
@@ -64,12 +80,25 @@ static void add_flops(Flops *total, Flops more) {
     total->unknown += more.unknown;
 }
 
+/* An If runs one of its branches, and a loop its body any number of times. What is known is the least that can be. */
+static Flops subgraph_flops(FlopCounter *counter, const Node *n) {
+    double least = node_is(n, ONNX_If) ? INFINITY : 0, most = 0;
+    int64_t unknown = 0;
+    EACH(attr, n->attrs) {
+        if (!attr_subgraph(attr)) continue;
+        Flops inner = graph_flops(counter, attr->graph);
+        least = fmin(least, inner.known);
+        most = fmax(most, inner.known);
+        unknown += inner.unknown;
+    }
+    return (Flops){fmin(least, most), unknown + (least < most)};
+}
+
 Flops graph_flops(FlopCounter *counter, const Graph *g) {
     Flops total = {0};
     EACH_NODE(n, g) {
         add_flops(&total, node_flops(counter, n));
-        EACH(attr, n->attrs)
-            if (attr_subgraph(attr) && !n->function) add_flops(&total, graph_flops(counter, attr->graph));
+        if (n->op && !n->function) add_flops(&total, subgraph_flops(counter, n));
     }
     return total;
 }

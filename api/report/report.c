@@ -49,10 +49,11 @@ json_t *model_summary(Ctx *cx, const Model *model, const char *file_format, int6
     EACH(each, totals.operators) set_count(operators, each->op_type, each->count);
     EACH(opset, model->opsets) set_count(opsets, *opset->domain ? opset->domain : "ai.onnx", opset->version);
     json_t *flops = counted.known < 0x1p62 ? json_integer(llround(counted.known)) : json_of_real(counted.known);
-    return json_pack("{s:i, s:I, s:I, s:o, s:I, s:o, s:s, s:i, s:o, s:O, s:O}", "nodes", totals.nodes, "bytes",
+    return json_pack("{s:i, s:I, s:I, s:o, s:I, s:i, s:o, s:s, s:i, s:o, s:O, s:O}", "nodes", totals.nodes, "bytes",
                      (json_int_t)bytes, "parameters", (json_int_t)totals.parameters, "flops", flops, "flops_unknown",
-                     (json_int_t)counted.unknown, "operators", operators, "format", file_format, "ir_version",
-                     model->ir_version, "opsets", opsets, "inputs", inputs, "outputs", outputs);
+                     (json_int_t)counted.unknown, "open_sizes", open_input_sizes(model), "operators", operators,
+                     "format", file_format, "ir_version", model->ir_version, "opsets", opsets, "inputs", inputs,
+                     "outputs", outputs);
 }
 
 json_t *rule_tallies_json(const PassRun *run) {

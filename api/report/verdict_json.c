@@ -60,7 +60,11 @@ json_t *verdict_json(const Verdict *verdict, const Rollback *rollback) {
     static const Verdict unverified = {STATUS_UNVERIFIED};
     if (!verdict) verdict = &unverified;
     json_t *outputs = json_array(), *not_checked = json_array();
-    EACH(output, verdict->outputs) json_array_append_new(outputs, agreement_json(output));
+    /* Past a change that could not be checked, a trial goes on with other values, and so tells nothing of the outputs.
+     */
+    bool has_gap = verdict->status == STATUS_INCONCLUSIVE && verdict->first_unchecked.what;
+    EACH(output, verdict->outputs)
+        json_array_append_new(outputs, agreement_json(has_gap ? &(Agreement){.name = output->name} : output));
     EACH(each, verdict->not_checked)
         json_array_append_new(
             not_checked, json_pack("{s:o, s:o}", "what", json_of_text(each->what), "why", json_of_text(each->why)));

@@ -41,9 +41,15 @@ static void list_not_checked(Verifier *verifier, const char *what, const char *w
     if (verdict->not_checked.count < MOST_LISTED) PUSH(verifier->cx, verdict->not_checked, {what, why});
 }
 
+/* An error starts with its node, and the list names that already. */
+static const char *without_label(Ctx *cx, const char *why, const Node *n) {
+    const char *label = format(cx, "%s: ", node_label(cx, n));
+    return starts_with(why, label) ? why + strlen(label) : why;
+}
+
 static const char *why_unchecked(const Verifier *verifier, const Step *step) {
     const char *known = verifier->coverage[step->id].why_not;
-    if (known) return known;
+    if (known) return step->node ? without_label(verifier->cx, known, step->node) : known;
     if (!verifier->verdict->trials.count) return "it was changed, and the original ran on no input";
     if (step->guard && !verifier->arms_taken[step->guard->id]) return "it was changed, and no input takes its branch";
     return "it was changed, and gave only empty tensors, NaN or values that cannot be compared";

@@ -39,7 +39,7 @@ static void print_overview(Ctx *cx, Model *model, const ReadResult *read) {
     printf("\n%-12s %s\n", "size", scaled_text(cx, count_at(summary, "bytes"), "B"));
     printf("%-12s %s\n", "nodes", count_text(cx, count_at(summary, "nodes")));
     printf("%-12s %s\n", "parameters", count_text(cx, count_at(summary, "parameters")));
-    printf("%-12s %s\n", "FLOPs", flops_text(cx, summary));
+    printf("%-12s %s%s\n", "FLOPs", flops_text(cx, summary), flops_remark(summary));
     const json_t *layouts = json_kept(cx, layouts_json(cx, model));
     print_values(cx, "Inputs", json_object_get(summary, "inputs"), layouts);
     print_values(cx, "Outputs", json_object_get(summary, "outputs"), layouts);

@@ -46,6 +46,14 @@ static bool has_unknown_flops(const json_t *summary) {
     return json_integer_value(json_object_get(summary, "flops_unknown"));
 }
 
+static json_int_t open_sizes(const json_t *summary) {
+    return json_integer_value(json_object_get(summary, "open_sizes"));
+}
+
+const char *flops_remark(const json_t *summary) {
+    return open_sizes(summary) && !has_unknown_flops(summary) ? " (open sizes at 1)" : "";
+}
+
 const char *flops_text(Ctx *cx, const json_t *summary) {
     return has_unknown_flops(summary) ? "unknown"
                                       : scaled_text(cx, json_number_value(json_object_get(summary, "flops")), "");
@@ -53,10 +61,11 @@ const char *flops_text(Ctx *cx, const json_t *summary) {
 
 static void print_flops(Ctx *cx, FILE *to, const json_t *report) {
     const json_t *before = json_object_get(report, "before"), *after = json_object_get(report, "after");
-    if (has_unknown_flops(before) || has_unknown_flops(after))
-        fprintf(to, ROW "\n", "FLOPs", flops_text(cx, before), flops_text(cx, after), "");
+    const char *label = format(cx, "FLOPs%s", flops_remark(*flops_remark(before) ? before : after));
+    if (has_unknown_flops(before) || has_unknown_flops(after) || open_sizes(before) != open_sizes(after))
+        fprintf(to, ROW "\n", label, flops_text(cx, before), flops_text(cx, after), "");
     else
-        print_total(cx, to, report, "FLOPs", "flops", "");
+        print_total(cx, to, report, label, "flops", "");
 }
 
 static int by_largest_change(const void *a, const void *b) {
@@ -128,7 +137,8 @@ static double number(const json_t *item, const char *key) {
 }
 
 static const char *accuracy_text(Ctx *cx, const json_t *output) {
-    const char *agreement = format(cx, "agreement %.1f%%", 100 * number(output, "agreement"));
+    double share = number(output, "agreement"); /* 100% says that no row changed */
+    const char *agreement = format(cx, "agreement %.1f%%", 100 * (share < 1 ? fmin(share, 0.999) : share));
     if (json_is_null(json_object_get(output, "error")))
         return format(cx, "'%s': %s", shown(cx, output, "name"), agreement);
     return format(cx, "'%s': error %.3g (%.3g with the margin), cosine %.5f, %s", shown(cx, output, "name"),

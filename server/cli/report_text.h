@@ -15,3 +15,5 @@ void print_findings(Ctx *cx, FILE *to, const json_t *report);
 void print_verdict(Ctx *cx, FILE *to, const json_t *report);
 /* Of `before` or `after`; "unknown" if a part of them is. */
 const char *flops_text(Ctx *cx, const json_t *summary);
+/* What must be said with that figure, after a space; or "". */
+const char *flops_remark(const json_t *summary);

@@ -83,13 +83,14 @@ static void summarize_errors(json_t *summary, const json_t *report) {
                  *verification = json_object_get(report, "verification");
     json_t *budget = json_object_get(accuracy, "max_error");
     if (json_is_number(budget)) json_object_set(summary, "max_error", budget);
+    json_object_set(summary, "within_budget", json_object_get(accuracy, "within_budget"));
     json_object_set(summary, "error", largest_of(json_object_get(accuracy, "outputs"), "error"));
     json_t *time = json_object_get(json_object_get(report, "quantization"), "expected_time");
     json_object_set(summary, "expected_time", time);
     /* The trials of a quantised model are those of the float model that it was made from. */
-    if (!(time && accuracy) && json_integer_value(json_object_get(verification, "trials")))
-        json_object_set(summary, "max_rel_error",
-                        largest_of(json_object_get(verification, "outputs"), "max_rel_error"));
+    const json_t *outputs = json_object_get(verification, "outputs");
+    if (!(time && accuracy) && json_integer_value(largest_of(outputs, "trials")))
+        json_object_set(summary, "max_rel_error", largest_of(outputs, "max_rel_error"));
 }
 
 /* The few figures that a list of jobs shows. */

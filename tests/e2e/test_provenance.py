@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -9,6 +10,9 @@ import pytest
 from support import models
 from support.provenance import assert_provenance, fates, numbered
 
+from graphlathe import Report
+
+LLAMA = Path(__file__).parents[2] / "server/dashboard/tests/cases/llama.onnx"
 BLOCK = """g (float[1,2,6,6] x) => (float[1,2,6,6] y) {
     [conv] a = Conv<pads=[1,1,1,1]>(x, w)
     [norm] b = BatchNormalization(a, scale, shift, mean, var)
@@ -29,6 +33,10 @@ g (float[8,8] x) => (float[8,8] y) { [first] a = own.Square(x) [second] y = own.
 
 def block():
     return models.parse(BLOCK, w=(2, 2, 3, 3), scale=(2,), shift=(2,), mean=(2,), var=(2,))
+
+
+def branch(call):
+    return f"arm () => (float[4] r) {{ r = {call} }}"
 
 
 def run(graphlathe, model, *flags):
@@ -103,6 +111,14 @@ def test_the_example_agrees_with_its_result_and_every_change_has_a_measured_erro
     changed = {node for fate, _, nodes in fates(report).values() if fate in ("changed", "replaced") for node in nodes}
     assert {node for node in changed if after[node].node.op_type.startswith(("MatMul", "Conv"))} <= measured
     assert len(measured & changed) > 0.8 * len(changed)
+
+
+@pytest.mark.parametrize(
+    "flags", ["", "--precision fp16", "--opset 23", "--target primitive", "--target onnxruntime --assume finite,names"]
+)
+def test_an_exported_language_model_agrees_with_its_result(graphlathe, flags):
+    _, found = run(graphlathe, onnx.load(LLAMA), *flags.split())
+    assert {"kept", "changed", "replaced", "folded"} <= {fate for fate, _, _ in found.values()}
 
 
 def test_a_long_chain_that_folds_into_one_node_lists_it_once_for_each(graphlathe):
@@ -182,3 +198,52 @@ def test_flops_are_unknown_where_a_size_depends_on_the_data(graphlathe):
     assert report["before"]["flops_unknown"] == 1
     assert re.search(r"FLOPs +unknown +unknown *\n", graphlathe("optimize", "model.onnx", "lean.onnx").stdout)
     assert re.search(r"FLOPs +unknown", graphlathe("inspect", "model.onnx").stdout)
+
+
+@pytest.mark.parametrize(
+    ("body", "flops", "unknown"),
+    [
+        (f"y = If(flag) <then_branch = {branch('Sin(x)')}, else_branch = {branch('Cos(x)')}>", 4, 0),
+        (f"y = If(flag) <then_branch = {branch('Sin(x)')}, else_branch = {branch('Identity(x)')}>", 0, 1),
+        (
+            "y = Loop(n, flag, x) <body = step (int64 i, bool go, float[4] a) => (bool go, float[4] b) { b = Sin(a) }>",
+            0,
+            1,
+        ),
+        (
+            """row = Unsqueeze(x, zero)
+            y = ai.onnx.ml.TreeEnsembleRegressor<n_targets=1, nodes_treeids=[0], nodes_nodeids=[0],
+                nodes_featureids=[0], nodes_modes=["LEAF"], nodes_values=[0.0], nodes_truenodeids=[0],
+                nodes_falsenodeids=[0], target_treeids=[0], target_nodeids=[0], target_ids=[0],
+                target_weights=[1.0]>(row)""",
+            0,
+            1,
+        ),
+    ],
+    ids=["equal branches", "unequal branches", "loop", "forest"],
+)
+def test_flops_are_unknown_where_the_data_decides_what_runs(graphlathe, body, flops, unknown):
+    text = f"""<ir_version: 9, opset_import: ["" : 18, "ai.onnx.ml" : 3]>
+        g (float[4] x, bool flag, int64 n) => (float[] y) <int64[1] zero = {{0}}> {{ {body} }}"""
+    path = models.save(models.parse(text), graphlathe.folder / "model.onnx")
+    summary = json.loads(graphlathe("inspect", path, "--json").stdout)["summary"]
+    assert (summary["flops"], summary["flops_unknown"]) == (flops, unknown)
+
+
+def test_flops_at_open_sizes_say_so_and_have_no_ratio_to_those_at_fixed_ones(graphlathe):
+    path = models.save(models.parse("g (float[n,4] x) => (float[n,4] y) { y = Sin(x) }"), graphlathe.folder / "m.onnx")
+    assert re.search(r"FLOPs +4 \(open sizes at 1\)", graphlathe("inspect", path).stdout)
+    shown = graphlathe("optimize", path, "lean.onnx", "--shapes", "n=8", "--report", "report.json").stdout
+    assert re.search(r"FLOPs \(open sizes at 1\) +4 +32 *\n", shown)
+    report = Report(json.loads((graphlathe.folder / "report.json").read_text()))
+    assert "FLOPs (open sizes at 1)</td><td>4</td><td>32</td><td></td>" in report._repr_html_()
+
+
+def test_a_change_that_was_not_checked_is_named_once_and_leaves_the_outputs_unmeasured(graphlathe):
+    text = """<ir_version: 9, opset_import: ["" : 18, "own" : 1]>
+        g (float[n,4] x) => (float[n,4] y) { [step] y = OP(x) }"""
+    a, b = (models.save(models.parse(text.replace("OP", op)), graphlathe.folder / op) for op in ("Sin", "own.Wave"))
+    graphlathe("verify", a, b, "--report", "report.json", code=3)
+    verification = json.loads((graphlathe.folder / "report.json").read_text())["verification"]
+    assert verification["advice"].count("'step'") == 1
+    assert [output["trials"] for output in verification["outputs"]] == [0]

@@ -52,6 +52,6 @@ def test_its_verdict_summary_and_report_are_as_the_contract_has_them(local):
         job = shown.json()
         summary, (output,) = job["summary"], job["report"]["accuracy"]["outputs"]
         assert 0 < summary["error"] == output["error"] < summary["max_error"] == 0.2
-        assert "max_rel_error" not in summary
+        assert summary["within_budget"] and "max_rel_error" not in summary
         assert summary["expected_time"] == job["report"]["quantization"]["expected_time"]
         assert daemon.metrics()['job_stage_seconds_count{stage="quantizing"}'] >= 1

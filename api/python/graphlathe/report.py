@@ -10,7 +10,7 @@ from typing import Any
 Row = Sequence[str]
 
 _MOST_ROWS = 12
-_TOTALS = {"nodes": "nodes", "parameters": "parameters", "size in bytes": "bytes", "FLOPs": "flops"}
+_TOTALS = {"nodes": "nodes", "parameters": "parameters", "size in bytes": "bytes"}
 
 
 def _row(tag: str, cells: Row) -> str:
@@ -35,8 +35,13 @@ def _number(value: float | str | None, form: str) -> str:
     return "" if value is None else format(float(value), form)
 
 
-def _total(summary: dict[str, Any], key: str) -> float | None:
-    return None if key == "flops" and summary.get("flops_unknown") else summary[key]
+def _flops(summary: dict[str, Any]) -> float | None:
+    return None if summary.get("flops_unknown") else summary["flops"]
+
+
+def _flops_label(*summaries: dict[str, Any]) -> str:
+    is_open = any(each.get("open_sizes") and _flops(each) is not None for each in summaries)
+    return "FLOPs (open sizes at 1)" if is_open else "FLOPs"
 
 
 def _count(value: float | None) -> str:
@@ -67,7 +72,9 @@ class Report(dict[str, Any]):
 
     def _totals(self) -> str:
         before, after = self["before"], self["after"]
-        rows = [_change(label, _total(before, key), _total(after, key)) for label, key in _TOTALS.items()]
+        rows = [_change(label, before[key], after[key]) for label, key in _TOTALS.items()]
+        *flops, share = _change(_flops_label(before, after), _flops(before), _flops(after))
+        rows.append([*flops, share if before.get("open_sizes") == after.get("open_sizes") else ""])
         return _table(["", "before", "after", "change"], rows)
 
     def _operators(self) -> str:
@@ -80,7 +87,10 @@ class Report(dict[str, Any]):
     def _outputs(self) -> str:
         if not (accuracy := self.get("accuracy")):
             outputs = self["verification"].get("outputs") or []
-            rows = [[each["name"], _number(each["max_abs_error"], ".2g")] for each in outputs]
+            rows = [
+                [each["name"], _number(each["max_abs_error"], ".2g") if each["trials"] else "not measured"]
+                for each in outputs
+            ]
             return _table(["output", "largest error"], rows)
         forms = {"error": ".3g", "error_bound": ".3g", "cosine": ".5f", "agreement": ".1%"}
         rows = [[each["name"], *(_number(each[key], forms[key]) for key in forms)] for each in accuracy["outputs"]]
@@ -110,7 +120,8 @@ class Graph(dict[str, Any]):
     def _repr_html_(self) -> str:
         summary = self["summary"]
         opsets = ", ".join(f"{domain} {version}" for domain, version in summary["opsets"].items())
-        totals = [(label, _count(_total(summary, key))) for label, key in _TOTALS.items()]
+        totals = [(label, _count(summary[key])) for label, key in _TOTALS.items()]
+        totals.append((_flops_label(summary), _count(_flops(summary))))
         tables = [_table([summary["format"], opsets], totals)]
         for side in ("inputs", "outputs"):
             tables.append(_table([side, "type"], [(each["name"], each["type"]) for each in summary[side]]))

@@ -31,6 +31,12 @@ export function real(value: Real, digits = 4): string {
     : String(+value.toPrecision(digits));
 }
 
+/** A figure whose best is 1, with as many digits as it takes to show that it is less. */
+export function nearOne(value: Real): string {
+  const gap = 1 - Number(value);
+  return real(value, gap > 0 ? Math.min(9, Math.max(3, 2 - Math.ceil(Math.log10(gap)))) : 3);
+}
+
 /** Never "−100%" while something is left. */
 export function change(before: number, after: number): string {
   if (before === after) return "same";

@@ -40,8 +40,15 @@ async function assertAgreesWithDownload(page, { report }) {
   await operators.getByRole("button", { name: "Show all" }).click();
   const rows = await operators
     .locator("tbody tr")
-    .evaluateAll((all) => all.map(({ cells }) => [cells[0].firstChild.data, Number(cells[3].textContent)]));
-  assert.deepEqual(Object.fromEntries(rows.filter(([, count]) => count)), summary.operators);
+    .evaluateAll((all) =>
+      all.map(({ cells: [name, , , count] }) => [
+        name.firstElementChild.textContent,
+        name.firstChild.data,
+        Number(count.textContent),
+      ]),
+    );
+  const counts = rows.flatMap(([domain, op, count]) => (count ? [[domain ? `${domain}.${op}` : op, count]] : []));
+  assert.deepEqual(Object.fromEntries(counts), summary.operators);
 }
 
 pageTest("silero_vad: its FLOPs are unknown, and the LSTM of an inlined branch has moved", async (page) => {
@@ -153,6 +160,49 @@ pageTest("a comparison names the input that was rewired, and the weight that was
     await sees(details(page).locator("h2"), op);
     for (const text of ["Input 1 differs", "In A:", was]) await sees(details(page).locator(".differs"), text);
   }
+});
+
+pageTest("a comparison shows a branch's other constant, and warns of another opset", async (page) => {
+  const choice = (factor) =>
+    model(
+      `k = If(flag) <then_branch = yes () => (float t) { t = Constant<value = float {${factor}}>() },
+                     else_branch = no () => (float e) { e = Constant<value = float {3}>() }>
+       y = Mul(x, k)`,
+      "(float[4] x, bool flag) => (float[4] y)",
+    );
+  await open(page, `jobs/${(await daemon.compare(choice(1), choice(2).replace(": 18", ": 17"))).id}/graph`);
+  await sees(details(page), "A has opset 18 of ai.onnx, and B has 17");
+  await sees(page.locator(".stepper"), /^1 change$/);
+  await press(page, "Next change");
+  for (const text of ["The result of a subgraph differs", "= 1", "= 2"])
+    await sees(details(page).locator(".differs"), text);
+});
+
+pageTest("no error is shown past a change that could not be checked", async (page) => {
+  const { id } = await daemon.compare(model("a = Sin(x) y = Neg(a)"), model("a = custom.Mystery(x) y = Neg(a)"));
+  await open(page, `jobs/${id}`);
+  await sees(region(page, "Verdict"), "It is not known whether they compute the same");
+  await sees(region(page, "Error in each output"), "not measured");
+  assert.equal(await page.locator(".gauge").count(), 0);
+  await follow(page, "See what differs");
+  await find(page, "Mystery");
+  assert.doesNotMatch(await details(page).textContent(), /tolerance/);
+});
+
+pageTest("the verdict says what it rests on, and figures of two kinds get no ratio", async (page) => {
+  const options = { shapes: "batch=8", input_layouts: "image:NHWC", assume: "finite" };
+  await open(page, `jobs/${(await daemon.optimize("net.onnx", EXAMPLE, options)).id}`);
+  await sees(region(page, "Verdict"), "in the layouts that you asked for, on inputs that are as you promised");
+  await sees(flops(page), "with other sizes open");
+  assert.doesNotMatch(await flops(page).textContent(), /%/);
+
+  await open(page, `jobs/${(await daemon.optimize("net.onnx", EXAMPLE, { verify: "off" })).id}`);
+  await sees(region(page, "Request"), "verify = off");
+  assert.doesNotMatch(await region(page, "Request").textContent(), /Checked against/);
+
+  const failing = model("y = Gather(x, far)", "(float[4] x) => (float[1] y) <int64[1] far = {9}>");
+  await open(page, `jobs/${(await daemon.compare(failing, failing)).id}`);
+  await sees(region(page, "Verdict"), "no trial was needed");
 });
 
 pageTest("the graph of a failed job has no After side, and counts no changes", async (page) => {

@@ -17,7 +17,7 @@ import {
   region,
   sees,
 } from "./browser.js";
-import { SILERO, voices } from "./models.js";
+import { model, SILERO, voices } from "./models.js";
 
 const VOICES = voices();
 const FOLDER = join(VOICES, "samples");
@@ -82,6 +82,34 @@ pageTest("a budget that allows nothing, and one that is passed, are not shown as
   await sees(page.locator(".job-head"), "Over budget");
   await page.getByRole("img", { name: "over the budget" }).first().waitFor();
   await region(page, "Where the error grows most").getByRole("link").first().waitFor();
+});
+
+pageTest("an output of integers is held to its agreement, and a margin to the budget", async (page) => {
+  const signature = "(float[b,n] input, float[2,b,128] state, int64 sr) => (int64[b,n] signs, float[b,n] y)";
+  const net = (edge, factor) =>
+    model(
+      "above = Greater(input, edge) signs = Cast<to=7>(above) y = Mul(input, factor)",
+      `${signature} <float edge = {${edge}}, float factor = {${factor}}>`,
+    );
+  async function compare(other, options) {
+    const files = [["a", "a.onnx", net(0, 1)], ["b", "b.onnx", other], ...SAMPLES];
+    const job = await daemon.post("verify", files, options);
+    await open(page, `jobs/${job.id}`);
+    await sees(region(page, "Request"), job.id);
+    return job.report.accuracy.outputs;
+  }
+  const gauges = () => page.locator(".gauge").evaluateAll((all) => all.map(({ ariaLabel }) => ariaLabel));
+
+  await compare(net(0.1, 1), { max_error: 0.1 });
+  await sees(page.locator(".job-head"), "Over budget");
+  await sees(page.locator(".beyond"), "of 0.99 asked");
+  assert.deepEqual(await gauges(), ["over the budget", "within the budget"]);
+
+  const [{ agreement }, { error, error_bound: bound }] = await compare(net(0.0002, 1.05), { max_error: 0.1 });
+  assert.ok(agreement > 0.9995 && agreement < 1 && error < bound);
+  await sees(region(page, "Error against the budget"), /^0\.999\d+, of/);
+  await compare(net(0, 1.05), { max_error: (error + bound) / 2 });
+  assert.deepEqual(await gauges(), ["within the budget", "too near the budget to tell"]);
 });
 
 pageTest("a run shows its checkpoints in order, and the one that quantises badly stands out", async (page) => {

@@ -50,6 +50,7 @@ pageTest("the copies of a Caffe job send its two files, and nothing else of thei
   const files = ["net.prototxt", "net.caffemodel"].map((name) => ["model", name, readFileSync(join(folder, name))]);
   const job = await daemon.post("optimize", files);
   await open(page, `jobs/${job.id}`);
+  await sees(page, `${VERIFIED}, as it was read from caffe`);
   await assertCopiesRepeat(page, job, folder);
 });
 

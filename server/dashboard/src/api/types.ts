@@ -41,10 +41,10 @@ export interface ModelSummary {
   flops: Real | bigint;
   /** Absent from the reports of earlier versions, which counted calls and unknown sizes as 0. */
   flops_unknown?: number;
+  open_sizes?: number;
   operators: Record<string, number>;
   format: string;
   opsets: Record<string, number>;
-  inputs?: { name: string; type: string }[];
   sha256?: string;
 }
 
@@ -101,19 +101,22 @@ export interface Precision {
   movers_fp32?: number[];
 }
 
+export interface OutputAccuracy {
+  name: string;
+  error: Real | null;
+  error_bound: Real | null;
+  cosine: Real | null;
+  agreement: Real;
+  agreement_bound: Real;
+  min_agreement?: number | null;
+}
+
 export interface Accuracy {
   max_error: number | null;
   min_agreement: number | null;
   samples: number;
   within_budget: boolean;
-  outputs: {
-    name: string;
-    error: Real | null;
-    error_bound: Real | null;
-    cosine: Real | null;
-    agreement: Real;
-    agreement_bound: Real;
-  }[];
+  outputs: OutputAccuracy[];
   worst_layers: { node: string; op: string; value: string; error: Real; error_before: Real }[];
 }
 
@@ -151,7 +154,7 @@ export interface Report {
   quantization?: Quantization;
   verification: Verification;
   notes: string[];
-  seconds: { total: number };
+  seconds: { total: number; quantize?: number };
 }
 
 export interface JobProgress {
@@ -174,6 +177,7 @@ export interface JobSummary {
   max_rel_error?: Real;
   error?: Real;
   max_error?: number;
+  within_budget?: boolean;
   expected_time?: number;
 }
 

@@ -96,7 +96,11 @@ function Inputs({ item, diff, titles }: Props): VNode | null {
   const own = operandsOf(diff.models[item.side], item);
   const others = partner ? operandsOf(diff.models[partner.side], partner) : [];
   const differing = new Set(partner && differingOperands(diff, item));
-  const places = [...new Set([...own.keys(), ...differing])].filter((place) => own[place] || differing.has(place));
+  const isInput = (place: number): boolean =>
+    !item.node || [item, partner].some((each) => place < (each?.node?.inputs.length ?? 0));
+  const places = [...new Set([...own.keys(), ...differing])].filter(
+    (place) => (own[place] && isInput(place)) || differing.has(place),
+  );
   const [shown, more] = useFirst(places.length > 9 ? [...new Set([...differing, ...places])] : places, 8);
   if (!places.length) return null;
   return (
@@ -104,7 +108,9 @@ function Inputs({ item, diff, titles }: Props): VNode | null {
       <ul class="values">
         {shown.map((place) => (
           <li key={place} class={differing.has(place) ? "differs" : ""}>
-            {differing.has(place) && <strong>Input {place} differs</strong>}
+            {differing.has(place) && (
+              <strong>{isInput(place) ? `Input ${place}` : "The result of a subgraph"} differs</strong>
+            )}
             <ValueText value={own[place]} model={diff.models[item.side]} item={item} />
             {partner && differing.has(place) && (
               <>

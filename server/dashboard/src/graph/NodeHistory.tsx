@@ -1,9 +1,9 @@
 // What the job did to a node, and what it measured there.
 import type { VNode } from "preact";
 import type { Fate, Layer, Report } from "../api/types";
-import { capitalized, percent, plural, real, sentence } from "../format";
+import { capitalized, nearOne, percent, plural, real, sentence } from "../format";
 import { isWithin } from "../result/Evidence";
-import { formName } from "../result/layers";
+import { agreementFit, errorFit, formName, type Fit } from "../result/layers";
 import { setQuery } from "../router";
 import { Notice } from "../ui/parts";
 import type { Diff } from "./diff";
@@ -25,7 +25,7 @@ const SHORT_RULE = 6;
 const EXPLANATIONS: Partial<Record<Fate, string>> = {
   moved: "It is in another graph now, and does there what it did.",
   folded: "No new node takes its place: its result is a constant, was there already, or is no longer needed.",
-  dead: "No output depended on it.",
+  dead: "No output of the result depends on it.",
 };
 
 /** What the report says of a node of the result holds for the same node of the original. */
@@ -70,20 +70,20 @@ function MeasuredError(props: HistoryProps): VNode | null {
 function BudgetError({ item, report: { accuracy } }: HistoryProps): VNode | null {
   const output = item.kind === "output" && !item.scope && accuracy?.outputs.find(({ name }) => name === item.name);
   if (!output || !accuracy) return null;
-  const { max_error: budget, samples } = accuracy;
+  const { error, agreement, min_agreement: least } = output;
+  const line = (text: string, budget?: number | null, fit?: Fit): VNode => (
+    <p>
+      <strong class={fit === "bad" ? "beyond" : ""}>{text}</strong>{" "}
+      <span class="muted">
+        on {plural(accuracy.samples, "sample")}
+        {budget && `; budget ${real(budget)}`}
+      </span>
+    </p>
+  );
   return (
     <Part title="Error against the budget">
-      <p>
-        {output.error === null ? (
-          <strong>An agreement of {real(output.agreement, 3)}</strong>
-        ) : (
-          <strong class={Number(output.error) <= (budget ?? Infinity) ? "" : "beyond"}>{real(output.error, 2)}</strong>
-        )}{" "}
-        <span class="muted">
-          on {plural(samples, "sample")}
-          {output.error !== null && budget !== null && `; budget ${real(budget)}`}
-        </span>
-      </p>
+      {error !== null && line(real(error, 2), accuracy.max_error, errorFit(output, accuracy))}
+      {(error === null || least) && line(`An agreement of ${nearOne(agreement)}`, least, agreementFit(output))}
     </Part>
   );
 }

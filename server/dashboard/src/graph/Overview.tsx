@@ -65,6 +65,17 @@ const CAVEATS: Partial<Record<Diff["basis"], string>> = {
     "shows as removed and added. Run it again to get the record.",
 };
 
+/** A node is compared by its operator, attributes and inputs, and the opset decides what those mean. */
+function opsetCaveat({ before, after }: Report): string | undefined {
+  const differing = Object.entries(before.opsets).filter(
+    ([domain, version]) => (after.opsets[domain] ?? version) !== version,
+  );
+  const clauses = differing.map(([domain, version]) => `${version} of ${domain}, and B has ${after.opsets[domain]}`);
+  return clauses.length
+    ? `A has opset ${clauses.join("; ")}. A node that shows as unchanged may work otherwise.`
+    : undefined;
+}
+
 function Legend({ tree }: { tree: Tree }): VNode {
   const [before, after] = tree.root.tallies;
   const changes = [
@@ -116,7 +127,7 @@ export function Overview({
   marks: Marks;
 }): VNode {
   const isAlone = diff.basis === "alone";
-  const caveat = CAVEATS[diff.basis];
+  const caveat = diff.basis === "comparison" ? opsetCaveat(report) : CAVEATS[diff.basis];
   const rules = report.passes.filter((tally) => tally.rewrites && !isAlone).sort((a, b) => b.rewrites - a.rewrites);
   const lists = {
     "First difference": marks.differing.slice(-1),

@@ -81,10 +81,11 @@ function costliest(items: Item[]): Item | undefined {
 export function marksOf(diff: Diff, report: Report): Marks {
   const [before, after] = diff.models;
   const { verification, precision, quantization } = report;
+  const hasGap = verification.status === "inconclusive" && verification.not_checked.length > 0;
   const marks: Marks = {
     differing: report.accuracy ? [] : differingItems(diff, verification),
     undone: new Map(),
-    errors: isQuantized(report) ? new Map() : errorsOf(diff, verification),
+    errors: isQuantized(report) || hasGap ? new Map() : errorsOf(diff, verification),
     wide: new Map(numbered(after, precision?.movers_fp32 ?? []).map((item) => [item, ONLY_MOVES])),
     layers: new Map(),
     layerNodes: new Map(),

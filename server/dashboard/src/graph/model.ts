@@ -68,9 +68,10 @@ export function countedNodes(json: GraphJson): GraphNode[] {
   return json.nodes.filter((node) => !isConstant(node));
 }
 
-/** What it reads, each at its own place. */
+/** What it reads, each at its own place: its inputs, and after them the results of its subgraphs. */
 export function operandsOf({ json }: Model, { node, reads }: Item): (GraphValue | undefined)[] {
-  return node ? node.inputs.map((place) => json.values[place ?? -1]) : reads;
+  const inputs = node?.inputs.map((place) => json.values[place ?? -1]) ?? [];
+  return [...inputs, ...reads.slice(inputs.filter(Boolean).length)];
 }
 
 export function typeOf({ writes, reads }: Item): string {

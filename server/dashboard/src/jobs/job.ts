@@ -27,7 +27,7 @@ function isLeftInFloats({ summary }: Job): boolean {
 }
 
 function isOverBudget({ summary }: Job): boolean {
-  return summary?.verification === "mismatch" && Number(summary.error) > (summary.max_error ?? Infinity);
+  return summary?.verification === "mismatch" && summary.within_budget === false;
 }
 
 export function standingOf(job: Job): Standing {

@@ -1,15 +1,51 @@
 import type { VNode } from "preact";
-import type { Real } from "../api/types";
-import { plural, real } from "../format";
+import type { Accuracy as Measures, Job, OutputAccuracy, Real } from "../api/types";
+import { nearOne, plural, real } from "../format";
 import { graphLink } from "../jobs/job";
 import { Bar, Card, useFirst } from "../ui/parts";
 import type { ReportProps } from "./Figures";
+import { agreementFit, errorFit, outputFit } from "./layers";
 
 /** Where a gauge has its mark. */
 const MARK = 0.8;
 
-function figure(value: Real | null, digits: number): string {
-  return value === null ? "–" : real(value, digits);
+function figure(value: Real | null): string {
+  return value === null ? "–" : real(value, 2);
+}
+
+const FITS = { good: "within the budget", warn: "too near the budget to tell", bad: "over the budget" };
+
+/** The larger of the shares that it takes of the budget's two parts. */
+function budgetShare({ error, agreement, min_agreement: least }: OutputAccuracy, most: number | null): number {
+  const lost = 1 - Number(agreement);
+  const share = Math.max(most ? Number(error) / most : 0, least && lost ? lost / (1 - least) : 0);
+  return Number.isNaN(share) ? Infinity : share;
+}
+
+function Row({ job, output, accuracy }: { job: Job; output: OutputAccuracy; accuracy: Measures }): VNode {
+  const { name, error, error_bound: bound, cosine, agreement, min_agreement: least } = output;
+  const fit = outputFit(output, accuracy);
+  return (
+    <tr>
+      <th scope="row">
+        <a href={graphLink(job, { output: name })}>{name}</a>
+      </th>
+      <td class="plot">
+        {fit && (
+          <span class="gauge" role="img" aria-label={FITS[fit]} title={FITS[fit]}>
+            <Bar kind={fit} share={MARK * budgetShare(output, accuracy.max_error)} />
+          </span>
+        )}
+      </td>
+      <td class={`number ${errorFit(output, accuracy) === "bad" ? "beyond" : ""}`}>{figure(error)}</td>
+      <td class="number muted minor">{figure(bound)}</td>
+      <td class="number muted minor">{cosine === null ? "–" : nearOne(cosine)}</td>
+      <td class={`number ${agreementFit(output) === "bad" ? "beyond" : "muted"}`}>
+        {nearOne(agreement)}
+        {least && least !== accuracy.min_agreement && `, of ${real(least)} asked`}
+      </td>
+    </tr>
+  );
 }
 
 export function Accuracy({ job, report: { accuracy } }: ReportProps): VNode | null {
@@ -35,29 +71,9 @@ export function Accuracy({ job, report: { accuracy } }: ReportProps): VNode | nu
           </tr>
         </thead>
         <tbody>
-          {shown.map(({ name, error, error_bound: bound, cosine, agreement }) => {
-            const share = budget !== null && error !== null ? Number(error) / budget : undefined;
-            const isOver = share !== undefined && !(share <= 1);
-            const disagrees = least !== null && typeof agreement === "number" && agreement < least;
-            return (
-              <tr key={name}>
-                <th scope="row">
-                  <a href={graphLink(job, { output: name })}>{name}</a>
-                </th>
-                <td class="plot">
-                  {share !== undefined && (
-                    <span class="gauge" role="img" aria-label={isOver ? "over the budget" : "within the budget"}>
-                      <Bar kind={isOver ? "bad" : "good"} share={Number.isNaN(share) ? 1 : MARK * share} />
-                    </span>
-                  )}
-                </td>
-                <td class={`number ${isOver ? "beyond" : ""}`}>{figure(error, 2)}</td>
-                <td class="number muted minor">{figure(bound, 2)}</td>
-                <td class="number muted minor">{figure(cosine, 4)}</td>
-                <td class={`number ${disagrees ? "beyond" : "muted"}`}>{figure(agreement, 3)}</td>
-              </tr>
-            );
-          })}
+          {shown.map((output) => (
+            <Row key={output.name} job={job} output={output} accuracy={accuracy} />
+          ))}
         </tbody>
       </table>
       {more}

@@ -15,7 +15,7 @@ export function isWithin({ max_abs_error: error, tolerance }: Agreement): boolea
 
 function Gauge({ agreement }: { agreement: Agreement }): VNode | null {
   const [error, tolerance] = [Number(agreement.max_abs_error), Number(agreement.tolerance)];
-  if (Number.isNaN(tolerance)) return null;
+  if (!agreement.trials || Number.isNaN(tolerance)) return null;
   const fits = isWithin(agreement);
   const share = error === 0 ? 0 : Math.max(0.01, (Math.log10(error / tolerance) + DECADES_BELOW) / (DECADES_BELOW + 1));
   return (
@@ -54,7 +54,7 @@ export function Errors({ job, report }: ReportProps): VNode | null {
                 <Gauge agreement={output} />
               </td>
               <td class={`number ${isWithin(output) ? "" : "beyond"}`}>
-                {output.trials ? real(output.max_abs_error, 2) : "not run"}
+                {output.trials ? real(output.max_abs_error, 2) : "not measured"}
               </td>
               <td class="number muted">
                 {output.trials && output.tolerance !== undefined ? real(output.tolerance, 2) : "–"}
@@ -65,6 +65,11 @@ export function Errors({ job, report }: ReportProps): VNode | null {
         </tbody>
       </table>
       {more}
+      {verification.status === "partial" && verification.trials > 0 && (
+        <p class="muted footnote">
+          In place of each node that cannot be run, both models got the same generated values.
+        </p>
+      )}
       {verification.trials > 0 && (
         <details class="footnote">
           <summary>

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { Job, ModelSummary, Report } from "../api/types";
-import { change, count, hasOpenSizes, plural, scaled } from "../format";
+import { change, count, plural, scaled } from "../format";
 import { sideNames } from "../jobs/job";
 import { Bar, Card, useFirst } from "../ui/parts";
 
@@ -29,17 +29,17 @@ interface TotalProps {
   label: string;
   figures: [number, number];
   text: (figure: number) => string;
-  /** Why the two figures are not of one kind, which makes a change in them no gain. */
+  /** Why the two figures are not of one kind, and so have no ratio. */
   caveat?: string;
   remark?: string;
 }
 
 function Total({ job, label, figures: [before, after], text, caveat = "", remark }: TotalProps): VNode {
-  const isGain = job.kind === "optimize" && job.state === "succeeded" && !caveat && after < 0.995 * before;
+  const isGain = job.kind === "optimize" && job.state === "succeeded" && after < 0.995 * before;
   return (
     <div class="card">
       <dt>
-        {label} <span class={`chip ${isGain ? "good" : ""}`}>{change(before, after)}</span>
+        {label} {!caveat && <span class={`chip ${isGain ? "good" : ""}`}>{change(before, after)}</span>}
       </dt>
       <dd>
         <strong>{text(after)}</strong>
@@ -62,17 +62,14 @@ function flopsText({ flops, flops_unknown: unknown }: ModelSummary): string {
 
 function Flops({ job, report: { before, after } }: ReportProps): VNode {
   if (before.flops_unknown === 0 && after.flops_unknown === 0) {
-    const [wasOpen, isOpen] = [before, after].map(({ inputs }) => inputs?.some(({ type }) => hasOpenSizes(type)));
-    const sizes = ({ inputs }: ModelSummary): string =>
-      inputs?.map(({ type }) => type.replace(/^\w+/, "")).join() ?? "";
     return (
       <Total
         job={job}
         label="FLOPs"
         figures={[Number(before.flops), Number(after.flops)]}
         text={scaled}
-        caveat={wasOpen && sizes(before) !== sizes(after) ? " at other sizes" : ""}
-        remark={wasOpen || isOpen ? "With open sizes at 1" : undefined}
+        caveat={before.open_sizes === after.open_sizes ? "" : " with other sizes open"}
+        remark={before.open_sizes || after.open_sizes ? "With open sizes at 1" : undefined}
       />
     );
   }
@@ -146,7 +143,8 @@ export function OperatorChart({ job, report }: ReportProps): VNode {
           {shown.map((row) => (
             <tr key={row.name}>
               <th scope="row">
-                {row.name} {!row.before && <span class="chip good">new</span>}
+                {row.name.replace(/^.*\./, "")} <span class="muted">{row.name.replace(/\.?[^.]*$/, "")}</span>{" "}
+                {!row.before && <span class="chip good">new</span>}
               </th>
               <td class="plot">
                 <BarPair {...row} most={most} />

@@ -36,7 +36,11 @@ function Request({ job }: { job: Job }): VNode {
     Options:
       options.map(([name, value]) => `${name} = ${typeof value === "string" ? value : jsonText(value)}`).join("\n") ||
       "all at their defaults",
-    "Checked against": report && job.kind === "optimize" && `the ${report.baseline} model`,
+    "Checked against":
+      report &&
+      job.kind === "optimize" &&
+      report.verification.status !== "unverified" &&
+      `the ${report.baseline} model`,
     [`SHA-256, ${sideNames(job)[0]}`]: report?.before.sha256,
     [`SHA-256, ${sideNames(job)[1]}`]: report?.after.sha256,
     Version: report?.version,

@@ -28,6 +28,7 @@ export function PassTable({ job, report }: ReportProps): VNode {
   const passes = byPass(report.passes);
   const active = passes.filter((pass) => pass.rewrites);
   const idleSeconds = passes.reduce((sum, pass) => sum + (pass.rewrites ? 0 : pass.seconds), 0);
+  const { quantize } = report.seconds;
   const [shown, more] = useFirst(active, 8);
 
   function row({ name, rewrites, seconds }: Omit<PassRow, "rules">, kind: string): VNode {
@@ -76,8 +77,9 @@ export function PassTable({ job, report }: ReportProps): VNode {
       {more}
       <p class="muted footnote">
         {active.length
-          ? `The other passes found nothing to change, in ${duration(idleSeconds)}.`
-          : "No pass found anything to change."}
+          ? `The passes that found nothing to change took ${duration(idleSeconds)}.`
+          : "No pass changed anything."}
+        {quantize && ` The search for each layer’s form took ${duration(quantize)}.`}
       </p>
     </Card>
   );

@@ -49,7 +49,7 @@ export function Precision({ job, report: { precision } }: ReportProps): VNode | 
           Nodes that only move elements stay in float32 where that takes fewer Casts; here {amount(movers)} do.
         </p>
       )}
-      {!kept.length && !movers.length && <p class="muted">No node had a reason to keep its type.</p>}
+      {converted > 0 && !kept.length && !movers.length && <p class="muted">No node had a reason to keep its type.</p>}
     </Card>
   );
 }

@@ -2,16 +2,23 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { download, jobPath, messageOf } from "../api/client";
 import type { Accuracy, Job, Report, Verification } from "../api/types";
-import { plural, real } from "../format";
+import { nearOne, plural, real } from "../format";
 import { graphLink, nodeLink, standingOf } from "../jobs/job";
 import { Icon } from "../ui/Icon";
 import { Message, Notice } from "../ui/parts";
 import { largestError } from "./layers";
 
+const SIGHTS = { optimize: "See what changed", verify: "See what differs" };
+
 function agreement({ trials, outputs, regions_checked: regions }: Verification): string {
-  const largest = Math.max(0, ...outputs.map((output) => Number(output.max_abs_error)));
+  if (!trials) return "Both models do the very same steps, so no trial was needed.";
+  const [largest = 0, relative = 0] = (["max_abs_error", "max_rel_error"] as const).map((key) =>
+    Math.max(0, ...outputs.map((output) => Number(output[key]))),
+  );
   const where = regions ? `, at the outputs and in ${plural(regions, "changed region")}` : "";
-  const size = largest ? `The largest error in an output is ${real(largest, 2)}.` : "The outputs are identical.";
+  const size = largest
+    ? `The largest error in an output is ${real(largest, 2)}, and the largest relative one ${real(relative, 2)}.`
+    : "The outputs are identical.";
   return `Both models ran on ${plural(trials, "set")} of inputs and agreed${where}. ${size}`;
 }
 
@@ -21,15 +28,28 @@ function withinBudget(accuracy: Accuracy, wasTuned: boolean): string {
   const allowed = budget === null ? "" : `, where ${real(budget)} is allowed`;
   const figures = [
     largest !== undefined && `the largest error of an output is ${real(largest, 2)}${allowed}`,
-    (largest === undefined || accuracy.min_agreement !== null) && `the least agreement is ${real(least, 3)}`,
+    (largest === undefined || accuracy.min_agreement !== null) && `the least agreement is ${nearOne(least)}`,
   ];
   return `On ${plural(samples, "sample")}${wasTuned ? " that nothing was tuned to" : ""}, ${figures.filter(Boolean).join(", and ")}.`;
 }
 
-function sameness({ baseline, precision }: Report): string {
-  const edits = baseline === "edited" ? ", after the changes that you asked for" : "";
-  const rounding = precision?.converted && precision.type !== "float" ? `, to the precision of ${precision.type}` : "";
-  return `The result computes the same as your model${edits}${rounding}`;
+function hasList({ options }: Report, ...names: string[]): boolean {
+  return names.some((name) => Array.isArray(options?.[name]) && options[name].length > 0);
+}
+
+/** The headline of `verified`, with all that it depends on. */
+function sameness(job: Job, report: Report): string {
+  const { baseline, before, precision } = report;
+  const optimizes = job.kind === "optimize";
+  const clauses = [
+    optimizes ? "The result computes the same as your model" : "The two models compute the same",
+    optimizes && baseline === "imported" && `as it was read from ${before.format}`,
+    optimizes && baseline === "edited" && "after the changes that you asked for",
+    hasList(report, "input_layouts", "output_layouts") && "in the layouts that you asked for",
+    precision?.converted && precision.type !== "float" && `to the precision of ${precision.type}`,
+    hasList(report, "assume") && "on inputs that are as you promised",
+  ];
+  return clauses.filter(Boolean).join(", ");
 }
 
 /** A job that failed has only its Before side. */
@@ -60,7 +80,7 @@ function wordsFor(job: Job): [string, string] {
     return ["The result is still in floats, and computes the same as your model", quantization.advice];
   switch (verification.status) {
     case "verified":
-      return [compares ? "The two models compute the same" : sameness(report), agreement(verification)];
+      return [sameness(job, report), agreement(verification)];
     case "approximate":
       return [
         compares ? "The two models are within your budget of each other" : "The result is within your budget",
@@ -80,7 +100,9 @@ function wordsFor(job: Job): [string, string] {
       ];
     case "inconclusive":
       return [
-        accuracy ? "These samples cannot show that it is within your budget" : "Nothing could be checked",
+        accuracy
+          ? "These samples cannot show that it is within your budget"
+          : "It is not known whether they compute the same",
         verification.advice ?? "",
       ];
   }
@@ -116,7 +138,7 @@ export function Verdict({ job }: { job: Job }): VNode {
         )}
         {job.report && (
           <a class="button" href={differing ?? graphLink(job)}>
-            {differing ? "Show where" : job.state === "succeeded" ? "See what changed" : "See the model"}{" "}
+            {differing ? "Show where" : job.state === "succeeded" ? SIGHTS[job.kind] : "See the model"}{" "}
             <Icon name="arrow" />
           </a>
         )}
