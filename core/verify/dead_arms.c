@@ -16,22 +16,28 @@ static bool always_fails(Ctx *cx, const Step *step) {
     return fails;
 }
 
+typedef struct {
+    bool is_dead[2]; /* by `side_of` */
+} Arms;
+
+/* 0 for the then-branch, 1 for the else-branch. */
 static int side_of(const Slot *token) { return token->producer->writes.at[1] == token; }
 static Slot *condition_of(const Slot *token) { return token->producer->reads.at[0]; }
 
 bool find_dead_arms(Verifier *verifier) {
     Ctx *cx = verifier->cx;
     const Pairing *pairing = &verifier->pairing;
-    bool *dead = NEW(cx, bool, 2 * pairing->original.slots.count); /* by the condition's Slot.id, and the side */
+    /* By the Slot.id of the condition in the original. */
+    Arms *arms = NEW(cx, Arms, pairing->original.slots.count);
     EACH(step, pairing->original.main->steps) {
         const Slot *token = (*step)->guard;
         if (token && !token->producer->guard && always_fails(cx, *step))
-            dead[2 * condition_of(token)->id + side_of(token)] = true;
+            arms[condition_of(token)->id].is_dead[side_of(token)] = true;
     }
     EACH(step, pairing->result.main->steps)
         for (const Slot *token = (*step)->guard; token; token = token->producer->guard) {
             const Slot *condition = partner_of(pairing, condition_of(token));
-            verifier->coverage[(*step)->id].is_dead |= condition && dead[2 * condition->id + side_of(token)];
+            verifier->coverage[(*step)->id].is_dead |= condition && arms[condition->id].is_dead[side_of(token)];
         }
     return ok(cx);
 }

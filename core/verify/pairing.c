@@ -210,6 +210,8 @@ static void pair_step(Matcher *matcher, const Block *block, Step *step) {
     EACH(inner, step->body->steps) pair->unchanged &= !step_is_changed(pairing, *inner);
 }
 
+/* The original drops a tensor after its last reader. The functions below count a step of the result as one more reader,
+ * so that the tensor is still there when that step compares with it, takes it over or runs a region from it. */
 static void hold(Matcher *matcher, const Block *block, StepPair *pair, Slot *slot) {
     if (!slot || slot->block != block || slot->constant) return;
     PUSH(matcher->cx, pair->holds, slot);

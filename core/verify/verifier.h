@@ -9,6 +9,8 @@
  * *regions*, one in each model. If they agree, the Conv is *credited*, and the result goes on with the original's `c`.
  * The verdict is `verified` once every changed step has credit.
  *
+ * Both run as programs (core/interp/program.h), which is where slots, steps, arms and their tokens are explained.
+ *
  * The files, in the order of their work:
  *
  *     pairing     interface.c    inputs and outputs           pairing.c      steps and values
@@ -21,9 +23,12 @@
  *     unreached   dead_arms.c    arms that always fail        forced.c       arms that no trial took
  *                 alone.c        regions still left           isolation.c    runs a region on made-up values
  *                 unmask.c       masks that hide every row
- *     aimed       aim.c          weights and bounds.c's bounds that differ
+ *     aimed       aim.c          regions that hide a difference: in a weight, a count, or one of these
+ *                 bounds.c       the bounds of an operator    probes.c       runs a region right at them
  *                 lookups.c      rows of tables, and keys     forests.c      branches of trees
- *     verdict     verify.c       the order of all this        attribution.c  the nodes that a comparison speaks of */
+ *     verdict     verify.c       the order of all this        attribution.c  the nodes that a comparison speaks of
+ *
+ * budget.c and error_sources.c do not use these parts. They judge a result that is allowed an error: see budget.h. */
 #pragma once
 
 #include "core/verify/pairing.h"
@@ -68,8 +73,8 @@ typedef struct {
     Results *original_results; /* by the original's Step.id */
     Agreement *agreements;     /* by its Slot.id */
     bool *arms_taken;          /* by its Slot.id, for tokens */
-    const Difference
-        *inner_difference; /* between values of one name that need not be the same, while no output has moved */
+    /* Between values of one name that need not be the same, while no output has moved. */
+    const Difference *inner_difference;
     const Difference *out_of_reach; /* one that showed only under a forced branch */
     bool has_overflowed;            /* in the present trial, so that some cut could not be compared */
     const char *no_free_run;        /* why the result could not run by itself, or NULL */

@@ -237,6 +237,7 @@ static Truth agrees_on_smaller_inputs(Verifier verifier, Shrinking *shrinking) {
 }
 
 bool verify_models(Ctx *cx, Model *original, Model *result, const VerifyOptions *options, Verdict *verdict) {
+    /* Passed by value, so that each round of stages starts afresh. */
     Verifier verifier = {{cx}, cx, options, verdict, original, result};
     Shrinking *shrinking = options->test_shapes.count || options->thorough ? NULL : shrink_models(cx, original, result);
     if (shrinking && agrees_on_smaller_inputs(verifier, shrinking) != UNSURE) return true;
