@@ -115,9 +115,10 @@ static const OperatorName *operator_of(const Match *m, const Expr *pattern, cons
 }
 
 static bool match_node(Match *m, const Expr *pattern, Node *n, const Goal *next) {
-    Datum unused, *chosen = pattern->slot == NO_SLOT ? &unused : &m->slots[pattern->slot];
+    /* If a `for` variable picks the operator, it is bound to the one that was met. */
+    Datum unnamed = datum_none(), *chosen = pattern->slot == NO_SLOT ? &unnamed : &m->slots[pattern->slot];
     const OperatorName *name = operator_of(m, pattern, n);
-    Datum before = pattern->slot == NO_SLOT ? datum_none() : *chosen;
+    Datum before = *chosen;
     Found found = {n, pattern, m->nodes};
     *chosen = datum_text(name->name);
     m->nodes = &found;

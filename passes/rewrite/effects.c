@@ -3,7 +3,7 @@
 typedef struct {
     Ctx *cx;
     Map readers; /* by value: how many it would have, where that differs from now */
-    Map fates;   /* by node */
+    Map marks;   /* by node: MADE and DEAD */
     Nodes pending;
     Effects effects;
 } Forecast;
@@ -24,19 +24,19 @@ static void set_readers(Forecast *f, const Value *v, int count) {
     if (v->weight && !v->is_input) f->effects.bytes_freed += (int64_t)tensor_bytes(v->weight);
 }
 
-static intptr_t fate_of(const Forecast *f, const Node *n) { return (intptr_t)map_get_by_address(&f->fates, n); }
+static intptr_t marks_of(const Forecast *f, const Node *n) { return (intptr_t)map_get_by_address(&f->marks, n); }
 
-static void add_fate(Forecast *f, const Node *n, intptr_t fate) {
-    fate |= fate_of(f, n);
-    *map_slot_by_address(f->cx, &f->fates, n) = (void *)fate;
+static void add_mark(Forecast *f, const Node *n, intptr_t mark) {
+    intptr_t marks = marks_of(f, n) | mark;
+    *map_slot_by_address(f->cx, &f->marks, n) = (void *)marks;
 }
 
 static void mark_if_dead(Forecast *f, Node *n) {
-    if (fate_of(f, n) & DEAD) return;
+    if (marks_of(f, n) & DEAD) return;
     for (int i = 0; i < n->out_count; i++)
         if (readers_of(f, n->out[i]) > 0) return;
-    if (!(fate_of(f, n) & MADE)) PUSH(f->cx, f->effects.dead, n);
-    add_fate(f, n, DEAD);
+    if (!(marks_of(f, n) & MADE)) PUSH(f->cx, f->effects.dead, n);
+    add_mark(f, n, DEAD);
     for (int i = 0; i < n->in_count; i++) {
         const Value *v = n->in[i];
         int left = v ? readers_of(f, v) - 1 : -1;
@@ -49,17 +49,18 @@ static void mark_if_dead(Forecast *f, Node *n) {
 Effects rewrite_effects(const Rewrite *rw) {
     Forecast f = {.cx = rw->b.cx};
     EACH(n, rw->b.made) {
-        add_fate(&f, *n, MADE);
+        add_mark(&f, *n, MADE);
         PUSH(f.cx, f.pending, *n);
     }
     EACH(each, rw->replacements) {
         f.effects.identities += replacing_needs_identity(each->old, each->successor);
+        /* The one more keeps it alive, even if all its readers turn out dead. */
         set_readers(&f, each->successor, readers_of(&f, each->successor) + readers_of(&f, each->old) + 1);
         set_readers(&f, each->old, 0);
     }
     while (f.pending.count) mark_if_dead(&f, f.pending.at[--f.pending.count]);
     EACH(n, rw->b.made)
-        if (!(fate_of(&f, *n) & DEAD)) PUSH(f.cx, f.effects.made, *n);
+        if (!(marks_of(&f, *n) & DEAD)) PUSH(f.cx, f.effects.made, *n);
     nodes_sort(f.effects.dead);
     return f.effects;
 }

@@ -1,6 +1,6 @@
-/* Whether a rewrite changes how values are rounded, and whether the nodes that read them can bear that. Turning a * (1
- * / b) into a / b is harmless before a Relu. Before a Floor it is refused: 49 * (1 / 49) is just under 1 in double, and
- * 49 / 49 is 1. */
+/* Whether a rewrite changes how values are rounded, and whether the nodes that read them can bear that.
+ * Turning a * (1 / b) into a / b is harmless before a Relu. Before a Floor it is refused: 49 * (1 / 49) is just under 1
+ * in double, and 49 / 49 is 1. */
 #pragma once
 
 #include "passes/rewrite/effects.h"

@@ -10,7 +10,9 @@
 #include "passes/shape/shape.h"
 #include "passes/shape/view.h"
 
-enum { MOST_SWEEPS = 6, MOST_TRIALS = 64, LONGEST_CHAIN = 64, LONGEST_SPAN = 1 << 16, MOST_SETTLEMENTS = 256 };
+enum { MOST_SWEEPS = 6, MOST_QUOTIENTS = 64, LONGEST_CHAIN = 64, MOST_SETTLEMENTS = 256 };
+/* Sizes below the first are tried one by one, and from there on in spans. */
+enum { SMALL_SIZES = 64, LONGEST_SPAN = 1 << 16 };
 
 typedef struct {
     Ctx *cx;
@@ -87,29 +89,39 @@ static void settle_members(Ctx *cx, Dim members, Dim whole) {
     settle_members(cx, nest->b, whole);
 }
 
-/* Solves for the newest symbol, so that sizes come to be told in terms of the inputs. */
-static void learn_equal(Facts *facts, Dim a, Dim b) {
-    Ctx *cx = facts->cx;
-    if (dim_same(a, b)) return;
-    Dim gap = dim_sub(cx, resolved(facts, a), resolved(facts, b));
-    if (!gap.poly || dim_is_unknown(gap)) return;
-    gap = without_nonzero_factors(cx, gap);
-    for (int i = gap.poly ? gap.poly->count - 1 : -1; i >= 0; i--) {
+/* Solves `gap` = 0 for the newest symbol, so that sizes come to be told in terms of the inputs. */
+static bool solve_for_symbol(Facts *facts, Dim gap) {
+    for (int i = gap.poly->count - 1; i >= 0; i--) {
         const Term *term = &gap.poly->at[i];
         const Atom *symbol = term->atoms[0];
-        Dim value = symbol->kind == ATOM_SYMBOL ? solved_for(cx, gap, term) : dim_unknown();
+        Dim value = symbol->kind == ATOM_SYMBOL ? solved_for(facts->cx, gap, term) : dim_unknown();
         if (dim_is_unknown(value) || mentions(value, symbol) || dim_lowest(value) < 0) continue;
         record(facts, symbol, value);
-        return;
+        return true;
     }
-    for (int i = gap.poly ? gap.poly->count - 1 : -1; i >= 0; i--) {
+    return false;
+}
+
+/* From broadcast(m, n) - n = 0 no symbol follows, but the value of that atom does. */
+static void solve_for_other_atom(Facts *facts, Dim gap) {
+    Ctx *cx = facts->cx;
+    for (int i = gap.poly->count - 1; i >= 0; i--) {
         const Term *term = &gap.poly->at[i];
-        if (term->atoms[0]->kind == ATOM_SYMBOL || !dim_settle(cx, term->atoms[0], solved_for(cx, gap, term))) continue;
-        if (term->atoms[0]->kind == ATOM_BROADCAST)
-            settle_members(cx, dim_of_term(cx, &(Term){1, 1, {term->atoms[0]}}), solved_for(cx, gap, term));
+        const Atom *atom = term->atoms[0];
+        if (atom->kind == ATOM_SYMBOL || !dim_settle(cx, atom, solved_for(cx, gap, term))) continue;
+        if (atom->kind == ATOM_BROADCAST)
+            settle_members(cx, dim_of_term(cx, &(Term){1, 1, {atom}}), solved_for(cx, gap, term));
         facts->settled++;
         return;
     }
+}
+
+static void learn_equal(Facts *facts, Dim a, Dim b) {
+    if (dim_same(a, b)) return;
+    Dim gap = dim_sub(facts->cx, resolved(facts, a), resolved(facts, b));
+    if (!gap.poly || dim_is_unknown(gap)) return;
+    gap = without_nonzero_factors(facts->cx, gap);
+    if (gap.poly && !solve_for_symbol(facts, gap)) solve_for_other_atom(facts, gap);
 }
 
 static bool is_filled(Ctx *cx, const Type *t) { return dim_lowest(type_count(cx, t)) > 0; }
@@ -150,7 +162,7 @@ static bool is_quotient(const Facts *facts, const Atom *atom) {
 
 static void list_quotient(Facts *facts, const Node *n) {
     const Type *result = &n->out[0]->type;
-    for (int axis = 0; axis < result->rank && facts->quotients.count < MOST_TRIALS; axis++) {
+    for (int axis = 0; axis < result->rank && facts->quotients.count < MOST_QUOTIENTS; axis++) {
         const Atom *atom = dim_atom(result->dims[axis], ATOM_FLOOR_DIV);
         if (atom && dim_is(type_item(&n->in[1]->type, axis), -1) && !is_quotient(facts, atom))
             PUSH(facts->cx, facts->quotients, atom);
@@ -166,7 +178,7 @@ static bool quotient_may_be_one(const Facts *facts, const Atom *quotient) {
 /* Exporters leave the number of heads to a -1, and take the other sizes from another input. It then is, say,
  * 9 * a / b for the queries and 3 * a / b for the keys. The first cannot be 1, so where it is broadcast against 9 it is
  * 9, and the second is 3. */
-static void learn_from_stacks(Facts *facts, const Type *part, const Type *whole) {
+static void learn_from_batch_axes(Facts *facts, const Type *part, const Type *whole) {
     for (int back = 3; back <= part->rank && back <= whole->rank; back++) {
         const Atom *atom = dim_atom(part->dims[part->rank - back], ATOM_FLOOR_DIV);
         Dim size = whole->dims[whole->rank - back];
@@ -265,8 +277,8 @@ static void learn_equalities(Facts *facts, const Node *n) {
         const Type *second = &n->in[1]->type;
         if (first->rank > 0 && second->rank > 0)
             learn_equal(facts, first->dims[first->rank - 1], second->dims[second->rank > 1 ? second->rank - 2 : 0]);
-        learn_from_stacks(facts, first, &n->out[0]->type);
-        learn_from_stacks(facts, second, &n->out[0]->type);
+        learn_from_batch_axes(facts, first, &n->out[0]->type);
+        learn_from_batch_axes(facts, second, &n->out[0]->type);
     } else if (node_has_flag(n, OP_VIEW) && first->kind == KIND_TENSOR) {
         learn_equal(facts, type_count(facts->cx, first), type_count(facts->cx, &n->out[0]->type));
         if (node_is(n, ONNX_Reshape) && n->in_count > 1) list_quotient(facts, n);
@@ -341,8 +353,8 @@ static void learn_lower_bounds(Facts *facts, const Node *n) {
     }
     EACH(symbol, symbols) {
         Interval range = (*symbol)->range;
-        while (range.lowest < MOST_TRIALS && fails_at(facts, n, *symbol, dim_of(range.lowest))) range.lowest++;
-        if (range.lowest >= MOST_TRIALS && range.lowest < LONGEST_SPAN &&
+        while (range.lowest < SMALL_SIZES && fails_at(facts, n, *symbol, dim_of(range.lowest))) range.lowest++;
+        if (range.lowest >= SMALL_SIZES && range.lowest < LONGEST_SPAN &&
             fails_at(facts, n, *symbol, dim_of(range.lowest)))
             range.lowest = past_refused_spans(facts, n, *symbol, range.lowest);
         if (range.lowest > (*symbol)->range.lowest)
@@ -350,13 +362,24 @@ static void learn_lower_bounds(Facts *facts, const Node *n) {
     }
 }
 
+static void mark_producers(const Node *n, bool marks[]) {
+    for (int i = 0; i < n->in_count; i++)
+        if (n->in[i] && n->in[i]->producer) marks[n->in[i]->producer->id] = true;
+}
+
+/* By Node.id: whether an output needs it. TEMP memory. */
+static const bool *nodes_that_run(Ctx *cx, const Graph *g) {
+    bool *runs = TEMP(cx, bool, g->model->node_count);
+    mark_producers(g->exit, runs);
+    for (const Node *n = g->last; n; n = n->previous)
+        if (runs[n->id]) mark_producers(n, runs);
+    return runs;
+}
+
 static void sweep(Facts *facts, const Graph *g) {
     Ctx *cx = facts->cx;
     Arena mark = temp_mark(cx);
-    bool *runs = TEMP(cx, bool, g->model->node_count);
-    for (const Node *n = g->exit; n; n = n == g->exit ? g->last : n->previous)
-        for (int i = 0; i < n->in_count && (n == g->exit || runs[n->id]); i++)
-            if (n->in[i] && n->in[i]->producer) runs[n->in[i]->producer->id] = true;
+    const bool *runs = nodes_that_run(cx, g);
     EACH_NODE(n, g) {
         if (!runs[n->id] || !n->op || !node_input(n, 0) || !ok(cx)) continue;
         learn_equalities(facts, n);

@@ -71,6 +71,7 @@ static bool align_with(Ctx *cx, Factors *factors, const Type *t, int starts[]) {
     return type_has_rank(t) && next == factors->count;
 }
 
+/* Reorders the factors as the node does. False if a Transpose would cut one where it does not divide. */
 static bool follow(Ctx *cx, Factors *factors, const Node *n) {
     const Type *t = &n->in[0]->type;
     int starts[MAX_RANK + 1];
@@ -101,7 +102,10 @@ static bool places_of_axes(Ctx *cx, Factors factors, const Type *t, const Type *
     if (!align_with(cx, &factors, t, starts) || factors.count != t->rank - unit_axes(t)) return false;
     if (other->rank != t->rank || unit_axes(other) != unit_axes(t)) other = t;
     for (int axis = 0; axis < t->rank; axis++)
-        *(dim_is(other->dims[axis], 1) ? &units[unit_count++] : &wide[wide_count++]) = axis;
+        if (dim_is(other->dims[axis], 1))
+            units[unit_count++] = axis;
+        else
+            wide[wide_count++] = axis;
     for (int axis = 0, unit = 0; axis < t->rank; axis++)
         places[axis] = dim_is(t->dims[axis], 1) ? units[unit++] : wide[factors.at[starts[axis]].place];
     return true;
@@ -142,8 +146,7 @@ static Value *build_layout(Rewrite *rw, Value *x, const Factors *factors, const 
 }
 
 static bool commit_if_leaner(Rewrite *rw) {
-    int saved = nodes_saved(rw);
-    if (saved >= 0) return rewrite_commit_if_cheaper(rw);
+    if (nodes_saved(rw) >= 0) return rewrite_commit_if_cheaper(rw);
     rewrite_abandon(rw);
     return false;
 }
@@ -176,7 +179,7 @@ static void merge_chain(PassRun *run, Node *last) {
 }
 
 /* The Gathers that take each index of one axis, if they are all that reads `v`. Returns the axis, or -1. */
-static int unbound_axis(const Value *v, Node *parts[MOST_PARTS]) {
+static int axis_taken_apart(const Value *v, Node *parts[MOST_PARTS]) {
     const Type *t = &v->type;
     int axis = -1;
     EACH_USE(use, v) {
@@ -221,7 +224,7 @@ static void split_ahead(PassRun *run, const Value *v) {
     Ctx *cx = run->cx;
     Node *parts[MOST_PARTS] = {0}, *chain[LONGEST_CHAIN];
     int count = v->use_count, starts[MAX_RANK + 1];
-    int axis = count >= 2 && count <= MOST_PARTS && !v->kept ? unbound_axis(v, parts) : -1;
+    int axis = count >= 2 && count <= MOST_PARTS && !v->kept ? axis_taken_apart(v, parts) : -1;
     if (axis < 0) return;
     int length = chain_behind(v, chain);
     Value *source = length ? chain[length - 1]->in[0] : (Value *)v;

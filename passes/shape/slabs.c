@@ -18,6 +18,7 @@ typedef struct {
     const Node *node;
 } Update;
 
+/* Whether the tuples, of `depth` indices each, are just those of the slab, in order. */
 static bool lists_slab(const Tensor *indices, const Type *data, int depth, Slab slab) {
     for (int64_t tuple = 0, tuples = tensor_count(indices) / depth; tuple < tuples; tuple++) {
         int64_t rest = tuple;
@@ -48,7 +49,7 @@ static bool slab_of_constant(const Tensor *indices, const Type *data, Slab *slab
     return tuples * depth == (double)tensor_count(indices) && lists_slab(indices, data, depth, *slab);
 }
 
-/* Each grid counts along its own axis, and all but one through the whole of it. */
+/* The tuples may be computed, by stacking a Range for each axis. All but one must then cover the whole of theirs. */
 static bool slab_of_grids(Ctx *cx, const Value *indices, const Type *data, Slab *slab) {
     Ramp grids[MAX_RANK];
     int depth = ramps_of_tuples(cx, indices, grids), partial_axes = 0;
@@ -118,7 +119,8 @@ static int covering_updates(Ctx *cx, const Node *last, Update updates[]) {
             if (updates[i].slab.axis != slab.axis || overlap(updates[i].slab, slab)) return 0;
         for (; place && updates[place - 1].slab.first > slab.first; place--) updates[place] = updates[place - 1];
         updates[place] = (Update){slab, n};
-        if (dim_is(last->in[0]->type.dims[slab.axis], covered += slab.count)) return count;
+        covered += slab.count;
+        if (dim_is(last->in[0]->type.dims[slab.axis], covered)) return count;
     }
     return 0;
 }

@@ -103,6 +103,7 @@ static int reader_side(Region *region, const Use *use) {
     return n->op && input_is_permuted(n, use->index) ? member_of(region, n)->vertex : STAYS;
 }
 
+/* Charges the cut one Transpose if the value's producer and readers end up on different sides. */
 static void tie_value(Region *region, const Value *v) {
     VEC(int) sides = {0};
     int side = producer_side(region, v);

@@ -13,13 +13,14 @@ static const Values *contents_of(const Resolver *resolver, const Value *sequence
     return map_get_by_address(&resolver->contents, sequence);
 }
 
-/* A constant position counted from the start, or -1 unless it is below `bound`. */
+/* A constant position counted from the start, or -1 unless it is below `bound`. `omitted` stands for a NULL one. */
 static int position_in(const Values *items, const Value *position, int omitted, int bound) {
     Dim given = position ? type_item(&position->type, 0) : dim_of(omitted);
     if (!dim_is_number(given) || given.number < -items->count || given.number >= bound) return -1;
     return (int)(given.number < 0 ? given.number + items->count : given.number);
 }
 
+/* Whether the node makes a sequence of known values, which then go to `list`. */
 static bool list_contents(const Resolver *resolver, const Node *n, Values *list) {
     Ctx *cx = resolver->run->cx;
     if (node_is(n, ONNX_SequenceConstruct)) *list = (Values){n->in, n->in_count, n->in_count};

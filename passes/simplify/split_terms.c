@@ -76,7 +76,10 @@ static void fold_terms_of(PassRun *run, Node *split) {
 
     Rewrite rw = rewrite_at(run, run->pass, split);
     Value *own = rows->producer->in[position], *terms = column_terms(&rw.b, split);
-    if (!terms || swallows(own->type.data, terms->type.data)) return rewrite_abandon(&rw);
+    if (!terms || swallows(own->type.data, terms->type.data)) {
+        rewrite_abandon(&rw);
+        return;
+    }
     Value *bias = BUILD(&rw.b, ONNX_Add, own, terms);
     Value *whole = build_with_input(&rw.b, rows->producer, position, bias);
     Values inputs = {COPY(run->cx, split->in, split->in_count), split->in_count};

@@ -23,7 +23,8 @@ static bool unrolling_pays(const Graph *body, int64_t trips, int scans) {
         working += !node_is(n, ONNX_Constant) && !node_is(n, ONNX_Identity);
     }
     if (trips == 0) return scans == 0; /* an empty scan's shape is the runtime's choice */
-    return trips * (working + scans) + (trips > 1 ? scans : 0) <= nodes + 1;
+    int64_t unsqueezes = trips * scans, concats = trips > 1 ? scans : 0;
+    return trips * working + unsqueezes + concats <= nodes + 1; /* the body and the Loop itself */
 }
 
 static bool unroll(Rewrite *rw, void *trip_count) {
