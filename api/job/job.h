@@ -22,6 +22,7 @@ typedef struct {
     JobKind kind;
     /* A model file with its companions beside it, an archive, or a folder that holds one model or one archive. */
     const char *model, *other;
+    const char *model_sha256;   /* of the file `model`, if the caller has it already; or NULL */
     json_t *options;            /* from options_normalize; posted rules are the option `rules` */
     const char *const *samples; /* .npz files */
     int sample_count;

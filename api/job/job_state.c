@@ -40,11 +40,15 @@ bool job_read_side(Ctx *cx, JobState *job, const char *path, Side *side) {
     ReadResult read;
     side->model = model_load(cx, path, job->settings.reading, &read);
     if (!side->model) return false;
-    if (!request->skips_digests) side->digest = files_digest_start(cx, read.files.at, read.files.count);
+    bool is_the_file =
+        read.files.count == 1 && same(read.files.at[0].path, request->model); /* and no archive's member */
+    const char *sha256 = is_the_file ? request->model_sha256 : NULL;
+    if (!request->skips_digests && !sha256) side->digest = files_digest_start(cx, read.files.at, read.files.count);
     if (request->on_file)
         EACH(file, read.files) request->on_file(request->reader, file->path);
     side->imported = read.imported;
     side->summary = json_kept(cx, model_summary(cx, side->model, read.format, read.bytes));
+    if (sha256) json_object_set_new(side->summary, "sha256", json_string(sha256));
     if (request->kind == JOB_OPTIMIZE && !request->skips_digests) history_begin(cx, side->model);
     return prepare_model(cx, side->model, &job->settings.preparation);
 }

@@ -28,11 +28,14 @@ static json_t *describe_task(Ctx *cx, const Service *service, const Job *job, in
     json_t *samples = json_kept(cx, json_array());
     JobFiles sample_files = files_with_role(cx, job->inputs, "samples");
     EACH(file, sample_files) json_array_append_new(samples, json_string(place_of(cx, file)));
-    return json_kept(cx, json_pack("{s:s, s:s*, s:s*, s:O, s:s*, s:O, s:s, s:i, s:b}", "kind", job_kind_name(job->kind),
-                                   "model", path_for(cx, job, job->kind == JOB_VERIFY ? "a" : "model"), "other",
-                                   path_for(cx, job, "b"), "samples", samples, "weights", path_for(cx, job, "weights"),
-                                   "options", job->options, "data_name", data_name_of(job), "threads", threads,
-                                   "shares_disk", (int)service->has_several_tenants));
+    const char *role = job->kind == JOB_VERIFY ? "a" : "model";
+    JobFiles model = files_with_role(cx, job->inputs, role);
+    return json_kept(cx, json_pack("{s:s, s:s*, s:s*, s:s*, s:O, s:s*, s:O, s:s, s:i, s:b}", "kind",
+                                   job_kind_name(job->kind), "model", path_for(cx, job, role), "model_sha256",
+                                   model.count == 1 ? model.at[0].sha256 : NULL, "other", path_for(cx, job, "b"),
+                                   "samples", samples, "weights", path_for(cx, job, "weights"), "options", job->options,
+                                   "data_name", data_name_of(job), "threads", threads, "shares_disk",
+                                   (int)service->has_several_tenants));
 }
 
 bool folder_lay_out(Ctx *cx, Service *service, const Job *job, const char *folder, int threads,

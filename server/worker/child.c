@@ -63,6 +63,7 @@ static void run_task(const Order *order, Notes *notes, JobResult *result) {
     JobRequest request = {.kind = job_kind_named(json_string_at(task, "kind")),
                           .model = json_string_at(task, "model"),
                           .other = json_string_at(task, "other"),
+                          .model_sha256 = json_string_at(task, "model_sha256"),
                           .options = json_object_get(task, "options"),
                           .samples = sample_paths,
                           .sample_count = (int)json_array_size(samples),

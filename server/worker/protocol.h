@@ -16,8 +16,8 @@
 
 #include "api/job/job.h"
 
-/* {"kind", "model", "other", "samples", "weights", "options", "data_name", "threads"}, as in JobRequest, and
- * "shares_disk". */
+/* {"kind", "model", "other", "model_sha256", "samples", "weights", "options", "data_name", "threads"}, as in
+ * JobRequest, and "shares_disk". */
 #define TASK_FILE "task.json"
 /* The only folder that the child can write in. */
 #define OUTPUT_FOLDER "output"

@@ -160,7 +160,7 @@ def test_verify_holds_a_model_to_a_budget(lathe):
 def test_the_bar_shows_the_stages_of_quantising(local, capsys):
     local.optimize(dense(), quantize="int8", samples=feeds(16, (64, 256)), progress=True)
     drawn = capsys.readouterr().err
-    assert drawn.index("\rcalibrating") < drawn.rindex("\rquantizing") < drawn.rindex("\rverifying")
+    assert drawn.index("\rverifying") < drawn.index("\rcalibrating") < drawn.index("\rquantizing")
 
 
 def test_a_service_tells_that_it_is_calibrating(daemon_url):
@@ -225,3 +225,12 @@ def test_a_local_job_imports_no_large_package(local, tmp_path):
 graphlathe.optimize({str(models.EXAMPLE)!r}, {str(tmp_path / "lean.onnx")!r})
 assert not sys.modules.keys() & {{"httpx", "numpy", "onnx", "tqdm"}}"""
     subprocess.run([sys.executable, "-B", "-c", script], cwd=ROOT / "api/python", check=True)
+
+
+def test_one_weight_that_is_elsewhere_is_found_among_those_saved_apart(local, monkeypatch):
+    monkeypatch.setattr(protos, "MOST_INLINE_ELEMENTS", 100)
+    model = models.wasteful()
+    onnx.external_data_helper.set_external_data(model.graph.initializer[0], "elsewhere.bin")
+    model.graph.initializer[0].ClearField("raw_data")
+    with pytest.raises(InputError, match=r"elsewhere\.bin'; pass the model's path"):
+        local.optimize(model)

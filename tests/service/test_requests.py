@@ -297,6 +297,18 @@ def test_a_confined_job_unpacks_archives(daemon, tmp_path, kind):
     oracle.assert_equivalent(original, onnx.load_from_string(answer.content))
 
 
+def test_a_reports_digest_is_of_the_model_and_not_of_its_archive(daemon):
+    model, other = numbered(1), numbered(2)
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+        entry = tarfile.TarInfo("model.onnx")
+        entry.size = len(model)
+        archive.addfile(entry, io.BytesIO(model))
+    digests = [hashlib.sha256(each).hexdigest() for each in (model, other)]
+    for upload in (model, packed.getvalue()):
+        report = daemon.post("/verify", files={"a": upload, "b": other}).json()["report"]
+        assert [report[side]["sha256"] for side in ("before", "after")] == digests
+
+
 def test_a_confined_job_uses_threads(local):
     model = models.parse("g (float[512,512] x) => (float[512,512] y) { a = Abs(w) y = MatMul(x, a) }", w=(512, 512))
     with local.daemon("--job-threads", 4) as daemon:

@@ -44,6 +44,10 @@ def _field(number: int, payload: bytes) -> bytes:
     return _varint(number << 3 | _DELIMITED) + _varint(len(payload)) + payload
 
 
+def _entry(location: bytes) -> bytes:
+    return _field(_KEY, b"location") + _field(_VALUE, location)
+
+
 def _delimited_fields(data: Bytes, message: slice) -> Iterator[tuple[int, int, slice]]:
     """Each one's number, where its tag starts, and its payload."""
     at = message.start
@@ -71,7 +75,7 @@ def _rewritten(
     if kind == "entry":
         entry = {number: data[payload] for number, _, payload in _delimited_fields(data, message)}
         name = rename(entry.get(_VALUE, b"")) if entry.get(_KEY) == b"location" else None
-        return name and _field(_KEY, b"location") + _field(_VALUE, name)
+        return name and _entry(name)
     pieces, copied = [], message.start
     for number, start, payload in _delimited_fields(data, message):
         inner_kind = _ROUTES[kind].get(number)
@@ -79,6 +83,13 @@ def _rewritten(
             pieces += [data[copied:start], _field(number, inner)]
             copied = payload.stop
     return b"".join([*pieces, data[copied : message.stop]]) if pieces else None
+
+
+def locations_besides(name: str, model: bytes) -> list[str]:
+    """Counting is far quicker than the walk, and nearly always shows that there are none."""
+    if model.count(b"location") == model.count(_entry(name.encode())):
+        return []
+    return [other for other in locations_in(model) if other != name]
 
 
 def locations_in(data: Bytes) -> list[str]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 from . import protos
 from .errors import InputError
 from .folders import model_files
-from .locations import locations_in, locations_in_file
+from .locations import locations_besides, locations_in, locations_in_file
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -80,7 +80,7 @@ def _sources_apart(model: ModelProto, scratch: Path) -> list[Source]:
     scratch.mkdir(parents=True, exist_ok=True)
     graph, data = scratch / "model.onnx", scratch / f"{scratch.name}.weights"
     protos.save_apart(model, graph, data)
-    _refuse_locations([name for name in locations_in_file(graph) if name != data.name])
+    _refuse_locations(locations_besides(data.name, graph.read_bytes()))
     return [Source(graph.name, graph), Source(data.name, data)]
 
 
