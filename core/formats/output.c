@@ -6,17 +6,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/base/bounds.h"
 #include "core/base/file.h"
 #include "core/base/text.h"
 
 /* Writes start and end at multiples of this, which lets the kernel cache the file in large pages. */
 enum { BUFFER_BYTES = 128 << 10 };
+/* Little enough that `file_may_grow` still sees a disk fill up in time. */
+enum { RESERVED_AHEAD = 1 << 20 };
 
 struct Output {
     Ctx *cx;
     const char *path;
     int fd;
-    int64_t size;
+    int64_t size, written, reserved, expected;
     char *buffer;
     size_t buffered;
 };
@@ -45,8 +48,24 @@ Output *output_open(Ctx *cx, const char *path) {
     return NULL;
 }
 
+void output_expect(Output *output, int64_t size) { output->expected = size; }
+
+/* ext4 takes a third less time to write to room that is reserved. If that fails, the write will say why. */
+static void reserve_ahead(Output *output) {
+    int64_t end = smaller(output->written + RESERVED_AHEAD, output->expected);
+    if (output->written < output->reserved || end <= output->written) return;
+    fallocate(output->fd, FALLOC_FL_KEEP_SIZE, output->written, end - output->written);
+    output->reserved = end;
+}
+
 static void write_all(Output *output, const char *data, size_t size) {
-    if (ok(output->cx)) file_write(output->cx, output->fd, (Str){data, size}, output->path);
+    for (size_t done = 0, taken; done < size && ok(output->cx); done += taken) {
+        reserve_ahead(output);
+        int64_t room = output->reserved - output->written, rest = (int64_t)(size - done);
+        taken = (size_t)(room > 0 ? smaller(room, rest) : rest);
+        file_write(output->cx, output->fd, (Str){data + done, taken}, output->path);
+        output->written += (int64_t)taken;
+    }
 }
 
 static void flush(Output *output) {

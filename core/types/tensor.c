@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "core/base/map.h"
+#include "core/base/simd.h"
 #include "core/types/convert.h"
 
 bool ints_equal(Ints a, Ints b) {
@@ -208,13 +209,30 @@ static bool floats_are_finite(const float *values, int64_t count) {
     return poison == 0;
 }
 
+/* Magnitudes order like their bits, with NaN above infinity. A maximum of integers makes a faster loop. */
+VECTORISED static float floats_peak(const char *floats, int64_t count) {
+    enum { INFINITY_BITS = 0x7F800000 };
+    int32_t highest = 0;
+#pragma omp simd reduction(max : highest)
+    for (int64_t i = 0; i < count; i++) {
+        int32_t bits;
+        memcpy(&bits, floats + i * sizeof bits, sizeof bits);
+        bits &= INT32_MAX;
+        bits &= -(bits <= INFINITY_BITS);
+        highest = bits > highest ? bits : highest;
+    }
+    float peak;
+    memcpy(&peak, &highest, sizeof peak);
+    return peak;
+}
+
 float tensor_peak(const Tensor *t) {
+    if (t->dtype == DT_FLOAT) return floats_peak(t->data, tensor_count(t));
     float chunk[1024], peak = 0;
     for (int64_t done = 0, count = tensor_count(t); done < count; done += COUNT_OF(chunk)) {
         int taken = count - done < COUNT_OF(chunk) ? (int)(count - done) : COUNT_OF(chunk);
         convert(chunk, DT_FLOAT, tensor_at(t, done), t->dtype, taken);
-#pragma omp simd reduction(max : peak)
-        for (int i = 0; i < taken; i++) peak = fabsf(chunk[i]) > peak ? fabsf(chunk[i]) : peak;
+        peak = fmaxf(peak, floats_peak((const char *)chunk, taken));
     }
     return peak;
 }

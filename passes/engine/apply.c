@@ -21,7 +21,8 @@ typedef struct {
 typedef VEC(Tracked *) Candidates;
 
 typedef struct {
-    Map by_operator; /* Candidates, by the type of a rule's last node */
+    Map by_operator;              /* Candidates, by the type of a rule's last node */
+    const Candidates **by_opcode; /* those that have been looked up there */
     bool looks_upstream;
     MissPolicy misses;
 } Index;
@@ -77,13 +78,16 @@ static const Rule *parsed(Ctx *cx, Tracked *each) {
     return each->parsed;
 }
 
-static const Index *index_of(PassRun *run, Rules rules, MissPolicy misses) {
+static Index *index_of(PassRun *run, Rules rules, MissPolicy misses) {
     Ctx *cx = run->cx;
     Index *index = map_get_by_address(&memory_of(run)->indexes, rules.at);
     if (index) return index;
     index = NEW(cx, Index, 1);
     *map_slot_by_address(cx, &memory_of(run)->indexes, rules.at) = index;
     index->misses = misses;
+    int operators;
+    op_list(&operators);
+    index->by_opcode = NEW(cx, const Candidates *, 1 + operators);
     EACH(rule, rules) {
         Tracked *each = tracked(run, *rule);
         if (misses == IGNORE_MISSES) each->miss.progress = INT32_MAX;
@@ -190,9 +194,17 @@ static bool try_rule(Attempt *attempt, const Rule *rule, Node *n) {
     return false;
 }
 
-static bool try_rules(PassRun *run, RuleMemory *memory, const Index *index, Node *n) {
-    const Candidates *candidates = n->erased || !n->out_count ? NULL : map_get(&index->by_operator, n->op_type);
-    if (!candidates) return false;
+static const Candidates *candidates_for(Index *index, const Node *n) {
+    static const Candidates none;
+    const Candidates **known = &index->by_opcode[node_opcode(n)];
+    if (!*known || !n->op) *known = map_get(&index->by_operator, n->op_type);
+    if (!*known) *known = &none;
+    return *known;
+}
+
+static bool try_rules(PassRun *run, RuleMemory *memory, Index *index, Node *n) {
+    if (n->erased || !n->out_count) return false;
+    const Candidates *candidates = candidates_for(index, n);
     EACH(each, *candidates) {
         Tracked *tried = *each;
         Attempt attempt = {run, memory, tried, sketch_fits(tried->rule->sketch, n->out[0])};
@@ -208,7 +220,7 @@ static bool try_rules(PassRun *run, RuleMemory *memory, const Index *index, Node
     return false;
 }
 
-static bool drain(PassRun *run, RuleMemory *memory, const Index *index) {
+static bool drain(PassRun *run, RuleMemory *memory, Index *index) {
     bool fired = false;
     for (int next = 0; ok(run->cx) && (memory->pending.count || next < memory->postponed.count);) {
         bool is_pending = memory->pending.count > 0;
@@ -222,7 +234,7 @@ static bool drain(PassRun *run, RuleMemory *memory, const Index *index) {
 
 bool rules_apply(PassRun *run, Graph *g, Rules rules, MissPolicy misses) {
     if (!rules.count) return true;
-    const Index *index = index_of(run, rules, misses);
+    Index *index = index_of(run, rules, misses);
     RuleMemory *memory = memory_of(run);
     Nodes *pending = &memory->pending;
     for (bool fired = true; fired && ok(run->cx);) {

@@ -175,6 +175,7 @@ bool onnx_detach_external(Ctx *cx, TensorMessages tensors, const char *path, con
         if (!make_raw(cx, *tensor)) break;
         if ((*tensor)->raw_data.len < SMALLEST_EXTERNAL) continue;
         if (!output && !(output = output_open(cx, path))) return false;
+        output_expect(output, output_size(output) + (int64_t)(*tensor)->raw_data.len);
         detach_tensor(cx, *tensor, output, location);
     }
     *size = output ? output_size(output) : 0;

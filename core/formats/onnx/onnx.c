@@ -53,7 +53,7 @@ bool model_write(Ctx *cx, Model *model, const char *path, WriteOptions options, 
         size = (int64_t)onnx__model__get_packed_size(message);
     }
     if (size > INT32_MAX) fail(cx, E_LIMIT, "even without its weights, the model is past ONNX's limit of 2 GiB");
-    if (!ok(cx) || !proto_write(cx, message, path)) {
+    if (!ok(cx) || !proto_write(cx, message, size, path)) {
         if (data_size) unlink(data_path);
         return false;
     }

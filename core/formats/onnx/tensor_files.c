@@ -143,5 +143,5 @@ bool tensor_pb_write(Ctx *cx, const char *path, const Type *type, const NamedTen
         message = encode_sequence(cx, t, tensor->name);
     else
         message = encode_tensor(cx, t, tensor->name);
-    return ok(cx) && proto_write(cx, message, path);
+    return ok(cx) && proto_write(cx, message, (int64_t)protobuf_c_message_get_packed_size(message), path);
 }

@@ -61,9 +61,10 @@ static void stream_append(ProtobufCBuffer *stream, size_t size, const uint8_t *d
     output_write(((Stream *)stream)->output, data, size);
 }
 
-bool proto_write(Ctx *cx, const void *message, const char *path) {
+bool proto_write(Ctx *cx, const void *message, int64_t size, const char *path) {
     Stream stream = {{stream_append}, output_open(cx, path)};
     if (!stream.output) return false;
+    output_expect(stream.output, size);
     protobuf_c_message_pack_to_buffer(message, &stream.base);
     return output_close(stream.output);
 }

@@ -57,8 +57,8 @@ static inline ProtobufCBinaryData proto_bytes(Str s) { return (ProtobufCBinaryDa
 /* A string field that is absent is NULL. */
 static inline const char *or_empty(const char *s) { return s ? s : ""; }
 
-/* Streams the message to a new file. A failure leaves none. */
-bool proto_write(Ctx *cx, const void *message, const char *path);
+/* Streams the message, whose packed size is `size`, to a new file. A failure leaves none. */
+bool proto_write(Ctx *cx, const void *message, int64_t size, const char *path);
 
 /* Reads a varint from the front of `bytes`. False if it is cut short or too long. */
 static inline bool take_varint(Str *bytes, uint64_t *value) {
