@@ -49,16 +49,22 @@ static bool slab_of_constant(const Tensor *indices, const Type *data, Slab *slab
     return tuples * depth == (double)tensor_count(indices) && lists_slab(indices, data, depth, *slab);
 }
 
+/* The number of grids that `indices` joins, if each counts along its own axis; else 0. */
+static int counting_grids(Ctx *cx, const Value *indices, const Type *data, Ramp grids[MAX_RANK]) {
+    int depth = ramps_of_tuples(cx, indices, grids);
+    if (depth != indices->type.rank - 1 || depth > data->rank) return 0;
+    for (int axis = 0; axis < depth; axis++)
+        for (int along = 0; along < depth; along++)
+            if (!dim_is(indices->type.dims[along], 1) && !dim_is(grids[axis].strides[along], along == axis)) return 0;
+    return depth;
+}
+
 /* The tuples may be computed, by stacking a Range for each axis. All but one must then cover the whole of theirs. */
 static bool slab_of_grids(Ctx *cx, const Value *indices, const Type *data, Slab *slab) {
     Ramp grids[MAX_RANK];
-    int depth = ramps_of_tuples(cx, indices, grids), partial_axes = 0;
-    if (depth != indices->type.rank - 1 || depth > data->rank) return false;
+    int depth = counting_grids(cx, indices, data, grids), partial_axes = 0;
     for (int axis = 0; axis < depth; axis++) {
         Dim first = grids[axis].offset, count = indices->type.dims[axis], size = data->dims[axis];
-        for (int along = 0; along < depth; along++)
-            if (!dim_is(indices->type.dims[along], 1) && !dim_is(grids[axis].strides[along], along == axis))
-                return false;
         if (dim_is(first, 0) && dim_same(count, size)) continue;
         *slab = (Slab){axis, first.number, count.number};
         if (first.poly || count.poly || size.poly || slab->first < 0 || slab->count > size.number - slab->first)
@@ -68,9 +74,22 @@ static bool slab_of_grids(Ctx *cx, const Value *indices, const Type *data, Slab 
     return partial_axes == 1;
 }
 
+static bool overwrites(const Node *n) {
+    return node_is(n, ONNX_ScatterND) && (!attr_of(n, "reduction") || same(attr_string(n, "reduction"), "none"));
+}
+
+/* As `mask[:, :, :, :length] = ...` does, where the length is that of the mask. */
+static bool overwrites_all(Ctx *cx, const Node *n) {
+    Ramp grids[MAX_RANK];
+    const Type *data = &n->in[0]->type;
+    int depth = overwrites(n) ? counting_grids(cx, n->in[1], data, grids) : 0;
+    for (int axis = 0; axis < depth; axis++)
+        if (!dim_is(grids[axis].offset, 0) || !dim_same(n->in[1]->type.dims[axis], data->dims[axis])) return false;
+    return depth > 0 && type_same_shape(&n->in[2]->type, data);
+}
+
 static bool written_slab(Ctx *cx, const Node *n, Slab *slab) {
-    if (!node_is(n, ONNX_ScatterND) || (attr_of(n, "reduction") && !same(attr_string(n, "reduction"), "none")))
-        return false;
+    if (!overwrites(n)) return false;
     const Value *indices = n->in[1];
     const Type *data = &n->in[0]->type;
     return indices->type.data ? slab_of_constant(indices->type.data, data, slab)
@@ -145,7 +164,10 @@ bool resolve_slab_updates(PassRun *run, Graph *g) {
     EACH_NODE(n, g) {
         if (!ok(run->cx)) break;
         if (node_is(n, ONNX_Slice) || node_is(n, ONNX_Gather)) read_past_updates(run, n);
-        if (node_is(n, ONNX_ScatterND)) join_updates(run, n);
+        if (overwrites_all(run->cx, n) && value_is_needed(n->out[0]))
+            rewrite_value(run, run->pass, n->out[0], n->in[2]);
+        else if (node_is(n, ONNX_ScatterND))
+            join_updates(run, n);
     }
     return ok(run->cx);
 }
