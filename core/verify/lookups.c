@@ -185,19 +185,33 @@ static void check_lookup(Isolation *isolation, const Lookup *lookup, const Looku
 
 typedef VEC(Lookup) Lookups;
 
-/* The original's region may compute a value that both models have, to make up its inputs. That has a cut of its own. */
-static Lookups lookups_in(const Isolation *isolation, const Region *region) {
-    Ctx *cx = isolation->verifier->cx;
+static bool alone_reads_elements(const Node *n, const Value *v) {
+    bool reads = false;
+    EACH_USE(use, v) {
+        if (use->node != n && !node_has_trait(use->node, TRAIT_READS_SHAPE)) return false;
+        reads |= use->node == n;
+    }
+    return reads && !node_has_trait(n, TRAIT_READS_SHAPE);
+}
+
+/* The original's region may compute a value that both models have, to make up its inputs. That has a cut of its own,
+ * which covers a lookup whose rows go nowhere else, as those of an embedding that is then scaled. */
+static bool has_own_cut(const Isolation *isolation, const Slot *rows) {
     const Pairing *pairing = &isolation->verifier->pairing;
+    EACH(step, isolation->original.steps)
+        if (!slot_is_shared(pairing, rows) && rows->value && (*step)->kind == STEP_KERNEL &&
+            (*step)->node->out_count == 1 && alone_reads_elements((*step)->node, rows->value))
+            rows = (*step)->writes.at[0];
+    return slot_is_shared(pairing, rows) && rows != partner_of(pairing, isolation->cut);
+}
+
+static Lookups lookups_in(const Isolation *isolation, const Region *region) {
     Lookups lookups = {0};
     Lookup lookup;
-    EACH(step, region->steps) {
-        if (!lookup_of(*step, &lookup)) continue;
-        const Slot *rows = (*step)->writes.at[0];
-        bool has_own_cut = region == &isolation->original && slot_is_shared(pairing, rows) &&
-                           rows != partner_of(pairing, isolation->cut);
-        if (!has_own_cut) PUSH(cx, lookups, lookup);
-    }
+    EACH(step, region->steps)
+        if (lookup_of(*step, &lookup) &&
+            !(region == &isolation->original && has_own_cut(isolation, (*step)->writes.at[0])))
+            PUSH(isolation->verifier->cx, lookups, lookup);
     return lookups;
 }
 

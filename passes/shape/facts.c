@@ -138,14 +138,32 @@ static void learn_from_concat(Facts *facts, const Node *n) {
     }
 }
 
-static void learn_from_broadcast(Facts *facts, const Node *n) {
-    const Type *whole = &n->out[0]->type;
-    for (int i = 0; i < n->in_count; i++) {
-        const Type *part = n->in[i] ? &n->in[i]->type : NULL;
-        for (int back = 1; part && back <= part->rank && back <= whole->rank; back++)
-            if (!dim_may_be(part->dims[part->rank - back], 1))
-                learn_equal(facts, part->dims[part->rank - back], whole->dims[whole->rank - back]);
+/* A table's first `past + new` columns are min(past + new, 1024). If they broadcast against `past + new`, the table was
+ * long enough for that, and so for `past` too. */
+static void learn_from_table(Facts *facts, Dim columns, Dim size) {
+    Ctx *cx = facts->cx;
+    if (!columns.poly || !size.poly || dim_highest(columns) < 2 || dim_highest(columns) >= dim_highest(size)) return;
+    Dim length = dim_of(dim_highest(columns));
+    if (!dim_same(columns, dim_min(cx, size, length))) return;
+    learn_equal(facts, columns, size);
+    EACH(term, *size.poly) {
+        Dim part = dim_of_term(cx, term);
+        if (dim_at_most(cx, part, size) == YES) learn_equal(facts, dim_min(cx, part, length), part);
     }
+}
+
+static Dim size_from_back(const Value *v, int back) {
+    return v && back <= v->type.rank ? v->type.dims[v->type.rank - back] : dim_of(1);
+}
+
+static void learn_from_broadcast(Facts *facts, const Node *n) {
+    for (int back = 1; back <= n->out[0]->type.rank; back++)
+        for (int i = 0; i < n->in_count; i++) {
+            Dim size = size_from_back(n->in[i], back);
+            if (!dim_may_be(size, 1)) learn_equal(facts, size, size_from_back(n->out[0], back));
+            for (int other = 0; other < n->in_count && other < 3; other++)
+                learn_from_table(facts, size, size_from_back(n->in[other], back));
+        }
 }
 
 /* `times * a / b`, where both quotients are exact; unknown unless that is a number. */
@@ -202,7 +220,7 @@ static bool is_positive_up_to(Ctx *cx, Dim size, Dim bound) {
     return false;
 }
 
-/* A shape as the product of its fixed sizes, and a list of the others. */
+/* A shape as the product of its numbers, and a list of the rest: [4 * b, s, 16] is 64, b and s. */
 typedef struct {
     Dim fixed, open[MAX_RANK];
     int count;
@@ -210,11 +228,13 @@ typedef struct {
 
 static Factors factors_of(Ctx *cx, const Type *t) {
     Factors factors = {dim_of(1)};
-    for (int axis = 0; axis < t->rank; axis++)
-        if (dim_is_number(t->dims[axis]))
-            factors.fixed = dim_mul(cx, factors.fixed, t->dims[axis]);
-        else
-            factors.open[factors.count++] = t->dims[axis];
+    for (int axis = 0; axis < t->rank; axis++) {
+        Dim size = t->dims[axis];
+        bool is_one_term = size.poly && size.poly->count == 1 && !size.number;
+        Dim fixed = dim_is_number(size) ? size : dim_of(is_one_term ? size.poly->at->factor : 1);
+        factors.fixed = dim_mul(cx, factors.fixed, fixed);
+        if (!dim_is_number(size)) factors.open[factors.count++] = dim_exact_quotient(cx, size, fixed);
+    }
     return factors;
 }
 
