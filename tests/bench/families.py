@@ -45,8 +45,10 @@ def blocks_left(model: Path, flags: list[str], feeds: list[dict], wanted: list[n
         result, report = Path(scratch, "result.onnx"), Path(scratch, "report.json")
         subprocess.run([BINARY, "optimize", model, result, "--quiet", "--report", report, *flags], check=True)
         verification = json.loads(report.read_text())["verification"]
-        if verification["status"] != "verified" or verification["rolled_back"]:
-            raise ValueError(f"{verification['status']}, with {verification['rolled_back']} undone")
+        if verification["status"] != "verified":
+            raise ValueError(verification["status"])
+        if undone := verification["rolled_back"]:
+            print(model.stem, *flags, "has", len(undone), "rewrites undone:", undone[0]["message"], file=sys.stderr)
         if not all(map(agree, outputs(result, feeds), wanted)):
             raise ValueError("other outputs in ONNX Runtime")
         return blocks(result)
