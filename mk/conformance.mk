@@ -11,7 +11,7 @@ operator-probe:
 
 test-python: operator-probe
 
-operator-docs: operator-probe ## rewrite the table in docs/operators.md
+operator-docs: operator-probe ## rewrite the table in docs/tables/operators.md
 	PYTHONPATH=tests $(VENV)/bin/python -m conformance.operator_table
 
 .PHONY: runtime-gaps

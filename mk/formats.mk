@@ -15,7 +15,7 @@ $(FRAMEWORK_VENVS)/%/ready: tests/importers/%.txt
 	$(@D)/bin/pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
 
-mapping-docs: $(BUILD)/unit-tests ## rewrite the tables in docs/mappings.md
+mapping-docs: $(BUILD)/unit-tests ## rewrite the tables in docs/tables/mappings.md
 	REWRITE_DOCS=1 CK_RUN_SUITE=import $(BUILD)/unit-tests
 
 # Kaldi is no Python package.

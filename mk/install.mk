@@ -7,7 +7,7 @@ install: all ## install under PREFIX (/usr/local), staged in DESTDIR if that is 
 	install -Dm 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/graphlathe $(BUILD)/graphlathed
 	install -Dm 644 -t "$(SHARE)/doc/graphlathe" README.md CHANGELOG.md
 	install -Dm 644 -t "$(SHARE)/doc/graphlathe/docs" docs/*.md
-	install -Dm 644 -t "$(SHARE)/doc/graphlathe/docs/images" docs/images/*
+	for part in guides images tables; do install -Dm 644 -t "$(SHARE)/doc/graphlathe/docs/$$part" docs/$$part/* || exit; done
 	install -Dm 644 -t "$(SHARE)/doc/graphlathe/examples" examples/*.onnxtxt examples/*.rules examples/post_checkpoints.py
 	install -Dm 644 -t "$(SHARE)/doc/graphlathe/api" api/openapi.yaml
 	install -Dm 644 deploy/completion.bash "$(SHARE)/bash-completion/completions/graphlathe"

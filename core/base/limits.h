@@ -1,4 +1,4 @@
-/* Every limit on what a model or a request may hold. docs/limits.md states them for users. */
+/* Limits on what a model or a request may hold. docs/limits.md states these, and those that one reader keeps itself. */
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,4 @@
-"""Writes the part of docs/operators.md that follows its marker."""
+"""Writes the part of docs/tables/operators.md that follows its marker."""
 
 from collections import defaultdict
 from functools import cache
@@ -8,7 +8,7 @@ from support.program import ROOT
 
 from conformance.cases import our_schemas
 
-PAGE = ROOT / "docs/operators.md"
+PAGE = ROOT / "docs/tables/operators.md"
 MARKER = "<!-- `make operator-docs` writes the rest of this page. -->\n"
 OLDEST_OPSET = 7
 PLUGIN_DOMAIN = "graphlathe.plugin"  # no model has it; docs/targets.md lists the plugins

@@ -13,11 +13,12 @@ from support.daemon import Daemon
 from support.program import BINARY, ENVIRONMENT, ROOT, TIMEOUT
 from support.saved_cases import unpacked
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 # These change the machine or need a cluster. test_install.py and tests/service do the like on their own servers.
 NOT_RUN = ("make ", "pip ", "kubectl ", "export AWS_")
+NEEDS_PYTORCH = re.compile(r"\b(torch|transformers)\b")
 
 NET = """g (float[batch,3,8,8] image, int64[batch] ids) => (float[batch,2] logits, int64[batch] doubled)
     <int64[2] rows = {0, 256}> {
@@ -42,10 +43,15 @@ def lay_out_what_the_manual_names(folder, page):
     models.save(net, folder / "model.onnx", data="model.onnx.data" if page.stem in ("README", "formats") else None)
     (folder / "model.onnx.data").touch()
     models.save(net, folder / "slim.onnx")
+    (folder / "export").mkdir()
+    models.save(net, folder / "export/model.onnx")
     with tarfile.open(folder / "model.tar.gz", "w:gz") as archive:
         archive.add(folder / "slim.onnx", "model.onnx")
     feed = {"image": np.ones((1, 3, 8, 8), np.float32), "ids": np.ones(1, np.int64)}
     np.savez(folder / "inputs.npz", **feed)
+    (folder / "samples").mkdir()
+    for index, image in enumerate(np.random.default_rng(0).random((16, 1, 3, 8, 8), np.float32)):
+        np.savez(folder / f"samples/{index}.npz", image=image, ids=[index])
     (folder / "test_data_set_0").mkdir()
     for index, array in enumerate(feed.values()):
         (folder / f"test_data_set_0/input_{index}.pb").write_bytes(numpy_helper.from_array(array).SerializeToString())
@@ -110,7 +116,7 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists() and (not anchor or anchor in anchors(target)), (path, anchor)
-    assert page.stem == "README" or f"(docs/{page.name})" in PAGES[0].read_text()
+    assert page.stem == "README" or f"({page.relative_to(ROOT)})" in PAGES[0].read_text()
 
 
 def test_the_daemons_flags_are_those_of_the_manual(graphlathe):

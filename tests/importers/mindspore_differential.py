@@ -61,7 +61,7 @@ def test_refusals(graphlathe, tmp_path, make, options, words):
 
 
 def test_every_mapped_operator_has_a_case(exported):
-    table = (ROOT / "docs/mappings.md").read_text().split("## MindSpore\n")[1].split("\n#")[0]
+    table = (ROOT / "docs/tables/mappings.md").read_text().split("## MindSpore\n")[1].split("\n#")[0]
     used = set()
     for name in CASES:
         model = mind_ir_pb2.ModelProto.FromString((exported(name) / "model/net.mindir").read_bytes())

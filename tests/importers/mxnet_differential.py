@@ -207,7 +207,7 @@ def test_symbols_compute_what_mxnet_computes(graphlathe, tmp_path, group):
 
 
 def test_every_mapped_operator_is_tried():
-    table = (ROOT / "docs/mappings.md").read_text().split("## MXNet\n")[1].split("\n#")[0]
+    table = (ROOT / "docs/tables/mappings.md").read_text().split("## MXNet\n")[1].split("\n#")[0]
     tried = {node["op"] for group in GROUPS for node in json.loads(S.Group(list(group())).tojson())["nodes"]}
     # MXNet 1.9 saves these under other names.
     aliases = {

@@ -193,7 +193,7 @@ def test_keras_layers(graphlathe, tmp_path, name):
 
 
 def test_every_mapped_operator_has_a_case(tmp_path):
-    table = (ROOT / "docs/mappings.md").read_text().split("## TensorFlow")[1].split("\n#")[0]
+    table = (ROOT / "docs/tables/mappings.md").read_text().split("## TensorFlow")[1].split("\n#")[0]
     used = set()
     for function, *arrays in [*OPERATORS.values(), *CONTROL_FLOW.values()]:
         used |= as_graph(tmp_path, function, arrays, True).op_types

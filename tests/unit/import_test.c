@@ -6,7 +6,7 @@
 #include "core/formats/output.h"
 #include "tests/unit/unit.h"
 
-#define DOCS_PATH "docs/mappings.md"
+#define DOCS_PATH "docs/tables/mappings.md"
 #define TABLES_MARK "<!-- `make mapping-docs` writes the rest of this page. -->\n"
 
 static void scale(SourceOp *op) {

@@ -137,7 +137,7 @@ Value *scalar_like(SourceOp *op, const Value *like, double value);
 void translate_same(SourceOp *op);      /* the operator `becomes`, on the same inputs, with no attributes */
 void translate_vanishing(SourceOp *op); /* the first input itself */
 
-/* table.c: every framework's mappings, as docs/mappings.md shows them. */
+/* table.c: every framework's mappings, as docs/tables/mappings.md shows them. */
 const char *import_tables_markdown(Ctx *cx);
 
 #ifdef __clang_analyzer__

@@ -1,4 +1,4 @@
-# Needs a PostgreSQL database, a bucket, and the two secrets that docs/operations.md shows.
+# Needs a PostgreSQL database, a bucket, and the two secrets that docs/guides/cluster.md shows.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [deployment.yaml, service.yaml, disruption-budget.yaml]
