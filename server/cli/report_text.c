@@ -4,11 +4,15 @@
 #include <stdlib.h>
 
 #include "api/json/escape.h"
+#include "core/base/bounds.h"
 #include "server/cli/terminal.h"
 
-enum { OPERATORS_SHOWN = 12, FINDINGS_SHOWN = 8 };
+enum { OPERATORS_SHOWN = 12, FINDINGS_SHOWN = 8, NARROWEST_LABELS = 26, WIDEST_LABELS = 46 };
 
-#define ROW "%-26s %11s %11s %8s"
+typedef struct {
+    FILE *to;
+    int label_width;
+} Table;
 
 typedef struct {
     const char *name;
@@ -30,15 +34,21 @@ static const char *change_text(Ctx *cx, double before, double after) {
     return fabs(percent) < 0.5 ? "" : format(cx, "%+.0f%%", percent);
 }
 
+static void print_row(Ctx *cx, Table table, Style style, const char *label, const char *before, const char *after,
+                      const char *change) {
+    const char *row = format(cx, "%-*s %11s %11s %8s", table.label_width, label, before, after, change);
+    fprintf(table.to, "%s\n", styled(cx, table.to, style, row));
+}
+
 /* `unit` is NULL for a count that is shown in full. */
-static void print_total(Ctx *cx, FILE *to, const json_t *report, const char *label, const char *key, const char *unit) {
+static void print_total(Ctx *cx, Table table, const json_t *report, const char *label, const char *key, const char *unit) {
     const json_t *sides[] = {member(report, "before", key), member(report, "after", key)};
     const char *texts[2];
     if (!json_is_number(sides[0]) || !json_is_number(sides[1])) return;
     for (int i = 0; i < 2; i++)
         texts[i] =
             unit ? scaled_text(cx, json_number_value(sides[i]), unit) : count_text(cx, json_integer_value(sides[i]));
-    fprintf(to, ROW "\n", label, texts[0], texts[1],
+    print_row(cx, table, PLAIN, label, texts[0], texts[1],
             change_text(cx, json_number_value(sides[0]), json_number_value(sides[1])));
 }
 
@@ -59,13 +69,13 @@ const char *flops_text(Ctx *cx, const json_t *summary) {
                                       : scaled_text(cx, json_number_value(json_object_get(summary, "flops")), "");
 }
 
-static void print_flops(Ctx *cx, FILE *to, const json_t *report) {
+static void print_flops(Ctx *cx, Table table, const json_t *report) {
     const json_t *before = json_object_get(report, "before"), *after = json_object_get(report, "after");
     const char *label = format(cx, "FLOPs%s", flops_remark(*flops_remark(before) ? before : after));
     if (has_unknown_flops(before) || has_unknown_flops(after) || open_sizes(before) != open_sizes(after))
-        fprintf(to, ROW "\n", label, flops_text(cx, before), flops_text(cx, after), "");
+        print_row(cx, table, PLAIN, label, flops_text(cx, before), flops_text(cx, after), "");
     else
-        print_total(cx, to, report, label, "flops", "");
+        print_total(cx, table, report, label, "flops", "");
 }
 
 static int by_largest_change(const void *a, const void *b) {
@@ -91,23 +101,24 @@ static OperatorChanges operator_changes(Ctx *cx, const json_t *report) {
 }
 
 void print_comparison(Ctx *cx, FILE *to, const json_t *report, const char *first, const char *second) {
-    fprintf(to, "%s\n", styled(cx, to, BOLD, format(cx, ROW, "", first, second, "change")));
-    print_total(cx, to, report, "nodes", "nodes", NULL);
     OperatorChanges changes = operator_changes(cx, report);
+    Table table = {to, NARROWEST_LABELS};
+    for (int i = 0; i < changes.count && i < OPERATORS_SHOWN; i++)
+        table.label_width = (int)clamped((int64_t)strlen(changes.at[i].name) + 2, table.label_width, WIDEST_LABELS);
+    print_row(cx, table, BOLD, "", first, second, "change");
+    print_total(cx, table, report, "nodes", "nodes", NULL);
     for (int i = 0; i < changes.count && i < OPERATORS_SHOWN; i++) {
         OperatorChange change = changes.at[i];
-        const char *row =
-            format(cx, ROW, format(cx, "  %s", printable(cx, change.name, "")), count_text(cx, change.before),
+        print_row(cx, table, DIM, format(cx, "  %s", printable(cx, change.name, "")), count_text(cx, change.before),
                    count_text(cx, change.after), change_text(cx, change.before, change.after));
-        fprintf(to, "%s\n", styled(cx, to, DIM, row));
     }
     if (changes.count > OPERATORS_SHOWN)
         fprintf(to, "%s\n", styled(cx, to, DIM, format(cx, "  and %d more", changes.count - OPERATORS_SHOWN)));
-    print_total(cx, to, report, "parameters", "parameters", NULL);
+    print_total(cx, table, report, "parameters", "parameters", NULL);
     const char *format_before = shown(cx, json_object_get(report, "before"), "format");
     bool one_format = same(format_before, shown(cx, json_object_get(report, "after"), "format"));
-    print_total(cx, to, report, one_format ? "size" : format(cx, "size (was %s)", format_before), "bytes", "B");
-    print_flops(cx, to, report);
+    print_total(cx, table, report, one_format ? "size" : format(cx, "size (was %s)", format_before), "bytes", "B");
+    print_flops(cx, table, report);
     fputc('\n', to);
 }
 
