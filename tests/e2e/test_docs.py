@@ -85,6 +85,8 @@ def test_the_commands_work(page, service, tmp_path):
 
     for language, script in blocks(page, "(sh|python)"):
         if language == "python":
+            if NEEDS_PYTORCH.search(script):
+                continue
             run(sys.executable, "-c", script, **({"GRAPHLATHE_SERVER": service.url} if "Client" in script else {}))
         elif not script.startswith(NOT_RUN):
             script = re.sub(r"localhost:8080|https://lathe\.example\.com", service.url, script)
