@@ -27,10 +27,10 @@ static bool meets_requirement(const JobState *job, const Verdict *verdict) {
 static void advise_on_names(const JobState *job, PassRun *run) {
     int gain = pipeline_gain_by_names(run);
     if (!forgive(run->cx) || gain <= 0) return;
-    const char *advice =
-        format(run->cx,
-               "If input sizes that share a name are always equal, set assume=names: at least %d more node%s would go.",
-               gain, gain > 1 ? "s" : "");
+    const char *advice = format(run->cx,
+                                "If input sizes that share a name are always equal, set assume=names: at least %d more "
+                                "node%s would be removed.",
+                                gain, gain > 1 ? "s" : "");
     json_array_append_new(json_object_get(job->report, "notes"), json_string(advice));
 }
 

@@ -203,7 +203,8 @@ static bool avoid_drift(Ctx *cx, Rollback *rollback, const Verdict *verdict) {
 
 void rollback_note_drift(Ctx *cx, const Rollback *rollback) {
     if (rollback->amplifiers.count)
-        note(cx, "Nothing is rounded anew on the way to '%s', because of a first attempt: %s",
+        note(cx,
+             "Rewrites that change the rounding before '%s' were left out. A first attempt with them showed why: %s",
              names_join(cx, rollback->amplifiers, "' and '"), rollback->first_drift);
 }
 

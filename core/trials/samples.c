@@ -101,9 +101,10 @@ bool samples_vet(Ctx *cx, const Graph *g, Samples *samples, int least, const cha
     if (!feeds.count) return refuse(cx, g, purpose, "there are none");
     if (feeds.count > 1 && are_all_alike(feeds, g->inputs.count)) return refuse(cx, g, purpose, "these are all alike");
     if (distinct.count < least)
-        return refuse(cx, g, purpose,
-                      format(cx, "it takes %d that differ, and has only %d; a file is one sample, whatever its batch",
-                             least, distinct.count));
+        return refuse(
+            cx, g, purpose,
+            format(cx, "it needs %d different ones and has only %d; a file is one sample, whatever its batch size",
+                   least, distinct.count));
     if (distinct.count < feeds.count)
         note(cx, "%d samples were repeats, and count once.", feeds.count - distinct.count);
     *samples = distinct;

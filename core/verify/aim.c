@@ -39,7 +39,7 @@ static Truth check_hidden(Isolation *isolation, const char *what) {
         if (agrees_on_ordinary_values(isolation) == YES) return YES;
     if (agrees != NO) return agrees;
     mark_unchecked(verifier, isolation->cut->producer,
-                   format(verifier->cx, "%s, and on inputs of its own '%s' %s", what, slot_label(isolation->cut),
+                   format(verifier->cx, "%s, and when it runs by itself, '%s' %s", what, slot_label(isolation->cut),
                           isolation->problem));
     run_trials_of_many_rows(&verifier->trials);
     return NO;

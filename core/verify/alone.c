@@ -15,7 +15,7 @@ static Truth try_guess(Isolation *isolation, RegionInputs guess) {
     credit_steps(verifier, isolation->result.steps, agrees == YES);
     if (agrees == YES) count_coverage(verifier, isolation->result.steps);
     if (agrees != NO) return agrees;
-    const char *why = format(verifier->cx, "no input reaches it, and on inputs of its own '%s' %s",
+    const char *why = format(verifier->cx, "no input reaches it, and when it runs by itself, '%s' %s",
                              slot_label(isolation->cut), isolation->problem);
     EACH(step, isolation->result.steps) verifier->coverage[(*step)->id].why_not = why;
     return NO;

@@ -99,8 +99,8 @@ static void note_few_rows(Ctx *cx, const Accuracy *accuracy) {
     EACH(output, accuracy->outputs) {
         double asked = agreement_asked(output, accuracy->budget);
         if (asked && output->rows && output->rows * (1 - asked) < 1 && asked < 1)
-            note(cx, "'%s' was compared in %.0f rows. To show an agreement of %g on other inputs takes %.0f or more.",
-                 output->name, output->rows, asked, ceil(1 / (1 - asked) - 1e-9));
+            note(cx, "The samples give only %.0f rows of '%s'. Showing an agreement of %g takes at least %.0f rows.",
+                 output->rows, output->name, asked, ceil(1 / (1 - asked) - 1e-9));
     }
 }
 

@@ -141,7 +141,7 @@ void find_drift(Verifier *verifier, const Trial *trial, const Comparison compari
             continue;
         }
         verifier->amplifies = true;
-        note(cx, "%s Rounding alone moves the original's own by %.2g.", drift.message, comparison->noise);
+        note(cx, "%s Rounding errors alone change the original's output by %.2g.", drift.message, comparison->noise);
         return;
     }
 }

@@ -281,8 +281,8 @@ static void check_bound(Isolation *isolation, const Bound *bound) {
             verifier, isolation->cut->producer,
             format(cx, "'%s' may differ past a size of %.0f, which is too large to try", name, fabs(bound->value)));
     if (!finding.differed) return;
-    const char *why = format(cx, "no trial reached %g, and on inputs of its own that do, '%s' %s", bound->value, name,
-                             isolation->problem);
+    const char *why = format(cx, "no trial reached %g, and when it runs by itself at that bound, '%s' %s", bound->value,
+                             name, isolation->problem);
     bool inputs_do_not_fit = differs_on_ordinary_values(isolation);
     if (inputs_do_not_fit && verifier->options->names_trusted) return;
     bool is_explained = inputs_do_not_fit || agrees_from_further_back(isolation, bound);

@@ -111,7 +111,7 @@ static const char *advice_on_partial(const Verifier *verifier) {
     Ctx *cx = verifier->cx;
     Nodes opaque = verifier->opaque.nodes;
     if (!verifier->verdict->trials.count)
-        return format(cx, "%s So the models never ran whole, and each change was checked by itself. %s",
+        return format(cx, "%s So the models never ran from end to end, and each change was checked by itself. %s",
                       no_input_text(verifier), SUPPLY_INPUTS);
     return format(cx, "The interpreter cannot run %s%s. Every change was checked with generated values in its place.",
                   node_label(cx, opaque.at[0]), opaque.count > 1 ? format(cx, " and %d more", opaque.count - 1) : "");
@@ -121,8 +121,9 @@ static VerifyStatus decide(Verifier *verifier) {
     Ctx *cx = verifier->cx;
     Verdict *verdict = verifier->verdict;
     if (verdict->drifts.count) {
-        verdict->advice = format(cx, "%s Leave out the conversion that rounds anew, or allow that much with `atol`.",
-                                 verdict->drifts.at[0].message);
+        verdict->advice =
+            format(cx, "%s Leave out the conversion that changes the rounding, or allow that error with `atol`.",
+                   verdict->drifts.at[0].message);
         return STATUS_INCONCLUSIVE;
     }
     int unchecked = list_unchecked_changes(verifier);
@@ -221,7 +222,8 @@ static Truth agrees_on_smaller_inputs(Verifier verifier, Shrinking *shrinking) {
     bool agrees =
         verify_in_stages(verifier, GENERATED_STAGES) && verdict->status == STATUS_VERIFIED && verdict->trials.count;
     if (!forgive(cx) || !shrinking_undo(shrinking) || !agrees) return UNSURE;
-    note(cx, "A whole run is dear, so generated inputs were smaller: %s.", shrinking_text(shrinking));
+    note(cx, "The model is expensive to run, so it was verified on smaller generated inputs: %s.",
+         shrinking_text(shrinking));
     if (!verifier.options->samples.count) return YES;
     verifier.verdict = &of_samples;
     if (!verify_in_stages(verifier, (Stage *[]){run_samples, NULL})) return UNSURE;

@@ -186,13 +186,13 @@ void note_attention(PassRun *run) {
                  "does not load. Give it op_types_to_quantize=[\"MatMul\"].");
     if (guards)
         note(cx,
-             "If no input is NaN or infinite and nothing overflows, set assume=finite: %s would lose a guard against "
-             "NaN, which reads all the values once more.",
+             "If no input is NaN or infinite and nothing overflows, set assume=finite: %s would no longer need a "
+             "guard against NaN, which costs an extra pass over the values.",
              blocks(cx, guards));
     if (caches && !run->model->assumes.nonempty)
         note(cx,
-             "If no input but a cache is ever empty, set assume=nonempty: %s could then append to the cache in place "
-             "of a Concat, without a further copy.",
+             "If no input but a cache is ever empty, set assume=nonempty: %s could then append to the cache "
+             "directly, which saves a Concat and its copy.",
              blocks(cx, caches));
     if (copies && !run->model->assumes.names)
         note(cx,

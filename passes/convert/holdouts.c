@@ -236,7 +236,7 @@ static void hold_before_jump(PrecisionPlan *plan, const Node *n) {
     Sensitivity marks = sensitivity_at(n);
     for (int i = 0; i < n->out_count; i++) marks |= sensitivity_of(&plan->run->sensitivities, n->out[i]);
     if (marks & (REACHES_STEP | REACHES_TIE) && !reads_large_weight(n))
-        hold(plan, n, "a later node takes whole numbers or a phase from its result, or compares it");
+        hold(plan, n, "a later node rounds its result, compares it, or uses it as a phase");
     if (marks & REACHES_AMPLIFIER) hold(plan, n, "its rounding would move an output too far");
 }
 
@@ -259,8 +259,8 @@ bool find_holdouts(PrecisionPlan *plan) {
     }
     hold_counts(plan);
     if (!hold_hazards(plan)) return false;
-    hold_paths(plan, prepares_data, takes_off_large_mean, "an input's large mean is not yet taken off");
-    hold_paths(plan, hands_elements_on, gives_output, "it hands elements of an input on to an output");
+    hold_paths(plan, prepares_data, takes_off_large_mean, "an input's large mean has not yet been subtracted");
+    hold_paths(plan, hands_elements_on, gives_output, "it copies elements of an input to an output");
     EACH(n, plan->nodes) hold_before_jump(plan, *n);
     hold_failed(plan);
     return true;

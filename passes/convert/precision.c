@@ -173,7 +173,7 @@ bool narrow_floats(PassRun *run) {
     if (!convert_floats(run, DT_FLOAT, run->policy->precision)) return false;
     const PrecisionAccount *account = precision_account(run);
     if (account && account->holdouts.count)
-        note(run->cx, "Float32 stays at %d of the nodes. The first is '%s' (%s): %s.", account->holdouts.count,
+        note(run->cx, "Nodes kept in float32: %d. The first is '%s' (%s), because %s.", account->holdouts.count,
              account->holdouts.at[0].node, account->holdouts.at[0].op_type, account->holdouts.at[0].why);
     return true;
 }

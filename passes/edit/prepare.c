@@ -26,7 +26,7 @@ static bool freeze_overridable(Ctx *cx, Model *model, Overridable choice) {
         if (!lists_weights_by_habit(model, listed)) return true;
         note(cx,
              "%d initializers were also listed as inputs, as old exporters did, and are now constants. Set "
-             "overridable=keep to go on feeding them.",
+             "overridable=keep to keep them as inputs.",
              listed);
     }
     graph_freeze_defaults(g);

@@ -188,8 +188,8 @@ static bool try_rule(Attempt *attempt, const Rule *rule, Node *n) {
     if (fired || m.steps <= m.allowance || tried->ran_short || !same(tried->tally->pass, rule->name)) return fired;
     tried->ran_short = true;
     note(run->cx,
-         "The rule '%s' has used up its steps on nodes with many inputs or readers, and from %s on it passes "
-         "over such places.",
+         "The rule '%s' has used up its steps for matching. From %s on, it skips nodes with very many "
+         "inputs or consumers.",
          rule->name, node_label(run->cx, n));
     return false;
 }

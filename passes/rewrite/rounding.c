@@ -85,8 +85,8 @@ static void note_rounding_before_step(const Rewrite *rw, const Effects *effects)
     EACH(each, rw->replacements) state->was_noted |= sensitivity_of(&run->sensitivities, each->old) & REACHES_STEP;
     if (state->was_noted)
         note(run->cx,
-             "Converting %s may change its last bits, and a later node rounds them to whole steps, as Floor and "
-             "QuantizeLinear do. On some inputs an output may so move by a step. Check it with real `samples`.",
+             "Converting %s may change its rounding, and its result feeds a step such as Floor or QuantizeLinear. "
+             "On some inputs, an output may therefore move by a step. Check it with real `samples`.",
              node_label(run->cx, rw->anchor));
 }
 

@@ -65,7 +65,7 @@ def test_nothing_is_rounded_anew_before_an_amplifier(graphlathe):
     result, report = optimize(graphlathe, model)
     oracle.assert_equivalent(model, result)
     assert oracle.operators(result) == {"Mul": 3, "Sin": 1}
-    assert "Nothing is rounded anew on the way to 'wave'" in notes(report)
+    assert "change the rounding before 'wave' were left out" in notes(report)
 
 
 def test_an_amplifier_that_only_a_sample_shows_counts_too(graphlathe, tmp_path):
