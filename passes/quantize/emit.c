@@ -16,6 +16,12 @@ static Value *shared_constant(Emitter *e, const Tensor *t) {
     return *known;
 }
 
+/* ONNX Runtime packs blockwise weights as it loads a model. If they belong to an outer graph it fails to load them, or
+ * without VNNI leaves out their zero points. */
+static Value *packed_constant(Emitter *e, const Tensor *t) {
+    return e->b->graph == e->b->graph->model->graph ? shared_constant(e, t) : build_constant(e->b, t);
+}
+
 /* As [count, 1, 1, ...]. */
 static Value *list_of(Emitter *e, const void *elements, DType dtype, int64_t count, int axes_after) {
     int64_t dims[MAX_RANK] = {count};
@@ -199,13 +205,11 @@ static Value *blockwise_product(Emitter *e, const Matrix *m, Form form, Value *x
     Attr block_size = int_attr("block_size", block_size_for(m, form));
     if (targets_runtime(e->study))
         return build(b, MS_MatMulNBits,
-                     VALUES(x, shared_constant(e, &codes->values), shared_constant(e, &codes->scales),
-                            form == FORM_WEIGHTS4 ? shared_constant(e, &codes->zeros) : NULL, NULL, bias),
+                     VALUES(x, shared_constant(e, &codes->values), packed_constant(e, &codes->scales),
+                            form == FORM_WEIGHTS4 ? packed_constant(e, &codes->zeros) : NULL, NULL, bias),
                      ATTRS(int_attr("K", m->depth), int_attr("N", m->rows),
                            int_attr("bits", form == FORM_WEIGHTS4 ? 4 : 8), block_size, int_attr("accuracy_level", 4)));
-    /* ONNX Runtime fails to fuse these nodes, and so to load them, if the codes belong to an outer graph. */
-    Value *values =
-        b->graph == b->graph->model->graph ? shared_constant(e, &codes->values) : build_constant(b, &codes->values);
+    Value *values = packed_constant(e, &codes->values);
     Value *scales = folded(b, ONNX_Transpose, VALUES(build_constant(b, &codes->scales)), NO_ATTRS);
     Value *zeros =
         form == FORM_WEIGHTS4 ? folded(b, ONNX_Transpose, VALUES(build_constant(b, &codes->zeros)), NO_ATTRS) : NULL;

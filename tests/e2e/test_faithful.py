@@ -192,7 +192,8 @@ def test_the_runtimes_quantiser_keeps_the_mask(graphlathe, tmp_path, batch, mask
     )
     result, _ = optimize(graphlathe, model, "--target", "onnxruntime", "--assume", "names")
     assert "Softmax" not in oracle.operators(result)
-    quantize_dynamic(result, tmp_path / "small.onnx", ["MatMul", "Attention"], extra_options={"DefaultTensorType": 1})
+    settings = {"reduce_range": True, "extra_options": {"DefaultTensorType": 1}}  # 8 bits saturate without VNNI
+    quantize_dynamic(result, tmp_path / "small.onnx", ["MatMul", "Attention"], **settings)
     feed = {"x": random.normal(size=(2, 6, 16)).astype("f"), "keys": np.arange(12).reshape(2, 1, 1, 6) % 3 // 2}
     found, expected = (oracle.session(each).run(None, feed)[0] for each in (tmp_path / "small.onnx", model))
     assert np.abs(found - expected).max() < 0.05 * np.abs(expected).max()
