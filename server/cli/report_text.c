@@ -41,7 +41,8 @@ static void print_row(Ctx *cx, Table table, Style style, const char *label, cons
 }
 
 /* `unit` is NULL for a count that is shown in full. */
-static void print_total(Ctx *cx, Table table, const json_t *report, const char *label, const char *key, const char *unit) {
+static void print_total(Ctx *cx, Table table, const json_t *report, const char *label, const char *key,
+                        const char *unit) {
     const json_t *sides[] = {member(report, "before", key), member(report, "after", key)};
     const char *texts[2];
     if (!json_is_number(sides[0]) || !json_is_number(sides[1])) return;
@@ -49,7 +50,7 @@ static void print_total(Ctx *cx, Table table, const json_t *report, const char *
         texts[i] =
             unit ? scaled_text(cx, json_number_value(sides[i]), unit) : count_text(cx, json_integer_value(sides[i]));
     print_row(cx, table, PLAIN, label, texts[0], texts[1],
-            change_text(cx, json_number_value(sides[0]), json_number_value(sides[1])));
+              change_text(cx, json_number_value(sides[0]), json_number_value(sides[1])));
 }
 
 static bool has_unknown_flops(const json_t *summary) {
@@ -110,7 +111,7 @@ void print_comparison(Ctx *cx, FILE *to, const json_t *report, const char *first
     for (int i = 0; i < changes.count && i < OPERATORS_SHOWN; i++) {
         OperatorChange change = changes.at[i];
         print_row(cx, table, DIM, format(cx, "  %s", printable(cx, change.name, "")), count_text(cx, change.before),
-                   count_text(cx, change.after), change_text(cx, change.before, change.after));
+                  count_text(cx, change.after), change_text(cx, change.before, change.after));
     }
     if (changes.count > OPERATORS_SHOWN)
         fprintf(to, "%s\n", styled(cx, to, DIM, format(cx, "  and %d more", changes.count - OPERATORS_SHOWN)));

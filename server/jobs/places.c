@@ -26,6 +26,10 @@ bool workers_are_held(Slots slots, const ServeSettings *settings) {
     return !has_vacancy(slots, settings);
 }
 
+static bool is_at_work(const Slot *slot) {
+    return holds_job(slot) && slot->phase != CONCLUDING && !slot->attempt.unwanted;
+}
+
 static bool is_on_trial(const Slot *slot) { return has_place(slot, TRIAL) && holds_job(slot); }
 
 static int trials_of(Slots slots, const char *tenant) {
@@ -41,8 +45,9 @@ void describe_spare(Ctx *cx, Slots slots, const ServeSettings *settings, Claim *
     claim->least_wait = workers_are_held(slots, settings) ? 0 : short_wait;
     bool is_last = places_taken(slots, TRIAL) + places_taken(slots, GUEST) + 1 >= settings->spare_workers;
     EACH(slot, slots) {
+        const Job *job = holds_job(slot) ? slot->attempt.job : NULL;
+        if (is_at_work(slot) && slot->place != SIDE) PUSH(cx, claim->at_work, str_copy(cx, str_of(job->tenant)));
         if (!is_on_trial(slot)) continue;
-        const Job *job = slot->attempt.job;
         int64_t after = is_last || trials_of(slots, job->tenant) > 1 ? INT64_MAX : job->created_at;
         PUSH(cx, claim->restrictions, (Restriction){str_copy(cx, str_of(job->tenant)), after});
     }
@@ -52,10 +57,6 @@ void describe_spare(Ctx *cx, Slots slots, const ServeSettings *settings, Claim *
 void promote_guests(Slots slots, const ServeSettings *settings) {
     EACH(slot, slots)
         if (has_place(slot, GUEST) && has_vacancy(slots, settings)) slot->place = WORKER;
-}
-
-static bool is_at_work(const Slot *slot) {
-    return holds_job(slot) && slot->phase != CONCLUDING && !slot->attempt.unwanted;
 }
 
 static bool is_alone(Slots slots, const Slot *slot) {

@@ -47,6 +47,7 @@ Job *queue_claim(Ctx *cx, Database *database, const Claim *claim) {
     for (int i = 0; i < tenants.count && !claimed.count; i++) {
         int64_t after = made_after(claim, tenants.at[i][0]);
         if (after == INT64_MAX) continue;
+        bool has_none_running = !cell_integer(tenants.at[i][1]) && !names_have(claim->at_work, tenants.at[i][0]);
         /* A job whose equal is running stays behind, to share that one's result. */
         const char *take =
             format(cx,
@@ -55,7 +56,7 @@ Job *queue_claim(Ctx *cx, Database *database, const Claim *claim) {
                    "  WHERE state = 'queued' AND lane = $1 AND tenant = $2 AND created_at > $6"
                    "  AND NOT EXISTS (SELECT 1 FROM jobs WHERE cache_key = next.cache_key AND state = 'running')"
                    "  %s LIMIT 1%s) RETURNING " JOB_COLUMNS,
-                   choice_for(cx, claim, !cell_integer(tenants.at[i][1])), database_dialect(database)->skip_locked);
+                   choice_for(cx, claim, has_none_running), database_dialect(database)->skip_locked);
         claimed = SQL(session, take, lane, tenants.at[i][0], claim->replica, random_id(cx),
                       microseconds(cx, claim->lease_seconds), sql_integer(cx, after));
     }

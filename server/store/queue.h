@@ -2,6 +2,7 @@
  * step names the lease and does nothing without it, so a job may be tried twice but ends only once. */
 #pragma once
 
+#include "core/base/text.h"
 #include "server/store/job.h"
 
 /* Of this tenant's jobs, only those that were made after a moment. */
@@ -18,6 +19,7 @@ typedef struct {
     /* A spare worker looks for a job that may be short: not `is_long`, with a small upload, and new. */
     bool is_spare;
     bool takes_long;   /* failing that, for a long one of a tenant that has none running */
+    Names at_work;     /* tenants with a job on this replica, which may not have heard yet that it was cancelled */
     double least_wait; /* seconds */
     VEC(Restriction) restrictions;
 } Claim;
