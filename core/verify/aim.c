@@ -58,7 +58,7 @@ static double count_limit(const Step *step) {
     const Slot *limit = position < step->operands ? step->reads.at[position] : NULL;
     if (!limit) return INFINITY;
     if (!limit->contents || tensor_count(limit->contents) != 1) return NAN;
-    return tensor_real(limit->contents, 0) > LARGEST_BOUNDED_SIZE ? INFINITY : tensor_real(limit->contents, 0);
+    return tensor_real(limit->contents, 0) >= OPEN_SIZE_LIMIT ? INFINITY : tensor_real(limit->contents, 0);
 }
 
 static Steps counting_steps(Ctx *cx, const Region *region) {

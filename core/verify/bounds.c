@@ -6,12 +6,13 @@
 
 enum {
     MOST_ELEMENTS = 16, /* a larger constant is a weight */
+    LARGEST_WHOLE_FLOAT = 1 << 24,
     ORDINARY_SIZE = 16, /* every trial has numbers as large as this */
 };
 
 static void add_bound(Ctx *cx, Bounds *bounds, Bound bound) {
     double size = fabs(bound.value);
-    bound.on_sizes &= size >= 2 && size <= LARGEST_BOUNDED_SIZE;
+    bound.on_sizes &= size >= 2 && size < (bound.on_values ? LARGEST_WHOLE_FLOAT : OPEN_SIZE_LIMIT);
     bound.on_values &= size > 0 && size <= 0x1p31;
     if (bound.on_sizes || bound.on_values) PUSH(cx, *bounds, bound);
 }

@@ -4,8 +4,6 @@
 
 #include "core/ops/op.h"
 
-enum { LARGEST_BOUNDED_SIZE = 1 << 24 }; /* a larger bound stands for "to the end" */
-
 typedef struct {
     Opcode opcode;
     int operand; /* or -1 for an attribute */

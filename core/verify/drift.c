@@ -1,5 +1,6 @@
 /* Every changed region may agree while an output of the free run is far off, because the original amplifies rounding.
  * Two more runs of the original, one of them jittered, show where. */
+#include "core/ops/op.h"
 #include "core/types/convert.h"
 #include "core/verify/verifier.h"
 
@@ -110,24 +111,43 @@ static bool has_drifted(const Comparison *comparison, DType precision) {
     return share > (is_narrow ? MOST_NARROW_DRIFT : MOST_DRIFT);
 }
 
-/* Another optimiser's result cannot be made again. Nor can 16 bits be expected to keep the near-ties of noise apart. */
-static bool is_ours_to_mend(const Verifier *verifier, const Trial *trial) {
+/* A job can leave its own rewrites out, so it tolerates no drift. But neither another optimiser's result, nor 16 bits
+ * on generated noise, can be expected to break a near-tie as the original does. */
+static bool tolerates_ties(const Verifier *verifier, const Trial *trial) {
     const VerifyOptions *options = verifier->options;
-    return options->names_trusted && (trial->expected || !options->precision);
+    return !options->names_trusted || (options->precision && !trial->expected);
+}
+
+/* As ArgMax, TopK and NonMaxSuppression do. */
+static bool choose_among_floats(Steps steps) {
+    EACH(step, steps) {
+        const Node *n = (*step)->node;
+        if ((*step)->body && choose_among_floats((*step)->body->steps)) return true;
+        if (n && n->op && n->op->jumps.ties && !(*step)->folded && !dtype_is_integer(n->in[0]->type.dtype)) return true;
+    }
+    return false;
+}
+
+/* In (x + y) - x - y nothing is left but rounding errors, so there is no value to preserve. */
+static bool cancels_to_noise(const Comparison *comparison, const Step *amplifier) {
+    const Node *n = amplifier && comparison_is_all_noise(comparison) ? amplifier->node : NULL;
+    return n && (NODE_IS_ANY(n, ONNX_Add, ONNX_Sub, ONNX_Sum, ONNX_ReduceSum, ONNX_ReduceMean) ||
+                 node_has_trait(n, TRAIT_CONTRACTS));
 }
 
 void find_drift(Verifier *verifier, const Trial *trial, const Comparison comparisons[]) {
     Ctx *cx = verifier->cx;
     Slots outputs = verifier->pairing.original.main->outputs;
-    bool mends = is_ours_to_mend(verifier, trial);
     bool has_failed = false; /* rounding errors that all lean one way outgrow the jitter */
     for (int i = 0; i < outputs.count; i++) has_failed |= comparisons[i].agrees == NO;
-    mends |= has_failed;
-    if (!has_failed && (trial->is_unusual || (!mends && verifier->amplifies))) return;
+    if (!has_failed && trial->is_unusual) return;
+    bool is_lenient = !has_failed && tolerates_ties(verifier, trial);
     for (int i = 0; i < outputs.count; i++) {
         const Comparison *comparison = &comparisons[i];
         if (comparison->agrees == UNSURE && verifier->opaque.nodes.count) continue; /* it follows a stand-in */
         if (has_failed ? comparison->agrees != NO : !has_drifted(comparison, verifier->options->precision)) continue;
+        bool has_tie = is_lenient && choose_among_floats(original_region(verifier, (Slots){&outputs.at[i], 1}).steps);
+        if (has_tie && verifier->amplifies) continue;
         Drift drift = {outputs.at[i]->value->name};
         const Step *amplifier = find_amplifier(verifier, trial, outputs.at[i], &drift);
         drift.message = format(cx,
@@ -135,13 +155,13 @@ void find_drift(Verifier *verifier, const Trial *trial, const Comparison compari
                                "runs by itself (%s), the output '%s' %s.",
                                amplifier ? ", most at " : "", amplifier ? node_label(cx, amplifier->node) : "",
                                trial->label, drift.output, gap_text(cx, comparison->expected, comparison->got));
-        if (mends) {
+        if (!has_tie && !(is_lenient && cancels_to_noise(comparison, amplifier))) {
             PUSH(cx, verifier->verdict->drifts, drift);
             verifier->trials.is_done = true;
-            continue;
+        } else if (!verifier->amplifies) {
+            verifier->amplifies = true;
+            note(cx, "%s Rounding errors alone change the original's output by %.2g.", drift.message,
+                 comparison->noise);
         }
-        verifier->amplifies = true;
-        note(cx, "%s Rounding errors alone change the original's output by %.2g.", drift.message, comparison->noise);
-        return;
     }
 }

@@ -122,8 +122,8 @@ static VerifyStatus decide(Verifier *verifier) {
     Verdict *verdict = verifier->verdict;
     if (verdict->drifts.count) {
         verdict->advice =
-            format(cx, "%s Leave out the conversion that changes the rounding, or allow that error with `atol`.",
-                   verdict->drifts.at[0].message);
+            format(cx, "%s Leave out the %s that changes the rounding, or allow that error with `atol`.",
+                   verdict->drifts.at[0].message, verifier->options->names_trusted ? "conversion" : "rewrite");
         return STATUS_INCONCLUSIVE;
     }
     int unchecked = list_unchecked_changes(verifier);

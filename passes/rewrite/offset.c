@@ -76,12 +76,17 @@ bool value_may_be_offset(Ctx *cx, Centred *centred, const Value *v) {
     return is_offset(&(Search){cx, centred}, v, false);
 }
 
+static bool hands_large_numbers_on(const Node *n) {
+    if (NODE_IS_ANY(n, ONNX_Tanh, ONNX_Sigmoid, ONNX_Sin, ONNX_Cos)) return false;
+    return node_has_flag(n, OP_ELEMENTWISE | OP_VIEW) || node_only_moves(n) || has_designed_weights(n);
+}
+
 /* Whether the test holds for a node that leads to `v` element by element. `visits` is how many may still be asked. */
 static bool comes_from(const Value *v, bool (*test)(const Node *), int *visits) {
     const Node *n = v && !v->type.data ? v->producer : NULL;
     if (!n || !n->op || (*visits)-- <= 0) return false;
     if (test(n)) return true;
-    bool hands_on = node_has_flag(n, OP_ELEMENTWISE | OP_VIEW) || node_only_moves(n) || has_designed_weights(n);
+    bool hands_on = hands_large_numbers_on(n);
     for (int i = 0; hands_on && i < n->in_count; i++)
         if (input_role(n, i) == OPERAND_DATA && comes_from(n->in[i], test, visits)) return true;
     return false;
@@ -103,8 +108,18 @@ bool value_may_be_masked(const Value *v) {
     return comes_from(v, may_add_mask, &visits) || visits < 0;
 }
 
-/* A constant tells of the data that it is meant for: nobody divides ordinary numbers by 86,400. */
+static bool reads_raw_data(const Node *n) {
+    for (int i = 0; i < n->in_count && hands_large_numbers_on(n); i++) {
+        const Value *v = n->in[i];
+        if (v && v->is_input && !v->weight && input_role(n, i) == OPERAND_DATA) return true;
+    }
+    return false;
+}
+
+/* An input may be of any size, as pixels and 16-bit sound are. Further in, a constant tells of the data that it is
+ * meant for: nobody divides ordinary numbers by 86,400. */
 static bool works_on_large_numbers(const Node *n) {
+    if (reads_raw_data(n)) return true;
     if (node_has_trait(n, TRAIT_CASTS)) return dtype_in(n->in[0]->type.dtype, WIDE_INTEGERS | ONLY(DOUBLE));
     if (node_is(n, ONNX_Mul)) return fmax(peak_at(n, 0), peak_at(n, 1)) < 1.0 / LARGEST_PIXEL;
     if (NODE_IS_ANY(n, ONNX_Div, ONNX_Add, ONNX_Sub)) return peak_at(n, 1) > LARGEST_PIXEL;

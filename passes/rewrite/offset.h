@@ -15,5 +15,5 @@ typedef struct {
 bool value_may_be_offset(Ctx *cx, Centred *centred, const Value *v);
 /* Whether a mask may have put a huge negative number into it, since the last layer of weights. */
 bool value_may_be_masked(const Value *v);
-/* Whether the graph suggests that it is made of times, positions or running sums, which grow without bound. */
+/* Whether the graph suggests that it is made of raw inputs, times, positions or running sums, which have no bound. */
 bool value_may_be_large(const Value *v);

@@ -11,10 +11,11 @@ TWO_BATCHES = """g (float[batch,2] texts, float[batch,2] images) => (int64[1] ga
     i = Shape<end=1>(images)
     gap = Sub(t, i)
 }"""
-# The factors before the sine must stay apart, and those after it may merge.
-PHASE = """g (float[n,64] x) => (float[n,64] y)
+# The factors before the sine must stay apart, and those after it may merge. Only a run tells how large the phase is.
+PHASE = """g (float[n,64] x, float[64,64] w) => (float[n,64] y)
     <float a = {1234.567}, float b = {89.1}, float c = {0.3}, float d = {0.7}> {
-    t = Mul(x, a)
+    feature = MatMul(x, w)
+    t = Mul(feature, a)
     phase = Mul(t, b)
     wave = Sin(phase)
     u = Mul(wave, c)
@@ -64,19 +65,40 @@ def test_nothing_is_rounded_anew_before_an_amplifier(graphlathe):
     model = models.parse(PHASE)
     result, report = optimize(graphlathe, model)
     oracle.assert_equivalent(model, result)
-    assert oracle.operators(result) == {"Mul": 3, "Sin": 1}
+    assert oracle.operators(result) == {"MatMul": 1, "Mul": 3, "Sin": 1}
     assert "change the rounding before 'wave' were left out" in notes(report)
 
 
 def test_an_amplifier_that_only_a_sample_shows_counts_too(graphlathe, tmp_path):
     model = models.parse(PHASE.replace("1234.567", "1.234567").replace("89.1", "0.891"))
     assert oracle.operators(optimize(graphlathe, model)[0])["Mul"] == 2
-    np.savez(tmp_path / "far.npz", x=np.random.default_rng(0).normal(0, 1e5, (2, 64)).astype("f"))
+    np.savez(
+        tmp_path / "far.npz", x=np.random.default_rng(0).normal(0, 1e5, (2, 64)).astype("f"), w=np.eye(64, dtype="f")
+    )
     assert oracle.operators(optimize(graphlathe, model, "--samples", "far.npz")[0])["Mul"] == 3
 
 
+@pytest.mark.parametrize("flags", [[], ["--precision", "fp16"]])
+def test_the_phase_of_raw_data_keeps_its_last_bit(graphlathe, flags):
+    model = models.parse(
+        """g (float[1,64] x) => (float[1,64] y) <float a = {3.3}, float b = {100.7}> {
+            p = Mul(x, a) q = Mul(p, b) y = Sin(q)
+        }"""
+    )
+    sound = {"x": np.random.default_rng(0).integers(-32768, 32768, (1, 64)).astype("f")}
+    result, _ = optimize(graphlathe, model, *flags)
+    np.testing.assert_allclose(*(oracle.session(each).run(None, sound)[0] for each in (result, model)), atol=1e-3)
+
+
+def test_16_bits_that_drift_on_generated_inputs_stay_in_float32(graphlathe):
+    model = models.parse(PHASE.replace("1234.567", "12.34567").replace("89.1", "8.91"))
+    result, _ = optimize(graphlathe, model, "--precision", "fp16")
+    feed = {name: np.random.default_rng(0).normal(size=(64, 64)).astype("f") for name in "xw"}
+    np.testing.assert_allclose(*(oracle.session(each).run(None, feed)[0] for each in (result, model)), atol=0.01)
+
+
 def test_a_conversion_that_drifts_gives_no_model(graphlathe, tmp_path):
-    model = models.parse(PHASE.replace("t = Mul(x, a)", "s = Softsign(x) g = Softplus(s) t = Mul(g, a)"))
+    model = models.parse(PHASE.replace("t = Mul(feature, a)", "s = Softsign(feature) g = Softplus(s) t = Mul(g, a)"))
     done = graphlathe("optimize", models.save(model, tmp_path / "m.onnx"), "out.onnx", "--forbid", "Softplus", code=3)
     assert "amplifies rounding" in done.stdout + done.stderr
     assert not (tmp_path / "out.onnx").exists()

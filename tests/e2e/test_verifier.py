@@ -306,13 +306,13 @@ def test_the_tolerance_can_be_widened(graphlathe, option):
     assert compare(graphlathe, text, "{1}", "{1.001}", option, 2e-3)["status"] == "verified"
 
 
-@pytest.mark.parametrize(("turns", "is_noted"), [("1e6", True), ("2", False)])
-def test_an_original_that_amplifies_rounding_gets_a_note(graphlathe, turns, is_noted):
+@pytest.mark.parametrize(("turns", "drifts"), [("1e8", True), ("1e6", True), ("2", False)])
+def test_an_output_that_drifts_is_not_verified(graphlathe, turns, drifts):
     text = PHASE.replace("1e6", turns)
     other = text.replace("Div(x, three)", "Mul(x, third)")
-    done = graphlathe("verify", save(graphlathe, "a.onnx", text), save(graphlathe, "b.onnx", other))
+    done = graphlathe("verify", save(graphlathe, "a.onnx", text), save(graphlathe, "b.onnx", other), code=3 * drifts)
     words = "amplifies rounding, most at node 'wave' (Sin). Every changed region agrees, but"
-    assert (done.stdout + done.stderr).count(words) == is_noted
+    assert (done.stdout + done.stderr).count(words) == drifts
 
 
 def test_the_seed_decides_the_inputs(graphlathe):

@@ -173,7 +173,7 @@ def test_an_equal_may_go_if_no_cast_can_give_its_number(graphlathe, numbers, sta
     assert compare(graphlathe, text, "Where(hidden, x, s)", "Identity(s)")["status"] == status
 
 
-def test_products_of_whole_inputs_that_cancel_are_rounding(graphlathe):
+def test_products_of_whole_inputs_that_cancel_drift_and_are_no_mismatch(graphlathe):
     text = """g (float[1,512] x) => (float[1,1] y) <float k = {0.3}> { p = MatMul(x, w)  y = Mul(p, k) }"""
     random = np.random.default_rng(0)
     sound, w = random.integers(-32768, 32768, (1, 512)).astype(np.float32), random.normal(size=(512, 1))
@@ -181,7 +181,9 @@ def test_products_of_whole_inputs_that_cancel_are_rounding(graphlathe):
     np.savez(graphlathe.folder / "sound.npz", x=sound)
     folded = text.replace("p = MatMul(x, w)  y = Mul(p, k)", "y = MatMul(x, w)")
     pair = save(graphlathe, "a.onnx", text, w=w), save(graphlathe, "b.onnx", folded, w=w * np.float32(0.3))
-    assert verdict_on(graphlathe, *pair, "--samples", "sound.npz")["status"] == "verified"
+    verdict = verdict_on(graphlathe, *pair, "--samples", "sound.npz")
+    assert verdict["status"] == "inconclusive"
+    assert "amplifies rounding, most at the MatMul" in verdict["advice"]
 
 
 ALL_HIDDEN = """g (float[n,4] x) => (float[n,4] y) <
@@ -319,3 +321,9 @@ def test_a_table_may_be_read_in_another_way(graphlathe):
     gathered = "z = Squeeze(zero)  n = Squeeze(t)  one = Constant<value_int = 1>()  at = Range(z, n, one)"
     change = ("first = Slice(table, zero, t)", f"{gathered}  first = Gather(table, at)")
     assert compare(graphlathe, POSITIONS, *change, table=(100, 4))["status"] == "verified"
+
+
+@pytest.mark.parametrize(("end", "status"), [(20_000_000, "inconclusive"), (10**9, "verified")])
+def test_only_an_end_past_every_size_is_no_bound(graphlathe, end, status):
+    text = TRACED_BATCH.replace("2147483647", str(end))
+    assert compare(graphlathe, text, "Slice(x, zero, end)", "Identity(x)")["status"] == status

@@ -3,12 +3,9 @@
 #include "core/ops/strided.h"
 #include "core/ops/tensor/common.h"
 
-/* Exporters write "to the end" as the largest 32-bit or 64-bit number, or as this one. Where the size of an axis is not
- * known, it is taken to be smaller. */
-enum { FAR = 1000000000 };
-
 static bool is_far(Dim bound, Dim size, int sign) {
-    return dim_is_number(bound) && !dim_is_number(size) && (sign > 0 ? bound.number >= FAR : bound.number <= -FAR);
+    return dim_is_number(bound) && !dim_is_number(size) &&
+           (sign > 0 ? bound.number >= OPEN_SIZE_LIMIT : bound.number <= -OPEN_SIZE_LIMIT);
 }
 
 /* Counts a negative bound from the end, and clamps it. Unknown if its sign is. */
