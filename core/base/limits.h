@@ -5,8 +5,9 @@
 
 #define MAX_RANK 12
 #define MAX_TENSOR_BYTES (INT64_C(1) << 36)
-#define OPEN_SIZE_LIMIT 1000000000 /* an open size is less: exporters write "to the end" as this number, or a larger \
-                                    */
+#define OPEN_SIZE_LIMIT                                                                          \
+    1000000000 /* an open size is less: exporters write "to the end" as this number, or a larger \
+                */
 #define MAX_NODES 5000000
 #define MAX_GRAPH_DEPTH 32 /* subgraphs and function calls inside one another */
 #define MAX_SEQUENCE_LENGTH 1000000

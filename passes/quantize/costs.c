@@ -63,9 +63,14 @@ double other_node_nanoseconds(const Node *n, Work work) {
     return nanoseconds(node_has_flag(n, OP_ELEMENTWISE | OP_EXACT) ? ELEMENTWISE : NORMALIZATION, work, 0);
 }
 
-double conversion_nanoseconds(const Pair *pair) {
-    return nanoseconds(CONVERSION,
-                       (Work){pair->ranges.runs, .writes = pair->ranges.count * (double)pair->ranges.channels}, 0);
+/* The runtime's fast MaxPool of bytes only follows an integer layer. After a conversion it takes a plain loop. */
+double conversion_nanoseconds(const Study *study, const Pair *pair) {
+    enum { PLAIN_POOL_OVER_CONVERSION = 16 };
+    double elements = pair->ranges.count * (double)pair->ranges.channels;
+    bool is_pooled = false;
+    EACH(layer, pair->layers) is_pooled |= *layer != pair->maker && node_is((*layer)->node, ONNX_MaxPool);
+    if (is_pooled && study->options.mode == QUANTIZE_INT8) elements *= PLAIN_POOL_OVER_CONVERSION;
+    return nanoseconds(CONVERSION, (Work){pair->ranges.runs, .writes = elements}, 0);
 }
 
 double smoothing_nanoseconds(const Layer *layer) {

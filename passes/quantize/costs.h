@@ -7,6 +7,6 @@ double layer_nanoseconds(const Layer *layer, Form form);
 /* Of a node that is no layer. */
 double other_node_nanoseconds(const Node *n, Work work);
 /* To go between floats and integers, with the change of layout that the runtime adds there. */
-double conversion_nanoseconds(const Pair *pair);
+double conversion_nanoseconds(const Study *study, const Pair *pair);
 /* For the Mul or the Add that smooths the input. */
 double smoothing_nanoseconds(const Layer *layer);

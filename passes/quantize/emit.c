@@ -75,10 +75,11 @@ static Value *dequantized(Emitter *e, Value *codes, const float scales[], int64_
 
 /* Static convolutions and joints. Between two of them, each channel stays divided by its factor. */
 
+/* A Mul, even by 1, keeps ONNX Runtime from moving the pair in front of a float MaxPool, where costs.c avoids it. */
 static Value *enter_pair(Emitter *e, const Pair *pair, Value *x) {
     Value *known = recall(e, &e->paired, pair);
     if (known) return known;
-    if (pair->factors)
+    if (pair->factors || (e->study->options.mode == QUANTIZE_INT8 && made_by(x, ONNX_MaxPool)))
         x = BUILD(e->b, ONNX_Mul, x,
                   smoothed_list(e, (Smoothing){pair->factors}, 1, pair->ranges.channels, pair->ranges.axes_after));
     return remember(e, &e->paired, pair, e->rounds_pairs ? round_trip(e, x, pair->range) : x);

@@ -41,7 +41,7 @@ Totals plan_totals(const Study *study) {
     }
     EACH(pair, study->pairs) {
         if (is_rounded(*pair)) totals.harm += (*pair)->harm.error;
-        double nanoseconds = is_converted(*pair) ? conversion_nanoseconds(*pair) : 0;
+        double nanoseconds = is_converted(*pair) ? conversion_nanoseconds(study, *pair) : 0;
         totals.nanoseconds += nanoseconds;
         totals.cost += cost_of(study, nanoseconds, 0);
     }
@@ -76,7 +76,7 @@ static void tie_pair(const Study *study, MinCut *cut, const Pair *pair, const Ma
     }
     ends[count] = FLOAT_SIDE;
     tie(cut, ends, count + 1, price * pair->harm.error);
-    tie(cut, ends, count + meets_float_node(pair), cost_of(study, conversion_nanoseconds(pair), 0));
+    tie(cut, ends, count + meets_float_node(pair), cost_of(study, conversion_nanoseconds(study, pair), 0));
 }
 
 static void plan_at(Study *study, double price) {

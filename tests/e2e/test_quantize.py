@@ -96,6 +96,17 @@ def test_the_runtime_fuses_every_static_convolution_and_no_other(quantize, tmp_p
     assert runtime_operators(result, tmp_path)["QLinearConv"] == 4
 
 
+def test_the_runtime_pools_no_bytes_in_its_plain_loop(quantize, tmp_path):
+    net = lossy.convolutional()
+    next(node for node in net.model.graph.node if node.op_type == "Add").op_type = "Mul"  # so no channel gets a factor
+    result, report = quantize(net, "int8", "--keep-fp32", "stem", "--max-error", 0.2)
+    assert_within(net, result, report, 0.2)
+    assert runtime_operators(result, tmp_path)["QLinearConv"]
+    nodes = onnx.load(tmp_path / "fused.onnx").graph.node
+    rounded = {node.output[0] for node in nodes if node.op_type == "QuantizeLinear"}
+    assert [node.input[0] in rounded for node in nodes if node.op_type == "MaxPool"] == [False]
+
+
 def test_symmetric_ranges_have_signed_codes_around_0(quantize):
     net = lossy.convolutional()
     result, report = quantize(net, "int8-static", "--symmetric")
