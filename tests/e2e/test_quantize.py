@@ -97,8 +97,15 @@ def test_the_runtime_fuses_every_static_convolution_and_no_other(quantize, tmp_p
 
 
 def test_the_runtime_pools_no_bytes_in_its_plain_loop(quantize, tmp_path):
-    net = lossy.convolutional()
-    next(node for node in net.model.graph.node if node.op_type == "Add").op_type = "Mul"  # so no channel gets a factor
+    """No factors pass a Sigmoid, so there is no Mul for those."""
+    text = """g (float[1,3,32,32] image) => (float[1,64,14,14] y) {
+        ["/stem/Conv"] a = Conv<pads=[1,1,1,1]>(image, stem)
+        gate = Sigmoid(a)
+        b = MaxPool<kernel_shape=[2,2], strides=[2,2]>(gate)
+        y = Conv(b, last)
+    }"""
+    values = lossy.weights(np.random.default_rng(0), stem=(32, 3, 3, 3), last=(64, 32, 3, 3))
+    net = lossy.Net(models.parse(text, **values), lambda r: {"image": lossy.normal(r, 1, 3, 32, 32)})
     result, report = quantize(net, "int8", "--keep-fp32", "stem", "--max-error", 0.2)
     assert_within(net, result, report, 0.2)
     assert runtime_operators(result, tmp_path)["QLinearConv"]
