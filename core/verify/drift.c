@@ -140,7 +140,7 @@ void find_drift(Verifier *verifier, const Trial *trial, const Comparison compari
     Slots outputs = verifier->pairing.original.main->outputs;
     bool has_failed = false; /* rounding errors that all lean one way outgrow the jitter */
     for (int i = 0; i < outputs.count; i++) has_failed |= comparisons[i].agrees == NO;
-    if (!has_failed && trial->is_unusual) return;
+    if (verifier->verdict->drifts.count || (!has_failed && trial->is_unusual)) return;
     bool is_lenient = !has_failed && tolerates_ties(verifier, trial);
     for (int i = 0; i < outputs.count; i++) {
         const Comparison *comparison = &comparisons[i];
@@ -157,7 +157,7 @@ void find_drift(Verifier *verifier, const Trial *trial, const Comparison compari
                                trial->label, drift.output, gap_text(cx, comparison->expected, comparison->got));
         if (!has_tie && !(is_lenient && cancels_to_noise(comparison, amplifier))) {
             PUSH(cx, verifier->verdict->drifts, drift);
-            verifier->trials.is_done = true;
+            verifier->trials.is_done |= verifier->options->names_trusted; /* `verify` may yet find a mismatch */
         } else if (!verifier->amplifies) {
             verifier->amplifies = true;
             note(cx, "%s Rounding errors alone change the original's output by %.2g.", drift.message,
