@@ -30,7 +30,7 @@ static bool has_integer_attention(const Layer *layer) {
 }
 
 static bool has_blocks(const Study *study, const Layer *layer, Form form) {
-    if (!block_size_for(&layer->weights[0]->matrix, form)) return false;
+    if (!block_size_for(layer->weights[0], form)) return false;
     if (targets_runtime(study)) return true;
     return layer->kind == LAYER_PRODUCT && opset_version(study->run->model->opsets, "") >= FIRST_OPSET_WITH_BLOCKS;
 }
@@ -61,11 +61,12 @@ static bool all_have_form(const Study *study, const Group *group, const Choice *
     return true;
 }
 
-static double weight_bytes(const Matrix *m, Form form) {
+static double weight_bytes(const Weights *weights, Form form) {
+    const Matrix *m = &weights->matrix;
     double count = (double)(m->rows * m->depth);
     if (form == FORM_FLOAT) return count * sizeof(float);
     if (form != FORM_WEIGHTS4 && form != FORM_BLOCKWISE) return count + (double)m->rows * sizeof(float);
-    double blocks = count / (double)block_size_for(m, form);
+    double blocks = count / (double)block_size_for(weights, form);
     return form == FORM_WEIGHTS4 ? (count + blocks) / 2 + blocks * sizeof(float) : count + blocks * sizeof(float);
 }
 
@@ -100,7 +101,7 @@ static void add_costs(const Study *study, const Group *group, Choice *choice) {
                                : made_by(v, ONNX_Transpose) ? v->producer->in[0]
                                                             : v;
             void **seen = map_slot_by_address(study->cx, &stored, copy);
-            if (!*seen) choice->bytes += weight_bytes(&layer->weights[i]->matrix, choice->form);
+            if (!*seen) choice->bytes += weight_bytes(layer->weights[i], choice->form);
             *seen = seen;
         }
     }

@@ -5,9 +5,12 @@
 
 enum { LEAST_BLOCK = 16, BLOCK_OF_4_BITS = 32, BLOCK_OF_8_BITS = 128 };
 
-int64_t block_size_for(const Matrix *matrix, Form form) {
+/* Two zero points of 4 bits share a byte. ONNX Runtime 1.26 reads those of a table as if no row ended in a spare half,
+ * so there the blocks must come in twos. */
+int64_t block_size_for(const Weights *weights, Form form) {
     int64_t size = form == FORM_WEIGHTS4 ? BLOCK_OF_4_BITS : BLOCK_OF_8_BITS;
-    while (matrix->depth % size) size /= 2;
+    int together = form == FORM_WEIGHTS4 && weights->is_table ? 2 : 1;
+    while (size >= LEAST_BLOCK && weights->matrix.depth % (together * size)) size /= 2;
     return size < LEAST_BLOCK ? 0 : size;
 }
 
@@ -43,7 +46,7 @@ static Rounding rounding_for(Study *study, const Layer *layer, const Weights *we
     }
     if (kind == CODES_BLOCKS4 || kind == CODES_BLOCKS8) {
         how.bits = kind == CODES_BLOCKS4 ? 4 : 8;
-        how.block = block_size_for(&weights->matrix, kind == CODES_BLOCKS4 ? FORM_WEIGHTS4 : FORM_BLOCKWISE);
+        how.block = block_size_for(weights, kind == CODES_BLOCKS4 ? FORM_WEIGHTS4 : FORM_BLOCKWISE);
         how.transposes = !targets_runtime(study);
     } else if (kind != CODES_WEIGHTS8 && layer->kind == LAYER_CONVOLUTION) {
         suit_convolution(study->cx, layer, &how);

@@ -201,9 +201,11 @@ static Value *product_by_rows(Emitter *e, Value *x, const Codes *codes) {
                       : NULL;
 }
 
-static Value *blockwise_product(Emitter *e, const Matrix *m, Form form, Value *x, const Codes *codes, Value *bias) {
+static Value *blockwise_product(Emitter *e, const Weights *floats, Form form, Value *x, const Codes *codes,
+                                Value *bias) {
     Builder *b = e->b;
-    Attr block_size = int_attr("block_size", block_size_for(m, form));
+    const Matrix *m = &floats->matrix;
+    Attr block_size = int_attr("block_size", block_size_for(floats, form));
     if (targets_runtime(e->study))
         return build(b, MS_MatMulNBits,
                      VALUES(x, shared_constant(e, &codes->values), packed_constant(e, &codes->scales),
@@ -238,7 +240,7 @@ static Value *emit_product(Emitter *e, const Layer *layer, const Choice *choice,
         Value *w = dequantized(e, shared_constant(e, &codes->values), codes->scales.data, weights->matrix.rows, 1);
         return plus(b, BUILD(b, ONNX_MatMul, rounded, w), bias);
     }
-    default: return blockwise_product(e, &weights->matrix, choice->form, x, codes, bias);
+    default: return blockwise_product(e, weights, choice->form, x, codes, bias);
     }
 }
 
@@ -298,7 +300,7 @@ static Value *emit_table(Emitter *e, const Layer *layer, const Choice *choice, V
             b, MS_GatherBlockQuantized,
             VALUES(build_reshape(b, table, INTS(m->rows, -1)), indices, scales,
                    is_narrow ? shared_constant(e, &codes->zeros) : NULL),
-            ATTRS(int_attr("bits", is_narrow ? 4 : 8), int_attr("block_size", block_size_for(m, choice->form))));
+            ATTRS(int_attr("bits", is_narrow ? 4 : 8), int_attr("block_size", block_size_for(weights, choice->form))));
     }
     if (weights->by_columns) table = build_transpose(b, table, INTS(1, 0));
     Value *rows = build_cast(b, BUILD(b, ONNX_Gather, table, indices), DT_FLOAT);

@@ -118,6 +118,7 @@ static bool read_table(Finder *f, Layer *layer) {
         return false;
     layer->kind = LAYER_TABLE;
     layer->weights[0] = weights_of(f, matrix, true);
+    layer->weights[0]->is_table = true;
     return true;
 }
 

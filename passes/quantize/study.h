@@ -50,6 +50,7 @@ typedef enum { CODES_PLAIN, CODES_TUNED, CODES_WEIGHTS8, CODES_BLOCKS8, CODES_BL
 typedef struct {
     Matrix matrix;
     bool by_columns; /* the codes are stored as a MatMul reads them, and else as the float tensor is */
+    bool is_table;
     Codes *codes[CODES_KINDS];
 } Weights;
 
@@ -222,7 +223,7 @@ Pair *leader_of(Pair *pair);
 /* Rounds the weights if that has not been done. NULL after a failure. */
 const Codes *codes_for(Study *study, const Layer *layer, int operand, const Choice *choice);
 /* Of the blockwise forms; 0 if no size fits. */
-int64_t block_size_for(const Matrix *matrix, Form form);
+int64_t block_size_for(const Weights *weights, Form form);
 /* Drops the codes of a convolution's static forms, which depend on the factors. */
 void forget_static_codes(Layer *layer);
 

@@ -143,6 +143,16 @@ def test_a_tied_table_is_stored_once(quantize, mode, bytes_each):
     assert result.stat().st_size < bytes_each * (512 * 128 + 2 * 128 * 256)
 
 
+@pytest.mark.parametrize("width, takes_4_bits", [(96, True), (80, False)])
+def test_a_table_has_no_odd_number_of_4_bit_blocks_in_a_row(quantize, width, takes_4_bits):
+    text = f'g (int64[n] ids) => (float[n,{width}] y) {{ ["/embed/Gather"] y = Gather(table, ids) }}'
+    model = models.parse(text, table=lossy.normal(np.random.default_rng(0), 512, width))
+    net = lossy.Net(model, lambda r: {"ids": r.integers(512, size=32)})
+    result, report = quantize(net, "int4-weights", *RUNTIME, "--max-error", 0.2)
+    assert_within(net, result, report, 0.2)
+    assert (forms(report)["/embed/Gather"] == "weights4") == takes_4_bits
+
+
 def test_outliers_move_into_the_weights_through_the_norm(quantize):
     result, report = quantize(lossy.language(), "int8", *RUNTIME, "--max-error", 0.03)
     (layer,) = (layer for layer in report["quantization"]["layers"] if layer["node"] == "/up/MatMul")
