@@ -386,6 +386,10 @@ static Datum call_assumes_finite(Evaluation *ev, const Datum args[]) {
     return datum_bool(ev->run && (check_of(ev) || ev->run->model->assumes.finite));
 }
 
+static Datum call_quantizes(Evaluation *ev, const Datum args[]) {
+    return datum_bool(ev->run && ev->run->policy->quantize.mode);
+}
+
 const RuleFunction rule_functions[] = {
     {"rank", call_rank, {"x"}},
     {"shape", call_shape, {"x"}},
@@ -423,6 +427,7 @@ const RuleFunction rule_functions[] = {
     {"may_be_offset", call_may_be_offset, {"x"}},
     {"may_be_masked", call_may_be_masked, {"x"}},
     {"assumes_finite", call_assumes_finite},
+    {"quantizes", call_quantizes},
     {"opset", call_opset},
     {"target_opset", call_target_opset},
     {"unwanted", call_unwanted, {"operator", "form"}, .optional = 1},

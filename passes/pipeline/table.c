@@ -11,6 +11,7 @@
 static bool inlines_by_cost(const Policy *policy) { return policy->functions == FUNCTIONS_BY_COST; }
 static bool inlines_all(const Policy *policy) { return policy->functions == FUNCTIONS_INLINE; }
 static bool converts_bodies(const Policy *policy) { return restricts_operators(policy) || changes_precision(policy); }
+static bool respells(const Policy *policy) { return converts_opset(policy) || policy->quantize.mode; }
 static bool has_quantization_plan(const Policy *policy) { return policy->study != NULL; }
 static bool keeps_layouts(const Policy *policy) { return !wants_layouts(policy); }
 static bool targets_onnxruntime(const Policy *policy) { return policy->target == TARGET_ONNXRUNTIME; }
@@ -63,7 +64,7 @@ const Pass pass_table[] = {
     {"expand-broadcasts", "Expands operands to their result's shape, if broadcasting is forbidden.", PHASE_CONVERT,
      .run = expand_broadcasts, .wanted = restricts_forms},
     {"respell-forms", "Rewrites nodes that have no single equivalent in the requested opset.", PHASE_CONVERT,
-     .rules = "opsets.rules", .wanted = converts_opset},
+     .rules = "opsets.rules", .wanted = respells},
     {"convert-opset", "Writes every node in the requested opset's form.", PHASE_OPSET, .run_model = convert_opset,
      .wanted = converts_opset},
 

@@ -85,13 +85,13 @@ static Value *enter_pair(Emitter *e, const Pair *pair, Value *x) {
     return remember(e, &e->paired, pair, e->rounds_pairs ? round_trip(e, x, pair->range) : x);
 }
 
-/* ONNX Runtime quantises the float weights of a layer that it finds between two pairs, with one scale for all. So a
- * layer that is to stay in float reads through a Mul, even if that is by 1. */
+/* ONNX Runtime quantises the float weights of a layer that it finds between two pairs, with one scale for all, and some
+ * other nodes break there. So what is to stay in float reads through a Mul, even if that is by 1. */
 static Value *leave_pair(Emitter *e, const Pair *pair, Value *rounded) {
     int64_t channels = pair->ranges.channels;
     if (pair->factors)
         return BUILD(e->b, ONNX_Mul, rounded, floats_of(e, pair->factors, channels, pair->ranges.axes_after));
-    if (!pair->feeds_product) return rounded;
+    if (!pair->needs_barrier) return rounded;
     return BUILD(e->b, ONNX_Mul, rounded, smoothed_list(e, (Smoothing){0}, 1, channels, pair->ranges.axes_after));
 }
 

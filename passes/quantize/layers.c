@@ -147,13 +147,25 @@ static bool read_recurrence(Finder *f, Layer *layer) {
     return true;
 }
 
+/* QLinearAveragePool does not load with dilations, and counts the part of a window that ceil_mode lets hang over. A
+ * Resize of bytes takes its extrapolation value for a code.
+ * QLinearSoftmax fails on an empty batch. */
+bool breaks_in_integers(const Node *n) {
+    switch (node_opcode(n)) {
+    case ONNX_AveragePool:
+        return attr_of(n, "dilations") || (attr_int(n, "ceil_mode") && attr_int(n, "count_include_pad"));
+    case ONNX_Resize: return same(attr_string(n, "coordinate_transformation_mode"), "tf_crop_and_resize");
+    default: return node_is(n, ONNX_Softmax);
+    }
+}
+
 /* Only on the way to a convolution. After the last one it would gain little, and a Concat there may join boxes of 640
  * pixels with scores below 1, which one scale would round to 0. */
 static bool read_joint(Finder *f, Layer *layer) {
     const Node *n = layer->node;
     bool follows_layer = false;
     if (!f->leads_to_convolution[n->id] || n->out_count != 1 || n->out[0]->type.dtype != DT_FLOAT) return false;
-    if (node_is(n, ONNX_Resize) && !same(attr_string(n, "mode"), "nearest")) return false;
+    if (breaks_in_integers(n) || (node_is(n, ONNX_Resize) && !same(attr_string(n, "mode"), "nearest"))) return false;
     for (int i = 0; i < (node_is(n, ONNX_Resize) ? 1 : n->in_count); i++) {
         const Layer *maker = layer_at(f->study, n->in[i]->producer);
         if (n->in[i]->type.data || n->in[i]->type.rank < 3 || n->in[i]->type.rank != n->out[0]->type.rank) return false;

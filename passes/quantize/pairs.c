@@ -38,12 +38,12 @@ static void add_pairs(Study *study, Layer *layer) {
     }
 }
 
-static bool reaches_product(const Value *v, int steps) {
+static bool reaches_float_work(const Value *v, int steps) {
     EACH_USE(use, v) {
         const Node *n = use->node;
-        if (node_has_trait(n, TRAIT_CONTRACTS)) return true;
+        if (node_has_trait(n, TRAIT_CONTRACTS) || breaks_in_integers(n)) return true;
         bool only_moves = n->op && (node_only_moves(n) || node_has_flag(n, OP_VIEW) || node_is(n, ONNX_MaxPool));
-        if (only_moves && (steps == 0 || reaches_product(n->out[0], steps - 1))) return true;
+        if (only_moves && (steps == 0 || reaches_float_work(n->out[0], steps - 1))) return true;
     }
     return false;
 }
@@ -58,7 +58,7 @@ void find_pairs(Study *study) {
     EACH(each, study->pairs) {
         Pair *pair = *each;
         leader_of(pair)->resists_factors |= pair->resists_factors;
-        pair->feeds_product = reaches_product(pair->value, MOST_STEPS);
+        pair->needs_barrier = reaches_float_work(pair->value, MOST_STEPS);
         pair->has_other_readers = pair->value->use_count > pair->layers.count - (pair->maker != NULL);
     }
 }

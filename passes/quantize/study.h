@@ -121,8 +121,9 @@ struct Pair {
     const Value *value;
     Layers layers; /* that make or read it */
     Layer *maker;  /* or NULL */
-    bool has_other_readers, feeds_product;
-    Pair *leader; /* towards the one that stands for all the values that share their factors */
+    bool has_other_readers;
+    bool needs_barrier; /* a runtime would go on in integers after it, where the plan does not */
+    Pair *leader;       /* towards the one that stands for all the values that share their factors */
     bool resists_factors;
     ChannelRanges ranges;
     bool is_unfit;
@@ -185,6 +186,8 @@ static inline bool targets_runtime(const Study *study) { return study->run->poli
 
 /* layers.c */
 void find_layers(Study *study);
+/* Whether ONNX Runtime, finding it between two pairs, would take an integer kernel that fails or computes otherwise. */
+bool breaks_in_integers(const Node *n);
 /* pairs.c */
 void find_pairs(Study *study);
 

@@ -114,6 +114,48 @@ def test_the_runtime_pools_no_bytes_in_its_plain_loop(quantize, tmp_path):
     assert [node.input[0] in rounded for node in nodes if node.op_type == "MaxPool"] == [False]
 
 
+@pytest.mark.parametrize("mode", ["int8", "int8-static"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        "AveragePool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1, count_include_pad=1>(a)",
+        "AveragePool<kernel_shape=[2,2], dilations=[2,2]>(a)",
+        "Resize<axes=[2,3]>(a, , twice)",
+        'Resize<coordinate_transformation_mode="tf_crop_and_resize", extrapolation_value=3.0>(a, region, scales)',
+    ],
+)
+def test_the_runtime_is_kept_from_integer_kernels_that_break(quantize, tmp_path, step, mode):
+    text = f"""<ir_version: 9, opset_import: ["" : 19]>
+    g (float[batch,32,9,9] image) => (float[batch,32,height,width] y)
+    <float[2] twice = {{2, 2}}, float[4] scales = {{1, 1, 2, 2}}, float[8] region = {{0, 0, -0.2, 0, 1, 1, 1.2, 1}}> {{
+        a = Conv<pads=[1,1,1,1]>(image, first)
+        b = {step}
+        y = Conv<pads=[1,1,1,1]>(b, second)
+    }}"""
+    values = lossy.weights(np.random.default_rng(0), first=(32, 32, 3, 3), second=(32, 32, 3, 3))
+    net = lossy.Net(models.parse(text, **values), lambda r: {"image": lossy.normal(r, 2, 32, 9, 9)})
+    result, report = quantize(net, mode)
+    assert_within(net, result, report)
+    assert {op for op in runtime_operators(result, tmp_path) if "QLinear" in op} == {"QLinearConv"}
+
+
+def test_a_softmax_between_integer_layers_takes_an_empty_batch(quantize):
+    """No factors pass a Sigmoid or a Concat, so there is no Mul for those."""
+    text = """g (float[batch,32,9,9] image) => (float[batch,32,9,9] y) {
+        a = Conv<pads=[1,1,1,1]>(image, first)
+        b = Sigmoid(a)
+        shares = Softmax(b)
+        both = Concat<axis=1>(shares, a)
+        y = Conv<pads=[1,1,1,1]>(both, second)
+    }"""
+    values = lossy.weights(np.random.default_rng(0), first=(32, 32, 3, 3), second=(32, 64, 3, 3))
+    net = lossy.Net(models.parse(text, **values), lambda r: {"image": lossy.normal(r, 2, 32, 9, 9)})
+    result, report = quantize(net, "int8-static")
+    assert_within(net, result, report)
+    (y,) = oracle.session(result, optimised=True).run(None, {"image": np.zeros((0, 32, 9, 9), np.float32)})
+    assert y.shape == (0, 32, 9, 9)
+
+
 def test_symmetric_ranges_have_signed_codes_around_0(quantize):
     net = lossy.convolutional()
     result, report = quantize(net, "int8-static", "--symmetric")
