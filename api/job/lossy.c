@@ -137,6 +137,7 @@ bool lossy_compare(JobState *job, const Side sides[2]) {
         !verify_budget(cx, sides[0].model, sides[1].model, options, &accuracy, &verdict) ||
         !job_save_counterexample(cx, job, &verdict))
         return false;
+    note_overflows(cx, sides[1].model);
     job_report(cx, job, sides, &verdict, NULL, NULL);
     json_object_set_new(job->report, "accuracy", accuracy_json(&accuracy, &verdict));
     return true;

@@ -33,5 +33,8 @@ typedef struct {
 bool verify_budget(Ctx *cx, const Model *original, const Model *result, BudgetOptions options, Accuracy *accuracy,
                    Verdict *verdict);
 
+/* overflow.c: says so if the model's integer products give other results on some processors. */
+void note_overflows(Ctx *cx, const Model *model);
+
 /* error_sources.c: runs both once, and compares the values that they name alike. */
 bool find_error_sources(Session *const sessions[2], Tensor *const inputs[2], ErrorSources *sources);

@@ -2,6 +2,8 @@
 
 import json
 import os
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -334,6 +336,31 @@ def test_verify_judges_another_tools_result_and_names_its_worst_layer(graphlathe
         assert report["verification"]["status"] == status
         assert report["accuracy"]["outputs"][0]["error"] == pytest.approx(found, rel=0.005)
         assert report["accuracy"]["worst_layers"][0]["node"] == "/up/MatMul"
+
+
+@pytest.mark.parametrize("form", ["dynamic", "QDQ", "QOperator"])
+@pytest.mark.parametrize("reduce_range", [False, True])
+def test_verify_says_when_weights_can_overflow_without_vnni(graphlathe, tmp_path, form, reduce_range):
+    from onnxruntime import quantization
+
+    net = lossy.convolutional()
+    paths = models.save(net.model, tmp_path / "model.onnx"), tmp_path / "theirs.onnx"
+    options = {"per_channel": True, "reduce_range": reduce_range}
+    if form == "dynamic":
+        quantization.quantize_dynamic(*paths, ["MatMul"], **options)
+    else:
+        reader = SimpleNamespace(get_next=partial(next, iter(IMAGES), None))
+        quantization.quantize_static(*paths, reader, quantization.QuantFormat[form], ["Conv"], **options)
+    samples = lossy.save_samples(tmp_path / "samples", IMAGES)
+    done = graphlathe("verify", *paths, "--samples", samples, "--max-error", 0.5)
+    assert ("without VNNI" in done.stdout + done.stderr) != reduce_range
+
+
+@pytest.mark.parametrize("net", [lossy.language, lossy.convolutional, lossy.recurrent])
+def test_verify_finds_no_overflow_in_our_own_weights(quantize, graphlathe, net):
+    result, _ = quantize(net(), "int8", *RUNTIME)
+    done = graphlathe("verify", "model.onnx", result, "--samples", "samples", "--max-error", 0.5)
+    assert "VNNI" not in done.stdout + done.stderr
 
 
 def test_fp16_is_held_to_a_budget(graphlathe, tmp_path):
