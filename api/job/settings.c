@@ -4,6 +4,7 @@
 
 #include "api/options/edits_json.h"
 #include "api/options/options.h"
+#include "core/base/file.h"
 #include "core/formats/tensors.h"
 #include "passes/convert/precision.h"
 #include "passes/layout/layout.h"
@@ -133,6 +134,7 @@ static bool read_checks(Ctx *cx, const JobRequest *request, VerifyOptions *check
     for (int i = 0; i < request->sample_count; i++) {
         NamedTensors arrays = {0};
         if (!npz_read(cx, request->samples[i], &arrays)) return error_prefix(&cx->error, "samples");
+        EACH(array, arrays) array->file = path_last_part(request->samples[i]);
         PUSH(cx, checks->samples, arrays);
     }
     return true;

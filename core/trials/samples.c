@@ -18,11 +18,17 @@ bool sample_bind(Ctx *cx, const Graph *g, NamedTensors sample, Tensor inputs[], 
     return sample_retype(cx, g, &feed, expected) && interp_bind(cx, g, feed, inputs);
 }
 
+/* A folder is read in the order of its names, where 10.npz comes before 2.npz, so a number alone would mislead. */
+static const char *sample_label(Ctx *cx, Samples samples, int index) {
+    const char *file = samples.at[index].count ? samples.at[index].at[0].file : NULL;
+    return file ? file : format(cx, "sample %d", index + 1);
+}
+
 bool samples_bind(Ctx *cx, const Graph *g, Samples samples, Feeds *feeds) {
     EACH(sample, samples) {
         PUSH(cx, *feeds, NEW(cx, Tensor, g->inputs.count));
         if (!sample_bind(cx, g, *sample, feeds->at[feeds->count - 1], &(NamedTensors){0}))
-            return error_prefix(&cx->error, "sample %d", feeds->count);
+            return error_prefix(&cx->error, "%s", sample_label(cx, samples, feeds->count - 1));
     }
     return true;
 }
@@ -35,10 +41,11 @@ static bool refuse(Ctx *cx, const Graph *g, const char *purpose, const char *cau
                  arrays.count < MOST_INPUTS_SHOWN
                      ? format(cx, "\"%s\": %s", (*input)->name, type_text(cx, &(*input)->type))
                      : "...");
-    return fail(cx, E_BAD_DATA,
-                "%s needs real samples, but %s. Save 32 or more different inputs, prepared as in production, each with "
-                "numpy.savez(f\"samples/{i}.npz\", **{%s}), and give that folder as `samples`",
-                purpose, cause, names_join(cx, arrays, ", "));
+    return fail(
+        cx, E_BAD_DATA,
+        "%s needs real samples, but %s%s Save 32 or more different inputs, prepared as in production, each with "
+        "numpy.savez(f\"samples/{i}.npz\", **{%s}), and give that folder as `samples`",
+        purpose, cause, cause[strlen(cause) - 1] == '?' ? "" : ".", names_join(cx, arrays, ", "));
 }
 
 typedef struct {
@@ -94,7 +101,8 @@ bool samples_vet(Ctx *cx, const Graph *g, Samples *samples, int least, const cha
             const Tensor *t = &feeds.at[s][i];
             if (t->kind == KIND_TENSOR && dtype_is_float(t->dtype) && !tensor_is_finite(t))
                 return refuse(cx, g, purpose,
-                              format(cx, "'%s' of sample %d holds NaN or infinity", g->inputs.at[i]->name, s + 1));
+                              format(cx, "'%s' of %s holds NaN or infinity", g->inputs.at[i]->name,
+                                     sample_label(cx, *samples, s)));
         }
         if (is_new(cx, &seen, feeds.at[s], g->inputs.count)) PUSH(cx, distinct, samples->at[s]);
     }

@@ -6,6 +6,7 @@
 typedef struct {
     const char *name;
     Tensor tensor;
+    const char *file; /* of a sample's array, for messages; or NULL */
 } NamedTensor;
 
 typedef VEC(NamedTensor) NamedTensors;

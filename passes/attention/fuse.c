@@ -181,7 +181,7 @@ void note_attention(PassRun *run) {
     if (waiting) note(cx, "With opset=23 or later, several nodes could become one Attention.");
     if (waiting_for_promise && !run->model->assumes.nonempty)
         note(cx, "With opset=23 or later and assume=nonempty, %s could be fused.", blocks(cx, waiting_for_promise));
-    if (standard)
+    if (standard && !run->policy->quantize.mode)
         note(cx, "ONNX Runtime's quantize_dynamic takes the standard Attention for its own, and writes a model that "
                  "does not load. Give it op_types_to_quantize=[\"MatMul\"].");
     if (guards)

@@ -290,7 +290,8 @@ IMAGES = lossy.convolutional().feeds(12)
     [
         (IMAGES[:5], "has only 5"),
         (IMAGES[:1] * 12, "all alike"),
-        ([*IMAGES, {"image": IMAGES[0]["image"] * np.float32("inf")}], "sample 13 holds NaN or infinity"),
+        ([*IMAGES, {"image": IMAGES[0]["image"] * np.float32("inf")}], "12.npz holds NaN or infinity"),
+        ([*IMAGES, {"imag": IMAGES[0]["image"]}], "12.npz: the model has no input 'imag'; did you mean 'image'? Save"),
         ([{"picture": feed["image"]} for feed in IMAGES], "picture"),
         ([{"image": feed["image"][0]} for feed in IMAGES], "3,32,32"),
         ([{"image": feed["image"].astype(np.uint8)} for feed in IMAGES], "uint8"),
