@@ -6,26 +6,18 @@
 #include "core/verify/budget.h"
 
 typedef struct {
-    const char *op_type;
+    Opcode opcode;
     int weights;    /* the position of that input */
     bool has_pairs; /* it is a float operator, which a runtime fuses with the DequantizeLinears before it */
 } Product;
 
-static const Product products[] = {{"MatMulInteger", 1},
-                                   {"MatMulIntegerToFloat", 1},
-                                   {"DynamicQuantizeMatMul", 1},
-                                   {"QLinearMatMul", 3},
-                                   {"QGemm", 3},
-                                   {"QAttention", 1},
-                                   {"DynamicQuantizeLSTM", 1},
-                                   {"DynamicQuantizeLSTM", 2},
-                                   {"QLinearConv", 3},
-                                   {"MatMul", 1, true},
-                                   {"Gemm", 1, true},
-                                   {"Conv", 1, true}};
+static const Product products[] = {
+    {ONNX_MatMulInteger, 1}, {MS_MatMulIntegerToFloat, 1}, {MS_DynamicQuantizeMatMul, 1}, {ONNX_QLinearMatMul, 3},
+    {MS_QGemm, 3},           {MS_QAttention, 1},           {MS_DynamicQuantizeLSTM, 1},   {MS_DynamicQuantizeLSTM, 2},
+    {ONNX_QLinearConv, 3},   {ONNX_MatMul, 1, true},       {ONNX_Gemm, 1, true},          {ONNX_Conv, 1, true}};
 
 static const Value *before_dequantizing(const Value *v) {
-    return v && v->producer && same(v->producer->op_type, "DequantizeLinear") ? v->producer->in[0] : NULL;
+    return v && NODE_IS_ANY(v->producer, ONNX_DequantizeLinear, MS_DequantizeLinear) ? v->producer->in[0] : NULL;
 }
 
 static const Tensor *signed_weights(const Node *n, const Product *product) {
@@ -49,7 +41,7 @@ static bool pairs_overflow(const Tensor *t, int axis) {
 static bool can_overflow(const Node *n, const Product *product) {
     const Tensor *t = signed_weights(n, product);
     if (!t) return false;
-    if (strstr(n->op_type, "Conv")) return t->dims[1] % 2 == 0 && pairs_overflow(t, 1);
+    if (NODE_IS_ANY(n, ONNX_Conv, ONNX_QLinearConv)) return t->dims[1] % 2 == 0 && pairs_overflow(t, 1);
     return pairs_overflow(t, attr_of(n, "transB") && attr_int(n, "transB") ? t->rank - 1 : t->rank - 2);
 }
 
@@ -60,7 +52,7 @@ void note_overflows(Ctx *cx, const Model *model) {
         EACH_NODE(n, *g) {
             bool overflows = false;
             for (int i = 0; i < COUNT_OF(products) && !overflows; i++)
-                overflows = same(n->op_type, products[i].op_type) && can_overflow(n, &products[i]);
+                overflows = node_is(n, products[i].opcode) && can_overflow(n, &products[i]);
             layers += overflows;
         }
     if (layers)

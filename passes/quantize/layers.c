@@ -8,7 +8,7 @@ typedef struct {
     Study *study;
     Map weights, group_by_weights, group_by_input;
     bool *kept_float; /* by Node.id */
-    bool *leads_to_convolution;
+    bool *leads_to_convolution, *leads_to_resize_by_axes;
 } Finder;
 
 /* A weight that the user keeps counts here, so that the report can say why its layer stays. */
@@ -128,7 +128,8 @@ static bool read_convolution(Finder *f, Layer *layer) {
     Matrix matrix;
     if (!flattened(n->in[1], 1, &matrix) || matrix.tensor.rank < 3 || matrix.depth > LONGEST_ROW) return false;
     layer->bias = bias_from(cx, node_input(n, 2), matrix.rows, 1);
-    layer->kind = node_is(n, ONNX_Conv) && (layer->bias || !node_input(n, 2)) ? LAYER_CONVOLUTION : LAYER_OTHER;
+    bool may_be_static = node_is(n, ONNX_Conv) && (layer->bias || !node_input(n, 2));
+    layer->kind = may_be_static && !f->leads_to_resize_by_axes[n->id] ? LAYER_CONVOLUTION : LAYER_OTHER;
     if (layer->kind == LAYER_CONVOLUTION) {
         matrix.groups = attr_int(n, "group");
         matrix.taps = matrix.depth / matrix.tensor.dims[1];
@@ -148,8 +149,7 @@ static bool read_recurrence(Finder *f, Layer *layer) {
 }
 
 /* QLinearAveragePool does not load with dilations, and counts the part of a window that ceil_mode lets hang over. A
- * Resize of bytes takes its extrapolation value for a code.
- * QLinearSoftmax fails on an empty batch. */
+ * Resize of bytes takes its extrapolation value for a code. QLinearSoftmax fails on an empty batch. */
 bool breaks_in_integers(const Node *n) {
     switch (node_opcode(n)) {
     case ONNX_AveragePool:
@@ -248,10 +248,20 @@ static void add_layer(Finder *f, const Node *n) {
     if (multiplies(layer)) join_by(f, &f->group_by_input, n->in[0], layer);
 }
 
+static void mark_producers(const Node *n, bool marks[]) {
+    for (int i = 0; i < n->in_count; i++)
+        if (n->in[i] && n->in[i]->producer) marks[n->in[i]->producer->id] = true;
+}
+
+/* After an integer convolution, ONNX Runtime stays in channels last up to the next convolution. It turns a Resize on
+ * the way as if that listed every axis, and then fails. The rule respell-resize has mended those that it can. */
 static void find_in(Finder *f, const Graph *g) {
-    for (const Node *n = g->last; n; n = n->previous)
-        for (int i = 0; i < n->in_count && (node_is(n, ONNX_Conv) || f->leads_to_convolution[n->id]); i++)
-            if (n->in[i] && n->in[i]->producer) f->leads_to_convolution[n->in[i]->producer->id] = true;
+    for (const Node *n = g->last; n; n = n->previous) {
+        bool convolves = node_is(n, ONNX_Conv);
+        if (convolves || f->leads_to_convolution[n->id]) mark_producers(n, f->leads_to_convolution);
+        if ((node_is(n, ONNX_Resize) && attr_of(n, "axes")) || (!convolves && f->leads_to_resize_by_axes[n->id]))
+            mark_producers(n, f->leads_to_resize_by_axes);
+    }
     EACH_NODE(n, g) {
         add_layer(f, n);
         EACH(attr, n->attrs)
@@ -265,7 +275,8 @@ void find_layers(Study *study) {
     study->node_count = model->node_count;
     study->layer_at = NEW(cx, Layer *, study->node_count);
     Finder f = {study, .kept_float = NEW(cx, bool, study->node_count),
-                .leads_to_convolution = NEW(cx, bool, study->node_count)};
+                .leads_to_convolution = NEW(cx, bool, study->node_count),
+                .leads_to_resize_by_axes = NEW(cx, bool, study->node_count)};
     Nodes named = nodes_kept_in_fp32(study->run);
     EACH(n, named) f.kept_float[(*n)->id] = true;
     find_in(&f, model->graph);

@@ -123,13 +123,15 @@ def test_the_runtime_pools_no_bytes_in_its_plain_loop(quantize, tmp_path):
         "AveragePool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1, count_include_pad=1>(a)",
         "AveragePool<kernel_shape=[2,2], dilations=[2,2]>(a)",
         "Resize<axes=[2,3]>(a, , twice)",
+        'Resize<axes=[2,3], keep_aspect_ratio_policy="not_larger">(a, , , sizes)',
         'Resize<coordinate_transformation_mode="tf_crop_and_resize", extrapolation_value=3.0>(a, region, scales)',
     ],
 )
 def test_the_runtime_is_kept_from_integer_kernels_that_break(quantize, tmp_path, step, mode):
     text = f"""<ir_version: 9, opset_import: ["" : 19]>
     g (float[batch,32,9,9] image) => (float[batch,32,height,width] y)
-    <float[2] twice = {{2, 2}}, float[4] scales = {{1, 1, 2, 2}}, float[8] region = {{0, 0, -0.2, 0, 1, 1, 1.2, 1}}> {{
+    <float[2] twice = {{2, 2}}, float[4] scales = {{1, 1, 2, 2}}, int64[2] sizes = {{18, 27}},
+     float[8] region = {{0, 0, -0.2, 0, 1, 1, 1.2, 1}}> {{
         a = Conv<pads=[1,1,1,1]>(image, first)
         b = {step}
         y = Conv<pads=[1,1,1,1]>(b, second)
