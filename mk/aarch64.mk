@@ -8,7 +8,7 @@ ifeq ($(BUILD),$(AARCH64))
 CC := aarch64-linux-gnu-gcc
 AR := aarch64-linux-gnu-ar
 # Only the kernels are compiled as for users, which halves the time.
-CFLAGS := -Og -Werror
+CFLAGS := -Og -Werror -DXXH_NO_INLINE_HINTS=1
 FLAVOUR := -isystem $(AARCH64_LIBRARIES)/usr/include -L$(AARCH64_LIBRARIES)/usr/lib/aarch64-linux-gnu
 $(BUILD)/objects/core/ops/%.o: CFLAGS := -O2 -Werror
 EMULATOR := qemu-aarch64 -L /usr/aarch64-linux-gnu
