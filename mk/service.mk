@@ -17,15 +17,17 @@ TOOLS := build/tools
 # Ubuntu 22.04's, Debian 13's, and the newest.
 LIBCURLS := 7.81.0 8.14.1 8.23.0
 .PHONY: test-tools
-test-tools: ## fetch MinIO, nginx, kustomize, Compose and other libcurls (if micromamba is here) and promtool into build/
+test-tools: ## fetch MinIO, kustomize, Compose and other libcurls (if micromamba is here), promtool and nginx into build/
 	@[ -e $(TOOLS)/bin/minio ] || ! command -v micromamba > /dev/null || { rm -rf $(TOOLS) && \
-	    micromamba create -y -q -p $(abspath $(TOOLS)) -c conda-forge minio-server nginx kustomize docker-compose; }
+	    micromamba create -y -q -p $(abspath $(TOOLS)) -c conda-forge minio-server kustomize docker-compose; }
 	@for version in $(LIBCURLS); do folder=$(abspath build/libcurl)/$$version; \
 	    [ -e $$folder/lib/libcurl.so.4 ] || ! command -v micromamba > /dev/null || { rm -rf $$folder && \
 	    micromamba create -y -q -p $$folder -c conda-forge libcurl=$$version; } || exit; done
 	-@[ -e $(TOOLS)/bin/promtool ] || { mkdir -p $(TOOLS)/bin && cd $(TOOLS) && \
 	    { apt-get -qq download promtool || apt-get -qq download prometheus; } 2> /dev/null && \
 	    dpkg-deb --fsys-tarfile prom*.deb | tar -x -C bin --strip-components 3 ./usr/bin/promtool && rm prom*.deb; }
+	@[ -e $(TOOLS)/bin/nginx ] || { mkdir -p $(TOOLS)/bin && cd $(TOOLS) && apt-get -qq download nginx && \
+	    dpkg-deb --fsys-tarfile nginx*.deb | tar -x -C bin --strip-components 3 ./usr/sbin/nginx && rm nginx*.deb; }
 
 SERVICE_SCRIPT = PYTHONPATH=tests GRAPHLATHE_BINARY=$(BUILD)/graphlathe .venv/bin/python
 
