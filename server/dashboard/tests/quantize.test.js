@@ -53,7 +53,7 @@ pageTest("samples and a budget give a model, its error, and each layer's part in
   assert.equal(await region(page, "Time and size").locator("circle.large").count(), 2);
   await assertAccessible(page);
 
-  const [worst] = quantization.layers.toSorted((a, b) => b.error_share - a.error_share);
+  const [worst] = [...quantization.layers].sort((a, b) => b.error_share - a.error_share);
   const share = `${Math.round(100 * worst.error_share)}%`;
   const row = region(page, "Layers").locator("tbody tr").first();
   for (const text of ["8-bit weights", share]) await sees(row, text);
