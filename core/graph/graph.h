@@ -303,6 +303,8 @@ static inline Graph *attr_subgraph(const Attr *attr) {
     return attr->kind == ATTR_GRAPH && !attr->reference ? attr->graph : NULL;
 }
 bool node_has_subgraphs(const Node *n);
+/* Sets the marks, by Node.id, of the nodes that make its inputs. */
+void node_mark_producers(const Node *n, bool marks[]);
 /* Whether it is in a function's body, and takes an attribute from the call. */
 bool node_refers_to_caller(const Node *n);
 /* The outer values that its subgraphs read, each once. */

@@ -25,6 +25,11 @@ bool value_is_ready_at(const Value *v, const Node *n) {
     return reader && (!v->producer || (!v->producer->erased && v->producer->order < reader->order));
 }
 
+void node_mark_producers(const Node *n, bool marks[]) {
+    for (int i = 0; i < n->in_count; i++)
+        if (n->in[i] && n->in[i]->producer) marks[n->in[i]->producer->id] = true;
+}
+
 bool node_has_subgraphs(const Node *n) {
     EACH(attr, n->attrs)
         if (attr_subgraph(attr)) return true;

@@ -248,19 +248,14 @@ static void add_layer(Finder *f, const Node *n) {
     if (multiplies(layer)) join_by(f, &f->group_by_input, n->in[0], layer);
 }
 
-static void mark_producers(const Node *n, bool marks[]) {
-    for (int i = 0; i < n->in_count; i++)
-        if (n->in[i] && n->in[i]->producer) marks[n->in[i]->producer->id] = true;
-}
-
 /* After an integer convolution, ONNX Runtime stays in channels last up to the next convolution. It turns a Resize on
  * the way as if that listed every axis, and then fails. The rule respell-resize has mended those that it can. */
 static void find_in(Finder *f, const Graph *g) {
     for (const Node *n = g->last; n; n = n->previous) {
         bool convolves = node_is(n, ONNX_Conv);
-        if (convolves || f->leads_to_convolution[n->id]) mark_producers(n, f->leads_to_convolution);
+        if (convolves || f->leads_to_convolution[n->id]) node_mark_producers(n, f->leads_to_convolution);
         if ((node_is(n, ONNX_Resize) && attr_of(n, "axes")) || (!convolves && f->leads_to_resize_by_axes[n->id]))
-            mark_producers(n, f->leads_to_resize_by_axes);
+            node_mark_producers(n, f->leads_to_resize_by_axes);
     }
     EACH_NODE(n, g) {
         add_layer(f, n);

@@ -382,17 +382,12 @@ static void learn_lower_bounds(Facts *facts, const Node *n) {
     }
 }
 
-static void mark_producers(const Node *n, bool marks[]) {
-    for (int i = 0; i < n->in_count; i++)
-        if (n->in[i] && n->in[i]->producer) marks[n->in[i]->producer->id] = true;
-}
-
 /* By Node.id: whether an output needs it. TEMP memory. */
 static const bool *nodes_that_run(Ctx *cx, const Graph *g) {
     bool *runs = TEMP(cx, bool, g->model->node_count);
-    mark_producers(g->exit, runs);
+    node_mark_producers(g->exit, runs);
     for (const Node *n = g->last; n; n = n->previous)
-        if (runs[n->id]) mark_producers(n, runs);
+        if (runs[n->id]) node_mark_producers(n, runs);
     return runs;
 }
 
