@@ -30,11 +30,12 @@ static void draw_stretches(double *values, int count, const Tensor *t, int64_t f
     }
 }
 
-static void draw_padded(double *values, int count, const Tensor *t, int64_t first, uint32_t stream) {
+static void draw_padded(double *values, int count, const Tensor *t, int64_t first, Spread spread, uint32_t stream) {
     int64_t length = t->rank ? t->dims[t->rank - 1] : 1;
     for (int i = 0; i < count; i++) {
         int64_t row = (first + i) / length, padding = length < 2 ? 0 : 1 + noise_bits(stream + row) % (length / 2);
-        values[i] = (first + i) % length < length - padding;
+        int64_t column = (first + i) % length;
+        values[i] = spread == SPREAD_PADDED ? column < length - padding : column >= padding;
     }
 }
 
@@ -49,7 +50,8 @@ static void draw(double *values, int count, const Tensor *t, int64_t first, Spre
     switch (spread) {
     case SPREAD_NORMAL: draw_normal(values, count, stream + 3 * first); break;
     case SPREAD_STRETCHES: draw_stretches(values, count, t, first, stream); break;
-    case SPREAD_PADDED: draw_padded(values, count, t, first, stream); break;
+    case SPREAD_PADDED:
+    case SPREAD_LEFT_PADDED: draw_padded(values, count, t, first, spread, stream); break;
     case SPREAD_WIDE: draw_wide(values, count, stream + first); break;
     default: draw_uniform(values, count, stream + first);
     }

@@ -6,11 +6,12 @@
 
 typedef enum {
     SPREAD_NORMAL,
-    SPREAD_UNIFORM,   /* from 0 up to `scale` */
-    SPREAD_STRETCHES, /* four constant stretches along each axis, half of them zero */
-    SPREAD_PADDED,    /* ones, with zeros at the end of each row */
-    SPREAD_WIDE,      /* either sign, and sizes from a thousandth of `scale` to a million times it */
-    SPREAD_WHOLE,     /* whole numbers from 0 up to `scale`, exclusive */
+    SPREAD_UNIFORM,     /* from 0 up to `scale` */
+    SPREAD_STRETCHES,   /* four constant stretches along each axis, half of them zero */
+    SPREAD_PADDED,      /* ones, with zeros at the end of each row */
+    SPREAD_LEFT_PADDED, /* zeros first, as in a batch of prompts */
+    SPREAD_WIDE,        /* either sign, and sizes from a thousandth of `scale` to a million times it */
+    SPREAD_WHOLE,       /* whole numbers from 0 up to `scale`, exclusive */
 } Spread;
 
 typedef struct {

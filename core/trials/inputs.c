@@ -23,7 +23,7 @@ static const struct {
     [STYLE_UNIFORM] = {"U[0,1)", {SPREAD_UNIFORM}, WHOLE(0, 2), PADDED},
     [STYLE_LARGE] = {"30 N(0,1)", {SPREAD_NORMAL, 30}, WHOLE(-30, 31), WHOLE(1, 2)},
     [STYLE_SMALL] = {"0.03 N(0,1)", {SPREAD_NORMAL, 0.03}, WHOLE(1, 4), WHOLE(0, 2)},
-    [STYLE_STRETCHES] = {"constant stretches", {SPREAD_STRETCHES}, WHOLE(1, 2), WHOLE(1, 2)},
+    [STYLE_STRETCHES] = {"constant stretches", {SPREAD_STRETCHES}, WHOLE(1, 2), {SPREAD_LEFT_PADDED}},
     [STYLE_LARGE_UNIFORM] = {"U[0,30)", {SPREAD_UNIFORM, 30}, WHOLE(1, 100), WHOLE(0, 2)},
     [STYLE_NEGATIVE] = {"U(-1,0]", {SPREAD_UNIFORM, -1}, WHOLE(-3, 0), WHOLE(0, 1)},
     [STYLE_PIXELS] = {"pixels from 0 to 255", WHOLE(0, 256), WHOLE(0, 256), PADDED},
