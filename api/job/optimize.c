@@ -1,5 +1,6 @@
 /* read -> prepare -> passes -> write -> read back -> verify, and round again without a rewrite that proved wrong. */
 #include "api/job/lossy.h"
+#include "passes/packing/packing.h"
 #include "passes/pipeline/pipeline.h"
 
 typedef struct {
@@ -13,6 +14,7 @@ static bool verify_result(const Attempt *a, Verdict *verdict) {
     Model *baseline, *result;
     VerifyOptions checks = a->job->settings.checks;
     checks.taken_apart = a->run.taken_apart;
+    job_enter_stage(a->job, STAGE_VERIFY);
     return attempt_read_back(a, &baseline, &result) && verify_models(a->cx, baseline, result, &checks, verdict) &&
            job_save_counterexample(a->cx, a->job, verdict);
 }
@@ -34,11 +36,22 @@ static void advise_on_names(const JobState *job, PassRun *run) {
     json_array_append_new(json_object_get(job->report, "notes"), json_string(advice));
 }
 
+/* Packing changes every value between the first layer and the last, so it is made and checked after all else. */
+static bool pack_and_verify(Optimization *o, Attempt *a, Verdict *verdict) {
+    a->policy.defers_packing = false;
+    *verdict = (Verdict){0};
+    if (!attempt_read(a) || !attempt_rewrite(a) || !verify_result(a, verdict)) return false;
+    o->again = verdict->status != STATUS_VERIFIED;
+    if (o->again) rollback_rule_out(o->job->cx, &o->rollback, &a->run, PACKING_PASS, verdict);
+    return true;
+}
+
 static bool attempt(Ctx *cx, void *argument) {
     Optimization *o = argument;
     JobState *job = o->job;
     Attempt a = {cx, job, job->settings.policy};
     rollback_apply(&o->rollback, &a.policy);
+    a.policy.defers_packing = job->settings.verifies;
     if (!attempt_read(&a) || (has_budget(&job->settings) && !lossy_prepare(&a, &o->samples)) || !attempt_rewrite(&a))
         return false;
     if (!job->settings.verifies) {
@@ -47,11 +60,12 @@ static bool attempt(Ctx *cx, void *argument) {
         return ok(cx);
     }
 
-    job_enter_stage(job, STAGE_VERIFY);
     Verdict verdict = {0};
     if (!verify_result(&a, &verdict)) return false;
     AttemptOutcome outcome = rollback_review(job->cx, &o->rollback, &a.run, &verdict);
     o->again = outcome == ATTEMPT_RETRY;
+    bool packs = outcome == ATTEMPT_ACCEPTED && verdict.status == STATUS_VERIFIED && packing_was_deferred(&a.run);
+    if (packs && !pack_and_verify(o, &a, &verdict)) return false;
     if (o->again) return true;
     if (!verdict.drifts.count) rollback_note_drift(cx, &o->rollback);
     if (outcome == ATTEMPT_ACCEPTED && verdict.status >= job->settings.required && has_budget(&job->settings))

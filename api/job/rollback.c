@@ -187,6 +187,18 @@ static AttemptOutcome undo_unchecked(Ctx *cx, Rollback *rollback, const PassRun 
     return ATTEMPT_RETRY;
 }
 
+void rollback_rule_out(Ctx *cx, Rollback *rollback, const PassRun *run, const char *rule, const Verdict *verdict) {
+    const char *message = verdict->status == STATUS_MISMATCH ? verdict->difference.message : verdict->advice;
+    RolledBack fault = {rule, .value = copy_text(cx, verdict->difference.value), copy_text(cx, message),
+                        .everywhere = true, .number = NO_NUMBER};
+    EACH(record, run->log)
+        if (!fault.node && same(record->rule, rule)) {
+            fault.node = copy_text(cx, record->node);
+            fault.number = record->number;
+        }
+    undo(cx, rollback, fault, EVERYWHERE);
+}
+
 /* An output drifted because some node amplifies rounding errors. Forbids new rounding upstream of that node, or, if
  * that has been tried, upstream of the output. Returns whether anything new is forbidden. */
 static bool avoid_drift(Ctx *cx, Rollback *rollback, const Verdict *verdict) {

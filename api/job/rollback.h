@@ -42,5 +42,7 @@ typedef enum {
 
 /* Decides what becomes of the attempt that was just made. */
 AttemptOutcome rollback_review(Ctx *cx, Rollback *rollback, const PassRun *run, const Verdict *verdict);
+/* For a rule that alone has made a verified result something less. */
+void rollback_rule_out(Ctx *cx, Rollback *rollback, const PassRun *run, const char *rule, const Verdict *verdict);
 /* Says which rewrites were left out because an output drifted, if any were. */
 void rollback_note_drift(Ctx *cx, const Rollback *rollback);

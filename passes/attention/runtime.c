@@ -155,6 +155,7 @@ bool fuse_to_runtime(Fusion *f) {
     if (!fusion_begin(f, HIDDEN_ROWS_GIVE_NAN)) return false;
     Projection parts[PARTS];
     bool keeps_its_mask = !f->bias || suits_mask_index(f, &(Extent){0}) || !suits_multi_head(f->block);
-    return !f->moves_guard && keeps_its_mask && find_projections(f, parts) ? build_projected(f, parts)
-                                                                           : build_multi_head(f);
+    /* The quantiser has more forms for projections that stand by themselves. */
+    bool may_project = !f->moves_guard && keeps_its_mask && !f->rw.run->policy->quantize.mode;
+    return may_project && find_projections(f, parts) ? build_projected(f, parts) : build_multi_head(f);
 }

@@ -13,10 +13,13 @@ typedef enum {
     PHASE_FINISH,     /* once at the end, for what would hide a pattern from the others; simplification then resumes */
     PHASE_PRECISION,  /* requested too, but late, so that weights are folded in float32 and rounded once */
     PHASE_LAYOUT,     /* requested too, but after all that, since no rule sees into the functions that it makes */
+    PHASE_PACK,       /* a simplification, after which no other may come: the verifier could not check it by itself */
     PHASE_LAST,       /* whatever the options; it adds what simplification would take away */
 } Phase;
 
-static inline bool phase_is_requested(Phase phase) { return phase <= PHASE_OPSET || phase >= PHASE_PRECISION; }
+static inline bool phase_is_requested(Phase phase) {
+    return phase <= PHASE_OPSET || (phase >= PHASE_PRECISION && phase != PHASE_PACK);
+}
 
 /* A pass has one of `run`, `run_model` and `rules`. Types are up to date when it starts. */
 typedef struct {

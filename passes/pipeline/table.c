@@ -2,6 +2,7 @@
 #include "passes/convert/convert.h"
 #include "passes/convert/precision.h"
 #include "passes/layout/layout.h"
+#include "passes/packing/packing.h"
 #include "passes/pipeline/pipeline.h"
 #include "passes/quantize/quantize.h"
 #include "passes/rewrite/forms.h"
@@ -15,6 +16,9 @@ static bool respells(const Policy *policy) { return converts_opset(policy) || po
 static bool has_quantization_plan(const Policy *policy) { return policy->study != NULL; }
 static bool keeps_layouts(const Policy *policy) { return !wants_layouts(policy); }
 static bool targets_onnxruntime(const Policy *policy) { return policy->target == TARGET_ONNXRUNTIME; }
+static bool may_pack(const Policy *policy) {
+    return targets_onnxruntime(policy) && !narrows_floats(policy) && keeps_layouts(policy);
+}
 
 static bool lowers_opset(const PassRun *run) {
     return run->policy->opset && run->policy->opset < opset_version(run->model->opsets, "");
@@ -36,7 +40,7 @@ const PipelineStage stage_table[] = {
     {RUN_UNTIL_CONVERTED, PHASE_CONVERT, PHASE_OPSET, .wanted = forbids_forms, .begin = rule_out_forms,
      .then_simplify = true},
     {RUN_ONCE, PHASE_PRECISION, PHASE_LAYOUT, .then_simplify = true},
-    {RUN_ONCE, PHASE_LAST, PHASE_LAST},
+    {RUN_ONCE, PHASE_PACK, PHASE_LAST},
     {END_OF_STAGES},
 };
 
@@ -169,6 +173,9 @@ const Pass pass_table[] = {
      PHASE_PRECISION, .run_model = narrow_floats, .wanted = narrows_floats},
     {LAYOUT_PASS, "Gives convolutions and the interface the requested layouts, with the fewest bytes converted.",
      PHASE_LAYOUT, .run_model = change_layouts, .wanted = wants_layouts},
+
+    {PACKING_PASS, "Runs an encoder's matrix products on the tokens that reach an output, and not on the padding.",
+     PHASE_PACK, .run = skip_padding, .wanted = may_pack, .exact = true},
 
     {"guard-empty-batches", "Keeps an empty batch that the model refused from crashing MultiHeadAttention.", PHASE_LAST,
      .run = guard_empty_batches},

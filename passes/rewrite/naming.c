@@ -48,16 +48,19 @@ void name_new_nodes(const Rewrite *rw, const Effects *effects) {
     if (!effects->made.count) return;
     Ctx *cx = rw->b.cx;
     const Origin *origin = origin_new(cx, rw->rule, sources_of(rw, effects));
-    Map dead_by_operator = group_by_operator(cx, effects->dead);
+    Map dead_by_operator = group_by_operator(cx, rw->remade.count ? (Nodes){0} : effects->dead), is_dead = {0};
     const Node *anchor = rw->anchor;
-    bool anchor_is_free = false;
-    EACH(n, effects->dead) anchor_is_free |= *n == anchor;
+    EACH(n, effects->dead) *map_slot_by_address(cx, &is_dead, *n) = *n;
+    bool anchor_is_free = map_get_by_address(&is_dead, anchor);
     Nodes nameless = {0};
     EACH(each, effects->made) {
         Node *n = *each;
         Nodes *alike = map_get(&dead_by_operator, n->op_type);
-        const Node *old = alike && alike->count ? alike->at[--alike->count] : NULL;
-        n->origin = origin;
+        Node *copied = map_get_by_address(&rw->remade, n);
+        const Node *old = copied                  ? map_get_by_address(&is_dead, copied)
+                          : alike && alike->count ? alike->at[--alike->count]
+                                                  : NULL;
+        n->origin = copied ? origin_new(cx, rw->rule, (Nodes){&copied, 1}) : origin;
         if (!old) {
             PUSH(cx, nameless, n);
             continue;

@@ -59,6 +59,7 @@ typedef struct {
     int64_t gather_limit; /* the most indices that one Gather may have, or 0 */
     bool strip;
 
+    bool defers_packing; /* until the other rewrites are verified, since it leaves no inner value to compare them at */
     Bans bans;
     Names amplifiers; /* values of the original, which must come out bit for bit as they did */
     Names kept_wide;  /* values of the original that failed their check in 16 bits */

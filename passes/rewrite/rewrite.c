@@ -38,6 +38,12 @@ void rewrite_replace(Rewrite *rw, Value *old, Value *successor) {
         PUSH(rw->b.cx, rw->replacements, (Replacement){old, successor});
 }
 
+Node *rewrite_remake(Rewrite *rw, const Node *n, Values inputs) {
+    Node *copy = build_node_like(&rw->b, n, inputs);
+    if (copy) *map_slot_by_address(rw->b.cx, &rw->remade, copy) = (void *)n;
+    return copy;
+}
+
 void rewrite_abandon(Rewrite *rw) {
     build_undo(&rw->b);
     rw->replacements.count = 0;
@@ -94,12 +100,6 @@ static bool is_permitted(const Rewrite *rw, const Effects *effects) {
     return true;
 }
 
-static bool any_is(Nodes nodes, Opcode opcode) {
-    EACH(n, nodes)
-        if (node_is(*n, opcode)) return true;
-    return false;
-}
-
 /* NULL if there is none. A conversion that was asked for cannot be left out, so only the verdict and the notes tell. */
 static const char *objection_to(const Rewrite *rw, const Effects *effects) {
     if (!is_permitted(rw, effects)) return "changes nothing, reads a later value, or is ruled out by the options";
@@ -108,8 +108,6 @@ static const char *objection_to(const Rewrite *rw, const Effects *effects) {
         return "may round differently, and a later node depends on the last bits; write `exact` if it does not";
     if (any_runtime_gap(effects->made) && !any_runtime_gap(effects->dead))
         return "needs a kernel that ONNX Runtime lacks for that type and opset";
-    if (rw->run->policy->quantize.mode && any_is(effects->made, MS_Attention) && !any_is(effects->dead, MS_Attention))
-        return "would take in projections that the quantiser has more forms for on their own";
     return NULL;
 }
 
