@@ -13,7 +13,7 @@ FROM ${BASE}
 # libarchive is loaded on first use, so ldd does not show it. tini reaps the job of a killed worker.
 RUN apt-get update -qq \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-        ca-certificates tini libarchive13 libcurl3-gnutls libjansson4 libmicrohttpd12 libnettle8 \
+        ca-certificates tini libarchive13 libcurl3-gnutls libdeflate0 libjansson4 libmicrohttpd12 libnettle8 \
         libpcre2-8-0 libpq5 libprotobuf-c1 libseccomp2 libsqlite3-0 libuv1 libyaml-0-2 zlib1g \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
     && useradd --uid 10001 --user-group --no-create-home --home-dir /data --shell /usr/sbin/nologin graphlathe \

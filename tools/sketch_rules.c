@@ -5,9 +5,9 @@
 #include "core/base/file.h"
 #include "passes/engine/syntax.h"
 
-#define ANYTHING "NULL"
+#define ANYTHING "ANY_SKETCH"
 
-/* A sketch is handled as the C expression that points to it. */
+/* A sketch is handled as the C expression for its SketchId. */
 typedef struct {
     Ctx *cx;
     Map by_initializer, by_pattern;
@@ -31,8 +31,9 @@ static const char *names_initializer(Ctx *cx, Names names) {
 static const char *draw(Artist *artist, const char *initializer) {
     void **known = map_slot(artist->cx, &artist->by_initializer, initializer);
     if (*known) return *known;
-    printf("static const Sketch sketch_%zu = {%s};\n", artist->by_initializer.count, initializer);
-    return *known = format(artist->cx, "&sketch_%zu", artist->by_initializer.count);
+    if (artist->by_initializer.count > UINT16_MAX) fail(artist->cx, E_LIMIT, "SketchId needs more bits");
+    printf("    {%s},\n", initializer);
+    return *known = format(artist->cx, "%zu", artist->by_initializer.count);
 }
 
 static const char *either(Artist *artist, const char *one, const char *other) {
@@ -47,7 +48,8 @@ static const char *sketch_operator(Artist *artist, const Expr *pattern) {
         PUSH(cx, operands, sketch_of(artist, pattern->args.at[i]));
     const char *parts = operands.count ? names_join(cx, operands, ", ") : ANYTHING, *any = NULL;
     EACH(name, pattern->operators) {
-        const char *one = draw(artist, format(cx, "SKETCH_OPERATOR, {.op_type = \"%s\"}, {%s}", name->type, parts));
+        if (!name->op) return ANYTHING;
+        const char *one = draw(artist, format(cx, "SKETCH_OPERATOR, {.opcode = %d}, {%s}", name->op->opcode, parts));
         any = any ? either(artist, any, one) : one;
     }
     return any;
@@ -123,7 +125,7 @@ static bool print_files(Ctx *cx, void *arguments) {
     Text files = {0};
     Str prelude;
     if (!file_map(cx, *paths++, &prelude)) return false;
-    puts("#include \"passes/engine/rules.h\"");
+    puts("#include \"passes/engine/rules.h\"\nconst Sketch sketches[] = {\n    {0},");
     for (char **path = paths; *path; path++) {
         Str text;
         Rules rules = {0};
@@ -135,8 +137,8 @@ static bool print_files(Ctx *cx, void *arguments) {
         text_printf(cx, &files, "{%s, {(const Rule *[]){%s}, %d}},\n", quoted(cx, basename(*path)),
                     names_join(cx, items, ","), rules.count);
     }
-    printf("const RuleFile builtin_rule_files[] = {\n%s{0}};\n", text_string(&files));
-    return fflush(stdout) == 0 || error_from_errno(&cx->error, "cannot print");
+    printf("};\nconst RuleFile builtin_rule_files[] = {\n%s{0}};\n", text_string(&files));
+    return ok(cx) && (fflush(stdout) == 0 || error_from_errno(&cx->error, "cannot print"));
 }
 
 int main(int argc, char **argv) {

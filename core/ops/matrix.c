@@ -107,21 +107,20 @@ ALWAYS_INLINE void copy_transposed(const Factor *b, const Panel *panel, int64_t 
 
 /* Row by row through all the panels of a block, so that B is read in long runs. */
 VECTORISED static void copy_rows(const Plan *plan, Range depth, Range columns, char *block) {
-    enum { ROWS_AHEAD = 6, WIDEST_BYTES = WIDEST_PANEL * sizeof(float) };
+    enum { ROWS_AHEAD = 6, LINE = 64 };
     const Factor *b = &plan->product.b;
     int64_t panel_bytes = plan->tiler.columns * plan->size, bytes = (columns.end - columns.begin) * plan->size;
     for (int64_t row = depth.begin; row < depth.end; row++) {
         const char *from = (const char *)b->at + (row * b->stride + columns.begin) * plan->size;
         char *to = block + (row - depth.begin) * panel_bytes;
         for (int64_t done = 0; done < bytes; done += panel_bytes) {
-            if (row + ROWS_AHEAD < depth.end)
-                UNROLLED for (int line = 0; line < 4; line++)
-                    __builtin_prefetch(from + ROWS_AHEAD * b->stride * plan->size + done + 64 * line);
-            if (smaller(panel_bytes, bytes - done) == WIDEST_BYTES) /* a fixed size needs no call */
-                UNROLLED for (int line = 0; line < WIDEST_BYTES; line += 64)
-                    memcpy(to + done * BLOCK_DEPTH + line, from + done + line, 64);
-            else
-                memcpy(to + done * BLOCK_DEPTH, from + done, smaller(panel_bytes, bytes - done));
+            int64_t count = smaller(panel_bytes, bytes - done), line = 0;
+            for (; line + LINE <= count; line += LINE) { /* a fixed size needs no call */
+                if (row + ROWS_AHEAD < depth.end)
+                    __builtin_prefetch(from + ROWS_AHEAD * b->stride * plan->size + done + line);
+                memcpy(to + done * BLOCK_DEPTH + line, from + done + line, LINE);
+            }
+            if (line < count) memcpy(to + done * BLOCK_DEPTH + line, from + done + line, count - line);
         }
     }
 }
@@ -214,16 +213,14 @@ ALWAYS_INLINE float float_at(const void *at, int64_t index) {
     return value;
 }
 
-typedef float Floats16 __attribute__((vector_size(64), aligned(1), may_alias));
-typedef float Floats8 __attribute__((vector_size(32)));
+/* Without AVX-512, GCC keeps any wider vector in memory. */
+typedef float Floats8 __attribute__((vector_size(32), aligned(1), may_alias));
 typedef float Floats4 __attribute__((vector_size(16)));
 
-ALWAYS_INLINE float sum_of_lanes(const Floats16 *lanes) {
-    Floats8 halves[2];
+ALWAYS_INLINE float sum_of_lanes(const Floats8 halves[2]) {
+    Floats8 eight = halves[0] + halves[1];
     Floats4 quarters[2];
-    memcpy(halves, lanes, sizeof halves);
-    halves[0] += halves[1];
-    memcpy(quarters, halves, sizeof quarters);
+    memcpy(quarters, &eight, sizeof quarters);
     Floats4 four = quarters[0] + quarters[1];
     return (four[0] + four[2]) + (four[1] + four[3]);
 }
@@ -234,12 +231,14 @@ ALWAYS_INLINE void multiply_rows_by_column(const Plan *plan, int64_t first, int 
     const Product *p = &plan->product;
     int64_t whole = p->depth / LANES * LANES, row_bytes = p->a.stride * (int64_t)sizeof(float);
     const char *a = (const char *)p->a.at + first * row_bytes;
-    Floats16 sums[NARROW_ROWS] = {0};
-    for (int64_t k = 0; k < whole; k += LANES)
-        UNROLLED for (int r = 0; r < count; r++) sums[r] +=
-            *(const Floats16 *)(a + r * row_bytes + k * sizeof(float)) * *(const Floats16 *)(down + k);
+    Floats8 sums[NARROW_ROWS][2] = {0};
+    for (int64_t k = 0; k < whole; k += LANES) UNROLLED for (int r = 0; r < count; r++) {
+            const Floats8 *row = (const Floats8 *)(a + r * row_bytes + k * sizeof(float));
+            sums[r][0] += row[0] * *(const Floats8 *)(down + k);
+            sums[r][1] += row[1] * *(const Floats8 *)(down + k + 8);
+        }
     UNROLLED for (int r = 0; r < count; r++) {
-        float sum = sum_of_lanes(&sums[r]);
+        float sum = sum_of_lanes(sums[r]);
         for (int64_t k = whole; k < p->depth; k++) sum += float_at(a + r * row_bytes, k) * down[k];
         float *c = (float *)p->c + (first + r) * plan->c_row_step + column * plan->c_column_step;
         *c = sum + (p->accumulate ? *c : p->row_bias ? float_at(p->row_bias, first + r) : 0);

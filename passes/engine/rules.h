@@ -18,7 +18,7 @@ typedef struct Rule {
     bool is_single_node;
     const struct RuleBody *body;
     /* A built-in rule has these two in place of a body. The excerpt is parsed once a node fits the sketch. */
-    const Sketch *sketch;
+    SketchId sketch;
     const char *excerpt;
     VEC(Mention) orderings; /* `before` and `after`, where a posted rule has them */
 } Rule;

@@ -1,8 +1,7 @@
 /* The records and their offsets are those of PKWARE's APPNOTE, section 4.3. */
 #include "core/formats/npz/zip.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include "core/base/buffer.h"
 #include "core/base/limits.h"
@@ -65,28 +64,20 @@ static void widen(Extent *extent, Str extra) {
         if (*fields[i] == UINT32_MAX) *fields[i] = number_at(extra, at + 4 + UINT64_C(8) * taken++, 8);
 }
 
-static uInt next_piece(size_t left) { return left < 1 << 30 ? (uInt)left : 1 << 30; }
-
 static bool inflate_member(Ctx *cx, Str *contents, uint64_t size) {
     Buffer *buffer = buffer_new_lasting(cx, size);
     if (!buffer) return false;
-    const Bytef *in = (const Bytef *)contents->data;
-    Bytef *out = buffer_data(buffer);
-    z_stream stream = {.next_in = in, .next_out = out};
-    if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) ctx_out_of_memory(cx);
-    int status = Z_OK;
-    while (status == Z_OK) {
-        stream.avail_in = next_piece(in + contents->size - stream.next_in);
-        stream.avail_out = next_piece(out + size - stream.next_out);
-        status = inflate(&stream, Z_NO_FLUSH);
-    }
-    inflateEnd(&stream);
-    *contents = (Str){(const char *)out, stream.next_out - out};
-    return status == Z_STREAM_END || damaged(cx);
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    if (!inflater) ctx_out_of_memory(cx);
+    enum libdeflate_result result =
+        libdeflate_deflate_decompress(inflater, contents->data, contents->size, buffer_data(buffer), size, NULL);
+    libdeflate_free_decompressor(inflater);
+    *contents = (Str){buffer_data(buffer), size};
+    return result == LIBDEFLATE_SUCCESS || damaged(cx);
 }
 
 static uint32_t checksum(uint32_t so_far, Str bytes) {
-    return bytes.size ? crc32_z(so_far, (const Bytef *)bytes.data, bytes.size) : so_far;
+    return bytes.size ? libdeflate_crc32(so_far, bytes.data, bytes.size) : so_far;
 }
 
 static bool read_member(Ctx *cx, Str archive, uint64_t *at, int64_t *bytes_left, ZipMember *member) {
