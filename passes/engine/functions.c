@@ -386,6 +386,10 @@ static Datum call_assumes_finite(Evaluation *ev, const Datum args[]) {
     return datum_bool(ev->run && (check_of(ev) || ev->run->model->assumes.finite));
 }
 
+static Datum call_final_opset(Evaluation *ev, const Datum args[]) {
+    return ev->run && ev->run->policy->opset ? datum_int(ev->run->policy->opset) : call_opset(ev, args);
+}
+
 static Datum call_quantizes(Evaluation *ev, const Datum args[]) {
     return datum_bool(ev->run && ev->run->policy->quantize.mode);
 }
@@ -430,6 +434,7 @@ const RuleFunction rule_functions[] = {
     {"quantizes", call_quantizes},
     {"opset", call_opset},
     {"target_opset", call_target_opset},
+    {"final_opset", call_final_opset},
     {"unwanted", call_unwanted, {"operator", "form"}, .optional = 1},
     {"allowed", call_allowed, {"operator"}},
     {"asked_for", call_asked_for, {"operator"}},

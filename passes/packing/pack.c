@@ -4,14 +4,17 @@
 /* Copying an element takes as long as about 12 multiply-adds. With this many for each, a batch without any padding
  * spends under 5% more on the packed nodes. */
 enum { LEAST_WORK_FOR_A_COPY = 256 };
+enum { DEEPEST_HOIST = 32 };
 
 typedef struct {
     bool was_deferred;
 } Packing;
 
-/* A value that gets other contents in its dead rows, or a value that a packed node reads. */
+/* What becomes of a value. */
 typedef struct {
-    bool is_changed, is_made_packed, is_converted;
+    bool is_of_step, is_made_packed;
+    bool is_changed;   /* in its dead rows */
+    bool is_converted; /* to the form that it is not made in */
     Value *packed, *padded;
 } Forms;
 
@@ -70,7 +73,7 @@ static void add_step(Plan *plan, Node *n, StepKind kind) {
         if (kind == PROJECTS_PACKED || forms_of(plan, n->in[i])->is_changed)
             add_selection(plan, selection_by(rows, n, i));
     }
-    for (int i = 0; i < n->out_count; i++) *forms_of(plan, n->out[i]) = (Forms){!is_end, kind == RUNS_PACKED};
+    for (int i = 0; i < n->out_count; i++) *forms_of(plan, n->out[i]) = (Forms){true, kind == RUNS_PACKED, !is_end};
     if (kind == RUNS_PADDED || !node_has_trait(n, TRAIT_CONTRACTS)) return;
     int64_t columns = kind == PROJECTS_PACKED ? 3 * width_of(n->out[0]) : width_of(n->out[0]);
     plan->work += width_of(n->in[0]) * columns;
@@ -139,8 +142,9 @@ static void build_step(Rewrite *rw, const Plan *plan, RowIndices indices, Step s
     Values inputs = {NEW(rw->b.cx, Value *, n->in_count), n->in_count};
     for (int i = 0; i < (step.kind == PROJECTS_PACKED ? 1 : n->in_count); i++)
         inputs.at[i] = build_input(&rw->b, plan, indices, n->in[i], step.kind != RUNS_PADDED);
-    const Node *version =
-        step.kind == PROJECTS_PACKED ? build_projections_apart(rw, n, inputs, indices) : rewrite_remake(rw, n, inputs);
+    const Node *version = step.kind == PROJECTS_PACKED ? build_projections_apart(rw, n, inputs, indices)
+                                                       : build_node_like(&rw->b, n, inputs);
+    rewrite_attribute(rw, step.node);
     for (int i = 0; version && i < n->out_count; i++) {
         Forms *forms = forms_of(plan, n->out[i]);
         *(step.kind == RUNS_PACKED ? &forms->packed : &forms->padded) = version->out[i];
@@ -148,10 +152,31 @@ static void build_step(Rewrite *rw, const Plan *plan, RowIndices indices, Step s
     }
 }
 
-/* The steps move down to the first end, since a mask for pooling is computed only just before it. */
+/* Computes `v` before the first end, unless it depends on a step. A mask for pooling comes only just before its use. */
+static bool hoist(const Plan *plan, const Value *v, int depth) {
+    if (!v || value_is_ready_at(v, plan->first_end)) return true;
+    Node *n = v->producer;
+    if (!depth || forms_of(plan, v)->is_of_step || node_has_subgraphs(n)) return false;
+    for (int i = 0; i < n->in_count; i++)
+        if (!hoist(plan, n->in[i], depth - 1)) return false;
+    graph_move(plan->rows.cx, n->graph, n, plan->first_end);
+    return true;
+}
+
+static bool hoist_selections(const Plan *plan) {
+    EACH(selection, plan->selections) {
+        if (!hoist(plan, selection->mask, DEEPEST_HOIST)) return false;
+        for (int i = 1; selection->kind == SELECTS_BY_INDEX && i < selection->node->in_count; i++)
+            if (!hoist(plan, selection->node->in[i], DEEPEST_HOIST)) return false;
+    }
+    return true;
+}
+
+/* The steps before the first end move down to it, where all the selections are known. */
 static void pack(PassRun *run, const Plan *plan) {
     Rewrite rw = rewrite_at(run, run->pass, plan->first_end);
     RowIndices indices = build_row_indices(&rw.b, plan->steps.at->node->in[0], plan->selections);
+    rewrite_attribute(&rw, plan->steps.at->node);
     EACH(step, plan->steps) {
         if (step->node->order > rw.b.before->order) rw.b.before = step->node;
         if (ok(run->cx)) build_step(&rw, plan, indices, *step);
@@ -160,17 +185,18 @@ static void pack(PassRun *run, const Plan *plan) {
 }
 
 static void pack_if_allowed(PassRun *run, const Plan *plan) {
+    const Assumptions *assumes = &run->model->assumes;
     bool may_be_empty = dim_lowest(plan->rows.of.batch) < 1 || dim_lowest(plan->rows.of.length) < 1;
-    if (!rule_may_fire(run, run->pass, plan->first_end)) return;
+    if (!rule_may_fire(run, run->pass, plan->first_end) || (may_be_empty && assumes->nonempty)) return;
     /* A NaN in the padding spoils the original's results, in spite of its share of 0. */
-    if (!run->model->assumes.finite || may_be_empty)
+    if (!assumes->finite || may_be_empty)
         note(run->cx,
              "If no input is empty, NaN or infinite and nothing overflows, set assume=finite,nonempty: %d matrix "
              "products could then skip the padding of a batch.",
              plan->products);
     else if (run->policy->defers_packing)
         PASS_STATE(run, Packing)->was_deferred = true;
-    else
+    else if (hoist_selections(plan))
         pack(run, plan);
 }
 

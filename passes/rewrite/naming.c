@@ -44,23 +44,39 @@ static const char *stem_of(const Origin *origin) {
     return origin->sources.count ? origin->sources.at[0] : origin->rule;
 }
 
+static void name_by_attribution(const Rewrite *rw, const Effects *effects) {
+    Ctx *cx = rw->b.cx;
+    Map is_free = {0};
+    EACH(n, effects->dead) *map_slot_by_address(cx, &is_free, *n) = *n;
+    for (int i = effects->made.count - 1; i >= 0; i--) { /* a copy comes after the nodes that prepare its inputs */
+        Node *n = effects->made.at[i], *old = map_get_by_address(&rw->made_for, n);
+        n->origin = origin_new(cx, rw->rule, (Nodes){&old, 1});
+        take_over(n, old);
+        if (same(n->op_type, old->op_type) && map_get_by_address(&is_free, old)) {
+            *map_slot_by_address(cx, &is_free, old) = NULL;
+            history_note_version(cx, old, n);
+            continue;
+        }
+        n->doc = NULL;
+        if (*old->name) n->name = fresh_node_name(cx, rw->run->model, format(cx, "%s_%s", old->name, n->op_type));
+    }
+}
+
 void name_new_nodes(const Rewrite *rw, const Effects *effects) {
-    if (!effects->made.count) return;
+    if (rw->made_for.count) name_by_attribution(rw, effects);
+    if (rw->made_for.count || !effects->made.count) return;
     Ctx *cx = rw->b.cx;
     const Origin *origin = origin_new(cx, rw->rule, sources_of(rw, effects));
-    Map dead_by_operator = group_by_operator(cx, rw->remade.count ? (Nodes){0} : effects->dead), is_dead = {0};
+    Map dead_by_operator = group_by_operator(cx, effects->dead);
     const Node *anchor = rw->anchor;
-    EACH(n, effects->dead) *map_slot_by_address(cx, &is_dead, *n) = *n;
-    bool anchor_is_free = map_get_by_address(&is_dead, anchor);
+    bool anchor_is_free = false;
+    EACH(n, effects->dead) anchor_is_free |= *n == anchor;
     Nodes nameless = {0};
     EACH(each, effects->made) {
         Node *n = *each;
         Nodes *alike = map_get(&dead_by_operator, n->op_type);
-        Node *copied = map_get_by_address(&rw->remade, n);
-        const Node *old = copied                  ? map_get_by_address(&is_dead, copied)
-                          : alike && alike->count ? alike->at[--alike->count]
-                                                  : NULL;
-        n->origin = copied ? origin_new(cx, rw->rule, (Nodes){&copied, 1}) : origin;
+        const Node *old = alike && alike->count ? alike->at[--alike->count] : NULL;
+        n->origin = origin;
         if (!old) {
             PUSH(cx, nameless, n);
             continue;

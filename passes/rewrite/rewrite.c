@@ -38,10 +38,9 @@ void rewrite_replace(Rewrite *rw, Value *old, Value *successor) {
         PUSH(rw->b.cx, rw->replacements, (Replacement){old, successor});
 }
 
-Node *rewrite_remake(Rewrite *rw, const Node *n, Values inputs) {
-    Node *copy = build_node_like(&rw->b, n, inputs);
-    if (copy) *map_slot_by_address(rw->b.cx, &rw->remade, copy) = (void *)n;
-    return copy;
+void rewrite_attribute(Rewrite *rw, Node *n) {
+    for (int i = (int)rw->made_for.count; i < rw->b.made.count; i++)
+        *map_slot_by_address(rw->b.cx, &rw->made_for, rw->b.made.at[i]) = n;
 }
 
 void rewrite_abandon(Rewrite *rw) {

@@ -24,7 +24,7 @@ typedef struct {
     const char *rule;
     Node *anchor;
     VEC(Replacement) replacements;
-    Map remade;           /* by new node: the one that `rewrite_remake` copied */
+    Map made_for;         /* by new node; see `rewrite_attribute` */
     bool is_exact;        /* each element goes through the same arithmetic as before */
     const char *refusal;  /* why the commit undid it, as the end of a sentence */
     RewriteRecord record; /* what the log will say */
@@ -35,9 +35,9 @@ Rewrite rewrite_at(PassRun *run, const char *rule, Node *anchor);
 /* `successor` must hold what `old` holds, and be ready before each reader that stays. It is NULL after a failed build.
  */
 void rewrite_replace(Rewrite *rw, Value *old, Value *successor);
-/* A copy of `n` on other inputs, which takes its name if `n` is left dead. For a rewrite that copies many nodes, and so
- * cannot leave it to their operators to say which stands for which. */
-Node *rewrite_remake(Rewrite *rw, const Node *n, Values inputs);
+/* The nodes made since the last call were made for `n`, and are named after it. For a rewrite that spans many layers,
+ * whose nodes would otherwise all be named after the anchor. */
+void rewrite_attribute(Rewrite *rw, Node *n);
 /* How much the cost (passes/rewrite/cost.h) would fall: that of the nodes left dead, less that of the nodes made. */
 int64_t rewrite_gain(Rewrite *rw);
 /* Whether it was applied; if not, it was undone. Like any call, it leaves a fatal error in the context. */

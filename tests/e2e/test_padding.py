@@ -21,18 +21,19 @@ HEADS = {
     "slice": "few = Slice(x2, start, second, second) y = Squeeze(few, second)",
     "mean": f"{MEAN} y = Identity(z)",
     "both": f"{MEAN} first = Gather<axis=1>(x2, nought) y = Add(first, z)",
+    "both, the mask last": f"first = Gather<axis=1>(x2, nought) {MEAN} y = Add(first, z)",
     "early exit": "early = Gather<axis=1>(x1, nought) late = Gather<axis=1>(x2, end) y = Add(early, late)",
     "all rows": "y = ReduceMax<keepdims=0>(x2, second)",
 }
-PROJECTION = "@m# = MatMul(x#, w@#) @r# = Add(@m#, b@#) @c# = Reshape(@r#, cut) @# = Transpose<perm=@p>(@c#)"
+PROJECTION = '["/#/@"] @m# = MatMul(x#, w@#) @r# = Add(@m#, b@#) @c# = Reshape(@r#, cut) @# = Transpose<perm=@p>(@c#)'
 
 
 def encoder(masking="lowest", head="first", batch="b", embedding="x0 = Gather(table, ids)"):
     bias, shares = MASKINGS[masking]
     perms = {"q": "[0,2,1,3]", "k": "[0,2,3,1]", "v": "[0,2,1,3]"}
     layer = f"""{" ".join(PROJECTION.replace("@p", perm).replace("@", part) for part, perm in perms.items())}
-        s# = MatMul(q#, k#) a# = Add(s#, bias) {shares}
-        mixed# = MatMul(p#, v#) back# = Transpose<perm=[0,2,1,3]>(mixed#) joined# = Reshape(back#, rows)
+        ["/#/scores"] s# = MatMul(q#, k#) a# = Add(s#, bias) {shares}
+        ["/#/mix"] mixed# = MatMul(p#, v#) back# = Transpose<perm=[0,2,1,3]>(mixed#) joined# = Reshape(back#, rows)
         out# = MatMul(joined#, wo#) sum# = Add(x#, out#) h# = LayerNormalization(sum#, gain)
         ["/#/up"] wide# = MatMul(h#, up#) active# = Tanh(wide#) ["/#/down"] narrow# = MatMul(active#, down#)
         total# = Add(h#, narrow#) x$ = LayerNormalization(total#, gain)"""
@@ -124,6 +125,13 @@ def test_a_kept_value_has_all_its_rows_and_later_layers_skip_theirs(graphlathe):
     result, _ = optimize(graphlathe, encoder(head="mean"), *PACKING, "--keep", "x1")
     assert rows_multiplied(result, np.array([[1, 1, 1], [1, 0, 0]])) == 4
     assert "x1" in [name for node in oracle.all_nodes(result) for name in node.output]
+
+
+def test_new_nodes_are_named_after_their_own_layer(graphlathe):
+    """Options choose modules by these names."""
+    result, _ = optimize(graphlathe, encoder(head="mean"), *PACKING)
+    modules = [node.name[:3] for node in oracle.all_nodes(result) if node.op_type in ("Split", "MultiHeadAttention")]
+    assert modules == ["/0/", "/0/", "/1/", "/1/"]
 
 
 def test_a_causal_flag_can_leave_a_query_nothing_but_padding(graphlathe):
