@@ -5,11 +5,11 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
     HUGE_PAGE = 2 << 20,
-    GROWTH = 8 << 20,
     LARGEST_KEPT_BLOCK = 32 << 20, /* the most that glibc permits */
     MOST_KEPT_IDLE = 128 << 20,
     SMALLEST_WORTH_A_CHECK = 32 << 10,
@@ -24,15 +24,19 @@ static void advise_huge_pages(uintptr_t begin, uintptr_t end) {
     if (begin < end) madvise((void *)begin, end - begin, MADV_HUGEPAGE);
 }
 
-void heap_keep_freed_memory(void) {
+void heap_keep_freed_memory(int growth) {
+    struct rlimit limit; /* the last step before it fails whole */
+    if (getrlimit(RLIMIT_DATA, &limit) == 0 && limit.rlim_cur / 32 < (rlim_t)growth)
+        growth = (int)(limit.rlim_cur / 32);
+    malloc_trim(0); /* what is left of the first small pages would be used first */
     mallopt(M_MMAP_THRESHOLD, LARGEST_KEPT_BLOCK);
     mallopt(M_TRIM_THRESHOLD, MOST_KEPT_IDLE);
-    mallopt(M_TOP_PAD, GROWTH);
+    mallopt(M_TOP_PAD, growth);
     mallopt(M_ARENA_MAX, 1); /* or each thread's heap would keep idle memory of its own */
     advised_end = (uintptr_t)sbrk(0);
     /* malloc writes at the start of new memory before it can be advised, so that lies just before a huge page. */
-    sbrk((intptr_t)(-(advised_end + HUGE_PAGE / 8 + 2 * getpagesize()) % HUGE_PAGE));
-    free(heap_alloc(HUGE_PAGE / 8));
+    sbrk((intptr_t)(-(advised_end + SMALLEST_WORTH_A_CHECK + 2 * getpagesize()) % HUGE_PAGE));
+    free(heap_alloc(SMALLEST_WORTH_A_CHECK));
 }
 
 static void (*watcher)(size_t size);

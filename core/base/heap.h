@@ -3,8 +3,9 @@
 
 #include <stddef.h>
 
-/* Makes malloc keep freed memory for the next tensor. For a process that does one job and ends. */
-void heap_keep_freed_memory(void);
+/* Makes malloc keep freed memory for the next tensor. For a process that does one job and ends.
+ * The heap grows by `growth` bytes at a time. Each step loses up to two huge pages to small ones. */
+void heap_keep_freed_memory(int growth);
 /* As malloc, but tells the watcher first. */
 void *heap_alloc(size_t size);
 

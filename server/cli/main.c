@@ -84,7 +84,8 @@ int main(int argc, char **argv) {
         }
         call = (Invocation){2, asking_for_help};
     }
-    heap_keep_freed_memory();
+    /* Workers share a budget, which counts memory that they have not touched. */
+    heap_keep_freed_memory(same(argv[1], worker_command.name) ? 8 << 20 : 32 << 20);
     Ctx cx = {0};
     JsonMark mark = json_mark();
     ctx_guard(&cx, dispatch, &call);
